@@ -1,0 +1,3 @@
+.DEFAULT_GOAL := test
+
+include $(wildcard make/*.mk)
