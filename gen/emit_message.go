@@ -1,0 +1,220 @@
+package gen
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/dave/jennifer/jen"
+)
+
+// The exported functions whose bodies depend on the schema.
+const (
+	checkMessageFunc   = "CheckMessage"
+	decodeMetadataFunc = "DecodeMetadata"
+)
+
+func emitMessages(o *output) {
+	f := o.codecFile()
+	f.Var().Id("messageInfos").Op("=").Index(jen.Lit(256)).Op("*").Id("MessageInfo").Add(lines(mapped(o.messages, messageInfo)...))
+	o.emitCapabilities(f)
+	emitTerminal(f, messageTypeEnum, "Terminal returns the outcome of an operation that a message of this type finishes, if it does.",
+		o.messages, func(m *message) (*enumValue, *enumValue) { return m.code, m.terminal })
+	emitTerminal(f, stateEnum, "Terminal returns the outcome of an operation in this state, if the state is a final one.",
+		o.state.values, func(v *enumValue) (*enumValue, *enumValue) { return v, v.terminal })
+	o.emitAccepts(f)
+	o.emitDecodeMetadata(f)
+	o.addGo(o.codecPath("messages.gen.go"), f)
+
+	f = o.codecFile()
+	o.emitCheckMessage(f)
+	o.addGo(o.codecPath("check.gen.go"), f)
+}
+
+func messageInfo(m *message) jen.Code {
+	items := []jen.Code{keyed("Type", jen.Id(m.code.goName)), keyed("Name", jen.Lit(m.code.name))}
+	add := func(present bool, key string, value func() jen.Code) {
+		if present {
+			items = append(items, keyed(key, value()))
+		}
+	}
+	set := func() jen.Code { return jen.True() }
+	add(m.metadata != nil, "Metadata", func() jen.Code { return jen.Op("&").Id("layoutOf" + m.metadata.goName) })
+	add(m.metadata != nil, "MetadataSize", func() jen.Code { return m.metadata.sizeConst() })
+	items = append(items, keyed("Tail", jen.Id(m.tail.goName)), keyed("Family", jen.Id(m.family.goName)), keyed("Scope", jen.Id(m.scope.goName)))
+	add(m.fromClient, "FromClient", set)
+	add(m.fromServer, "FromServer", set)
+	add(m.capabilities, "Capabilities", set)
+	add(m.ends != nil, "Ends", func() jen.Code { return jen.Id(m.ends.goName) })
+	add(m.ends != nil, "EndsOperation", set)
+	return keyed(m.code.goName, lines(items...))
+}
+
+func (o *output) emitCapabilities(f *jen.File) {
+	if len(o.capabilities) > 0 {
+		f.Add(comment("The capability tokens that the release knows, each with what it stands for.")).Const().DefsFunc(func(g *jen.Group) {
+			for _, c := range o.capabilities {
+				g.Id(c.goName).Op("=").Lit(c.name).Comment("// " + inert(c.doc))
+			}
+		})
+	}
+	sorted := slices.SortedFunc(slices.Values(o.capabilities), func(a, b *decl) int { return strings.Compare(a.name, b.name) })
+	f.Line().Var().Id("capabilityTokens").Op("=").Index().String().Add(lines(mapped(sorted, func(c *decl) jen.Code { return jen.Id(c.goName) })...))
+}
+
+func emitTerminal[T any](f *jen.File, receiver, doc string, sources []T, mapping func(T) (from, to *enumValue)) {
+	f.Add(comment(doc)).Func().Params(jen.Id("v").Id(receiver)).Id("Terminal").Params().Params(jen.Id(terminalEnum), jen.Bool()).Block(
+		jen.Switch(jen.Id("v")).BlockFunc(func(g *jen.Group) {
+			for _, source := range sources {
+				if from, to := mapping(source); to != nil {
+					g.Case(jen.Id(from.goName)).Block(jen.Return(jen.Id(to.goName), jen.True()))
+				}
+			}
+		}),
+		jen.Return(jen.Lit(0), jen.False()),
+	)
+}
+
+// groupBy splits the messages into groups with the same key, in order of their first members.
+func groupBy[K comparable](messages []*message, key func(*message) K) (groups [][]*message) {
+	index := map[K]int{}
+	for _, m := range messages {
+		if _, seen := index[key(m)]; !seen {
+			index[key(m)] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[key(m)]] = append(groups[index[key(m)]], m)
+	}
+	return groups
+}
+
+func codesOf(messages []*message) []jen.Code {
+	return mapped(messages, func(m *message) jen.Code { return jen.Id(m.code.goName) })
+}
+
+func (o *output) emitAccepts(f *jen.File) {
+	f.Add(comment("Accepts reports whether m is a value, not a pointer, of the struct that messages of this type carry.",
+		"A type without metadata accepts [NoMetadata] and nil.")).
+		Func().Params(jen.Id("v").Id(messageTypeEnum)).Id("Accepts").Params(jen.Id("m").Id("Metadata")).Params(jen.Id("ok").Bool()).Block(
+		jen.Switch(jen.Id("v")).BlockFunc(func(g *jen.Group) {
+			for _, group := range groupBy(o.messages, func(m *message) *layout { return m.metadata }) {
+				if s := group[0].metadata; s != nil {
+					g.Case(codesOf(group)...).Block(jen.List(jen.Id("_"), jen.Id("ok")).Op("=").Id("m").Assert(jen.Id(s.goName)))
+				} else {
+					g.Case(codesOf(group)...).Block(jen.Id("ok").Op("=").Id("m == nil || m == Metadata(NoMetadata{})"))
+				}
+			}
+		}),
+		jen.Return(jen.Id("ok")),
+	)
+}
+
+// decodeMeta decodes meta into a new variable m, and returns the results, then the error, if it is invalid.
+func decodeMeta(g *jen.Group, m *message, result jen.Code) {
+	meta := jen.Id("meta")
+	if m.metadata == nil {
+		g.If(jen.Len(meta).Op("!=").Lit(0)).Block(jen.Return(result, jen.Id("strayMetadata").Call(jen.Id("t"), jen.Len(meta))))
+		return
+	}
+	if m.longerMetadata {
+		meta = jen.Id("meta").Index(jen.Empty(), jen.Min(jen.Len(meta), m.metadata.sizeConst()))
+	}
+	g.Var().Id("m").Id(m.metadata.goName)
+	g.Add(returnIfError(jen.Id("m").Dot("UnmarshalBinary").Call(meta), result))
+}
+
+func (o *output) emitDecodeMetadata(f *jen.File) {
+	type decoding struct {
+		metadata *layout
+		longer   bool
+	}
+	f.Add(comment(decodeMetadataFunc+" returns the metadata of a message of type t as a value of its struct, or nil for a type without any.",
+		"It applies the struct's rules only. [CheckMessage] applies the message's too.")).
+		Func().Id(decodeMetadataFunc).Params(jen.Id("t").Id(messageTypeEnum), jen.Id("meta").Add(byteSlice())).Params(jen.Id("Metadata"), jen.Error()).Block(
+		jen.Switch(jen.Id("t")).BlockFunc(func(g *jen.Group) {
+			for _, group := range groupBy(o.messages, func(m *message) decoding { return decoding{m.metadata, m.longerMetadata} }) {
+				g.Case(codesOf(group)...).BlockFunc(func(g *jen.Group) {
+					if decodeMeta(g, group[0], jen.Nil()); group[0].metadata == nil {
+						g.Return(jen.Nil(), jen.Nil())
+					} else {
+						g.Return(jen.Id("m"), jen.Nil())
+					}
+				})
+			}
+		}),
+		jen.Return(jen.Nil(), jen.Id("unknownType").Call(jen.Id("t"))),
+	)
+}
+
+func (o *output) emitCheckMessage(f *jen.File) {
+	params := jen.Params(jen.Id("h").Op("*").Id(headerStruct), jen.List(jen.Id("meta"), jen.Id("body")).Add(byteSlice()))
+	f.Add(comment(checkMessageFunc+" applies every rule of the message that h announces: those of its metadata, its own, "+
+		"and the length of its tail. It returns the operation that the metadata names, or 0, and allocates only to report an error.",
+		"It takes the lengths from meta and body, not from h. It does not look inside a body, nor at who sent the message.")).
+		Func().Id(checkMessageFunc).Add(params).Params(jen.Id("operationID").Uint64(), jen.Err().Error()).Block(
+		jen.Id("t").Op(":=").Id("h").Dot(find(o.header.fields, headerType).goName),
+		jen.Switch(jen.Id("t")).BlockFunc(func(g *jen.Group) {
+			for _, m := range o.messages {
+				g.Case(jen.Id(m.code.goName)).BlockFunc(func(g *jen.Group) { checkMessage(g, m) })
+			}
+		}),
+		jen.Return(jen.Lit(0), jen.Id("unknownType").Call(jen.Id("t"))),
+	)
+}
+
+func checkMessage(g *jen.Group, m *message) {
+	zero, bodyLength := jen.Lit(0), jen.Len(jen.Id("body"))
+	decodeMeta(g, m, zero)
+	for _, r := range m.rules {
+		g.Add(checkRule(m.code.name, r, zero))
+	}
+	switch {
+	case m.tail.name == tailNone && !m.strayBody:
+		g.If(bodyLength.Clone().Op("!=").Lit(0)).Block(jen.Return(zero, jen.Id("strayBody").Call(jen.Id("t"), bodyLength)))
+	case m.tail.name == tailDeclared:
+		sum := jen.Null()
+		for i, t := range m.tails() {
+			if i > 0 {
+				sum.Op("+")
+			}
+			sum.Uint64().Call(member(t.length))
+		}
+		fields := strings.Join(mapped(m.tails(), func(t *tail) string { return t.length.name }), " + ")
+		g.If(jen.Id("n").Op(":=").Add(sum), jen.Id("n").Op("!=").Uint64().Call(bodyLength)).
+			Block(jen.Return(zero, jen.Id("wrongTail").Call(jen.Lit(m.code.name), jen.Lit(fields), jen.Id("n"), bodyLength)))
+	}
+	if m.scope.name == scopeOperation {
+		g.Return(member(m.metadata.marked(markOperation)), jen.Nil())
+	} else {
+		g.Return(zero, jen.Nil())
+	}
+}
+
+// emitLayouts writes the description of each struct that tools read at run time.
+func emitLayouts(o *output) {
+	f := o.codecFile()
+	f.Var().Id("layouts").Op("=").Index().Op("*").Id("Layout").Add(lines(mapped(o.structs, func(s *layout) jen.Code {
+		return jen.Op("&").Id("layoutOf" + s.goName)
+	})...))
+	for _, s := range o.structs {
+		items := []jen.Code{keyed("Name", jen.Lit(s.name)), keyed("Size", s.sizeConst())}
+		list := func(key, element string, values []jen.Code) {
+			if len(values) > 0 {
+				items = append(items, keyed(key, jen.Index().Id(element).Add(lines(values...))))
+			}
+		}
+		list("Fields", "LayoutField", mapped(s.fields, layoutField))
+		list("Fixed", "LayoutField", mapped(slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind < constField }), layoutField))
+		list("Tail", "string", mapped(s.tails, func(t *tail) jen.Code { return jen.Lit(t.length.name) }))
+		items = append(items, keyed("New", jen.Func().Params().Id("Codec").Values(jen.Return(jen.New(jen.Id(s.goName))))))
+		f.Line().Var().Id("layoutOf" + s.goName).Op("=").Id("Layout").Add(lines(items...))
+	}
+	o.addGo(o.codecPath("layouts.gen.go"), f)
+}
+
+func layoutField(f *field) jen.Code {
+	items := []jen.Code{keyed("Name", jen.Lit(f.name)), keyed("Offset", jen.Lit(f.at)), keyed("Width", jen.Lit(f.bytes))}
+	if f.signed {
+		items = append(items, keyed("Signed", jen.True()))
+	}
+	return jen.Values(items...)
+}

@@ -1,0 +1,257 @@
+package gen
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/dave/jennifer/jen"
+)
+
+func emitStruct(f *jen.File, s *layout) {
+	f.Add(comment(fmt.Sprintf("%sSize is the encoded length of [%[1]s], in bytes.", s.goName))).
+		Const().Add(s.sizeConst()).Op("=").Lit(s.size)
+	f.Add(comment(s.sentence())).Type().Id(s.goName).StructFunc(func(g *jen.Group) {
+		for _, field := range s.fields {
+			line := g.Id(field.goName).Id(field.typeName()).Tag(map[string]string{"json": field.name})
+			if field.doc != "" {
+				line.Comment("// " + inert(field.doc))
+			}
+		}
+	})
+	emitValidate(f, s)
+	emitMarshal(f, s)
+	emitUnmarshal(f, s)
+	if s.carried {
+		emitMetadataMethods(f, s)
+	}
+}
+
+func (s *layout) sizeConst() *jen.Statement { return jen.Id(s.goName + "Size") }
+
+// method starts a method with a value receiver.
+func (s *layout) method(f *jen.File, name, doc string) *jen.Statement {
+	return f.Add(comment(name + " " + doc)).Func().Params(jen.Id("m").Id(s.goName)).Id(name)
+}
+
+// pointerMethod starts a method with a pointer receiver.
+func (s *layout) pointerMethod(f *jen.File, name, doc string) *jen.Statement {
+	return f.Add(comment(name + " " + doc)).Func().Params(jen.Id("m").Op("*").Id(s.goName)).Id(name)
+}
+
+// invalid builds a ValidationError. Its arguments are only evaluated once a check has failed.
+func invalid(owner, id, want, format string, values ...jen.Code) jen.Code {
+	return jen.Id("invalid").Call(append([]jen.Code{jen.Lit(owner), jen.Lit(id), jen.Lit(want), jen.Lit(format)}, values...)...)
+}
+
+// checkRule returns the results, then an error, when the rule is broken.
+func checkRule(owner string, r *rule, results ...jen.Code) jen.Code {
+	operands := r.require.operands()
+	format := strings.Join(mapped(operands, func(e *expr) string { return e.fieldName() + " = %v" }), ", ")
+	values := mapped(operands, func(e *expr) jen.Code { return typedLeaf(e).code })
+	want := strings.TrimSuffix(withFirst(r.doc, unicode.ToLower), ".")
+	return jen.If(leaf(typedLeaf).expr(r.require.negated()).code).
+		Block(jen.Return(append(results, invalid(owner, r.name, want, format, values...))...))
+}
+
+// requirement puts into words the check that ruleID names.
+func (f *field) requirement() string {
+	switch {
+	case f.kind == reservedField:
+		return fmt.Sprintf("reserved %s must be zero", span(f.at, f.end()))
+	case f.kind == constField && f.source != nil && f.source.isText:
+		return fmt.Sprintf("%s must be %q", f.name, f.source.text)
+	case f.kind == constField:
+		return fmt.Sprintf("%s must be %d", f.name, f.fixed)
+	case f.kind == boolField:
+		return f.name + " must be 0 or 1"
+	case f.mask != 0:
+		return fmt.Sprintf("%s must set no bit outside %#x", f.name, f.mask)
+	case f.enum.flags:
+		return fmt.Sprintf("%s must set only the bits of %s", f.name, f.enum.name)
+	}
+	return fmt.Sprintf("%s must be a value of %s", f.name, f.enum.name)
+}
+
+func (s *layout) checkField(f *field, broken jen.Code, verb string, value jen.Code) jen.Code {
+	return jen.If(broken).Block(jen.Return(invalid(s.name, f.ruleID(), f.requirement(), f.name+" = "+verb, value)))
+}
+
+func emitValidate(f *jen.File, s *layout) {
+	s.method(f, "Validate", "returns a [*ValidationError] for the first rule that m breaks.").Params().Error().
+		Block(jen.Return(jen.Id("m").Dot("validate").Call()))
+	s.pointerMethod(f, "validate", "is Validate without the copy.").Params().Error().BlockFunc(func(g *jen.Group) {
+		for _, field := range s.fields {
+			if field.closed {
+				g.Add(s.checkField(field, jen.Op("!").Add(member(field)).Dot("Known").Call(), "%v", member(field)))
+			} else if field.mask != 0 {
+				g.Add(s.checkField(field, member(field).Op("&^").Add(hex(field.mask)).Op("!=").Lit(0), "%#x", member(field)))
+			}
+		}
+		for _, r := range s.rules {
+			g.Add(checkRule(s.name, r))
+		}
+		g.Return(jen.Nil())
+	})
+}
+
+// bytesOf slices a field out of the array that generated code calls w.
+func bytesOf(f *field) *jen.Statement { return jen.Id("w").Index(jen.Lit(f.at), jen.Lit(f.end())) }
+
+// isWord reports whether the field can be loaded and stored as one integer.
+func (f *field) isWord() bool { return f.bytes <= 8 && f.bytes&(f.bytes-1) == 0 }
+
+// load reads a field as an unsigned integer of its stored width.
+func load(f *field) *jen.Statement {
+	if f.bytes == 1 {
+		return jen.Id("w").Index(jen.Lit(f.at))
+	}
+	return jen.Id("le").Dot(fmt.Sprint("Uint", 8*f.bytes)).Call(bytesOf(f))
+}
+
+func store(f *field, value jen.Code) jen.Code {
+	if f.bytes == 1 {
+		return load(f).Op("=").Add(value)
+	}
+	return jen.Id("le").Dot(fmt.Sprint("PutUint", 8*f.bytes)).Call(bytesOf(f), value)
+}
+
+func (f *field) storedType() string { return integer{bytes: f.bytes}.goType() }
+
+// convert converts between a field's Go type and its stored one, if they differ.
+func (f *field) convert(to string, value *jen.Statement) *jen.Statement {
+	if f.typeName() == f.storedType() {
+		return value
+	}
+	return jen.Id(to).Call(value)
+}
+
+func (f *field) fixedValue() jen.Code {
+	switch {
+	case f.source != nil && !f.source.isText:
+		return jen.Id(f.source.goName)
+	case f.fixed == 0:
+		return jen.Lit(0)
+	}
+	return hex(f.fixed)
+}
+
+func encodeField(f *field) jen.Code {
+	switch {
+	case !f.isWord():
+		return jen.Clear(bytesOf(f))
+	case f.kind >= constField:
+		return store(f, f.fixedValue())
+	case f.kind == boolField:
+		return store(f, jen.Id("bit").Types(jen.Id(f.storedType())).Call(member(f)))
+	}
+	return store(f, f.convert(f.storedType(), member(f)))
+}
+
+func emitMarshal(f *jen.File, s *layout) {
+	appended := jen.Params(byteSlice(), jen.Error())
+	s.method(f, "MarshalBinary", "validates m and returns its encoding.").Params().Add(appended).
+		Block(jen.Return(jen.Id("m").Dot("appendTo").Call(jen.Nil())))
+	s.method(f, "AppendBinary", "validates m and appends its encoding to b. On an error it returns b as it was.").
+		Params(jen.Id("b").Add(byteSlice())).Add(appended).Block(jen.Return(jen.Id("m").Dot("appendTo").Call(jen.Id("b"))))
+	s.pointerMethod(f, "appendTo", "is AppendBinary without the copy.").
+		Params(jen.Id("b").Add(byteSlice())).Add(appended).BlockFunc(func(g *jen.Group) {
+		g.Add(returnIfError(jen.Id("m").Dot("validate").Call(), jen.Id("b")))
+		g.Id("n").Op(":=").Len(jen.Id("b"))
+		g.Id("b").Op("=").Qual("slices", "Grow").Call(jen.Id("b"), s.sizeConst()).Index(jen.Empty(), jen.Id("n").Op("+").Add(s.sizeConst()))
+		g.Id("w").Op(":=").Add(s.asArray(jen.Id("b").Index(jen.Id("n"), jen.Empty())))
+		for _, slot := range s.slots {
+			g.Add(encodeField(slot))
+		}
+		g.Return(jen.Id("b"), jen.Nil())
+	})
+}
+
+func (s *layout) asArray(slice jen.Code) jen.Code {
+	return jen.Parens(jen.Op("*").Index(s.sizeConst()).Byte()).Call(slice)
+}
+
+// checkStored checks what the Go struct cannot hold.
+func (s *layout) checkStored(f *field) jen.Code {
+	array := jen.Index(jen.Lit(f.bytes)).Byte()
+	switch {
+	case !f.isWord():
+		whole := array.Clone().Call(bytesOf(f))
+		return s.checkField(f, whole.Clone().Op("!=").Add(array).Values(), "%#x", whole)
+	case f.kind == constField && f.source != nil && f.source.isText:
+		return s.checkField(f, load(f).Op("!=").Add(f.fixedValue()), "%q", jen.String().Call(bytesOf(f)))
+	case f.kind >= constField:
+		return s.checkField(f, load(f).Op("!=").Add(f.fixedValue()), "%v", load(f))
+	case f.kind == boolField:
+		return s.checkField(f, load(f).Op(">").Lit(1), "%v", load(f))
+	}
+	return jen.Null()
+}
+
+func emitUnmarshal(f *jen.File, s *layout) {
+	doc := fmt.Sprintf("decodes exactly [%sSize] bytes and validates them. After an error, m may hold the rejected values.", s.goName)
+	s.pointerMethod(f, "UnmarshalBinary", doc).Params(jen.Id("data").Add(byteSlice())).Error().BlockFunc(func(g *jen.Group) {
+		g.If(jen.Len(jen.Id("data")).Op("!=").Add(s.sizeConst())).
+			Block(jen.Return(jen.Id("wrongSize").Call(jen.Lit(s.name), s.sizeConst(), jen.Len(jen.Id("data")))))
+		g.Id("w").Op(":=").Add(s.asArray(jen.Id("data")))
+		for _, slot := range s.slots {
+			g.Add(s.checkStored(slot))
+		}
+		for _, field := range s.fields {
+			if field.kind == boolField {
+				g.Add(member(field)).Op("=").Add(load(field)).Op("==").Lit(1)
+			} else {
+				g.Add(member(field)).Op("=").Add(field.convert(field.typeName(), load(field)))
+			}
+		}
+		g.Return(jen.Id("m").Dot("validate").Call())
+	})
+}
+
+// fillSources names the field of Fill that goes into a field with each mark.
+var fillSources = map[string]string{markOperation: "OperationID", markSequence: "Sequence", markSender: "Sender"}
+
+// filled returns the Go names of the fields that AppendFilled sets.
+func (s *layout) filled() (names []string) {
+	for _, f := range s.fields {
+		if f.mark != "" {
+			names = append(names, f.goName)
+		}
+	}
+	return append(names, mapped(s.tails, func(t *tail) string { return t.length.goName })...)
+}
+
+// listed joins words as a sentence would.
+func listed(words []string) string {
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " and " + words[last]
+	}
+	return strings.Join(words, "")
+}
+
+func emitMetadataMethods(f *jen.File, s *layout) {
+	doc, operation := "returns 0, since m names no operation.", jen.Lit(0)
+	if field := s.marked(markOperation); field != nil {
+		doc, operation = fmt.Sprintf("returns %s.", field.goName), member(field)
+	}
+	s.method(f, "Operation", doc).Params().Uint64().Block(jen.Return(operation))
+
+	doc, fill := "is AppendBinary, since m has nothing to fill in.", "_"
+	if names := s.filled(); len(names) > 0 {
+		doc, fill = fmt.Sprintf("is AppendBinary, with %s taken from f where zero.", listed(names)), "f"
+	}
+	s.method(f, "AppendFilled", doc).Params(jen.Id("b").Add(byteSlice()), jen.Id(fill).Id("Fill")).
+		Params(byteSlice(), jen.Error()).BlockFunc(func(g *jen.Group) {
+		for _, field := range s.fields {
+			if field.mark != "" {
+				g.If(member(field).Op("==").Lit(0)).Block(member(field).Op("=").Id("f").Dot(fillSources[field.mark]))
+			}
+		}
+		for i, t := range s.tails {
+			length := jen.Id("f").Dot("Tail").Index(jen.Lit(i))
+			g.If(jen.Op("!").Id("fillLength").Call(jen.Op("&").Add(member(t.length)), length)).Block(
+				jen.Return(jen.Id("b"), jen.Id("wrongTail").Call(jen.Lit(s.name), jen.Lit(t.length.name), jen.Uint64().Call(member(t.length)), length)))
+		}
+		g.Return(jen.Id("m").Dot("appendTo").Call(jen.Id("b")))
+	})
+}

@@ -1,0 +1,191 @@
+package gen
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// section is a top-level key of a schema file.
+type section struct {
+	key  string
+	load func(*loader, *node)
+}
+
+// sections are loaded in this order, each from every file, so one may refer to those above it.
+var sections = []section{
+	{"spellings", (*loader).loadSpellings},
+	{"constants", (*loader).loadConstants},
+	{"capabilities", (*loader).loadCapabilities},
+	{"enums", func(l *loader, n *node) { l.loadEnums(n, false) }},
+	{"flags", func(l *loader, n *node) { l.loadEnums(n, true) }},
+	{"structs", (*loader).loadStructs},
+	{"messages", (*loader).loadMessages},
+}
+
+// builtinFile is the name given to the declarations that every schema has.
+const builtinFile = "builtin"
+
+// maxFileSize bounds one schema file. The whole of NNRP/1 takes a hundredth of it.
+const maxFileSize = 16 << 20
+
+// loader builds a model and gathers the mistakes in its source.
+type loader struct {
+	model      *Model
+	lines      map[string][]string // by file
+	findings   Findings
+	unresolved int  // mistakes that followed from others, and so were not reported
+	partial    bool // some file could not be read
+	start      Pos  // where a mistake of the whole schema is reported
+	deferred   []func()
+
+	spellings map[string]string
+	exported  scope
+	codes     scope
+	methods   map[string]scope // by receiver
+	constants map[string]*constant
+	enums     map[string]*enum
+	structs   map[string]*layout
+	operands  map[string]*expr // the constants that a rule may name
+}
+
+// Load reads the .yaml and .yml files at the top of fsys as one schema. Places are reported as lying in dir.
+// If the schema has mistakes, the error is a [Findings] that lists them all.
+func Load(fsys fs.FS, dir string) (*Model, error) {
+	l := newLoader()
+	files, err := l.readFiles(fsys, dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range sections {
+		for _, file := range files {
+			s.load(l, file[s.key])
+		}
+	}
+	l.finish()
+	if len(l.findings) > 0 {
+		return nil, l.findings.sorted()
+	}
+	return l.model, nil
+}
+
+func newLoader() *loader {
+	l := &loader{
+		model:     &Model{},
+		lines:     map[string][]string{},
+		spellings: map[string]string{},
+		exported:  maps.Clone(supportNames()),
+		codes:     scope{},
+		methods:   map[string]scope{onSession: {}, onOperation: {}, onServerSession: {}},
+		constants: map[string]*constant{},
+		enums:     map[string]*enum{},
+		structs:   map[string]*layout{},
+		operands:  map[string]*expr{},
+	}
+	l.model.messageType = &enum{integer: u8, decl: decl{
+		name: messageTypeEnum, goName: messageTypeEnum, pos: Pos{File: builtinFile},
+		doc: "The kind of a packet. It decides what the metadata and the body hold.",
+	}}
+	l.addEnum(l.model.messageType)
+	return l
+}
+
+// IsSchemaFile reports whether [Load] reads a file of this name. Editors leave hidden files, which it skips.
+func IsSchemaFile(name string) bool {
+	extension := strings.ToLower(path.Ext(name))
+	return (extension == ".yaml" || extension == ".yml") && !strings.HasPrefix(name, ".")
+}
+
+// readFiles returns each file's sections, the built-in ones first.
+func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
+	listing, err := fs.ReadDir(fsys, ".")
+	if err != nil {
+		return nil, fmt.Errorf("reading the schema in %s: %w", dir, err)
+	}
+	keys := mapped(sections, func(s section) string { return s.key + "?" })
+	files := []map[string]*node{l.record(l.parseFile(builtinFile, support("builtin.yaml")), "a schema file", keys...)}
+	for _, file := range listing {
+		if file.IsDir() || !IsSchemaFile(file.Name()) {
+			continue
+		}
+		name := filepath.Join(dir, file.Name())
+		if info, err := fs.Stat(fsys, file.Name()); err == nil && info.Size() > maxFileSize {
+			return nil, fmt.Errorf("%s is larger than the limit of %d MiB; split it", name, maxFileSize>>20)
+		}
+		data, err := fs.ReadFile(fsys, file.Name())
+		if err != nil {
+			return nil, fmt.Errorf("reading the schema in %s: %w", dir, err)
+		}
+		if len(files) == 1 {
+			l.start = Pos{name, 1, 1}
+		}
+		files = append(files, l.record(l.parseFile(name, data), "a schema file", keys...))
+	}
+	if len(files) == 1 {
+		return nil, fmt.Errorf("%s holds no .yaml file", dir)
+	}
+	return files, nil
+}
+
+// later puts off work that may refer to anything, until every section is loaded.
+func (l *loader) later(work func()) { l.deferred = append(l.deferred, work) }
+
+func (l *loader) finish() {
+	l.sortMessages()
+	l.resolveHeader()
+	for _, work := range l.deferred {
+		work()
+	}
+	for _, name := range []string{roleEnum, stateEnum, terminalEnum} {
+		if e := l.enums[name]; e == nil || e.flags {
+			l.missing("the enum " + name)
+		}
+	}
+	if len(l.model.messages) == 0 {
+		l.missing("at least one message")
+	}
+	l.model.state = l.enums[stateEnum]
+	l.checkTerminalsReached()
+}
+
+func (l *loader) missing(what string) {
+	if !l.partial {
+		l.errorf(l.start, "the schema needs %s", what)
+	}
+}
+
+func (l *loader) loadSpellings(n *node) {
+	for _, item := range l.items(n) {
+		word := l.declare(item, nil, typeNaming).name
+		l.spellings[strings.ToLower(word)] = word
+	}
+}
+
+func (l *loader) loadConstants(n *node) {
+	for _, e := range l.entries(n) {
+		r := l.record(e.value, "a constant", "doc", "value?", "text?")
+		c := &constant{decl: l.declare(e.key, r["doc"], typeNaming)}
+		if (r["value"] == nil) == (r["text"] == nil) {
+			l.errorf(c.pos, `a constant needs either "value" or "text"`)
+		}
+		c.number, _ = l.number(r["value"], u64)
+		if c.text, c.isText = l.text(r["text"]); !c.isText {
+			l.operands[c.name] = constantExpr(c.name, c.number, nil)
+		}
+		l.export(c.name, c.pos)
+		l.constants[c.name] = c
+		l.model.constants = append(l.model.constants, c)
+	}
+}
+
+func (l *loader) loadCapabilities(n *node) {
+	for _, e := range l.entries(n) {
+		token := l.declare(e.key, e.value, tokenNaming)
+		token.goName = "Capability" + token.goName
+		l.export(token.goName, token.pos)
+		l.model.capabilities = append(l.model.capabilities, &token)
+	}
+}

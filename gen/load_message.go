@@ -1,0 +1,173 @@
+package gen
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// The values of the built-in enums that the generator acts on.
+const (
+	tailNone     = "none"
+	tailFree     = "free"
+	tailDeclared = "declared"
+
+	scopeSession   = "session"
+	scopeOperation = "operation"
+	scopeFrame     = "frame"
+)
+
+// maxExampleTail bounds the body that an example asks the generated tests to build.
+const maxExampleTail = 4096
+
+func (l *loader) loadMessages(n *node) {
+	for _, e := range l.entries(n) {
+		l.loadMessage(e)
+	}
+}
+
+func (l *loader) loadMessage(source entry) {
+	before := l.mistakes()
+	r := l.record(source.value, source.key.text, "doc", "code", "family", "from", "metadata?", "tail?", "scope?",
+		"ends?", "terminal?", "capabilities?", "tolerates?", "methods?", "examples?", "rules?")
+	m := &message{decl: l.declare(source.key, r["doc"], typeNaming)}
+	l.model.messages = append(l.model.messages, m)
+	l.loadCode(m, r["code"])
+	m.family = l.valueOf(r["family"], l.enums["Family"])
+	from := l.choices(r["from"], "client", "server")
+	if m.fromClient, m.fromServer = from["client"], from["server"]; r["from"] != nil && len(from) == 0 {
+		l.errorf(r["from"].pos, "a message needs a sender: client, server or both")
+	}
+	resolved := l.loadMetadata(m, r["metadata"])
+	if resolved {
+		l.loadBody(m, r)
+		l.loadScope(m, r)
+		l.loadMethods(m, r["methods"])
+	}
+	sound := l.mistakes() == before
+	l.later(func() {
+		l.loadOutcome(m, r)
+		if resolved {
+			l.loadMessageRules(m, r, sound)
+		}
+	})
+}
+
+func (l *loader) loadCode(m *message, n *node) {
+	m.code = &enumValue{decl: decl{name: upperSnake(m.name), goName: "Message" + m.name, doc: m.doc, pos: m.pos}}
+	var ok bool
+	if m.code.number, ok = l.number(n, u8); ok {
+		l.claim(l.codes, "message code", fmt.Sprintf("%#02x", m.code.number), n.pos)
+	}
+	if _, twice := l.exported[m.code.goName]; !twice {
+		l.claim(l.codes, "message name", m.code.name, m.pos)
+	}
+	l.addValue(l.model.messageType, m.code)
+}
+
+func (l *loader) sortMessages() {
+	slices.SortStableFunc(l.model.messages, func(a, b *message) int { return cmp.Compare(a.code.number, b.code.number) })
+	l.model.messageType.values = mapped(l.model.messages, func(m *message) *enumValue { return m.code })
+}
+
+func (l *loader) loadMetadata(m *message, n *node) bool {
+	name, ok := l.text(n)
+	switch m.metadata = l.structs[name]; {
+	case !ok:
+		return n == nil
+	case m.metadata == nil:
+		l.unknown(n.pos, "struct", name, keysOf(l.structs))
+	case name == headerStruct:
+		l.errorf(n.pos, "the header cannot be a message's metadata")
+	default:
+		m.metadata.carried = true
+		return true
+	}
+	return false
+}
+
+func (l *loader) loadBody(m *message, r map[string]*node) {
+	kind, declares := tailNone, len(m.tails()) > 0
+	if declares {
+		kind = tailDeclared
+	}
+	if written := l.choice(r["tail"], tailNone, tailFree, tailDeclared); written != "" {
+		if declares != (written == tailDeclared) {
+			l.errorf(r["tail"].pos, `the tail is "declared" exactly when the metadata's struct lists a tail`)
+		}
+		kind = written
+	}
+	m.tail = find(l.enums["TailKind"].values, kind)
+
+	if m.capabilities = l.boolean(r["capabilities"]); m.capabilities && kind == tailNone {
+		l.errorf(r["capabilities"].pos, "a list of capabilities needs a tail to go in")
+	}
+	tolerated := l.choices(r["tolerates"], "longer_metadata", "body")
+	m.longerMetadata, m.strayBody = tolerated["longer_metadata"], tolerated["body"]
+	if m.strayBody && kind != tailNone {
+		l.errorf(r["tolerates"].pos, "only a message without a tail can tolerate a body")
+	}
+	if m.longerMetadata && m.metadata == nil {
+		l.errorf(r["tolerates"].pos, "only a message with metadata can tolerate more of it")
+	}
+}
+
+func (l *loader) loadScope(m *message, r map[string]*node) {
+	scope, names := scopeSession, m.metadata != nil && m.metadata.marked(markOperation) != nil
+	if names {
+		scope = scopeOperation
+	}
+	if written := l.choice(r["scope"], scopeSession, scopeOperation, scopeFrame); written != "" {
+		if names != (written == scopeOperation) {
+			l.errorf(r["scope"].pos, `the scope is "operation" exactly when a field of the metadata has "is: operation"`)
+		}
+		scope = written
+	}
+	m.scope = find(l.enums["Scope"].values, scope)
+	for _, key := range []string{"ends", "terminal"} {
+		if r[key] != nil && scope == scopeSession {
+			l.errorf(r[key].pos, "%q is only for a message about an operation or a frame", key)
+		}
+	}
+}
+
+func (l *loader) loadOutcome(m *message, r map[string]*node) {
+	m.terminal = l.valueOf(r["terminal"], l.enums[terminalEnum])
+	if m.ends = l.valueOf(r["ends"], l.enums[stateEnum]); m.ends != nil && m.ends.terminal == nil {
+		l.errorf(r["ends"].pos, `%s ends an operation in the state %s, which has no "terminal" mapping at %s`, m.name, m.ends.name, m.ends.pos)
+	}
+}
+
+func (l *loader) loadMethods(m *message, n *node) {
+	r := l.record(n, "methods", mapped(receivers, func(receiver string) string { return receiver + "?" })...)
+	m.methods = map[string]string{}
+	for receiver, name := range r {
+		method := l.declare(name, nil, typeNaming)
+		l.claim(l.methods[receiver], receiver+" method", method.name, method.pos)
+		m.methods[receiver] = method.name
+		switch {
+		case receiver == onSession && !m.fromClient:
+			l.errorf(name.pos, "%s is not from the client, so a session cannot send it", m.name)
+		case receiver != onSession && !m.fromServer:
+			l.errorf(name.pos, "%s is not from the server, so a server cannot send it", m.name)
+		case receiver == onOperation && m.scope.name == scopeSession:
+			l.errorf(name.pos, "%s is not about an operation; use server_session", m.name)
+		}
+	}
+}
+
+func (l *loader) loadMessageRules(m *message, r map[string]*node, sound bool) {
+	metadata := cmp.Or(m.metadata, &layout{examples: []assignment{{}}})
+	c := &conditions{loader: l, owner: &m.decl, layout: metadata, header: l.model.header, inherited: metadata.rules}
+	c.sound = sound && len(metadata.examples) > 0
+	m.rules, m.examples = c.load(r["rules"], r["examples"], metadata.examples)
+
+	broken := mapped(slices.Concat(metadata.rules, m.rules), func(r *rule) assignment { return r.broken })
+	for _, values := range slices.Concat(m.examples, broken) {
+		for _, t := range m.tails() {
+			if values[t.length] > maxExampleTail {
+				l.errorf(m.pos, "examples and broken_by values must keep %s within %d", t.length.name, maxExampleTail)
+			}
+		}
+	}
+}

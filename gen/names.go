@@ -1,0 +1,92 @@
+package gen
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// naming is a way to spell a name in the schema.
+type naming struct {
+	pattern *regexp.Regexp
+	example string
+}
+
+var (
+	typeNaming  = naming{regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`), "LikeThis"}
+	fieldNaming = naming{regexp.MustCompile(`^[a-z][a-z0-9]*(_[a-z0-9]+)*$`), "like_this"}
+	tokenNaming = naming{regexp.MustCompile(`^[a-z0-9]+([._-][a-z0-9]+)*$`), "like.this_one"}
+
+	words     = regexp.MustCompile(`\w+`)
+	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
+)
+
+// declare reads the name of a declaration. Its Go name is the same for a type, and derived for anything else.
+func (l *loader) declare(name, doc *node, style naming) decl {
+	text, ok := l.text(name)
+	d := decl{name: text, goName: text, doc: l.doc(doc)}
+	if !ok {
+		return d
+	}
+	d.pos = name.pos
+	if !style.pattern.MatchString(text) {
+		l.errorf(name.pos, "the name %q must be spelled %s", text, style.example)
+	}
+	if style != typeNaming {
+		d.goName = l.camel(text)
+	}
+	return d
+}
+
+func (l *loader) camel(name string) string {
+	var out strings.Builder
+	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return strings.ContainsRune("._-", r) }) {
+		if spelling, ok := l.spellings[word]; ok {
+			out.WriteString(spelling)
+		} else {
+			out.WriteString(withFirst(word, unicode.ToUpper))
+		}
+	}
+	return out.String()
+}
+
+func withFirst(s string, convert func(rune) rune) string {
+	first, size := utf8.DecodeRuneInString(s)
+	if size == 0 {
+		return s
+	}
+	return string(convert(first)) + s[size:]
+}
+
+func upperSnake(name string) string {
+	return strings.ToUpper(wordStart.ReplaceAllString(name, "${1}${3}_${2}${4}"))
+}
+
+// scope holds names that must differ. A name that the generated code itself uses has no place.
+type scope map[string]Pos
+
+func reserved(names ...string) scope {
+	s := scope{}
+	for _, name := range names {
+		s[name] = Pos{}
+	}
+	return s
+}
+
+// claim takes a name in a scope, and reports both places when it is taken already.
+func (l *loader) claim(s scope, what, name string, pos Pos) {
+	first, taken := s[name]
+	switch {
+	case name == "":
+	case !taken:
+		s[name] = pos
+	case first.File == "" || first.File == builtinFile:
+		l.errorf(pos, "the %s %s is one that the generated code needs; choose another", what, name)
+	default:
+		l.errorf(pos, "the %s %s is already taken at %s", what, name, first)
+	}
+}
+
+// export claims a name in the generated package.
+func (l *loader) export(name string, pos Pos) { l.claim(l.exported, "Go name", name, pos) }

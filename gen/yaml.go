@@ -1,0 +1,181 @@
+package gen
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+type nodeKind int
+
+const (
+	emptyNode nodeKind = iota
+	scalarNode
+	listNode
+	mapNode
+	brokenNode // already reported
+)
+
+// node is a YAML value with its place. Scalars stay text, because the library's own conversions lose mistakes.
+type node struct {
+	kind    nodeKind
+	pos     Pos
+	text    string
+	quoted  bool
+	items   []*node
+	entries []entry
+}
+
+type entry struct{ key, value *node }
+
+// maxNesting bounds how deeply brackets may nest. The language needs six levels.
+const maxNesting = 32
+
+// parseFile returns the file's one document, or nil when it has none that can be read.
+func (l *loader) parseFile(name string, data []byte) *node {
+	start := Pos{name, 1, 1}
+	if !utf8.Valid(data) {
+		l.unreadable(start, "the file is not UTF-8 text; save it as UTF-8")
+		return nil
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	l.lines[name] = strings.Split(text, "\n")
+
+	r := &yamlReader{loader: l, file: name, anchors: map[string]*node{}}
+	tokens := lexer.Tokenize(text)
+	if !r.checkTokens(tokens) {
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if syntax, ok := errors.AsType[yaml.Error](err); ok {
+		l.unreadable(r.posOf(syntax.GetToken()), "invalid YAML: "+syntax.GetMessage())
+		return nil
+	} else if err != nil {
+		l.unreadable(start, "invalid YAML: "+err.Error())
+		return nil
+	}
+	return r.onlyDocument(file)
+}
+
+func (l *loader) unreadable(pos Pos, message string) {
+	l.partial = true
+	l.errorf(pos, "%s", message)
+}
+
+type yamlReader struct {
+	*loader
+	file    string
+	anchors map[string]*node
+}
+
+func (r *yamlReader) posOf(t *token.Token) Pos {
+	if t == nil || t.Position == nil {
+		return Pos{r.file, 1, 1}
+	}
+	return Pos{r.file, max(t.Position.Line, 1), max(t.Position.Column, 1)}
+}
+
+func (r *yamlReader) checkTokens(tokens token.Tokens) bool {
+	ok, depth := true, 0
+	for _, t := range tokens {
+		switch t.Type {
+		case token.TagType:
+			r.unreadable(r.posOf(t), "YAML reads a leading ! as a tag; put the value in quotes")
+			ok = false
+		case token.SequenceStartType, token.MappingStartType:
+			if depth++; depth > maxNesting {
+				r.unreadable(r.posOf(t), "brackets nest too deeply; is one left open?")
+				return false
+			}
+		case token.SequenceEndType, token.MappingEndType:
+			depth--
+		}
+	}
+	return ok
+}
+
+func (r *yamlReader) onlyDocument(file *ast.File) (root *node) {
+	for _, doc := range file.Docs {
+		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if n := r.convert(doc.Body); root == nil {
+			root = n
+		} else {
+			r.unreadable(n.pos, "a schema file holds one YAML document; remove the --- or use another file")
+		}
+	}
+	return root
+}
+
+func (r *yamlReader) convert(from ast.Node) *node {
+	n := &node{pos: r.posOf(from.GetToken())}
+	switch from := from.(type) {
+	case *ast.NullNode:
+	case *ast.AnchorNode:
+		n = r.convert(from.Value)
+		r.anchors[from.Name.GetToken().Value] = n
+	case *ast.AliasNode:
+		name := from.Value.GetToken().Value
+		if target := r.anchors[name]; target != nil {
+			return target
+		}
+		r.errorf(n.pos, "no anchor %q comes before this in the file%s", name, suggest(name, keysOf(r.anchors)))
+		n.kind = brokenNode
+	case *ast.MappingKeyNode:
+		return r.convert(from.Value)
+	case *ast.MappingNode:
+		r.convertMap(n, from.Values)
+	case *ast.MappingValueNode:
+		r.convertMap(n, []*ast.MappingValueNode{from})
+	case *ast.SequenceNode:
+		n.kind, n.items = listNode, mapped(from.Values, r.convert)
+	case *ast.LiteralNode:
+		n.kind, n.text = scalarNode, from.Value.Value
+	default:
+		t := from.GetToken()
+		n.kind, n.text = scalarNode, t.Value
+		n.quoted = t.Type == token.DoubleQuoteType || t.Type == token.SingleQuoteType
+	}
+	return n
+}
+
+func (r *yamlReader) convertMap(n *node, pairs []*ast.MappingValueNode) {
+	n.kind = mapNode
+	seen := map[string]*node{}
+	var merged []entry
+	for i, pair := range pairs {
+		key, value := r.convert(pair.Key), r.convert(pair.Value)
+		if i == 0 {
+			n.pos = key.pos
+		}
+		if value.kind == emptyNode {
+			value = &node{pos: key.pos}
+		}
+		switch first := seen[key.text]; {
+		case pair.Key.IsMergeKey():
+			for _, source := range r.oneOrMany(value) {
+				merged = append(merged, r.entries(source)...)
+			}
+		case key.kind != scalarNode:
+			r.errorf(key.pos, "a key must be a word; put it in quotes")
+		case first != nil:
+			r.errorf(key.pos, "%q is already given at %s", key.text, first.pos)
+		default:
+			seen[key.text] = key
+			n.entries = append(n.entries, entry{key, value})
+		}
+	}
+	for _, e := range merged {
+		if seen[e.key.text] == nil {
+			seen[e.key.text] = e.key
+			n.entries = append(n.entries, e)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nnrpgo/nnrp-go/gen"
+	"github.com/nnrpgo/nnrp-go/schema"
+)
+
+type generateOptions struct {
+	schema, out, pkg string
+	check            bool
+}
+
+func generateCommand() *cobra.Command {
+	var options generateOptions
+	cmd := &cobra.Command{
+		Use:   "generate [--schema DIR --out DIR] [--check]",
+		Short: "Generate code from a schema",
+		Long: `With --out, generate a self-contained codec package, with its tests, inside your own module.
+Without it, regenerate the SDK's repository, from anywhere inside that.
+
+Files that nnrpgen generated earlier and no longer does are removed. No other file is touched.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return options.run(cmd.OutOrStdout()) },
+	}
+	cmd.Flags().StringVar(&options.schema, "schema", "", "the `folder` of the schema (default \"schema\")")
+	cmd.Flags().StringVar(&options.out, "out", "", "the `folder` of the package to generate")
+	cmd.Flags().StringVar(&options.pkg, "package", "", "the `name` of that package (default: the folder's)")
+	cmd.Flags().BoolVar(&options.check, "check", false, "write nothing, and fail if a file is stale, missing or orphaned")
+	return cmd
+}
+
+func (o generateOptions) run(stdout io.Writer) error {
+	root, target, err := o.destination()
+	if err != nil {
+		return err
+	}
+	if o.schema == "" && target.SDK {
+		o.schema = filepath.Join(root, schemaDir)
+	}
+	model, err := loadDir(cmp.Or(o.schema, schemaDir))
+	if err != nil {
+		return err
+	}
+	files, err := gen.Generate(model, target)
+	if err != nil {
+		return err
+	}
+
+	reconcile, words := files.Write, map[gen.Drift]string{gen.Missing: "created", gen.Stale: "updated", gen.Orphaned: "removed"}
+	if o.check {
+		reconcile, words = files.Compare, nil
+	}
+	differences, err := reconcile(root)
+	if err != nil {
+		return err
+	}
+	for _, d := range differences {
+		fmt.Fprintln(stdout, cmp.Or(words[d.Drift], string(d.Drift)), filepath.Join(root, d.Path))
+	}
+	if o.check && len(differences) > 0 {
+		return verdict(counted(len(differences), "generated file") + " out of date; run nnrpgen generate without --check")
+	}
+	return nil
+}
+
+// destination returns the folder that generated paths are relative to, and what to generate there.
+func (o generateOptions) destination() (string, gen.Target, error) {
+	dir, err := filepath.Abs(o.out)
+	if err != nil {
+		return "", gen.Target{}, err
+	}
+	module, inside, err := findModule(dir)
+	if err != nil {
+		return "", gen.Target{}, err
+	}
+	if o.out != "" {
+		target := gen.Target{Dir: ".", Package: cmp.Or(o.pkg, filepath.Base(dir)), ImportPath: path.Join(module, filepath.ToSlash(inside))}
+		return o.out, target, nil
+	}
+	if module != gen.SDKModule || o.pkg != "" {
+		return "", gen.Target{}, errors.New("say where the package goes with --out DIR")
+	}
+	root, err := filepath.Rel(inside, ".")
+	return root, gen.SDKTarget(), err
+}
+
+var moduleLine = regexp.MustCompile(`(?m)^\s*module\s+"?([^\s"]+)`)
+
+// findModule returns the path of the module that dir is in, or will be once it exists, and dir's path within it.
+func findModule(dir string) (module, inside string, err error) {
+	for root := dir; ; root = filepath.Dir(root) {
+		text, err := os.ReadFile(filepath.Join(root, "go.mod"))
+		if match := moduleLine.FindSubmatch(text); match != nil {
+			inside, err = filepath.Rel(root, dir)
+			return string(match[1]), inside, err
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return "", "", cmp.Or(err, fmt.Errorf("%s names no module", filepath.Join(root, "go.mod")))
+		}
+		if root == filepath.Dir(root) {
+			return "", "", fmt.Errorf("%s is not inside a Go module; run go mod init first", dir)
+		}
+	}
+}
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init DIR",
+		Short: "Write the SDK's schema to a folder, as a start for your own",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dir := args[0]
+			existing, _ := os.ReadDir(dir) // CopyFS reports a folder that cannot be used
+			for _, file := range existing {
+				if gen.IsSchemaFile(file.Name()) {
+					return fmt.Errorf("%s already holds %s; choose a folder without YAML files", dir, file.Name())
+				}
+			}
+			if err := os.CopyFS(dir, schema.Files); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "wrote the schema to %s\nnext: nnrpgen generate --schema %[1]s --out DIR\n", dir)
+			return nil
+		},
+	}
+}

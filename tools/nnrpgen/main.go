@@ -1,0 +1,83 @@
+// Command nnrpgen checks an NNRP schema, generates Go code from it, and compares two revisions of it.
+//
+// It exits with 1 when it finds what it was asked to look for (mistakes, stale files, breaking changes),
+// and with 2 when it could not do its job.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nnrpgo/nnrp-go/gen"
+)
+
+func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+
+// verdict is an error that is the answer to the question asked, not a failure to find one.
+type verdict string
+
+func (v verdict) Error() string { return string(v) }
+
+func run(args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "nnrpgen",
+		Short:         "Check an NNRP schema, generate Go code from it, and compare revisions of it",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(checkCommand(), generateCommand(), initCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if findings, ok := errors.AsType[gen.Findings](err); ok {
+		fmt.Fprintln(stderr, findings)
+		err = verdict(counted(len(findings), "mistake") + " in the schema")
+	}
+	fmt.Fprintln(stderr, "nnrpgen:", err)
+	if _, ok := errors.AsType[verdict](err); ok {
+		return 1
+	}
+	return 2
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// schemaDir is where a schema is, unless a command is told otherwise.
+const schemaDir = "schema"
+
+func loadDir(dir string) (*gen.Model, error) {
+	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the schema folder %s does not exist", dir)
+	} else if err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file; name the folder that holds the whole schema", dir)
+	}
+	return gen.Load(os.DirFS(dir), dir)
+}
+
+func checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check [SCHEMA_DIR]",
+		Short: "Report every mistake in a schema (by default the one in ./schema)",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			_, err := loadDir(append(args, schemaDir)[0])
+			return err
+		},
+	}
+}
