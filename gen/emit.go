@@ -49,12 +49,15 @@ var emitters = []emitter{
 	{emit: emitTypes},
 	{emit: emitMessages},
 	{emit: emitLayouts},
+	{emit: emitGentest},
+	{emit: emitTests},
+	{emit: emitDocs, sdkOnly: true},
 }
 
 // Generate returns every file that the model gives rise to. It touches no disk.
 func Generate(m *Model, target Target) (Files, error) {
 	if !token.IsIdentifier(target.Package) || target.Package == "main" || target.Package == "_" {
-		return nil, fmt.Errorf("%q cannot be the name of the generated package", target.Package)
+		return nil, fmt.Errorf("%q cannot be the name of a Go package; choose another folder or package name", target.Package)
 	}
 	out := &output{Model: m, target: target, files: Files{}}
 	for _, e := range emitters {
@@ -117,7 +120,11 @@ func support(name string) []byte {
 
 // addSupport adds a Go file from the support folder.
 func (o *output) addSupport(name, source string) {
-	text := strings.NewReplacer("PACKAGE", o.target.Package, "IMPORT_PATH", o.target.ImportPath).Replace(string(support(source)))
+	text := strings.NewReplacer(
+		"PACKAGE", o.target.Package,
+		"IMPORT_PATH", o.target.ImportPath,
+		"TYPE_FIELD", find(o.header.fields, headerType).goName,
+	).Replace(string(support(source)))
 	code, err := format.Source([]byte("// " + marker + "\n\n" + text))
 	o.add(o.codecPath(name), code, err)
 }
@@ -156,12 +163,14 @@ func (d *decl) topic() string {
 }
 
 // sentence returns the doc as Go wants it, starting with the name: "The x" becomes "Name is the x", "Does x" "Name does x".
-func (d *decl) sentence() string {
+func (d *decl) sentence() string { return d.goName + " " + d.predicate() }
+
+func (d *decl) predicate() string {
 	first, _, _ := strings.Cut(d.doc, " ")
 	if first == "The" || first == "A" || first == "An" {
-		return d.goName + " is " + withFirst(d.doc, unicode.ToLower)
+		return "is " + withFirst(d.doc, unicode.ToLower)
 	}
-	return d.goName + " " + withFirst(d.doc, unicode.ToLower)
+	return withFirst(d.doc, unicode.ToLower)
 }
 
 // inert defuses the one phrase that tools act on in a spaced comment: gofmt would make a build constraint of it.

@@ -69,6 +69,7 @@ func Load(fsys fs.FS, dir string) (*Model, error) {
 	if len(l.findings) > 0 {
 		return nil, l.findings.sorted()
 	}
+	l.model.lines, l.model.methods = l.lines, l.methods
 	return l.model, nil
 }
 
@@ -166,8 +167,8 @@ func (l *loader) loadSpellings(n *node) {
 
 func (l *loader) loadConstants(n *node) {
 	for _, e := range l.entries(n) {
-		r := l.record(e.value, "a constant", "doc", "value?", "text?")
-		c := &constant{decl: l.declare(e.key, r["doc"], typeNaming)}
+		r := l.record(e.value, "a constant", "doc", "value?", "text?", "informative?")
+		c := &constant{decl: l.declare(e.key, r["doc"], typeNaming), informative: l.boolean(r["informative"])}
 		if (r["value"] == nil) == (r["text"] == nil) {
 			l.errorf(c.pos, `a constant needs either "value" or "text"`)
 		}

@@ -30,6 +30,9 @@ type Model struct {
 	header      *layout
 	messageType *enum
 	state       *enum
+
+	lines   map[string][]string // the source, by file
+	methods map[string]scope    // where each method is named, by receiver
 }
 
 // decl is what all declarations have in common.
@@ -103,9 +106,10 @@ func (t integer) holdsUint(n uint64) bool { return t.holds(new(big.Int).SetUint6
 // constant is a named number or text.
 type constant struct {
 	decl
-	isText bool
-	text   string
-	number uint64
+	isText      bool
+	text        string
+	number      uint64
+	informative bool // peers need not agree on it
 }
 
 // enum is a set of named numbers or, when flags is set, of named bits.
@@ -262,7 +266,7 @@ var receivers = []string{onSession, onOperation, onServerSession}
 // message is one type of packet.
 type message struct {
 	decl
-	code                   *enumValue // its name is the one used on the wire's documents, in capitals
+	code                   *enumValue // its name is in capitals, as the protocol's documents write it
 	metadata               *layout    // nil when it has none
 	family, scope, tail    *enumValue
 	fromClient, fromServer bool
@@ -273,20 +277,6 @@ type message struct {
 	methods                map[string]string
 	rules                  []*rule
 	examples               []assignment
-}
-
-func (m *message) metadataSize() int {
-	if m.metadata == nil {
-		return 0
-	}
-	return m.metadata.size
-}
-
-func (m *message) fields() []*field {
-	if m.metadata == nil {
-		return nil
-	}
-	return m.metadata.fields
 }
 
 func (m *message) tails() []*tail {

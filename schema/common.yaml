@@ -3,7 +3,7 @@
 spellings: [ID, TTL, QUIC, TCP, IPC, WebSocket, DType, FPS, EOS, FP8, FP16, FP32, E4M3, E5M2, NHWC, NCHW, CPU, GPU, NUMA]
 
 constants:
-  Release: {text: 1.0.0-preview.4.26, doc: The release of the authors' runtime that this schema describes.}
+  Release: {text: 1.0.0-preview.4.26, informative: true, doc: The release of the authors' runtime that this schema describes.}
   Magic: {text: NNRP, doc: The first four bytes of every packet.}
   VersionMajor: {value: 1, doc: The protocol's major version.}
   WireFormat: {value: 0, doc: The wire format within the major version.}

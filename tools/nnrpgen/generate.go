@@ -49,7 +49,7 @@ func (o generateOptions) run(stdout io.Writer) error {
 	if o.schema == "" && target.SDK {
 		o.schema = filepath.Join(root, schemaDir)
 	}
-	model, err := loadDir(cmp.Or(o.schema, schemaDir))
+	model, err := loadChecked(cmp.Or(o.schema, schemaDir))
 	if err != nil {
 		return err
 	}
@@ -77,17 +77,13 @@ func (o generateOptions) run(stdout io.Writer) error {
 
 // destination returns the folder that generated paths are relative to, and what to generate there.
 func (o generateOptions) destination() (string, gen.Target, error) {
-	dir, err := filepath.Abs(o.out)
-	if err != nil {
-		return "", gen.Target{}, err
-	}
-	module, inside, err := findModule(dir)
+	module, inside, err := findModule(o.out)
 	if err != nil {
 		return "", gen.Target{}, err
 	}
 	if o.out != "" {
-		target := gen.Target{Dir: ".", Package: cmp.Or(o.pkg, filepath.Base(dir)), ImportPath: path.Join(module, filepath.ToSlash(inside))}
-		return o.out, target, nil
+		importPath := path.Join(module, filepath.ToSlash(inside))
+		return o.out, gen.Target{Dir: ".", Package: cmp.Or(o.pkg, path.Base(importPath)), ImportPath: importPath}, nil
 	}
 	if module != gen.SDKModule || o.pkg != "" {
 		return "", gen.Target{}, errors.New("say where the package goes with --out DIR")
@@ -100,6 +96,9 @@ var moduleLine = regexp.MustCompile(`(?m)^\s*module\s+"?([^\s"]+)`)
 
 // findModule returns the path of the module that dir is in, or will be once it exists, and dir's path within it.
 func findModule(dir string) (module, inside string, err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return "", "", err
+	}
 	for root := dir; ; root = filepath.Dir(root) {
 		text, err := os.ReadFile(filepath.Join(root, "go.mod"))
 		if match := moduleLine.FindSubmatch(text); match != nil {

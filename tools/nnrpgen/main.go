@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +32,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(checkCommand(), generateCommand(), initCommand())
+	root.AddCommand(checkCommand(), generateCommand(), diffCommand(), initCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -70,13 +71,25 @@ func loadDir(dir string) (*gen.Model, error) {
 	return gen.Load(os.DirFS(dir), dir)
 }
 
+// loadChecked also checks a schema in the SDK's repository against the hand-written code beside it.
+func loadChecked(dir string) (*gen.Model, error) {
+	model, err := loadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	if module, inside, _ := findModule(dir); module == gen.SDKModule && inside == schemaDir {
+		err = model.CheckSDK(os.DirFS(filepath.Join(dir, "..")))
+	}
+	return model, err
+}
+
 func checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check [SCHEMA_DIR]",
 		Short: "Report every mistake in a schema (by default the one in ./schema)",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			_, err := loadDir(append(args, schemaDir)[0])
+			_, err := loadChecked(append(args, schemaDir)[0])
 			return err
 		},
 	}

@@ -1,0 +1,197 @@
+package gen
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Class is how much a change between two schemas matters. A change has the most severe class that fits it.
+type Class string
+
+// The classes of change.
+const (
+	WireBreaking Class = "wire-breaking"   // bytes that were valid are refused, or mean something else
+	ABIBreaking  Class = "ABI-breaking"    // the binding no longer matches the old native library
+	APIBreaking  Class = "Go-API-breaking" // the bytes are the same, but Go code may need editing
+	Compatible   Class = "compatible"
+)
+
+var severity = []Class{WireBreaking, ABIBreaking, APIBreaking, Compatible}
+
+// Change is one difference between two schemas.
+type Change struct {
+	Class   Class  `json:"class"`
+	Rule    string `json:"rule"`    // the kind of change; these ids are stable
+	Subject string `json:"subject"` // such as a struct, or "Struct.field"
+	Detail  string `json:"detail"`
+	Place   string `json:"place"` // file:line:column in the new schema, or in the old one for something removed
+}
+
+// String returns the change as one line.
+func (c Change) String() string {
+	return printable(fmt.Sprintf("%s: %s: %s: %s [%s]", c.Place, c.Class, c.Subject, c.Detail, c.Rule))
+}
+
+// comparisons run in this order, since the later ones use what the earlier ones matched up.
+var comparisons = []func(*differ){
+	(*differ).compareConstants,
+	(*differ).compareCapabilities,
+	(*differ).compareEnums,
+	(*differ).compareStructs,
+	(*differ).compareMessages,
+}
+
+type differ struct {
+	old, new *Model
+	changes  []Change
+
+	// What each old declaration has become.
+	enums   map[*enum]*enum
+	structs map[*layout]*layout
+	fields  map[*field]*field
+}
+
+// Diff lists what changed from one schema to another, the most severe first. Docs and examples are not compared.
+func Diff(before, after *Model) []Change {
+	d := &differ{
+		old: before, new: after, changes: []Change{},
+		enums: map[*enum]*enum{}, structs: map[*layout]*layout{}, fields: map[*field]*field{},
+	}
+	for _, compare := range comparisons {
+		compare(d)
+	}
+	slices.SortStableFunc(d.changes, func(a, b Change) int {
+		return cmp.Compare(slices.Index(severity, a.Class), slices.Index(severity, b.Class))
+	})
+	return d.changes
+}
+
+func (d *differ) report(class Class, rule, subject string, pos Pos, format string, args ...any) {
+	d.changes = append(d.changes, Change{class, rule, subject, fmt.Sprintf(format, args...), pos.String()})
+}
+
+// changed reports a value that differs.
+func (d *differ) changed(class Class, rule, subject string, pos Pos, what string, before, after any) {
+	if before != after {
+		d.report(class, rule, subject, pos, "%s changed from %v to %v", what, before, after)
+	}
+}
+
+// breaksIf returns the class if the condition holds, and otherwise the milder one.
+func breaksIf(condition bool, class, milder Class) Class {
+	if condition {
+		return class
+	}
+	return milder
+}
+
+type pair[T any] struct{ old, new T }
+
+// match pairs declarations by name. Of the rest, it pairs those that renamed says are one thing under two names.
+func match[T interface{ declared() *decl }](before, after []T, renamed func(a, b T) bool) (kept []pair[T], removed, added []T) {
+	byName, known := map[string]T{}, map[string]bool{}
+	for _, a := range before {
+		known[a.declared().name] = true
+	}
+	for _, b := range after {
+		if byName[b.declared().name] = b; !known[b.declared().name] {
+			added = append(added, b)
+		}
+	}
+	for _, a := range before {
+		if b, ok := byName[a.declared().name]; ok {
+			kept = append(kept, pair[T]{a, b})
+		} else if i := slices.IndexFunc(added, func(b T) bool { return renamed != nil && renamed(a, b) }); i >= 0 {
+			kept, added = append(kept, pair[T]{a, added[i]}), slices.Delete(added, i, i+1)
+		} else {
+			removed = append(removed, a)
+		}
+	}
+	return kept, removed, added
+}
+
+// reportAll reports each of a list of declarations. The prefix is what owns them.
+func reportAll[T interface{ declared() *decl }](d *differ, class Class, rule, prefix, detail string, list []T) {
+	for _, item := range list {
+		d.report(class, rule, prefix+item.declared().name, item.declared().pos, "%s", detail)
+	}
+}
+
+func (d *differ) renamed(rule, subject string, a, b *decl) {
+	if a.name != b.name {
+		d.report(APIBreaking, rule, subject, b.pos, "renamed from %s", a.name)
+	} else {
+		d.changed(APIBreaking, rule, subject, b.pos, "the Go name", a.goName, b.goName)
+	}
+}
+
+func (d *differ) compareConstants() {
+	kept, removed, added := match(d.old.constants, d.new.constants, nil)
+	reportAll(d, APIBreaking, "constant-removed", "", "removed", removed)
+	reportAll(d, Compatible, "constant-added", "", "added", added)
+	for _, c := range kept {
+		class := breaksIf(!c.old.informative, WireBreaking, breaksIf(c.old.isText != c.new.isText, APIBreaking, Compatible))
+		d.changed(class, "constant-changed", c.new.name, c.new.pos, "the value", c.old.literal(), c.new.literal())
+	}
+}
+
+func (d *differ) compareCapabilities() {
+	kept, removed, added := match(d.old.capabilities, d.new.capabilities, nil)
+	reportAll(d, WireBreaking, "capability-removed", "", "removed", removed)
+	reportAll(d, Compatible, "capability-added", "", "added", added)
+	for _, c := range kept {
+		d.renamed("capability-renamed", c.new.name, c.old, c.new)
+	}
+}
+
+func (d *differ) compareEnums() {
+	stored, checked := map[*enum]bool{}, map[*enum]bool{}
+	for _, s := range d.old.structs {
+		for _, f := range s.fields {
+			stored[f.enum], checked[f.enum] = true, checked[f.enum] || f.closed
+		}
+	}
+	kept, removed, added := match(d.old.enums, d.new.enums, func(a, b *enum) bool {
+		return a.flags == b.flags && slices.EqualFunc(a.values, b.values, func(a, b *enumValue) bool { return a.name == b.name && a.number == b.number })
+	})
+	reportAll(d, APIBreaking, "enum-removed", "", "removed", removed)
+	reportAll(d, Compatible, "enum-added", "", "added", added)
+	for _, e := range kept {
+		d.enums[e.old] = e.new
+		if e.old != d.old.messageType {
+			d.compareEnum(e.old, e.new, stored[e.old], checked[e.old])
+		}
+	}
+}
+
+func (e *enum) kind() string {
+	if e.flags {
+		return e.integer.String() + " flags"
+	}
+	return e.integer.String() + " enum"
+}
+
+// compareEnum is told whether some field holds the enum, and whether some field refuses its unnamed values.
+func (d *differ) compareEnum(a, b *enum, stored, checked bool) {
+	d.renamed("enum-renamed", b.name, &a.decl, &b.decl)
+	d.changed(breaksIf(stored && a.flags != b.flags, WireBreaking, APIBreaking), "enum-type-changed", b.name, b.pos, "the type", a.kind(), b.kind())
+	kept, removed, added := match(a.values, b.values, func(a, b *enumValue) bool { return a.number == b.number })
+	reportAll(d, breaksIf(checked && !b.open, WireBreaking, APIBreaking), "value-removed", b.name+".", "removed", removed)
+	reportAll(d, Compatible, "value-added", b.name+".", "added", added)
+	for _, v := range kept {
+		subject := b.name + "." + v.new.name
+		d.renamed("value-renamed", subject, &v.old.decl, &v.new.decl)
+		d.changed(breaksIf(stored, WireBreaking, APIBreaking), "value-renumbered", subject, v.new.pos, "the number", v.old.number, v.new.number)
+		d.valueChanged(APIBreaking, "terminal-changed", subject, v.new.pos, "the terminal state", v.old.terminal, v.new.terminal)
+	}
+}
+
+// valueChanged reports a reference that now means another value. One that was only renamed or renumbered is the same.
+func (d *differ) valueChanged(class Class, rule, subject string, pos Pos, what string, a, b *enumValue) {
+	if a != nil && b != nil && a.number == b.number {
+		return
+	}
+	nothing := &enumValue{decl: decl{name: "nothing"}}
+	d.changed(class, rule, subject, pos, what, cmp.Or(a, nothing).name, cmp.Or(b, nothing).name)
+}

@@ -1,0 +1,229 @@
+package gen
+
+import (
+	"fmt"
+	"go/token"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/dave/jennifer/jen"
+)
+
+const gopterPath = "github.com/leanovate/gopter"
+
+// emitGentest writes the tables from which package gentest draws values. They hold the rules a second time, over
+// bare numbers, so that the generators never ask the code under test what is valid.
+func emitGentest(o *output) {
+	o.addSupport("gentest/gentest.gen.go", "gentest.go.tmpl")
+	o.addSupport("gentest/draw.gen.go", "draw.go.tmpl")
+
+	structs, messages := o.gentestFile(), o.gentestFile()
+	structs.Var().Id("shapes").Op("=").Map(jen.String()).Op("*").Id("shape").Add(lines(mapped(o.structs, func(s *layout) jen.Code {
+		return jen.Lit(s.name).Op(":").Op("&").Id("shapeOf" + s.goName)
+	})...))
+	for _, s := range o.structs {
+		o.emitShape(structs, s)
+	}
+	header := placesOf(o.header)
+	messages.Add(comment("The header's slots that frame a packet.")).Const().Defs(
+		jen.Id("typeSlot").Op("=").Lit(header.index[find(o.header.fields, headerType)]),
+		jen.Id("metaLenSlot").Op("=").Lit(header.index[find(o.header.fields, headerMetaLen)]),
+		jen.Id("bodyLenSlot").Op("=").Lit(header.index[find(o.header.fields, headerBodyLen)]),
+	)
+	messages.Line().Var().Id("messages").Op("=").Map(o.codec(messageTypeEnum)).Op("*").Id("message").Add(lines(mapped(o.messages, o.messageShape)...))
+	o.addGo(o.codecPath("gentest/structs.gen.go"), structs)
+	o.addGo(o.codecPath("gentest/messages.gen.go"), messages)
+}
+
+func (o *output) gentestFile() *jen.File {
+	return o.importingFile(o.target.ImportPath+"/gentest", "gentest")
+}
+
+// importingFile starts a file that calls the codec package gen, whatever its name is.
+func (o *output) importingFile(importPath, name string) *jen.File {
+	f := newFile(importPath, name)
+	f.ImportAlias(o.target.ImportPath, "gen")
+	f.ImportNames(map[string]string{gopterPath: "gopter", o.target.ImportPath + "/gentest": "gentest"})
+	return f
+}
+
+// places numbers the slots of some structs, one after another. A value is then a list of numbers, called v.
+type places struct {
+	slots []*field
+	index map[*field]int
+}
+
+func placesOf(structs ...*layout) places {
+	p := places{index: map[*field]int{}}
+	for _, s := range structs {
+		if s == nil {
+			continue
+		}
+		for _, f := range s.slots {
+			p.index[f] = len(p.slots)
+			for at := f.at; at < f.end(); at += 8 { // only a reserved range needs more than one number
+				part := *f
+				part.at, part.bytes = at, min(8, f.end()-at)
+				p.slots = append(p.slots, &part)
+			}
+		}
+	}
+	return p
+}
+
+func (p places) number(f *field) *jen.Statement { return jen.Id("v").Index(jen.Lit(p.index[f])) }
+
+func (p places) leaf(e *expr) operand {
+	switch {
+	case e.field == nil:
+		return operand{code: jen.Id(e.number().String()), precedence: token.HighestPrec}
+	case e.boolean:
+		return operand{code: p.number(e.field).Op("!=").Lit(0), precedence: token.NEQ.Precedence()}
+	}
+	stored := operand{p.number(e.field), u64.goType(), u64, token.HighestPrec}
+	return stored.converted(integer{8, e.signed})
+}
+
+func (p places) values(values assignment) *jen.Statement {
+	fields := slices.SortedFunc(maps.Keys(values), func(a, b *field) int { return p.index[a] - p.index[b] })
+	fields = slices.DeleteFunc(fields, func(f *field) bool { return values[f] == 0 })
+	return jen.Values(mapped(fields, func(f *field) jen.Code { return jen.Lit(p.index[f]).Op(":").Add(hex(values[f])) })...)
+}
+
+func numbers(list []uint64) jen.Code {
+	return jen.Id("values").Values(mapped(list, func(n uint64) jen.Code { return hex(n) })...)
+}
+
+// conditions returns the keys that hold examples and rules.
+func (p places) conditions(examples []assignment, rules []*rule) []jen.Code {
+	items := []jen.Code{keyed("examples", jen.Index().Id("values").Values(mapped(examples, func(a assignment) jen.Code { return p.values(a) })...))}
+	if len(rules) == 0 {
+		return items
+	}
+	return append(items, keyed("rules", jen.Index().Id("rule").Add(lines(mapped(rules, func(r *rule) jen.Code {
+		holds := jen.Func().Params(jen.Id("v").Id("values")).Bool().Block(jen.Return(leaf(p.leaf).expr(r.require).code))
+		return lines(keyed("id", jen.Lit(r.name)), keyed("holds", holds),
+			keyed("broken", jen.Id("values").Add(p.values(r.broken))), keyed("edges", numbers(r.require.constants())))
+	})...))))
+}
+
+// constants returns the numbers that an expression mentions, near which its verdict is likely to change.
+func (e *expr) constants() []uint64 {
+	if e == nil {
+		return nil
+	}
+	if e.constant {
+		return []uint64{e.eval(nil)}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(e.x.constants(), e.y.constants()...))))
+}
+
+// allowedBits returns the bits that a valid value may set, as stored.
+func (f *field) allowedBits() uint64 {
+	switch {
+	case f.kind == boolField:
+		return 1
+	case f.mask != 0:
+		return f.mask
+	case f.closed && f.enum.flags:
+		return f.enum.mask()
+	}
+	return f.allBits()
+}
+
+func (f *field) allBits() uint64 { return math.MaxUint64 >> (64 - 8*f.bytes) }
+
+// allowedValues lists the valid values of a field that has only a few, or returns nil.
+func (f *field) allowedValues() []uint64 {
+	switch {
+	case f.kind >= constField:
+		return []uint64{f.fixed}
+	case f.closed && !f.enum.flags:
+		return mapped(f.enum.values, func(v *enumValue) uint64 { return v.number })
+	}
+	return nil
+}
+
+func slotShape(f *field) jen.Code {
+	items := []jen.Code{keyed("at", jen.Lit(f.at)), keyed("width", jen.Lit(f.bytes))}
+	if f.signed {
+		items = append(items, keyed("signed", jen.True()))
+	}
+	if only := f.allowedValues(); only != nil && uint64(len(only)-1) < f.allBits() {
+		items = append(items, keyed("rule", jen.Lit(f.ruleID())), keyed("only", numbers(only)))
+	} else if f.allowedBits() != f.allBits() {
+		items = append(items, keyed("rule", jen.Lit(f.ruleID())), keyed("forbidden", hex(f.allBits()&^f.allowedBits())))
+	}
+	if f.kind >= constField {
+		items = append(items, keyed("fixed", jen.True()))
+	}
+	return jen.Values(items...)
+}
+
+func (o *output) emitShape(f *jen.File, s *layout) {
+	p, shape, build := placesOf(s), jen.Id("shapeOf"+s.goName), jen.Id("build"+s.goName)
+	generator := func(name, doc string, result jen.Code) {
+		f.Add(comment(fmt.Sprintf("%s%s generates %s.", name, s.goName, doc))).
+			Func().Id(name+s.goName).Params().Qual(gopterPath, "Gen").Block(jen.Return(result))
+	}
+	generator("Valid", fmt.Sprintf("valid [gen.%s] values", s.goName), jen.Id("typed").Call(jen.Op("&").Add(shape), build))
+	generator("Broken", fmt.Sprintf("each [Sample] as an encoding of [gen.%s] that breaks a rule", s.goName),
+		shape.Clone().Dot("badSamples").Call(jen.Nil()))
+
+	f.Line().Var().Add(shape).Op("=").Id("shape").Add(lines(append([]jen.Code{
+		keyed("size", jen.Lit(s.size)),
+		keyed("slots", jen.Index().Id("slot").Add(lines(mapped(p.slots, slotShape)...))),
+	}, p.conditions(s.examples, s.rules)...)...))
+	f.Line().Func().Add(build).Params(jen.Id("v").Id("values")).Add(o.codec(s.goName)).Block(
+		jen.Return(o.codec(s.goName).Add(lines(mapped(s.fields, func(f *field) jen.Code { return keyed(f.goName, o.typedValue(f, p.number(f))) })...))))
+}
+
+func (o *output) typedValue(f *field, number *jen.Statement) jen.Code {
+	switch {
+	case f.kind == boolField:
+		return number.Op("!=").Lit(0)
+	case f.kind == enumField:
+		return o.codec(f.enum.goName).Call(number)
+	case f.integer == u64:
+		return number
+	}
+	return jen.Id(f.goType()).Call(number)
+}
+
+func (o *output) messageShape(m *message) jen.Code {
+	p := placesOf(m.metadata, o.header)
+	var items []jen.Code
+	if m.metadata != nil {
+		items = append(items, keyed("metadata", jen.Op("&").Id("shapeOf"+m.metadata.goName)))
+	}
+	if len(m.tails()) > 0 {
+		items = append(items, keyed("tails", jen.Index().Int().Values(mapped(m.tails(), func(t *tail) jen.Code { return jen.Lit(p.index[t.length]) })...)))
+	}
+	if m.tail.name == tailFree || m.strayBody {
+		items = append(items, keyed("anyBody", jen.True()))
+	}
+	if m.longerMetadata {
+		items = append(items, keyed("longerMetadata", jen.True()))
+	}
+	return o.codec(m.code.goName).Op(":").Add(lines(append(items, p.conditions(m.examples, m.rules)...)...))
+}
+
+// emitTests writes a property test and a fuzz target for each struct, and a property test for each message.
+func emitTests(o *output) {
+	o.addSupport("properties_gen_test.go", "properties.go.tmpl")
+	f := o.importingFile(o.target.ImportPath+"_test", o.target.Package+"_test")
+	testFunc := func(name, param string, body jen.Code) {
+		f.Line().Func().Id(name).Params(jen.Id(param).Op("*").Qual("testing", map[string]string{"t": "T", "f": "F"}[param])).Block(body)
+	}
+	for _, s := range o.structs {
+		generator := func(kind string) jen.Code { return jen.Qual(o.target.ImportPath+"/gentest", kind+s.goName).Call() }
+		testFunc("Test"+s.goName+"Properties", "t",
+			jen.Id("checkStruct").Types(o.codec(s.goName)).Call(jen.Id("t"), jen.Lit(s.name), generator("Valid"), generator("Broken")))
+		testFunc("Fuzz"+s.goName, "f", jen.Id("fuzzStruct").Call(jen.Id("f"), jen.Lit(s.name)))
+	}
+	for _, m := range o.messages {
+		testFunc("Test"+m.name+"Packets", "t", jen.Id("checkMessage").Call(jen.Id("t"), o.codec(m.code.goName)))
+	}
+	o.addGo(o.codecPath("schema_gen_test.go"), f)
+}
