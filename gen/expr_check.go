@@ -100,8 +100,14 @@ func (c *ruleChecker) name(n ast.Expr) *expr {
 			boolean: f.kind == boolField, signed: f.signed, wide: f.valueType() == u64, enum: f.enum,
 		}
 	}
-	if constant := c.operands[name]; constant != nil {
+	if constant, declared := c.operands[name]; declared {
+		if constant == nil {
+			c.unresolved++
+		}
 		return constant
+	}
+	if c.constants[name] != nil {
+		return c.fail(n.Pos(), "%s is text, and a rule can only use numbers", name)
 	}
 	c.unknown(c.place(n.Pos()), "field or constant", name, slices.Concat(keysOf(c.fields), keysOf(c.operands)))
 	return nil

@@ -49,7 +49,7 @@ type loader struct {
 	constants map[string]*constant
 	enums     map[string]*enum
 	structs   map[string]*layout
-	operands  map[string]*expr // the constants that a rule may name
+	operands  map[string]*expr // the constants that a rule may name; nil for one with a mistake
 }
 
 // Load reads the .yaml and .yml files at the top of fsys as one schema. Places are reported as lying in dir.
@@ -172,9 +172,11 @@ func (l *loader) loadConstants(n *node) {
 		if (r["value"] == nil) == (r["text"] == nil) {
 			l.errorf(c.pos, `a constant needs either "value" or "text"`)
 		}
-		c.number, _ = l.number(r["value"], u64)
 		if c.text, c.isText = l.text(r["text"]); !c.isText {
-			l.operands[c.name] = constantExpr(c.name, c.number, nil)
+			l.operands[c.name] = nil
+		}
+		if number, ok := l.number(r["value"], u64); ok {
+			c.number, l.operands[c.name] = number, constantExpr(c.name, number, nil)
 		}
 		l.export(c.name, c.pos)
 		l.constants[c.name] = c

@@ -28,7 +28,7 @@ func (c *conditions) load(ruleList, exampleList *node, defaults []assignment) ([
 	}
 	ids := c.impliedIDs()
 	rules := mapped(c.items(ruleList), func(n *node) *rule { return c.rule(n, ids) })
-	if !c.sound || c.mistakes() != before {
+	if !c.sound || c.partial || c.mistakes() != before {
 		return rules, nil
 	}
 

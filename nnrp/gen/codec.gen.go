@@ -223,7 +223,7 @@ func (names enumNames[T]) parse(v *T, typeName, text string) error {
 	}
 	n, err := strconv.ParseUint(digits, base, 64)
 	if err != nil || uint64(T(n)) != n {
-		return fmt.Errorf("%q is not a %s: want one of %s, or a number up to %#x", text, typeName, strings.Join(choices, ", "), uint64(^T(0)))
+		return fmt.Errorf("%q is not a valid %s: want one of %s, or a number up to %#x", text, typeName, strings.Join(choices, ", "), uint64(^T(0)))
 	}
 	*v = T(n)
 	return nil

@@ -1,0 +1,172 @@
+package codectest
+
+import (
+	"encoding"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/leanovate/gopter"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
+)
+
+func TestAppendFilled(t *testing.T) {
+	fill := gen.Fill{OperationID: 5, Sequence: 6, Sender: gen.RoleClient, Tail: [2]int{7, 8}}
+	for _, test := range []struct {
+		code        gen.MessageType
+		given, want gen.Metadata
+	}{
+		{gen.MessageCancel, gen.ControlRequestMetadata{}, gen.ControlRequestMetadata{OperationID: 5, ControlSequence: 6, SourceRole: gen.RoleClient, DiagnosticBytes: 7}},
+		{gen.MessageCancel, gen.ControlRequestMetadata{OperationID: 1, ControlSequence: 2, SourceRole: gen.RoleTool, DiagnosticBytes: 7}, gen.ControlRequestMetadata{OperationID: 1, ControlSequence: 2, SourceRole: gen.RoleTool, DiagnosticBytes: 7}},
+		{gen.MessageSupersede, gen.SupersedeMetadata{}, gen.SupersedeMetadata{OldOperationID: 5, ControlSequence: 6, DiagnosticBytes: 7}},
+		{gen.MessageObjectPatch, gen.ObjectDeltaMetadata{}, gen.ObjectDeltaMetadata{MetadataBytes: 7, DeltaBytes: 8}},
+		{gen.MessageResultDrop, gen.NoMetadata{}, nil},
+	} {
+		require.True(t, test.code.Accepts(test.given))
+		data, err := test.given.AppendFilled(nil, fill)
+		require.NoError(t, err)
+		got, err := gen.DecodeMetadata(test.code, data)
+		require.NoError(t, err)
+		assert.Equal(t, test.want, got)
+	}
+}
+
+func TestAppendFilledRefusesAWrongTail(t *testing.T) {
+	b, err := gen.ProgressMetadata{BodyBytes: 3}.AppendFilled([]byte("kept"), gen.Fill{Tail: [2]int{4}})
+	assert.EqualError(t, err, "invalid ProgressMetadata: body_bytes must give the tail's length, but it is 3 and the tail has 4 bytes (rule tail_length)")
+	assert.Equal(t, "kept", string(b))
+	if tooLong := math.MaxInt; uint64(tooLong) > math.MaxUint32 {
+		_, err = gen.ProgressMetadata{}.AppendFilled(nil, gen.Fill{Tail: [2]int{tooLong}})
+		assert.ErrorContains(t, err, "tail_length")
+	}
+}
+
+func TestErrorsNameTheRuleAndTheValue(t *testing.T) {
+	var invalid *gen.ValidationError
+	require.ErrorAs(t, gen.ProgressMetadata{PercentX100: 10001}.Validate(), &invalid)
+	assert.Equal(t, gen.ValidationError{
+		Struct: "ProgressMetadata", Rule: "percent_in_range",
+		Want: "the percentage must be at most 10000, or 0xffff for unknown", Value: "percent_x100 = 10001",
+	}, *invalid)
+	assert.ErrorContains(t, new(gen.Header).UnmarshalBinary(fmt.Appendf(nil, "%-40s", "GET / HTTP/1.1")), `magic must be "NNRP", but magic = "GET "`)
+	_, err := gen.CheckMessage(&gen.Header{Type: 0xee}, nil, nil)
+	assert.ErrorContains(t, err, "type = 0xee")
+}
+
+func TestMessageTable(t *testing.T) {
+	assert.Nil(t, gen.MessageType(0xee).Info())
+	assert.Nil(t, gen.MessageResultDrop.NewMetadata())
+	assert.Equal(t, &gen.SchedulingMetadata{}, gen.MessageDeadline.NewMetadata())
+	assert.False(t, gen.MessageCancel.Accepts(gen.SchedulingMetadata{}))
+	assert.False(t, gen.MessageCancel.Accepts(nil))
+	assert.False(t, gen.MessagePing.Accepts(gen.SchedulingMetadata{}))
+	assert.True(t, slices.IsSorted(gen.CapabilityTokens()))
+}
+
+// The mappings are those of the client contract.
+func TestTerminalMappings(t *testing.T) {
+	got := map[any]gen.ResultTerminalState{}
+	for n := range 256 {
+		for _, source := range []interface {
+			Terminal() (gen.ResultTerminalState, bool)
+		}{gen.MessageType(n), gen.OperationState(n)} {
+			if terminal, ok := source.Terminal(); ok {
+				got[source] = terminal
+			}
+		}
+	}
+	assert.Equal(t, map[any]gen.ResultTerminalState{
+		gen.MessageResultPush: gen.TerminalSuccess, gen.MessageResultDrop: gen.TerminalDropped, gen.MessageResultDropReason: gen.TerminalDropped,
+		gen.OperationCompleted: gen.TerminalSuccess, gen.OperationCancelled: gen.TerminalCancelled,
+		gen.OperationSuperseded: gen.TerminalDropped, gen.OperationFailed: gen.TerminalError,
+	}, got)
+}
+
+func TestText(t *testing.T) {
+	type text interface {
+		encoding.TextUnmarshaler
+		fmt.Stringer
+	}
+	for _, test := range []struct {
+		into        text
+		typed, want string
+	}{
+		{new(gen.MessageType), " partial_result ", "PARTIAL_RESULT"},
+		{new(gen.DropReason), "010", "0xa"},
+		{new(gen.DropReason), "0X2", "superseded"},
+		{new(gen.HeaderFlags), "0x40 | EOS,stale", "stale|eos|0x40"},
+		{new(gen.HeaderFlags), "", "none"},
+	} {
+		require.NoError(t, test.into.UnmarshalText([]byte(test.typed)))
+		assert.Equal(t, test.want, test.into.String())
+	}
+	assert.EqualError(t, new(gen.InFlightPolicy).UnmarshalText([]byte("256")), `"256" is not a valid InFlightPolicy: want one of drain, abort, or a number up to 0xff`)
+}
+
+// Properties prove little if the generators keep to their examples.
+func TestGeneratorsVaryEveryField(t *testing.T) {
+	parameters := gopter.DefaultGenParameters().CloneWithSeed(1)
+	for _, layout := range gen.Layouts() {
+		samples, seen := gentest.Samples(layout), map[string]map[string]bool{}
+		for range 200 {
+			data := samples(parameters).Result.(gentest.Sample).Data
+			for _, f := range layout.Fields {
+				if seen[f.Name] == nil {
+					seen[f.Name] = map[string]bool{}
+				}
+				seen[f.Name][string(data[f.Offset:][:f.Width])] = true
+			}
+		}
+		for name, values := range seen {
+			assert.Greater(t, len(values), 1, "%s.%s", layout.Name, name)
+		}
+	}
+}
+
+func TestEncodingDoesNotAllocate(t *testing.T) {
+	for _, p := range gentest.PacketSeeds() {
+		m, err := gen.DecodeMetadata(p.Header.Type, p.Meta)
+		if err != nil || m == nil || p.Rule != "" {
+			continue
+		}
+		buffer := make([]byte, 0, len(p.Data))
+		assert.Zero(t, testing.AllocsPerRun(5, func() {
+			b, _ := p.Header.AppendBinary(buffer)
+			_, _ = m.AppendBinary(b)
+		}), p.Header.Type)
+	}
+}
+
+func BenchmarkPartialResult(b *testing.B) {
+	body, buffer := make([]byte, 16), make([]byte, 0, 128)
+	m := gen.PartialResultMetadata{ResultSequence: 1}
+	h := gen.Header{Type: gen.MessagePartialResult, MetaLen: gen.PartialResultMetadataSize, BodyLen: uint32(len(body))}
+	encode := func() []byte {
+		packet, _ := h.AppendBinary(buffer)
+		packet, _ = m.AppendFilled(packet, gen.Fill{OperationID: 1, Tail: [2]int{len(body)}})
+		return append(packet, body...)
+	}
+	b.Run("encode", func(b *testing.B) {
+		for b.Loop() {
+			encode()
+		}
+	})
+	b.Run("check", func(b *testing.B) {
+		packet := encode()
+		for b.Loop() {
+			err := h.UnmarshalBinary(packet[:gen.HeaderSize])
+			if err == nil {
+				rest := packet[gen.HeaderSize:]
+				_, err = gen.CheckMessage(&h, rest[:h.MetaLen], rest[h.MetaLen:])
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
