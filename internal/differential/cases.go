@@ -1,0 +1,98 @@
+package differential
+
+import (
+	"bytes"
+	"math/rand"
+
+	"github.com/leanovate/gopter"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
+)
+
+const (
+	boundariesFlipped = 2  // how many of a round's boundary values also have each bit flipped
+	randomPerRound    = 64 // of each kind
+	smallValues       = 20 // past the end of every dense enum
+)
+
+// round returns cases that owe nothing to the schema's examples of broken rules: a valid value, that value with
+// each field at each boundary and at each shorter length, single-bit flips, and random bytes.
+func (s *subject) round(r *rand.Rand) [][]byte {
+	valid := draw(s.valid, r)
+	edges := s.boundaries(valid)
+	cases := append(flips(valid), edges...)
+	for range boundariesFlipped {
+		cases = append(cases, flips(edges[r.Intn(len(edges))])...)
+	}
+	for length := range valid {
+		cases = append(cases, bytes.Clone(valid[:length]))
+	}
+	cases = append(cases, append(bytes.Clone(valid), 0))
+	for range randomPerRound {
+		noise := make([]byte, len(valid))
+		r.Read(noise)
+		cases = append(cases, noise, s.scrambled(draw(s.valid, r), noise, r))
+	}
+	return cases
+}
+
+// brokenRound returns a value that breaks one of the schema's rules, and its single-bit flips.
+func (s *subject) brokenRound(r *rand.Rand) [][]byte { return flips(draw(s.broken, r)) }
+
+func draw(generator gopter.Gen, r *rand.Rand) []byte {
+	value := generator(&gopter.GenParameters{Rng: r}).Result
+	if packet, ok := value.(gentest.Packet); ok {
+		return packet.Data
+	}
+	return value.(gentest.Sample).Data
+}
+
+// flips returns data, then a copy with each one bit flipped.
+func flips(data []byte) [][]byte {
+	cases := [][]byte{bytes.Clone(data)}
+	for bit := range 8 * len(data) {
+		flipped := bytes.Clone(data)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		cases = append(cases, flipped)
+	}
+	return cases
+}
+
+func (s *subject) boundaries(valid []byte) (cases [][]byte) {
+	for _, slot := range s.slots {
+		now := get(valid, slot)
+		values := []uint64{now - 1, now + 1}
+		for small := range uint64(smallValues) {
+			values = append(values, small)
+		}
+		for bits := 8; bits <= 8*slot.Width && bits <= 64; bits *= 2 {
+			half := uint64(1) << (bits - 1)
+			values = append(values, half-1, half, 2*half-2, 2*half-1, 2*half)
+		}
+		for _, value := range values {
+			cases = append(cases, put(bytes.Clone(valid), slot, value))
+		}
+	}
+	return cases
+}
+
+// scrambled zeroes or overwrites a few fields. Unlike pure noise, it often gets past the reserved bytes.
+func (s *subject) scrambled(data, noise []byte, r *rand.Rand) []byte {
+	for range 1 + r.Intn(3) {
+		slot := s.slots[r.Intn(len(s.slots))]
+		put(data, slot, get(noise, slot)*uint64(r.Intn(2)))
+	}
+	return data
+}
+
+func get(data []byte, slot gen.LayoutField) uint64 {
+	var value [8]byte
+	copy(value[:], data[slot.Offset:][:slot.Width])
+	return le.Uint64(value[:])
+}
+
+func put(data []byte, slot gen.LayoutField, value uint64) []byte {
+	copy(data[slot.Offset:][:slot.Width], le.AppendUint64(nil, value))
+	return data
+}

@@ -1,0 +1,131 @@
+// Package differential compares the generated codecs with nnrp-core, the authors' own, case by case.
+package differential
+
+import (
+	"fmt"
+	"math/rand"
+	"regexp"
+	"slices"
+)
+
+// The sample that `make test` runs.
+const (
+	SampleSeed   = 1
+	SampleRounds = 2
+)
+
+// Options says which cases to compare. The same options give the same cases.
+type Options struct {
+	Seed   int64
+	Rounds int    // each round varies one valid value of every struct and message
+	Only   string // if set, the one struct or message to compare
+	// Blind leaves out the cases that start from the schema's examples of broken rules.
+	Blind bool
+}
+
+// Report is the outcome of a comparison.
+type Report struct {
+	// Differences has a line for each name, code or size that differs, and one example of each kind of
+	// disagreement on each struct or message.
+	Differences []string
+	// Subjects has the counts for each struct and message that was compared.
+	Subjects map[string]Counts
+}
+
+// Counts sorts the cases that were compared.
+type Counts struct{ Accepted, Refused, Disagreed int }
+
+// Total adds up the counts of all structs and messages.
+func (r Report) Total() (total Counts) {
+	for _, c := range r.Subjects {
+		total.Accepted += c.Accepted
+		total.Refused += c.Refused
+		total.Disagreed += c.Disagreed
+	}
+	return total
+}
+
+// Compare asks both sides about every case. An error means that the oracle failed.
+func (o *Oracle) Compare(options Options) (Report, error) {
+	found := o.survey()
+	report := Report{Differences: found.differences, Subjects: map[string]Counts{}}
+	for _, s := range found.subjects {
+		if options.Only != "" && options.Only != s.name {
+			continue
+		}
+		t := trial{subject: s}
+		if err := t.run(o, options); err != nil {
+			return Report{}, fmt.Errorf("%s: %w", s.name, err)
+		}
+		report.Differences = append(report.Differences, t.examples...)
+		report.Subjects[s.name] = t.Counts
+	}
+	return report, nil
+}
+
+// Refusals are of one kind if ours name the same rule, or theirs differ only in numbers.
+var (
+	ruleID  = regexp.MustCompile(`\(rule \w+\)$`)
+	numbers = regexp.MustCompile(`\b\d\w*`)
+)
+
+// trial is the comparison of one subject.
+type trial struct {
+	subject
+	Counts
+	kinds    []string // of the disagreements seen so far
+	examples []string
+}
+
+func (t *trial) run(o *Oracle, options Options) error {
+	// With a source each, the blind cases are the same whether or not the others are drawn.
+	blind, informed := rand.New(rand.NewSource(options.Seed)), rand.New(rand.NewSource(^options.Seed))
+	for range options.Rounds {
+		cases := t.round(blind)
+		if !options.Blind {
+			cases = append(cases, t.brokenRound(informed)...)
+		}
+		for i := range cases {
+			cases[i] = t.frame(cases[i])
+		}
+		verdicts, err := o.judge(t.index, cases)
+		if err != nil {
+			return err
+		}
+		for i, theirs := range verdicts {
+			if ours, ok := t.judge(cases[i]); ok {
+				t.tally(cases[i], ours, theirs)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *trial) tally(data []byte, ours, theirs verdict) {
+	switch {
+	case !ours.accepted && !theirs.accepted:
+		t.Refused++
+	case !ours.accepted:
+		t.Disagreed++
+		t.note(ruleID.FindString(ours.reason), "only the schema refuses: "+ours.reason, data)
+	case !theirs.accepted:
+		t.Disagreed++
+		t.note(numbers.ReplaceAllString(theirs.reason, ""), "only nnrp-core refuses: "+theirs.reason, data)
+	case slices.Equal(ours.values, theirs.values):
+		t.Accepted++
+	default:
+		t.Disagreed++
+		for i, name := range t.fields {
+			if ours.values[i] != theirs.values[i] {
+				t.note(name, fmt.Sprintf("%s differs: %#x in the schema, %#x in nnrp-core", name, ours.values[i], theirs.values[i]), data)
+			}
+		}
+	}
+}
+
+func (t *trial) note(kind, detail string, data []byte) {
+	if !slices.Contains(t.kinds, kind) {
+		t.kinds = append(t.kinds, kind)
+		t.examples = append(t.examples, fmt.Sprintf("%s: %s\n\tfor example %x", t.name, detail, data))
+	}
+}
