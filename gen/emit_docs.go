@@ -100,7 +100,9 @@ func (m *message) bodyInWords() string {
 	case m.tail.name == tailNone:
 		return "none"
 	}
-	return strings.Join(mapped(m.tails(), func(t *tail) string { return fmt.Sprintf("%s of %s", quoted(t.length.name), prose(t.doc)) }), ", then ")
+	return strings.Join(mapped(m.tails(), func(t *tail) string {
+		return fmt.Sprintf("%s, with its length in %s", prose(t.doc), quoted(t.length.name))
+	}), "; then ")
 }
 
 func (p *page) message(m *message) {

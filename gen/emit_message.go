@@ -32,20 +32,17 @@ func emitMessages(o *output) {
 
 func messageInfo(m *message) jen.Code {
 	items := []jen.Code{keyed("Type", jen.Id(m.code.goName)), keyed("Name", jen.Lit(m.code.name))}
-	add := func(present bool, key string, value func() jen.Code) {
-		if present {
-			items = append(items, keyed(key, value()))
-		}
+	if m.metadata != nil {
+		items = append(items, keyed("Metadata", jen.Op("&").Id("layoutOf"+m.metadata.goName)), keyed("MetadataSize", m.metadata.sizeConst()))
 	}
-	set := func() jen.Code { return jen.True() }
-	add(m.metadata != nil, "Metadata", func() jen.Code { return jen.Op("&").Id("layoutOf" + m.metadata.goName) })
-	add(m.metadata != nil, "MetadataSize", func() jen.Code { return m.metadata.sizeConst() })
 	items = append(items, keyed("Tail", jen.Id(m.tail.goName)), keyed("Family", jen.Id(m.family.goName)), keyed("Scope", jen.Id(m.scope.goName)))
-	add(m.fromClient, "FromClient", set)
-	add(m.fromServer, "FromServer", set)
-	add(m.capabilities, "Capabilities", set)
-	add(m.ends != nil, "Ends", func() jen.Code { return jen.Id(m.ends.goName) })
-	add(m.ends != nil, "EndsOperation", set)
+	items = append(items, keyed("FromClient", jen.Lit(m.fromClient)), keyed("FromServer", jen.Lit(m.fromServer)))
+	if m.capabilities {
+		items = append(items, keyed("Capabilities", jen.True()))
+	}
+	if m.ends != nil {
+		items = append(items, keyed("Ends", jen.Id(m.ends.goName)), keyed("EndsOperation", jen.True()))
+	}
 	return keyed(m.code.goName, lines(items...))
 }
 

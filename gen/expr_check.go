@@ -11,6 +11,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // maxRuleLength bounds one rule, in bytes. The longest in NNRP/1 takes 250.
@@ -47,13 +49,22 @@ func (c *conditions) parseCondition(source string, n *node) *expr {
 	return e
 }
 
-// place finds a part of the rule in the file, as closely as YAML's folding and escapes allow.
+// place finds a part of the rule in the file. Folding changes only white space, so it counts the other characters.
 func (c *ruleChecker) place(at token.Pos) Pos {
-	pos, offset := c.node.pos, int(at)-1
-	if lines := c.lines[pos.File]; pos.Line <= len(lines) && strings.Contains(lines[pos.Line-1], c.source) {
-		pos.Column += offset + int(truth(c.node.quoted))
+	before := c.source[:min(int(at)-1, len(c.source))]
+	skip := utf8.RuneCountInString(before) - strings.Count(before, " ")
+	lines := c.lines[c.node.pos.File]
+	for pos := c.node.start; pos.Line <= len(lines); pos.Line, pos.Column = pos.Line+1, 1 {
+		for line := []rune(lines[pos.Line-1]); pos.Column <= len(line); pos.Column++ {
+			if unicode.IsSpace(line[pos.Column-1]) {
+				continue
+			}
+			if skip--; skip < 0 {
+				return pos
+			}
+		}
 	}
-	return pos
+	return c.node.pos
 }
 
 func (c *ruleChecker) fail(at token.Pos, format string, args ...any) *expr {
@@ -94,7 +105,10 @@ func (c *ruleChecker) check(n ast.Expr) *expr {
 
 func (c *ruleChecker) name(n ast.Expr) *expr {
 	name := c.textOf(n)
-	if f := c.fields[name]; f != nil {
+	if f := c.fields[name]; f != nil && f.untyped {
+		c.unresolved++
+		return nil
+	} else if f != nil {
 		return &expr{
 			op: token.IDENT, field: f, inHeader: strings.HasPrefix(name, headerPrefix),
 			boolean: f.kind == boolField, signed: f.signed, wide: f.valueType() == u64, enum: f.enum,

@@ -133,6 +133,8 @@ func (c *conditions) assignment(n *node) assignment {
 // fieldValue reads a number, true or false, the name of an enum's value, or a list of flags.
 func (c *conditions) fieldValue(f *field, n *node) (value uint64) {
 	switch {
+	case f.untyped:
+		c.unresolved++
 	case f.kind == boolField:
 		return truth(c.boolean(n))
 	case f.kind == enumField && f.enum.flags && n.kind == listNode:
@@ -146,8 +148,6 @@ func (c *conditions) fieldValue(f *field, n *node) (value uint64) {
 		if v := c.valueOf(n, f.enum); v != nil {
 			value = v.number
 		}
-	case !c.sound && f.kind == numberField && n.kind == scalarNode:
-		// The field's own type may be the mistake.
 	default:
 		value, _ = c.number(n, f.integer)
 	}

@@ -81,7 +81,7 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 	f = &field{decl: l.declare(r["name"], r["doc"], fieldNaming), integer: u64}
 	f.pos = n.pos
 	f.at, placed = l.extent(r["at"])
-	if !l.loadFieldType(f, r) {
+	if f.untyped = !l.loadFieldType(f, r); f.untyped {
 		return f, false
 	}
 	l.loadFieldOptions(f, r)
@@ -238,7 +238,7 @@ func (l *loader) lengthField(s *layout, n *node) *field {
 	name, ok := l.text(n)
 	f := find(s.fields, name)
 	switch {
-	case !ok:
+	case !ok, f != nil && f.untyped:
 	case f == nil:
 		l.unknown(n.pos, "field", name, namesOf(s.fields))
 	case f.kind != numberField || f.signed || f.mask != 0 || f.bytes > u32.bytes:

@@ -190,6 +190,7 @@ type field struct {
 	fixed   uint64    // the value of a constField
 	source  *constant // where fixed came from, if it has a name
 	mark    string
+	untyped bool // its type is a mistake, so nothing that uses it can be checked
 }
 
 func (f *field) end() int { return f.at + f.bytes }

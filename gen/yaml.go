@@ -2,6 +2,7 @@ package gen
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -27,7 +28,7 @@ type node struct {
 	kind    nodeKind
 	pos     Pos
 	text    string
-	quoted  bool
+	start   Pos // where a scalar's text begins, past any quote or block marker
 	items   []*node
 	entries []entry
 }
@@ -49,7 +50,7 @@ func (l *loader) parseFile(name string, data []byte) *node {
 
 	r := &yamlReader{loader: l, file: name, anchors: map[string]*node{}}
 	tokens := lexer.Tokenize(text)
-	if !r.checkTokens(tokens) {
+	if !r.checkLines() || !r.checkTokens(tokens) {
 		return nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -79,6 +80,30 @@ func (r *yamlReader) posOf(t *token.Token) Pos {
 		return Pos{r.file, 1, 1}
 	}
 	return Pos{r.file, max(t.Position.Line, 1), max(t.Position.Column, 1)}
+}
+
+// lookalikes are what pasting or an editor leaves in a file, and YAML would report as something else.
+var lookalikes = []struct {
+	pattern *regexp.Regexp // its group is the culprit
+	message string
+}{
+	{regexp.MustCompile(`^ *(\t)\s*[^\s#]`), "YAML cannot be indented with tabs; use spaces"},
+	{regexp.MustCompile(`^(?: *-?|[^#"']*?\w:)([\x{a0}\x{202f}\x{3000}])`), "this only looks like a space; type a plain one"},
+	{regexp.MustCompile("^(```)"), "this is a Markdown fence, not YAML; remove the line"},
+}
+
+// checkLines reports the first of each kind of lookalike, since they come by the hundred.
+func (r *yamlReader) checkLines() bool {
+	before := r.mistakes()
+	for _, lookalike := range lookalikes {
+		for i, line := range r.lines[r.file] {
+			if at := lookalike.pattern.FindStringSubmatchIndex(line); at != nil {
+				r.unreadable(Pos{r.file, i + 1, utf8.RuneCountInString(line[:at[2]]) + 1}, lookalike.message)
+				break
+			}
+		}
+	}
+	return r.mistakes() == before
 }
 
 func (r *yamlReader) checkTokens(tokens token.Tokens) bool {
@@ -137,11 +162,13 @@ func (r *yamlReader) convert(from ast.Node) *node {
 	case *ast.SequenceNode:
 		n.kind, n.items = listNode, mapped(from.Values, r.convert)
 	case *ast.LiteralNode:
-		n.kind, n.text = scalarNode, from.Value.Value
+		n.kind, n.text, n.start = scalarNode, from.Value.Value, Pos{r.file, n.pos.Line + 1, 1}
 	default:
 		t := from.GetToken()
-		n.kind, n.text = scalarNode, t.Value
-		n.quoted = t.Type == token.DoubleQuoteType || t.Type == token.SingleQuoteType
+		n.kind, n.text, n.start = scalarNode, t.Value, n.pos
+		if t.Type == token.DoubleQuoteType || t.Type == token.SingleQuoteType {
+			n.start.Column++
+		}
 	}
 	return n
 }

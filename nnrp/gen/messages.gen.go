@@ -12,6 +12,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageServerHelloAck: {
 		Type:         MessageServerHelloAck,
@@ -21,6 +22,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailFree,
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageSessionPatch: {
@@ -32,6 +34,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageSessionPatchAck: {
 		Type:         MessageSessionPatchAck,
@@ -41,6 +44,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailFree,
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageClose: {
@@ -72,6 +76,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageSessionOpenAck: {
 		Type:         MessageSessionOpenAck,
@@ -81,6 +86,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailFree,
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageSessionClose: {
@@ -92,6 +98,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageSessionCloseAck: {
 		Type:         MessageSessionCloseAck,
@@ -101,6 +108,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailNone,
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageFrameSubmit: {
@@ -112,6 +120,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyData,
 		Scope:        ScopeOperation,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageFrameCancel: {
 		Type:          MessageFrameCancel,
@@ -120,6 +129,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:        FamilyData,
 		Scope:         ScopeFrame,
 		FromClient:    true,
+		FromServer:    false,
 		Ends:          OperationCancelled,
 		EndsOperation: true,
 	},
@@ -131,6 +141,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailFree,
 		Family:       FamilyData,
 		Scope:        ScopeFrame,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageResultDrop: {
@@ -139,6 +150,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:       TailNone,
 		Family:     FamilyData,
 		Scope:      ScopeFrame,
+		FromClient: false,
 		FromServer: true,
 	},
 	MessageCachePut: {
@@ -193,6 +205,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailNone,
 		Family:       FamilyData,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageTransportProbe: {
@@ -204,6 +217,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageTransportProbeAck: {
 		Type:         MessageTransportProbeAck,
@@ -213,6 +227,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailNone,
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessageSessionMigrate: {
@@ -224,6 +239,7 @@ var messageInfos = [256]*MessageInfo{
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
 		FromClient:   true,
+		FromServer:   false,
 	},
 	MessageSessionMigrateAck: {
 		Type:         MessageSessionMigrateAck,
@@ -233,6 +249,7 @@ var messageInfos = [256]*MessageInfo{
 		Tail:         TailNone,
 		Family:       FamilyConnection,
 		Scope:        ScopeSession,
+		FromClient:   false,
 		FromServer:   true,
 	},
 	MessagePing: {
