@@ -1,0 +1,125 @@
+// Package driver is the seam between a session and the runtime under it, Go's or Rust's.
+// A runtime dials, opens sessions and moves packets. Everything else is written once, above it.
+package driver
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// ErrLinkLost is in every error that reports a dead connection.
+var ErrLinkLost = Closed("link lost")
+
+// ErrSecurity is in an error from Dialer.Check that rules a route out for its TLS settings.
+var ErrSecurity = errors.New("security unsatisfied")
+
+// Route is a resolved way to the server.
+type Route struct {
+	// Locator has the scheme tcp, quic, unix, npipe, ws or wss; for tcp and quic it has a port.
+	Locator *url.URL
+	// TLS is nil for plaintext. Otherwise it has ServerName set, and trusts Root if there is one.
+	TLS  *tls.Config
+	Root *x509.Certificate
+}
+
+// Config is what a client asks of its link.
+type Config struct {
+	CacheHints   []gen.CacheObjectKind // for the hello
+	MaxPacket    int
+	StallTimeout time.Duration
+	CloseTimeout time.Duration
+	KeepAlive    time.Duration
+	// Awaited counts the operations and acks that the client expects on the link.
+	Awaited *atomic.Int32
+	// Tap, if not nil, is shown each packet.
+	Tap func(sent bool, p wire.Packet)
+	// Down is called at most once, with an ErrLinkLost. The client then fails its sessions and
+	// calls Link.Close.
+	Down func(error)
+}
+
+// Dialer is a runtime on one carrier.
+type Dialer interface {
+	// Check says, without dialling, why the route cannot be used.
+	Check(Route) error
+	// Probe times a few probes on a connection of its own; see RunProbes.
+	Probe(context.Context, Route) ([]time.Duration, error)
+	// Connect returns a link to a peer that is known to speak NNRP.
+	Connect(context.Context, Route, Config) (Link, error)
+}
+
+// Link is one connection.
+type Link interface {
+	// Open asks for a session, resuming one if token is given. It calls sink.Opened, then returns.
+	// A refusal is a *Refusal. If ctx ends first, a session granted later is closed.
+	Open(ctx context.Context, open gen.SessionOpenMetadata, token []byte, sink Sink) error
+	// MaxPacket is the longest packet that both ends take.
+	MaxPacket() int
+	// Close drops the connection without closing its sessions, so that their tickets stay valid.
+	// It may be called again, and from Config.Down.
+	Close() error
+}
+
+// Refusal is a server's answer to an open that it did not grant.
+type Refusal struct {
+	Code       gen.SessionErrorCode
+	Diagnostic []byte
+}
+
+func (r *Refusal) Error() string { return "session refused: " + r.Code.String() }
+
+// Channel is one open session's side of a link.
+type Channel interface {
+	// WaitRoom waits until more may be queued or done closes, and fails only for ctx.
+	WaitRoom(ctx context.Context, done <-chan struct{}) error
+	// Queue takes valid packets, all or none, to leave in order. It is called under the session's
+	// lock, so it never blocks or calls the sink. It keeps neither the slice nor any Meta.
+	// If sent is not nil, it yields once, with the outcome, and until then Body may be read from.
+	// An error from Queue itself means that nothing leaves; errors.ErrUnsupported marks a type
+	// that the runtime cannot send.
+	Queue(packets []wire.Packet) (sent <-chan error, err error)
+	// Flush follows each Queue, outside the lock, and never blocks.
+	Flush()
+	// Await waits for a value from wake or the end of ctx. The runtime may read meanwhile.
+	Await(ctx context.Context, wake <-chan struct{}) error
+	// Close sends what is queued and then SESSION_CLOSE, and waits for the ack or the end of ctx.
+	// It is called at most once, and nothing is queued after it.
+	Close(ctx context.Context, close gen.SessionCloseMetadata) error
+}
+
+// Sink is a session's side of its channel. One goroutine at a time calls it.
+type Sink interface {
+	// Opened comes first. The token is the sink's to keep. A limit that is not known is 0.
+	Opened(channel Channel, ack gen.SessionOpenAckMetadata, token []byte)
+	// Receive takes packets in order and never blocks. It copies what it keeps, except a body for
+	// which Packet.OwnsBody holds. If full is set, WaitRoom must come before the next Receive.
+	Receive(packets []wire.Packet) (full bool)
+	// WaitRoom returns once the full queues have been read from, or have failed for being slow.
+	// A runtime that cannot hold its peer back says so, and the wait is then always bounded.
+	WaitRoom(holdsPeerBack bool)
+	// Fail ends the session while its link lives. Channel.Close follows.
+	Fail(error)
+}
+
+// Wait is Channel.Await for a runtime that has nothing to do meanwhile.
+func Wait(ctx context.Context, wake <-chan struct{}) error {
+	done := ctx.Done()
+	if done == nil {
+		<-wake
+		return nil
+	}
+	select {
+	case <-wake:
+		return nil
+	case <-done:
+		return ctx.Err()
+	}
+}

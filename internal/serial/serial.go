@@ -1,0 +1,71 @@
+// Package serial runs functions in order, off the caller's goroutine.
+package serial
+
+import "sync"
+
+// Queue runs one task at a time. It has a goroutine only while it has tasks.
+type Queue struct {
+	mu      sync.Mutex
+	tasks   []task
+	weight  int
+	running bool
+	below   int
+	lighter chan struct{}
+}
+
+type task struct {
+	run    func()
+	weight int
+}
+
+// Add queues run, and returns the weight of all that is not yet done.
+func (q *Queue) Add(weight int, run func()) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.tasks = append(q.tasks, task{run, weight})
+	q.weight += weight
+	if !q.running {
+		q.running = true
+		go q.work()
+	}
+	return q.weight
+}
+
+// Idle tells whether every task is done.
+func (q *Queue) Idle() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.running
+}
+
+// Below is closed once the weight is no more than weight. It serves one waiter at a time.
+func (q *Queue) Below(weight int) <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	lighter := make(chan struct{})
+	q.below, q.lighter = weight, lighter
+	q.notify()
+	return lighter
+}
+
+func (q *Queue) notify() {
+	if q.lighter != nil && q.weight <= q.below {
+		close(q.lighter)
+		q.lighter = nil
+	}
+}
+
+func (q *Queue) work() {
+	q.mu.Lock()
+	for len(q.tasks) > 0 {
+		next := q.tasks[0]
+		q.tasks[0], q.tasks = task{}, q.tasks[1:]
+		q.mu.Unlock()
+		next.run()
+		q.mu.Lock()
+		q.weight -= next.weight
+		q.notify()
+	}
+	q.tasks, q.running = nil, false
+	q.mu.Unlock()
+}

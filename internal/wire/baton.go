@@ -1,0 +1,94 @@
+package wire
+
+import (
+	"crypto/tls"
+	"net"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// BatonTick is how often an unheld baton is looked at. It is reclaimed within two ticks.
+const BatonTick = time.Millisecond
+
+const (
+	held int32 = iota // a goroutine that does nothing else is reading
+	free              // nobody is reading
+	lent              // a caller is reading while it waits for its own reply
+)
+
+// Baton is the right to read a connection. A goroutine switch costs as much as a loopback round
+// trip, so the reader may put the baton down to run a handler or to let a waiting caller read.
+// If it is not picked up again promptly, a new goroutine takes it. It starts out held.
+type Baton struct {
+	read      func() // the read loop; entered holding the baton
+	interrupt func() // makes a borrower's read return
+
+	state       atomic.Int32
+	moves, seen atomic.Uint32
+	armed       atomic.Bool
+	timer       *time.Timer
+}
+
+// NewBaton returns a baton for the read loop of conn.
+func NewBaton(conn net.Conn, read func()) *Baton {
+	b := &Baton{read: read, interrupt: func() { _ = conn.SetReadDeadline(time.Unix(1, 0)) }}
+	b.timer = time.AfterFunc(time.Hour, b.tick)
+	b.timer.Stop()
+	return b
+}
+
+// IsSocket tells whether conn reads straight from a socket. Only then does putting the baton
+// down save a switch, and only then is a read known to survive an interruption.
+func IsSocket(conn net.Conn) bool {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	_, ok := conn.(syscall.Conn)
+	return ok
+}
+
+// Release puts the baton down.
+func (b *Baton) Release() {
+	b.moves.Add(1)
+	b.state.Store(free)
+	b.arm()
+}
+
+// Take picks the baton up for the read loop.
+func (b *Baton) Take() bool { return b.state.CompareAndSwap(free, held) }
+
+// Borrow picks the baton up for a short while. A borrower that keeps it gets a read timeout.
+func (b *Baton) Borrow() bool {
+	return b.state.Load() == free && b.state.CompareAndSwap(free, lent)
+}
+
+// Resume starts the read loop now, unless somebody is reading.
+func (b *Baton) Resume() {
+	if b.Take() {
+		go b.read()
+	}
+}
+
+func (b *Baton) arm() {
+	if !b.armed.Load() && b.armed.CompareAndSwap(false, true) {
+		b.seen.Store(b.moves.Load())
+		b.timer.Reset(BatonTick)
+	}
+}
+
+func (b *Baton) tick() {
+	moved := b.moves.Load() != b.seen.Load()
+	b.armed.Store(false)
+	if !moved && b.Take() {
+		b.read()
+		return
+	}
+	state := b.state.Load()
+	if !moved && state == lent {
+		b.interrupt()
+	}
+	if moved || state != held {
+		b.arm()
+	}
+}

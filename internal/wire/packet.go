@@ -1,0 +1,51 @@
+// Package wire moves NNRP packets over a byte stream, for the client and the server alike.
+package wire
+
+import (
+	"encoding"
+	"errors"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Causes of a failed stream.
+var (
+	ErrProtocol = errors.New("protocol violation")
+	ErrTooLarge = errors.New("packet too large")
+	ErrStalled  = errors.New("peer stalled")
+)
+
+const (
+	// MaxMeta bounds a packet's metadata; the longest struct has under 100 bytes.
+	MaxMeta = smallBuffer - gen.HeaderSize
+	// MaxBorrowed is the longest body that a Reader leaves in its own buffer.
+	MaxBorrowed = largeBuffer - smallBuffer
+)
+
+// Packet is one message as it travels.
+type Packet struct {
+	Header gen.Header
+	Meta   []byte
+	Body   []byte
+}
+
+// Size is the packet's length on the wire.
+func (p *Packet) Size() int { return gen.HeaderSize + len(p.Meta) + len(p.Body) }
+
+// OwnsBody tells whether a received body is an allocation of its own, which the receiver may keep.
+func (p *Packet) OwnsBody() bool { return len(p.Body) > MaxBorrowed }
+
+// AppendHead appends everything but the body, with the lengths that Meta and Body have.
+func (p *Packet) AppendHead(b []byte) ([]byte, error) {
+	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
+	b, err := p.Header.AppendBinary(b)
+	if err != nil {
+		return nil, err
+	}
+	return append(b, p.Meta...), nil
+}
+
+// Decode reads metadata of the given size, past which some handshake messages may carry more.
+func Decode(into encoding.BinaryUnmarshaler, meta []byte, size int) error {
+	return into.UnmarshalBinary(meta[:min(len(meta), size)])
+}

@@ -1,0 +1,203 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const (
+	smallBuffer = 4 << 10  // all that a quiet connection holds
+	largeBuffer = 64 << 10 // borrowed from a pool while data comes fast
+	maxBatch    = 128
+)
+
+var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+
+// ReaderConfig sets a Reader's limits. Only MaxPacket is required.
+type ReaderConfig struct {
+	MaxPacket int
+	// Stalled is called when a packet under way gets no byte for StallTimeout.
+	StallTimeout time.Duration
+	Stalled      func(error)
+	// Admit is asked before a large body is allocated, and may wait. If it declines, the body
+	// is read past and the packet comes with BodyLen set and no Body.
+	Admit func(size int) bool
+}
+
+// Reader splits a stream into packets. After a read timeout it carries on where it stopped.
+type Reader struct {
+	src    io.Reader
+	config ReaderConfig
+	stall  stallTimer
+	reads  atomic.Uint32
+
+	small      []byte
+	buf        []byte
+	start, end int
+	lastRead   int
+	batch      []Packet
+
+	large    Packet // the packet whose body is read straight into its own memory
+	received int    // how much of that body has come
+	inLarge  bool
+}
+
+// NewReader returns a Reader of src.
+func NewReader(src io.Reader, config ReaderConfig) *Reader {
+	r := &Reader{src: src, config: config, small: make([]byte, smallBuffer)}
+	r.buf = r.small
+	r.stall.limit = config.StallTimeout
+	r.stall.expire = func() {
+		config.Stalled(fmt.Errorf("%w: a packet stopped arriving for %v", ErrStalled, config.StallTimeout))
+	}
+	return r
+}
+
+// Reads counts the reads that brought data.
+func (r *Reader) Reads() uint32 { return r.reads.Load() }
+
+// StalledFor is how long the current 64 KiB of a large body has been awaited.
+func (r *Reader) StalledFor() time.Duration { return r.stall.stalledFor() }
+
+// Buffered tells whether bytes were read that Next has not returned.
+func (r *Reader) Buffered() bool { return r.start != r.end || r.inLarge }
+
+// Next returns one packet or more. They are valid until the next call, but see Packet.OwnsBody.
+func (r *Reader) Next() ([]Packet, error) {
+	clear(r.batch)
+	r.batch = r.batch[:0]
+	for !r.inLarge {
+		err := r.split()
+		if len(r.batch) > 0 {
+			return r.batch, nil // an error behind them is met again by the next call
+		}
+		if err == nil && !r.inLarge {
+			err = r.fill()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := r.finishLarge(); err != nil {
+		return nil, err
+	}
+	r.batch = append(r.batch, r.large)
+	r.large, r.inLarge = Packet{}, false
+	return r.batch, nil
+}
+
+// split moves the whole packets in the buffer to the batch.
+func (r *Reader) split() error {
+	for len(r.batch) < maxBatch {
+		data := r.buf[r.start:r.end]
+		if len(data) < gen.HeaderSize {
+			return checkMagic(data)
+		}
+		var header gen.Header
+		if err := header.UnmarshalBinary(data[:gen.HeaderSize]); err != nil {
+			return badHeader(data, err)
+		}
+		size := gen.HeaderSize + int64(header.MetaLen) + int64(header.BodyLen)
+		if header.MetaLen > MaxMeta || size > int64(r.config.MaxPacket) {
+			return r.oversize(header, size)
+		}
+		bodyAt := gen.HeaderSize + int(header.MetaLen)
+		if header.BodyLen > MaxBorrowed {
+			// A declared length costs nothing until a buffer's worth of it has come.
+			if len(r.batch) == 0 && len(data) > bodyAt+MaxBorrowed {
+				r.beginLarge(header, data[gen.HeaderSize:bodyAt], data[bodyAt:min(int(size), len(data))])
+			}
+			return nil
+		}
+		if int64(len(data)) < size {
+			return nil
+		}
+		r.batch = append(r.batch, Packet{header, data[gen.HeaderSize:bodyAt:bodyAt], data[bodyAt:size:size]})
+		r.start += int(size)
+	}
+	return nil
+}
+
+func badHeader(data []byte, err error) error {
+	if mixUp := checkMagic(data); mixUp != nil {
+		return mixUp
+	}
+	return fmt.Errorf("%w: %w", ErrProtocol, err)
+}
+
+func (r *Reader) oversize(header gen.Header, size int64) error {
+	if header.MetaLen > MaxMeta {
+		return fmt.Errorf("%w: %v declares %d bytes of metadata, and the limit is %d", ErrProtocol, header.Type, header.MetaLen, MaxMeta)
+	}
+	return fmt.Errorf("%w: %v declares %d bytes, and the limit is %d", ErrTooLarge, header.Type, size, r.config.MaxPacket)
+}
+
+// fill reads once, into the buffer that suits the recent traffic.
+func (r *Reader) fill() error {
+	rest := r.buf[r.start:r.end]
+	switch isSmall := len(r.buf) == smallBuffer; {
+	case isSmall && r.end == smallBuffer:
+		r.buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
+	case !isSmall && len(rest) == 0 && r.lastRead < smallBuffer:
+		largeBuffers.Put((*[largeBuffer]byte)(r.buf))
+		r.buf = r.small
+	}
+	r.start, r.end = 0, copy(r.buf, rest)
+	n, err := r.read(r.buf[r.end:], len(rest) > 0)
+	r.end += n
+	r.lastRead = n
+	return err
+}
+
+func (r *Reader) read(into []byte, midPacket bool) (int, error) {
+	if midPacket {
+		r.stall.start()
+		defer r.stall.stop()
+	}
+	n, err := r.src.Read(into)
+	if n > 0 {
+		r.reads.Add(1)
+		return n, nil
+	}
+	if midPacket && errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return 0, err
+}
+
+func (r *Reader) beginLarge(header gen.Header, meta, firstPart []byte) {
+	r.large = Packet{Header: header, Meta: append([]byte(nil), meta...)}
+	if size := int(header.BodyLen); r.config.Admit == nil || r.config.Admit(size) {
+		r.large.Body = NewBody(size)
+		copy(r.large.Body, firstPart)
+	}
+	r.start += gen.HeaderSize + len(meta) + len(firstPart)
+	r.received, r.inLarge = len(firstPart), true
+}
+
+func (r *Reader) finishLarge() error {
+	defer r.stall.endStep()
+	size, stepEnd := int(r.large.Header.BodyLen), 0
+	for r.received < size {
+		if r.received >= stepEnd {
+			r.stall.beginStep()
+			stepEnd = r.received + largeBuffer
+		}
+		into := r.buf[:min(len(r.buf), size-r.received)]
+		if r.large.Body != nil {
+			into = r.large.Body[r.received:]
+		}
+		n, err := r.read(into, true)
+		if err != nil {
+			return err
+		}
+		r.received += n
+	}
+	return nil
+}

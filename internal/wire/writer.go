@@ -1,0 +1,300 @@
+package wire
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// QueueBytes is how much may wait to be written before senders wait too.
+	QueueBytes = 128 << 10
+	maxCopied  = 32 << 10  // a longer body is written from the sender's memory
+	writeStep  = 256 << 10 // each step must be taken within the stall timeout
+)
+
+// WriterConfig sets a Writer's limits and hooks.
+type WriterConfig struct {
+	StallTimeout time.Duration
+	// Failed is called once, when a write fails or stalls.
+	Failed func(error)
+	// Tap, if set, sees each packet as it is queued.
+	Tap func(Packet)
+}
+
+// WriteError is what senders get once a write has failed.
+type WriteError struct{ Err error }
+
+func (e *WriteError) Error() string { return e.Err.Error() }
+func (e *WriteError) Unwrap() error { return e.Err }
+
+// Writer queues packets from many goroutines and writes them in order. Whatever is queued
+// during one write leaves with the next, so batches form under load and need no timer.
+type Writer struct {
+	conn     net.Conn
+	config   WriterConfig
+	tryWrite func([]byte) int // writes what fits without blocking; nil where the carrier cannot
+	stall    stallTimer
+
+	drainNow, drainSoon func() // bound once, so that starting a goroutine allocates nothing
+
+	flushing  atomic.Bool
+	full      atomic.Bool
+	bulkSteps atomic.Uint32
+
+	mu      sync.Mutex
+	pending *batch
+	room    chan struct{} // closed when pending is taken
+	err     error
+}
+
+type batch struct {
+	buf    []byte
+	bodies []lentBody
+	lent   int
+}
+
+// lentBody is the sender's memory, to be written at an offset of the batch's buffer.
+type lentBody struct {
+	at      int
+	data    []byte
+	written chan error
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) recycle() {
+	if cap(b.buf) <= 4*QueueBytes {
+		clear(b.bodies)
+		*b = batch{buf: b.buf[:0], bodies: b.bodies[:0]}
+		batches.Put(b)
+	}
+}
+
+// NewWriter returns a Writer to conn. It runs a goroutine only while there is something to write.
+func NewWriter(conn net.Conn, config WriterConfig) *Writer {
+	w := &Writer{conn: conn, config: config, tryWrite: nonBlockingWrite(conn)}
+	w.stall.limit = config.StallTimeout
+	w.stall.expire = func() {
+		w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout))
+	}
+	w.drainNow = func() { w.drain(nil) }
+	w.drainSoon = func() {
+		runtime.Gosched() // senders that are ready to run join this batch
+		w.drain(nil)
+	}
+	return w
+}
+
+// Full tells whether a sender should call WaitRoom first.
+func (w *Writer) Full() bool { return w.full.Load() }
+
+// StalledFor is how long the write under way has taken.
+func (w *Writer) StalledFor() time.Duration { return w.stall.stalledFor() }
+
+// BulkSteps counts the steps of large bodies that the peer has taken.
+func (w *Writer) BulkSteps() uint32 { return w.bulkSteps.Load() }
+
+// WaitRoom waits until the full queue is taken, or done closes. It admits every waiter then,
+// so that a busy sender cannot starve the others.
+func (w *Writer) WaitRoom(ctx context.Context, done <-chan struct{}) error {
+	w.mu.Lock()
+	if !w.full.Load() {
+		w.mu.Unlock()
+		return nil
+	}
+	if w.room == nil {
+		w.room = make(chan struct{})
+	}
+	room := w.room
+	w.mu.Unlock()
+	w.Flush(false)
+	select {
+	case <-room:
+	case <-done:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// Queue adds packets, all or none, and never blocks; Flush sends them. If written is not nil,
+// a body is still being read from, until written yields.
+func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err != nil {
+		return nil, w.err
+	}
+	b := w.open()
+	before := *b
+	for i := range packets {
+		p := &packets[i]
+		if b.buf, err = p.AppendHead(b.buf); err != nil {
+			*b = before
+			return nil, err
+		}
+		if len(p.Body) > maxCopied {
+			written = b.lend(p.Body)
+		} else {
+			b.buf = append(b.buf, p.Body...)
+		}
+	}
+	if len(b.buf)+b.lent >= QueueBytes {
+		w.full.Store(true)
+	}
+	if w.config.Tap != nil {
+		for _, p := range packets {
+			w.config.Tap(p)
+		}
+	}
+	return written, nil
+}
+
+func (w *Writer) open() *batch {
+	if w.pending == nil {
+		w.pending = batches.Get().(*batch)
+	}
+	return w.pending
+}
+
+func (b *batch) lend(data []byte) chan error {
+	written := make(chan error, 1)
+	b.bodies = append(b.bodies, lentBody{len(b.buf), data, written})
+	b.lent += len(data)
+	return written
+}
+
+// Flush starts writing what is queued, and never blocks. With alone set, no other sender is
+// expected soon, so the caller writes by itself if it can and spares a goroutine switch.
+func (w *Writer) Flush(alone bool) {
+	if w.flushing.Load() {
+		return
+	}
+	w.mu.Lock()
+	if w.pending == nil || w.flushing.Swap(true) {
+		w.mu.Unlock()
+		return
+	}
+	if !alone || w.tryWrite == nil || len(w.pending.bodies) > 0 {
+		w.mu.Unlock()
+		if alone {
+			go w.drainNow()
+		} else {
+			go w.drainSoon()
+		}
+		return
+	}
+	b := w.take()
+	w.mu.Unlock()
+	if n := w.tryWrite(b.buf); n < len(b.buf) {
+		b.buf = b.buf[:copy(b.buf, b.buf[n:])]
+		go w.drain(b)
+		return
+	}
+	b.recycle()
+	if next := w.next(); next != nil {
+		go w.drain(next)
+	}
+}
+
+// Drained yields once all that is queued has been written, or has failed.
+func (w *Writer) Drained() <-chan error {
+	w.mu.Lock()
+	written := w.open().lend(nil)
+	w.mu.Unlock()
+	w.Flush(true)
+	return written
+}
+
+func (w *Writer) take() *batch {
+	b := w.pending
+	w.pending = nil
+	if w.full.Load() {
+		w.full.Store(false)
+	}
+	if w.room != nil {
+		close(w.room)
+		w.room = nil
+	}
+	return b
+}
+
+// next takes the pending batch, or ends the flush when there is none.
+func (w *Writer) next() *batch {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pending == nil {
+		w.flushing.Store(false)
+		return nil
+	}
+	return w.take()
+}
+
+func (w *Writer) drain(b *batch) {
+	if b == nil {
+		b = w.next()
+	}
+	for ; b != nil; b = w.next() {
+		from := 0
+		for _, body := range b.bodies {
+			body.written <- w.write(b.buf[from:body.at], body.data)
+			from = body.at
+		}
+		_ = w.write(nil, b.buf[from:]) // a failure has gone to Failed
+		b.recycle()
+	}
+}
+
+// write sends head and then data, a step at a time.
+func (w *Writer) write(head, data []byte) error {
+	defer w.stall.endStep()
+	defer w.stall.stop()
+	for len(head)+len(data) > 0 {
+		step := data[:min(len(data), writeStep)]
+		w.stall.beginStep()
+		w.stall.start()
+		var err error
+		switch {
+		case len(head) == 0:
+			_, err = w.conn.Write(step)
+		case len(step) == 0:
+			_, err = w.conn.Write(head)
+		default:
+			_, err = (&net.Buffers{head, step}).WriteTo(w.conn)
+		}
+		if err != nil {
+			return w.fail(err)
+		}
+		if len(step) == writeStep {
+			w.bulkSteps.Add(1)
+		}
+		head, data = nil, data[len(step):]
+	}
+	return nil
+}
+
+func (w *Writer) fail(err error) error {
+	if w.Stop(&WriteError{err}) {
+		w.config.Failed(err)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
+}
+
+// Stop makes Queue fail with err from now on, and reports whether it was the first to.
+// What is queued still leaves, unless the connection is closed.
+func (w *Writer) Stop(err error) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	first := w.err == nil
+	if first {
+		w.err = err
+	}
+	return first
+}
