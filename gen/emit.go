@@ -51,6 +51,7 @@ var emitters = []emitter{
 	{emit: emitLayouts},
 	{emit: emitGentest},
 	{emit: emitTests},
+	{emit: emitMethods, sdkOnly: true},
 	{emit: emitDocs, sdkOnly: true},
 }
 

@@ -234,7 +234,7 @@ structs:
     size: 32
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation.}
-      - {name: progress_sequence, at: 8, type: u64, doc: Orders the operation's reports.}
+      - {name: progress_sequence, at: 8, type: u64, is: sequence, doc: Orders the operation's reports.}
       - {name: stage_code, at: 16, type: Stage, doc: The step reached.}
       - {name: percent_x100, at: 18, type: u16, doc: "Hundredths of a percent, or PercentUnknown."}
       - {name: object_id, at: 20, type: u64, doc: "An object that it concerns, or 0."}
@@ -255,7 +255,7 @@ structs:
     size: 40
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation.}
-      - {name: result_sequence, at: 8, type: u64, doc: Orders the operation's pieces.}
+      - {name: result_sequence, at: 8, type: u64, is: sequence, doc: Orders the operation's pieces.}
       - {name: object_id, at: 16, type: u64, doc: "The object that holds the piece, or 0."}
       - {name: delta_sequence, at: 24, type: u64, doc: The change to that object that it matches.}
       - {name: body_bytes, at: 32, type: u32}

@@ -1164,10 +1164,13 @@ func (m ProgressMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
-// AppendFilled is AppendBinary, with OperationID and BodyBytes taken from f where zero.
+// AppendFilled is AppendBinary, with OperationID, ProgressSequence and BodyBytes taken from f where zero.
 func (m ProgressMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
 	if m.OperationID == 0 {
 		m.OperationID = f.OperationID
+	}
+	if m.ProgressSequence == 0 {
+		m.ProgressSequence = f.Sequence
 	}
 	if !fillLength(&m.BodyBytes, f.Tail[0]) {
 		return b, wrongTail("ProgressMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
@@ -1249,10 +1252,13 @@ func (m PartialResultMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
-// AppendFilled is AppendBinary, with OperationID and BodyBytes taken from f where zero.
+// AppendFilled is AppendBinary, with OperationID, ResultSequence and BodyBytes taken from f where zero.
 func (m PartialResultMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
 	if m.OperationID == 0 {
 		m.OperationID = f.OperationID
+	}
+	if m.ResultSequence == 0 {
+		m.ResultSequence = f.Sequence
 	}
 	if !fillLength(&m.BodyBytes, f.Tail[0]) {
 		return b, wrongTail("PartialResultMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])

@@ -1,0 +1,88 @@
+package nnrp
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const capabilityLengthSize = 2
+
+var capabilityToken = regexp.MustCompile(`^[a-z0-9._-]+$`)
+
+// EncodeCapabilities returns the entries for [Session.NegotiateCapabilities] and its kin, sorted
+// and without repeats as the wire needs them. Peers reject a token that the protocol does not
+// register, so that is an error here.
+func EncodeCapabilities(tokens ...string) ([]byte, error) {
+	if err := checkRegistered(tokens); err != nil {
+		return nil, err
+	}
+	var entries []byte
+	for _, token := range slices.Compact(slices.Sorted(slices.Values(tokens))) {
+		entries = binary.LittleEndian.AppendUint16(entries, uint16(len(token)))
+		entries = append(entries, token...)
+	}
+	return entries, nil
+}
+
+// DecodeCapabilities returns the tokens in the body of a CAPABILITY_NEGOTIATION or DEGRADE_PROFILE.
+func DecodeCapabilities(entries []byte) ([]string, error) {
+	var tokens []string
+	for len(entries) > 0 {
+		if len(tokens) == math.MaxUint16 {
+			return nil, fmt.Errorf("capability list: more than %d entries", math.MaxUint16)
+		}
+		end := capabilityLengthSize
+		if len(entries) >= end {
+			end += int(binary.LittleEndian.Uint16(entries))
+		}
+		if len(entries) < end {
+			return nil, fmt.Errorf("capability list: entry %d is cut short", len(tokens)+1)
+		}
+		token := string(entries[capabilityLengthSize:end])
+		if !capabilityToken.MatchString(token) {
+			return nil, fmt.Errorf("capability list: entry %d must be made of a-z, 0-9, dots, dashes and underscores%s", len(tokens)+1, quoted(token))
+		}
+		if len(tokens) > 0 && token <= tokens[len(tokens)-1] {
+			return nil, fmt.Errorf("capability list: entry %d is repeated or out of order%s", len(tokens)+1, quoted(token))
+		}
+		tokens, entries = append(tokens, token), entries[end:]
+	}
+	return tokens, nil
+}
+
+func splitCapabilities(entries []byte, count int) ([]string, error) {
+	tokens, err := DecodeCapabilities(entries)
+	if err == nil && len(tokens) != count {
+		err = fmt.Errorf("capability list: it has %d entries, and capability_count is %d", len(tokens), count)
+	}
+	return tokens, err
+}
+
+func checkRegistered(tokens []string) error {
+	for _, token := range tokens {
+		if !slices.Contains(gen.CapabilityTokens(), token) {
+			return fmt.Errorf("capability list: %q is not a registered capability", token)
+		}
+	}
+	return nil
+}
+
+// appendCapabilities is AppendFilled that also fills in, or checks, the number of entries.
+func appendCapabilities(b []byte, m gen.CapabilityMetadata, fill gen.Fill, entries []byte) ([]byte, error) {
+	if tokens, _ := DecodeCapabilities(entries); m.CapabilityCount == 0 {
+		m.CapabilityCount = uint16(len(tokens))
+	}
+	tokens, err := splitCapabilities(entries, int(m.CapabilityCount))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRegistered(tokens); err != nil {
+		return nil, err
+	}
+	return m.AppendFilled(b, fill)
+}

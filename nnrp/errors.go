@@ -1,0 +1,133 @@
+package nnrp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrNotSent is in every error from a submit or control that the peer cannot have seen, so that
+	// it is safe to send again. Without it, the peer may have acted on the request.
+	ErrNotSent = errors.New("not sent")
+
+	// ErrClosed reports a session, client or server that was closed. It matches [net.ErrClosed].
+	ErrClosed = driver.Closed("closed")
+	// ErrLinkLost reports a dead connection, along with the cause. It matches [net.ErrClosed].
+	ErrLinkLost = driver.ErrLinkLost
+	// ErrProtocol reports a peer that broke the protocol.
+	ErrProtocol = wire.ErrProtocol
+	// ErrTooLarge reports a packet above [Limits.MaxPacketBytes] or above the peer's limit.
+	ErrTooLarge = wire.ErrTooLarge
+	// ErrStalled reports a peer that stopped reading, or stopped sending in mid-packet.
+	ErrStalled = wire.ErrStalled
+	// ErrLimit reports a count or queue that reached its bound.
+	ErrLimit = errors.New("limit reached")
+	// ErrSlowConsumer reports events left unread while others waited; see [Limits.QueueBytes].
+	ErrSlowConsumer = errors.New("events were read too slowly")
+	// ErrEventsShed is returned once, by the first [Session.NextEvent], if events were discarded
+	// because nobody had asked for any. The session is unharmed.
+	ErrEventsShed = errors.New("events were shed before the first NextEvent")
+
+	// ErrInvalidID reports an operation id that was used before, or a frame id that does not rise.
+	ErrInvalidID = errors.New("invalid id")
+	// ErrUnknownOperation reports a control for an operation that was never submitted.
+	ErrUnknownOperation = errors.New("unknown operation")
+	// ErrOperationEnded reports a send for an operation that has ended.
+	ErrOperationEnded = errors.New("operation has ended")
+
+	// ErrCancelled is why a cancelled operation ended.
+	ErrCancelled = errors.New("operation cancelled")
+	// ErrAborted is why an aborted operation ended.
+	ErrAborted = errors.New("operation aborted")
+	// ErrSuperseded is why a superseded operation ended.
+	ErrSuperseded = errors.New("operation superseded")
+	// ErrExpired reports an operation whose deadline passed. It matches [context.DeadlineExceeded].
+	ErrExpired = fmt.Errorf("operation expired: %w", context.DeadlineExceeded)
+)
+
+// DropError is a server's refusal to finish an operation. [Result.Err] returns one, and a
+// [Handler] may return one to choose what the client is told.
+type DropError struct {
+	// Reason is [gen.DropNone] if the server gave none, as when its handler failed.
+	Reason gen.DropReason
+	// Retryable says that the server invites the same request again.
+	Retryable  bool
+	Diagnostic string
+}
+
+func (e *DropError) Error() string {
+	if e.Reason == gen.DropNone {
+		return "the server dropped the operation and gave no reason"
+	}
+	return "the server dropped the operation: " + e.Reason.String() + quoted(e.Diagnostic)
+}
+
+// RefusedError is a server's refusal to open or resume a session. The function given to
+// [WithAccept] may return one to choose what the client is told.
+type RefusedError struct {
+	Code       gen.SessionErrorCode
+	Diagnostic string
+}
+
+func (e *RefusedError) Error() string {
+	return "the server refused the session: " + e.Code.String() + quoted(e.Diagnostic)
+}
+
+// PeerError is an ERROR message with which the peer ended an operation, a session or a connection.
+type PeerError struct {
+	Code       gen.ErrorCode
+	Diagnostic string
+}
+
+func (e *PeerError) Error() string {
+	return "the peer reported " + e.Code.String() + quoted(e.Diagnostic)
+}
+
+// maxQuoted is how much of a peer's text goes into an error's message.
+const maxQuoted = 256
+
+// quoted makes a peer's text safe for a log or a terminal.
+func quoted(text string) string {
+	switch {
+	case text == "":
+		return ""
+	case len(text) > maxQuoted:
+		return ": " + strconv.Quote(text[:maxQuoted]) + "..."
+	}
+	return ": " + strconv.Quote(text)
+}
+
+func notSent(err error) error { return fmt.Errorf("%w: %w", ErrNotSent, err) }
+
+func violation(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrProtocol, fmt.Errorf(format, args...))
+}
+
+// contextError is ctx's error, with its cause where that says more.
+func contextError(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if cause == nil || errors.Is(cause, err) {
+		return cmp.Or(cause, err)
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// endCause is why a message that ends an operation did so.
+func endCause(state gen.OperationState) error {
+	switch state {
+	case gen.OperationSuperseded:
+		return ErrSuperseded
+	case gen.OperationFailed:
+		return ErrAborted
+	default:
+		return ErrCancelled
+	}
+}

@@ -1,0 +1,195 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// link is the Go runtime's client side of one connection.
+type link struct {
+	conn   net.Conn
+	config driver.Config
+	writer *wire.Writer
+	baton  *wire.Baton
+	lends  bool // a waiting caller may do the reading
+	done   chan struct{}
+
+	waiters     atomic.Int32
+	pushingBack atomic.Bool
+
+	// Owned by whoever holds the baton.
+	reader    *wire.Reader
+	full      []driver.Sink
+	helloAck  chan gen.ServerHelloAckMetadata // nil once the ack has come
+	maxPacket int
+
+	mu        sync.Mutex
+	channels  map[uint32]*channel
+	opens     []*pendingOpen // acks carry no request id, so they are matched in order
+	heartbeat *time.Timer    // nil until the link is up
+	err       error
+}
+
+// lastWords bounds the wait for bytes that explain, or precede, the end of a connection.
+const lastWords = time.Second
+
+func newLink(conn net.Conn, config driver.Config) *link {
+	l := &link{
+		conn: conn, config: config, lends: wire.IsSocket(conn), maxPacket: config.MaxPacket,
+		done: make(chan struct{}), channels: map[uint32]*channel{},
+	}
+	l.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: config.MaxPacket, StallTimeout: config.StallTimeout, Stalled: l.fail})
+	l.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: config.StallTimeout, Failed: l.writeFailed, Tap: tapSent(config.Tap)})
+	l.baton = wire.NewBaton(conn, l.read)
+	return l
+}
+
+func (l *link) MaxPacket() int { return l.maxPacket }
+
+// greet starts the reading and completes the hello.
+func (l *link) greet(ctx context.Context) error {
+	acked := make(chan gen.ServerHelloAckMetadata, 1)
+	l.helloAck = acked
+	go l.read()
+	hello := newHello(l.config.CacheHints)
+	_ = l.send(gen.Header{Type: gen.MessageClientHello}, hello, nil) // a failure closes done
+	select {
+	case ack := <-acked:
+		if err := checkHelloAck(hello, ack); err != nil {
+			return err
+		}
+		if ack.MaxBodyBytes != 0 {
+			// The Rust server announces its limit for whole packets in this field.
+			l.maxPacket = int(min(int64(l.maxPacket), int64(ack.MaxBodyBytes)))
+		}
+	case <-l.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		return fmt.Errorf("no answer to the hello: %w", l.err)
+	}
+	l.startHeartbeat()
+	return nil
+}
+
+// startHeartbeat probes a silent link. A probe is the one keepalive that a Rust server answers,
+// and unlike TCP's own it passes through proxies.
+func (l *link) startHeartbeat() {
+	const silentSpansWhenLost = 3
+	var seen uint32
+	silent := 0
+	l.heartbeat = time.AfterFunc(l.config.KeepAlive, func() {
+		l.mu.Lock()
+		if progress := l.reader.Reads() + l.writer.BulkSteps(); progress != seen || l.pushingBack.Load() {
+			seen, silent = progress, 0
+		} else {
+			silent++
+		}
+		spans := silent
+		if l.err == nil {
+			l.heartbeat.Reset(l.config.KeepAlive)
+		}
+		l.mu.Unlock()
+		switch spans {
+		case 1:
+			_ = l.send(gen.Header{Type: gen.MessageTransportProbe}, gen.TransportProbeMetadata{}, nil)
+		case silentSpansWhenLost:
+			l.fail(fmt.Errorf("%w: it was silent for %v", ErrStalled, silentSpansWhenLost*l.config.KeepAlive))
+		}
+	})
+}
+
+// send writes one of the link's own messages.
+func (l *link) send(header gen.Header, m gen.Metadata, body []byte) error {
+	err := queueMessage(l.writer, header, m, body)
+	l.writer.Flush(true)
+	return err
+}
+
+// writeFailed lets the reader finish first: what the peer sent before it left is still good.
+func (l *link) writeFailed(err error) {
+	if errors.Is(err, ErrStalled) {
+		l.fail(err)
+		return
+	}
+	l.baton.Resume()
+	time.AfterFunc(lastWords, func() { l.fail(err) })
+}
+
+func (l *link) fail(cause error) {
+	if errors.Is(cause, ErrProtocol) || errors.Is(cause, ErrTooLarge) {
+		_ = l.send(gen.Header{Type: gen.MessageError}, fatalError(cause, 0), []byte(cause.Error()))
+	}
+	l.end(linkLost(cause))
+}
+
+func linkLost(cause error) error {
+	if errors.Is(cause, io.EOF) {
+		return fmt.Errorf("%w: the peer closed the connection: %w", ErrLinkLost, cause)
+	}
+	return fmt.Errorf("%w: %w", ErrLinkLost, cause)
+}
+
+// sendError marks a failed write as the loss of the link, which it is about to be.
+func sendError(err error) error {
+	if _, failedWrite := errors.AsType[*wire.WriteError](err); failedWrite {
+		return linkLost(err)
+	}
+	return err
+}
+
+func (l *link) end(err error) {
+	l.mu.Lock()
+	first, up := l.err == nil, l.heartbeat != nil
+	if first {
+		l.err = err
+		close(l.done)
+	}
+	l.mu.Unlock()
+	if !first {
+		return
+	}
+	l.writer.Stop(err)
+	if up {
+		l.heartbeat.Stop()
+	}
+	if up && errors.Is(err, ErrLinkLost) {
+		l.config.Down(err)
+	}
+	l.conn.Close()
+}
+
+func (l *link) ended() bool { return isClosed(l.done) }
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *link) Close() error {
+	if !l.ended() {
+		select {
+		case <-l.writer.Drained():
+		case <-time.After(min(lastWords, l.config.CloseTimeout)):
+		}
+	}
+	l.end(errClientClosed)
+	return nil
+}

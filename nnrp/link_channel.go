@@ -1,0 +1,174 @@
+package nnrp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// channel is one session's side of a link.
+type channel struct {
+	link    *link
+	id      uint32
+	sink    driver.Sink
+	closing atomic.Bool
+	closed  chan error
+}
+
+type pendingOpen struct {
+	sink    driver.Sink
+	claimed atomic.Bool // by the ack, or by the caller giving up
+	answer  chan error
+}
+
+func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []byte, sink driver.Sink) error {
+	pending := &pendingOpen{sink: sink, answer: make(chan error, 1)}
+	if err := l.writer.WaitRoom(ctx, l.done); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	err := queueMessage(l.writer, gen.Header{Type: gen.MessageSessionOpen}, open, token)
+	if err == nil {
+		l.opens = append(l.opens, pending)
+	}
+	l.mu.Unlock()
+	if err != nil {
+		return sendError(err)
+	}
+	l.writer.Flush(true)
+	l.baton.Resume()
+	select {
+	case err = <-pending.answer:
+		return err
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-l.done:
+		err = l.err
+	}
+	if pending.claimed.Swap(true) {
+		return <-pending.answer
+	}
+	return err
+}
+
+func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
+	granted := ack.SessionStatus == gen.SessionStatusOpened || ack.SessionStatus == gen.SessionStatusResumed
+	if granted && (ack.SessionID == 0 || int64(ack.ResumeTokenBytes) > int64(len(body)) || l.channel(ack.SessionID).isOpen()) {
+		return violation("an open was granted with session id %d and %d of %d token bytes", ack.SessionID, len(body), ack.ResumeTokenBytes)
+	}
+	l.mu.Lock()
+	if len(l.opens) == 0 {
+		l.mu.Unlock()
+		return violation("a %v came unasked", gen.MessageSessionOpenAck)
+	}
+	pending := l.opens[0]
+	l.opens[0], l.opens = nil, l.opens[1:]
+	wanted := !pending.claimed.Swap(true)
+	ch := &channel{link: l, id: ack.SessionID, sink: pending.sink, closed: make(chan error, 1)}
+	if granted && wanted {
+		l.channels[ch.id] = ch
+	}
+	l.mu.Unlock()
+
+	switch {
+	case !granted:
+		pending.answer <- &driver.Refusal{Code: ack.SessionErrorCode, Diagnostic: bytes.Clone(body)}
+	case wanted:
+		ch.sink.Opened(ch, ack, bytes.Clone(body[:ack.ResumeTokenBytes]))
+		pending.answer <- nil
+	default:
+		_ = ch.sendClose(gen.SessionCloseMetadata{})
+	}
+	return nil
+}
+
+func (l *link) closeAcked(id uint32, ack gen.SessionCloseAckMetadata) {
+	ch := l.channel(id)
+	if ch == nil || ch.isOpen() {
+		return
+	}
+	switch ack.CloseStatus {
+	case gen.CloseStatusClosed:
+		ch.closed <- nil
+	case gen.CloseStatusRejected:
+		ch.closed <- errors.New("the server rejected the close: " + ack.SessionErrorCode.String())
+	default:
+		return
+	}
+	l.drop(ch)
+}
+
+func (l *link) channel(id uint32) *channel {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.channels[id]
+}
+
+func (l *link) allChannels() []*channel {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.channels))
+}
+
+func (l *link) drop(ch *channel) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.channels[ch.id] == ch { // the server may have handed the id out again
+		delete(l.channels, ch.id)
+	}
+}
+
+func (ch *channel) isOpen() bool { return ch != nil && !ch.closing.Load() }
+
+func (ch *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
+	if !ch.link.writer.Full() {
+		return nil
+	}
+	return ch.link.writer.WaitRoom(ctx, done)
+}
+
+func (ch *channel) Queue(packets []wire.Packet) (<-chan error, error) {
+	written, err := ch.link.writer.Queue(packets...)
+	if err != nil {
+		return nil, sendError(err)
+	}
+	return written, nil
+}
+
+func (ch *channel) Flush() { ch.link.writer.Flush(ch.link.config.Awaited.Load() <= 1) }
+
+func (ch *channel) Await(ctx context.Context, wake <-chan struct{}) error {
+	return ch.link.await(ctx, wake)
+}
+
+func (ch *channel) sendClose(m gen.SessionCloseMetadata) error {
+	return ch.link.send(gen.Header{Type: gen.MessageSessionClose, SessionID: ch.id}, m, nil)
+}
+
+func (ch *channel) Close(ctx context.Context, m gen.SessionCloseMetadata) error {
+	l := ch.link
+	defer l.drop(ch)
+	ch.closing.Store(true)
+	if err := ch.sendClose(m); err != nil {
+		return sendError(err)
+	}
+	l.baton.Resume()
+	select {
+	case err := <-ch.closed:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-l.done:
+		if len(ch.closed) > 0 {
+			return <-ch.closed
+		}
+		return l.err
+	}
+}

@@ -1,0 +1,159 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// read is the link's own reader. It steps aside when the last operation ends, so that the caller
+// of the next one can read its own reply.
+func (l *link) read() {
+	for !l.ended() {
+		l.pushBack()
+		packets := l.next()
+		wasBusy := l.config.Awaited.Load() > 0
+		l.dispatch(packets)
+		if l.lends && wasBusy && l.config.Awaited.Load() == 0 && len(l.full) == 0 && !l.reader.Buffered() {
+			l.baton.Release()
+			if l.config.Awaited.Load() == 0 || !l.baton.Take() {
+				return
+			}
+		}
+	}
+}
+
+// await reads on the caller's goroutine, if nobody else is reading, until wake has a value.
+// The baton's interruption bounds that, so the end of ctx needs no watcher.
+func (l *link) await(ctx context.Context, wake <-chan struct{}) error {
+	if !l.lends {
+		return driver.Wait(ctx, wake)
+	}
+	l.waiters.Add(1)
+	defer l.waiters.Add(-1)
+	if len(wake) == 0 && l.baton.Borrow() {
+		reading := true
+		for reading && len(wake) == 0 {
+			packets := l.next()
+			l.dispatch(packets)
+			reading = packets != nil && len(l.full) == 0
+		}
+		l.baton.Release()
+		if !reading || l.waiters.Load() > 1 {
+			l.baton.Resume()
+		}
+	}
+	return driver.Wait(ctx, wake)
+}
+
+// next returns nil if the read was interrupted or the link has failed.
+func (l *link) next() []wire.Packet {
+	packets, err := l.reader.Next()
+	if err == nil {
+		return packets
+	}
+	if l.lends && errors.Is(err, os.ErrDeadlineExceeded) {
+		err = l.conn.SetReadDeadline(time.Time{})
+	}
+	if err != nil {
+		l.fail(err)
+	}
+	return nil
+}
+
+func (l *link) pushBack() {
+	if len(l.full) == 0 {
+		return
+	}
+	l.pushingBack.Store(true)
+	for _, sink := range l.full {
+		sink.WaitRoom(true)
+	}
+	l.full = nil
+	l.pushingBack.Store(false)
+}
+
+// dispatch hands each run of one session's packets over in one call.
+func (l *link) dispatch(packets []wire.Packet) {
+	tapReceived(l.config.Tap, packets)
+	for len(packets) > 0 {
+		run := 0
+		session := packets[0].Header.SessionID
+		for run < len(packets) && packets[run].Header.SessionID == session && !forLink(&packets[run].Header) {
+			run++
+		}
+		if run == 0 {
+			run = 1
+			if err := l.handle(&packets[0]); err != nil {
+				l.fail(err)
+				return
+			}
+		} else if ch := l.channel(session); ch != nil { // else it was closed, and these are late
+			l.deliver(ch, packets[:run])
+		}
+		packets = packets[run:]
+	}
+}
+
+func forLink(h *gen.Header) bool {
+	switch h.Type {
+	case gen.MessageSessionOpenAck, gen.MessageSessionCloseAck, gen.MessageServerHelloAck, gen.MessagePing, gen.MessagePong:
+		return true
+	default:
+		return h.SessionID == 0
+	}
+}
+
+func (l *link) deliver(ch *channel, packets []wire.Packet) {
+	if ch.sink.Receive(packets) {
+		l.full = append(l.full, ch.sink)
+	}
+}
+
+// handle acts on a packet that is the link's own business. An error ends the link.
+func (l *link) handle(p *wire.Packet) error {
+	if _, err := checkInbound(p, gen.RoleServer); err != nil {
+		return err
+	}
+	switch t := p.Header.Type; {
+	case t == gen.MessageError:
+		if m, err := peerError(p); m.IsFatal || l.helloAck != nil {
+			return err
+		}
+	case t == gen.MessageClose:
+		return errPeerClosed
+	case t == gen.MessageServerHelloAck && l.helloAck != nil:
+		l.helloAck <- metadataOf[gen.ServerHelloAckMetadata](p)
+		l.helloAck = nil
+	case t == gen.MessageSessionOpenAck:
+		return l.opened(metadataOf[gen.SessionOpenAckMetadata](p), p.Body)
+	case t == gen.MessageSessionCloseAck:
+		l.closeAcked(p.Header.SessionID, metadataOf[gen.SessionCloseAckMetadata](p))
+	case t == gen.MessagePing:
+		// A peer that floods and never reads gets no more answers.
+		if !l.writer.Full() && (p.Header.SessionID == 0 || l.channel(p.Header.SessionID).isOpen()) {
+			_ = l.send(pong(p.Header), gen.NoMetadata{}, nil)
+		}
+	case t == gen.MessagePong, t == gen.MessageTransportProbeAck:
+	case t.Info().Family == gen.FamilyConnection || p.Header.FrameID != 0:
+		return violation("unexpected %v with session id %d", t, p.Header.SessionID)
+	default:
+		l.broadcast(*p)
+	}
+	return nil
+}
+
+// broadcast gives every session a message about the whole connection, such as a pause.
+func (l *link) broadcast(p wire.Packet) {
+	for _, ch := range l.allChannels() {
+		if p.OwnsBody() {
+			p.Body = append([]byte(nil), p.Body...)
+		}
+		l.deliver(ch, []wire.Packet{p})
+	}
+}

@@ -1,0 +1,128 @@
+package nnrp
+
+import (
+	"context"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// operationContext is a handler's context. It allocates nothing until it is waited on, and it has
+// no Deadline, because a client can move that while the handler runs.
+type operationContext Operation
+
+func (*operationContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *operationContext) Done() <-chan struct{}     { return (*Operation)(c).context().Done() }
+func (c *operationContext) Value(key any) any         { return (*Operation)(c).standardContext().Value(key) }
+
+func (c *operationContext) Err() error {
+	if c.over.Load() {
+		return context.Canceled
+	}
+	return nil
+}
+
+// context is for waiting on, which must not happen on the reader.
+func (op *Operation) context() context.Context {
+	op.leaveReader()
+	return op.standardContext()
+}
+
+// standardContext has a lock of its own, since an observer's hooks use it under the operation's.
+func (op *Operation) standardContext() context.Context {
+	op.ctxMu.Lock()
+	defer op.ctxMu.Unlock()
+	if op.ctx == nil {
+		op.ctx, op.cancel = context.WithCancelCause(context.Background())
+		if op.over.Load() {
+			op.cancel(op.cause)
+		}
+	}
+	return op.ctx
+}
+
+// leaveReader hands the reading to another goroutine, if the handler runs on the reader's.
+func (op *Operation) leaveReader() {
+	if c := op.session.conn; !op.mayBlock.Swap(true) && c.corked.Load() == op {
+		c.baton.Resume()
+	}
+}
+
+// setCause ends the handler's context. The caller holds the lock.
+func (op *Operation) setCause(cause error) {
+	if op.cause != nil {
+		return
+	}
+	op.ctxMu.Lock()
+	op.cause = cause
+	op.over.Store(true)
+	cancel := op.cancel
+	op.ctxMu.Unlock()
+	if cancel != nil {
+		cancel(cause)
+	}
+	if op.expiry != nil {
+		op.expiry.timer.Stop()
+	}
+}
+
+// stop ends the handler's context. The terminal follows when the handler sends one or returns.
+func (op *Operation) stop(cause error, forgotten bool) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.settle()
+	op.forgotten = op.forgotten || forgotten
+	op.setCause(cause)
+}
+
+// orphan ends an operation whose session has ended, so that it sends nothing more.
+func (op *Operation) orphan(cause error) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.ended = true
+	op.setCause(cause)
+}
+
+// applyControl acts on the controls that the server enforces by itself.
+func (op *Operation) applyControl(p *wire.Packet) {
+	switch t := p.Header.Type; {
+	case t.Info().EndsOperation:
+		op.stop(endCause(t.Info().Ends), t == gen.MessageFrameCancel || t == gen.MessageSupersede)
+	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
+		op.expireAt(t, deadlineOf(metadataOf[gen.SchedulingMetadata](p)))
+	}
+}
+
+// expiry ends an operation at the earlier of its last DEADLINE and its last EXPIRE_AT.
+type expiry struct {
+	deadline, expireAt time.Time
+	timer              *time.Timer
+}
+
+func (op *Operation) expireAt(kind gen.MessageType, when time.Time) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.cause != nil {
+		return
+	}
+	if op.expiry == nil {
+		op.expiry = &expiry{timer: time.AfterFunc(time.Hour, func() { op.stop(ErrExpired, false) })}
+	}
+	e := op.expiry
+	other := e.expireAt
+	if kind == gen.MessageDeadline {
+		e.deadline = when
+	} else {
+		e.expireAt, other = when, e.deadline
+	}
+	if !other.IsZero() && other.Before(when) {
+		when = other
+	}
+	if left := time.Until(when); left > 0 {
+		e.timer.Reset(left)
+	} else {
+		op.settle()
+		op.setCause(ErrExpired)
+	}
+}

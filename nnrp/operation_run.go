@@ -1,0 +1,119 @@
+package nnrp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// run calls the handler, and then makes sure of a terminal.
+func (op *Operation) run() {
+	c := op.session.conn
+	start := wire.Now()
+	err := errPanicked
+	defer func() {
+		c.logPanic("a handler", recover())
+		c.pace.record(wire.Now()-start < quickHandler && !op.mayBlock.Load())
+		op.finish(err)
+	}()
+	var ctx context.Context = (*operationContext)(op)
+	if observer := c.config.observer; observer != nil {
+		watch, _ := observer.observe(ctx, op.session.id, op.Request())
+		op.mu.Lock()
+		op.watch, ctx = watch, watch.ctx
+		op.mu.Unlock()
+	}
+	if op.over.Load() && op.refused() {
+		err = nil
+		return
+	}
+	err = c.server.handler.ServeNNRP(ctx, op)
+}
+
+// refused tells whether the server itself dropped the operation, which then needs no handler.
+func (op *Operation) refused() bool {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	_, dropped := errors.AsType[*DropError](op.cause)
+	return dropped
+}
+
+func (op *Operation) finish(err error) {
+	c := op.session.conn
+	op.mu.Lock()
+	ended, cause := op.ended, op.cause
+	if op.watch != nil {
+		op.watch.summary.Err = err
+	}
+	op.mu.Unlock()
+	chosen, _ := errors.AsType[*DropError](err)
+	if err != nil && cause == nil && chosen == nil && !errors.Is(err, errPanicked) && !errors.Is(err, ErrLinkLost) {
+		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.id, "error", err)
+	}
+	if !ended {
+		op.sendLastWord(err, chosen)
+	}
+
+	op.mu.Lock()
+	op.ended = true
+	op.settle()
+	op.watch.end(op.id, gen.TerminalError, cmp.Or(op.cause, err, ErrLinkLost)) // unless a terminal was sent
+	op.watch = nil
+	op.setCause(context.Canceled)
+	unwritten := op.unwritten
+	op.mu.Unlock()
+	op.session.forget(op)
+	if unwritten != nil {
+		<-unwritten // the body may be the request's, which counts until it is let go
+	}
+	c.release(op.hold)
+	c.handlerDone()
+}
+
+func (op *Operation) sendLastWord(err error, chosen *DropError) {
+	op.session.conn.sendingUnpaced(0)
+	if err == nil {
+		if _, refused := queueFor(op, gen.MessageResultPush, op.rawResult(), nil, nil); refused == nil {
+			op.flush(true)
+			return
+		}
+	}
+	if chosen == nil {
+		chosen = op.dropForCause()
+	}
+	if chosen.Reason == gen.DropNone {
+		_, _ = queueFor(op, gen.MessageResultDrop, gen.NoMetadata{}, nil, nil)
+	} else {
+		m, diagnostic := chosen.message()
+		op.session.conn.sendingUnpaced(len(diagnostic))
+		_, _ = queueFor(op, gen.MessageResultDropReason, m, diagnostic, nil)
+	}
+	op.flush(true)
+}
+
+func (op *Operation) dropForCause() *DropError {
+	op.mu.Lock()
+	cause := op.cause
+	op.mu.Unlock()
+	drop, ok := errors.AsType[*DropError](cause)
+	switch {
+	case ok:
+		return drop
+	case errors.Is(cause, ErrExpired):
+		return &DropError{Reason: gen.DropDeadlineExpired}
+	case errors.Is(cause, ErrSuperseded):
+		return &DropError{Reason: gen.DropSuperseded}
+	case cause != nil:
+		return &DropError{Reason: gen.DropPeerCancelled}
+	}
+	return &DropError{} // the protocol has no code for a failed handler
+}
+
+func (c *serverConn) handlerDone() {
+	if c.running.Add(-1) == 0 && c.refusing.Load() {
+		signal(c.quiet)
+	}
+}

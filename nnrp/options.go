@@ -1,0 +1,105 @@
+package nnrp
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// ClientOption configures [Connect], [Dial] and [Probe].
+type ClientOption interface{ applyToClient(*clientConfig) }
+
+// ServerOption configures [NewServer].
+type ServerOption interface{ applyToServer(*serverConfig) }
+
+// Option configures a client or a server.
+type Option interface {
+	ClientOption
+	ServerOption
+}
+
+type sharedConfig struct {
+	limits   Limits
+	tls      *tls.Config
+	observer *Observer
+}
+
+type clientConfig struct {
+	sharedConfig
+	providers []Provider
+	routes    map[gen.TransportID]Route
+	policy    gen.TransportPolicy
+	root      *x509.Certificate
+	session   sessionConfig
+}
+
+type sharedOption func(*sharedConfig)
+
+func (o sharedOption) applyToClient(c *clientConfig) { o(&c.sharedConfig) }
+func (o sharedOption) applyToServer(c *serverConfig) { o(&c.sharedConfig) }
+
+type clientOption func(*clientConfig)
+
+func (o clientOption) applyToClient(c *clientConfig) { o(c) }
+
+// WithLimits replaces the limits that are not zero in limits.
+func WithLimits(limits Limits) Option {
+	return sharedOption(func(c *sharedConfig) { c.limits = limits })
+}
+
+// WithTLS gives a server its certificates, for its nnrps://, quic:// and wss:// addresses.
+// On a client it applies to every route that has no TLS settings of its own, and rules out plaintext.
+func WithTLS(config *tls.Config) Option {
+	return sharedOption(func(c *sharedConfig) { c.tls = config })
+}
+
+// WithObserver reports operations, links and frames to observer.
+func WithObserver(observer Observer) Option {
+	return sharedOption(func(c *sharedConfig) { c.observer = &observer })
+}
+
+// WithProviders makes exactly these providers serve, one for each carrier, in place of
+// [DefaultProviders].
+func WithProviders(providers ...Provider) ClientOption {
+	return clientOption(func(c *clientConfig) { c.providers = append([]Provider{}, providers...) })
+}
+
+// WithRoute sets how one carrier reaches the server. IPC and WebSocket have no route without it.
+func WithRoute(transport gen.TransportID, route Route) ClientOption {
+	return clientOption(func(c *clientConfig) { c.routes[transport] = route })
+}
+
+// WithPolicy chooses among the routes. The default, [gen.PolicyAuto], takes the fastest. A Prefer
+// policy takes its carrier whenever that is healthy. A Force policy tries no other.
+func WithPolicy(policy gen.TransportPolicy) ClientOption {
+	return clientOption(func(c *clientConfig) { c.policy = policy })
+}
+
+// WithRootCertificate trusts root alone, on every route that has no TLS settings of its own, and
+// rules out plaintext. It is the one form of trust that the Rust runtime takes.
+func WithRootCertificate(root *x509.Certificate) ClientOption {
+	return clientOption(func(c *clientConfig) { c.root = root })
+}
+
+// WithSessionDefaults applies options to every session of the client, before the session's own.
+func WithSessionDefaults(options ...SessionOption) ClientOption {
+	return clientOption(func(c *clientConfig) { c.session = c.session.with(options) })
+}
+
+func newClientConfig(options []ClientOption) (*clientConfig, error) {
+	c := &clientConfig{routes: map[gen.TransportID]Route{}, session: defaultSessionConfig()}
+	for _, option := range options {
+		option.applyToClient(c)
+	}
+	if c.providers == nil {
+		c.providers = DefaultProviders()
+	}
+	if err := c.session.check(); err != nil {
+		return nil, err
+	}
+	if err := c.checkRouting(); err != nil {
+		return nil, err
+	}
+	return c, c.limits.settle()
+}

@@ -1,0 +1,102 @@
+package nnrp
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Packet is one message as it travels. Sessions do not need it: it is for diagnostics, proxies
+// and scripted peers.
+type Packet struct {
+	Header gen.Header
+	Meta   []byte
+	Body   []byte
+}
+
+// NewPacket encodes and checks a message, filling in the lengths in the header and in m. A message
+// without metadata takes [gen.NoMetadata]. An object delta takes two tails, and others one at most.
+func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, error) {
+	var parts [2][]byte
+	if copy(parts[:], tails) < len(tails) {
+		return Packet{}, fmt.Errorf("nnrp: a message has at most two tails, not %d", len(tails))
+	}
+	if err := checkMetadataType(header.Type, m); err != nil {
+		return Packet{}, err
+	}
+	p, err := encode(outbound{header: header, maxPacket: gen.MaxPacketSize}, nil, m, parts[0], parts[1])
+	return Packet(p), err
+}
+
+func checkMetadataType(t gen.MessageType, m gen.Metadata) error {
+	if !t.Accepts(m) {
+		return fmt.Errorf("nnrp: %v does not take metadata of type %T", t, m)
+	}
+	return nil
+}
+
+// Validate checks the packet against every rule of its message type.
+func (p Packet) Validate() error {
+	if err := p.Header.Validate(); err != nil {
+		return err
+	}
+	_, err := checkMessage((*wire.Packet)(&p))
+	return err
+}
+
+// Metadata decodes the packet's metadata. It is nil for a message that has none.
+func (p Packet) Metadata() (gen.Metadata, error) { return gen.DecodeMetadata(p.Header.Type, p.Meta) }
+
+// AppendBinary appends the packet, with the lengths that Meta and Body have. It checks only the
+// header, so that a test can send a bad message.
+func (p Packet) AppendBinary(b []byte) ([]byte, error) {
+	b, err := (*wire.Packet)(&p).AppendHead(b)
+	if err != nil {
+		return nil, err
+	}
+	return append(b, p.Body...), nil
+}
+
+// WriteTo writes the packet in one call to w.
+func (p Packet) WriteTo(w io.Writer) (int64, error) {
+	data, err := p.AppendBinary(make([]byte, 0, (*wire.Packet)(&p).Size()))
+	if err != nil {
+		return 0, err
+	}
+	n, err := w.Write(data)
+	return int64(n), err
+}
+
+// PacketReader splits a byte stream into packets of up to 64 MiB. It reads ahead, and serves one
+// goroutine at a time.
+type PacketReader struct {
+	reader *wire.Reader
+	batch  []wire.Packet
+}
+
+// NewPacketReader returns a reader of the packets in r.
+func NewPacketReader(r io.Reader) *PacketReader {
+	return &PacketReader{reader: wire.NewReader(r, wire.ReaderConfig{MaxPacket: gen.MaxPacketSize})}
+}
+
+// Read returns the next packet, having checked only its header; see [Packet.Validate]. The error is
+// [io.EOF] at the end of the stream, and [io.ErrUnexpectedEOF] if it ends inside a packet.
+func (r *PacketReader) Read() (Packet, error) {
+	if len(r.batch) == 0 {
+		var err error
+		if r.batch, err = r.reader.Next(); err != nil {
+			return Packet{}, err
+		}
+	}
+	p := &r.batch[0]
+	r.batch = r.batch[1:]
+	return Packet{Header: p.Header, Meta: bytes.Clone(p.Meta), Body: keepBody(p)}, nil
+}
+
+// Recycle gives the memory of a received body back, for a later large packet to be read into. It is
+// optional, and saves the allocation of bodies above 60 KiB. Nothing may use body, or a view of it,
+// afterwards, and it must not be recycled twice.
+func Recycle(body []byte) { wire.Recycle(body) }

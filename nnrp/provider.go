@@ -1,0 +1,89 @@
+package nnrp
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/url"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Provider is a runtime on one carrier. [NewProvider] makes one that runs on Go, and the ffi
+// package makes ones that run on Rust.
+type Provider interface {
+	// Name identifies the provider in diagnostics.
+	Name() string
+	Transport() gen.TransportID
+	driver.Dialer
+}
+
+// Carrier is a reliable, ordered byte stream for the Go runtime to run on.
+type Carrier interface {
+	// Transport is the route that the carrier serves.
+	Transport() gen.TransportID
+	// Dial connects to locator, with TLS unless config is nil. The connection needs no deadlines,
+	// but Close must end a blocked Read or Write.
+	Dial(ctx context.Context, locator *url.URL, config *tls.Config) (net.Conn, error)
+}
+
+// ServerCarrier lets [Server.Listen] bind the addresses of one carrier.
+type ServerCarrier interface {
+	// Transport is the kind of address that the carrier binds.
+	Transport() gen.TransportID
+	// Listen binds locator, with TLS unless config is nil. Closing the listener must leave the
+	// connections that it accepted open.
+	Listen(locator *url.URL, config *tls.Config) (net.Listener, error)
+}
+
+// NewProvider returns the Go runtime on carrier.
+func NewProvider(carrier Carrier) Provider { return goProvider{carrier} }
+
+// DefaultProviders returns the Go runtime on TCP, with or without TLS, and on IPC.
+func DefaultProviders() []Provider {
+	return []Provider{NewProvider(tcpCarrier{}), NewProvider(ipcCarrier{})}
+}
+
+type goProvider struct{ carrier Carrier }
+
+func (p goProvider) Name() string               { return "go/" + p.Transport().String() }
+func (p goProvider) Transport() gen.TransportID { return p.carrier.Transport() }
+func (p goProvider) Check(driver.Route) error   { return nil }
+
+func (p goProvider) Probe(ctx context.Context, route driver.Route) ([]time.Duration, error) {
+	conn, err := p.carrier.Dial(ctx, route.Locator, route.TLS)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	reader := wire.NewReader(conn, wire.ReaderConfig{MaxPacket: minPacketBytes})
+	return driver.RunProbes(driver.ProbeCount, func(request []byte) (wire.Packet, error) {
+		// A peer that hangs up on the write may have said why, so the read has the last word.
+		_, _ = conn.Write(request)
+		packets, err := reader.Next()
+		if err != nil {
+			return wire.Packet{}, err
+		}
+		if packets[0].Header.Type == gen.MessageError {
+			_, err = peerError(&packets[0])
+		}
+		return packets[0], err
+	})
+}
+
+func (p goProvider) Connect(ctx context.Context, route driver.Route, config driver.Config) (driver.Link, error) {
+	conn, err := p.carrier.Dial(ctx, route.Locator, route.TLS)
+	if err != nil {
+		return nil, err
+	}
+	link := newLink(conn, config)
+	if err := link.greet(ctx); err != nil {
+		link.end(err)
+		return nil, err
+	}
+	return link, nil
+}

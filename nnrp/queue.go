@@ -1,0 +1,145 @@
+package nnrp
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	chunkEvents = 64
+	maxArena    = 32 << 10
+)
+
+// eventChunk is a run of queued events. A stream's consumer takes a whole one under one lock.
+type eventChunk struct {
+	events     [chunkEvents]Event
+	start, end int
+	bytes      int
+	next       *eventChunk
+}
+
+var eventChunks = sync.Pool{New: func() any { return new(eventChunk) }}
+
+func (c *eventChunk) recycle() {
+	clear(c.events[:c.end])
+	c.start, c.end, c.bytes, c.next = 0, 0, 0, nil
+	eventChunks.Put(c)
+}
+
+// eventQueue holds the unread events of a stream or a session, under the session's lock.
+type eventQueue struct {
+	owner      *operation // nil for a session's own queue
+	limit      int
+	head, tail *eventChunk
+	bytes      int
+	wake       chan struct{}
+
+	// Small events are cut from memory of the queue's own, so that one kept token pins no other
+	// operation's data.
+	arena     []byte
+	arenaSize int
+
+	room    chan struct{} // made when the link first waits for this queue
+	heldUp  time.Duration // how long others have waited since half the limit was last read
+	drained int
+}
+
+// eventOverhead is about what a queued event takes beside its bytes.
+const eventOverhead = 112
+
+func (e *Event) cost() int { return eventOverhead + len(e.runtime.meta) + len(e.runtime.Body) }
+
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func (q *eventQueue) alloc(size int) []byte {
+	if size > len(q.arena) {
+		if size > maxArena/8 {
+			return allocate(size)
+		}
+		q.arenaSize = min(max(size, 4*q.arenaSize), maxArena)
+		q.arena = allocate(q.arenaSize)
+	}
+	data := q.arena[:size:size]
+	q.arena = q.arena[size:]
+	return data
+}
+
+func (q *eventQueue) full() bool { return q.bytes > q.limit }
+
+func (q *eventQueue) push(e *Event) {
+	switch {
+	case q.tail == nil:
+		q.head = eventChunks.Get().(*eventChunk)
+		q.tail = q.head
+		signal(q.wake)
+	case q.tail.end == chunkEvents:
+		q.tail.next = eventChunks.Get().(*eventChunk)
+		q.tail = q.tail.next
+	}
+	q.tail.events[q.tail.end] = *e
+	q.tail.end++
+	q.tail.bytes += e.cost()
+	q.bytes += e.cost()
+}
+
+// takeChunk removes the oldest run of events, which the caller recycles. It is nil if there is none.
+func (q *eventQueue) takeChunk() *eventChunk {
+	chunk := q.head
+	if chunk == nil {
+		return nil
+	}
+	if q.head = chunk.next; q.head == nil {
+		q.tail = nil
+	}
+	q.consumed(chunk.bytes)
+	return chunk
+}
+
+func (q *eventQueue) pop() (Event, bool) {
+	chunk := q.head
+	if chunk == nil {
+		return Event{}, false
+	}
+	e := chunk.events[chunk.start]
+	chunk.events[chunk.start] = Event{}
+	if chunk.start++; chunk.start == chunk.end {
+		q.takeChunk().recycle()
+	} else {
+		chunk.bytes -= e.cost()
+		q.consumed(e.cost())
+	}
+	return e, true
+}
+
+func (q *eventQueue) consumed(bytes int) {
+	q.bytes -= bytes
+	if q.room == nil {
+		return
+	}
+	if q.drained += bytes; q.drained >= q.limit/2 {
+		q.drained, q.heldUp = 0, 0
+	}
+	if !q.full() {
+		signal(q.room)
+	}
+}
+
+// shed discards the oldest non-terminal events, but never the newest event, until bytes of them are gone.
+func (q *eventQueue) shed(bytes int) (events, freed int) {
+	old := eventQueue{head: q.head, tail: q.tail}
+	q.head, q.tail, q.bytes = nil, nil, 0
+	for e, ok := old.pop(); ok; e, ok = old.pop() {
+		if !e.terminal && freed < bytes && old.head != nil {
+			events++
+			freed += e.cost()
+		} else {
+			q.push(&e)
+		}
+	}
+	return events, freed
+}

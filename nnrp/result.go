@@ -1,0 +1,52 @@
+package nnrp
+
+import (
+	"errors"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Result is how an operation ended. One that was dropped or cancelled has a Result too: see Err.
+type Result struct {
+	OperationID uint64
+	// State follows from the kind of terminal alone, never from a result's status code.
+	State gen.ResultTerminalState
+	// Event is the message or the lifecycle event that ended the operation.
+	Event Event
+}
+
+var errNoResult = errors.New("nnrp: the operation did not start")
+
+// Err is nil on success. Otherwise it is a [*DropError], or the cause of the lifecycle event.
+func (r Result) Err() error {
+	switch {
+	case r.Event.kind == KindLifecycle:
+		return r.Event.cause
+	case r.Event.kind != KindRuntime:
+		return errNoResult
+	case r.State == gen.TerminalSuccess:
+		return nil
+	}
+	m, _ := r.Event.runtime.Metadata().(gen.ResultDropReasonMetadata)
+	return dropError(m, r.Event.runtime.Body)
+}
+
+func dropError(m gen.ResultDropReasonMetadata, diagnostic []byte) *DropError {
+	return &DropError{Reason: m.DropReasonCode, Retryable: m.Flags&gen.DropRetryable != 0, Diagnostic: string(diagnostic)}
+}
+
+// Body is the raw body of a successful result, and nil for any other.
+func (r Result) Body() []byte {
+	if r.Event.runtime.Header.Type != gen.MessageResultPush {
+		return nil
+	}
+	return r.Event.runtime.Body
+}
+
+// Metadata is the metadata of a successful result, and zero for any other.
+func (r Result) Metadata() (m gen.ResultPushMetadata) {
+	if r.Event.runtime.Header.Type == gen.MessageResultPush {
+		_ = m.UnmarshalBinary(r.Event.runtime.meta) // validated on arrival
+	}
+	return m
+}

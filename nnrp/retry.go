@@ -1,0 +1,38 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"syscall"
+	"time"
+)
+
+// retryBriefly repeats a step that failed for a passing reason, for about a third of a second.
+func retryBriefly(ctx context.Context, passing func(error) bool, step func() error) error {
+	const firstPause, lastPause = 10 * time.Millisecond, 160 * time.Millisecond
+	for pause := firstPause; ; pause *= 2 {
+		err := step()
+		if err == nil || pause > lastPause || !passing(err) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// redial repeats a dial that the peer hung up on: a Rust server drops an unfinished TLS or
+// WebSocket handshake whenever another connection opens a session.
+func redial(ctx context.Context, dial func() error) error {
+	hungUp := func(err error) bool {
+		return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+	}
+	err := retryBriefly(ctx, hungUp, dial)
+	if err != nil && ctx.Err() != nil {
+		return contextError(ctx)
+	}
+	return err
+}

@@ -1,0 +1,154 @@
+package nnrp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Rejection says why a route was not taken.
+type Rejection string
+
+// The rejections, in the order in which they are checked.
+const (
+	NotRejected         Rejection = ""
+	RejectedByPolicy    Rejection = "policy disallowed"
+	RejectedUnavailable Rejection = "local unavailable"
+	RejectedUnresolved  Rejection = "route unresolved"
+	RejectedInsecure    Rejection = "security unsatisfied"
+	RejectedByProbe     Rejection = "probe failed"
+	RejectedByConnect   Rejection = "connect failed"
+	RejectedOutranked   Rejection = "outranked"
+)
+
+// Candidate is what became of one carrier when a route was chosen.
+type Candidate struct {
+	Transport gen.TransportID
+	Provider  string
+	Locator   string
+	Secure    bool
+	// RTT is the median time of three probes of 32 KiB, or 0 if the route was not probed.
+	RTT time.Duration
+	// Rejection is [NotRejected] for the route that was taken.
+	Rejection Rejection
+	// Err says more about the rejection, unless the route was merely outranked.
+	Err error
+}
+
+// RouteError reports that no route led to the server.
+type RouteError struct {
+	Endpoint   string
+	Candidates []Candidate
+}
+
+// Error names the routes that were dialled or, if none was, all that the policy allows.
+func (e *RouteError) Error() string {
+	dialled := func(c Candidate) bool { return c.Rejection == RejectedByProbe || c.Rejection == RejectedByConnect }
+	anyDialled := slices.ContainsFunc(e.Candidates, dialled)
+	var causes []string
+	for _, c := range e.Candidates {
+		if dialled(c) || !anyDialled && c.Rejection != RejectedByPolicy {
+			causes = append(causes, fmt.Sprintf("%v: %s: %v", c.Transport, c.Rejection, c.Err))
+		}
+	}
+	return "nnrp: no route to " + e.Endpoint + ": " + strings.Join(causes, "; ")
+}
+
+// Unwrap returns each candidate's error.
+func (e *RouteError) Unwrap() []error {
+	var causes []error
+	for _, c := range e.Candidates {
+		if c.Err != nil {
+			causes = append(causes, c.Err)
+		}
+	}
+	return causes
+}
+
+// Probe times every usable route to address, even a lone one, and reports which one [Dial] would
+// take. It opens no session. If no route answers, the error is a [*RouteError].
+func Probe(ctx context.Context, address string, options ...ClientOption) ([]Candidate, error) {
+	config, endpoint, err := prepare(address, options)
+	if err != nil {
+		return nil, err
+	}
+	all := config.candidates(endpoint)
+	config.probe(ctx, viable(all))
+	return config.choose(endpoint, all, func(*candidate) error { return nil })
+}
+
+func viable(all []*candidate) []*candidate {
+	return slices.DeleteFunc(slices.Clone(all), func(c *candidate) bool { return c.Rejection != NotRejected })
+}
+
+// probeGrace is how much longer the other probes get once one has won, so that a carrier whose
+// packets vanish does not cost the whole time limit.
+const probeGrace = time.Second
+
+func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.limits.ProbeTimeout, fmt.Errorf("no answer within %v", c.limits.ProbeTimeout))
+	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	preferred, _ := favourite(c.policy)
+	if !slices.ContainsFunc(candidates, func(k *candidate) bool { return k.Transport == preferred }) {
+		preferred = gen.TransportUnspecified
+	}
+	var probes sync.WaitGroup
+	for _, k := range candidates {
+		probes.Go(func() {
+			var times []time.Duration
+			err := redial(ctx, func() (err error) {
+				times, err = k.provider.Probe(ctx, k.route)
+				return err
+			})
+			if err != nil {
+				k.reject(RejectedByProbe, err)
+				return
+			}
+			slices.Sort(times)
+			k.RTT = times[len(times)/2]
+			if preferred == gen.TransportUnspecified || preferred == k.Transport {
+				time.AfterFunc(probeGrace, func() { giveUp(fmt.Errorf("no answer within %v of another route's", probeGrace)) })
+			}
+		})
+	}
+	probes.Wait()
+}
+
+// choose tries the viable candidates, best first, until connect takes one.
+func (c *clientConfig) choose(endpoint address, all []*candidate, connect func(*candidate) error) ([]Candidate, error) {
+	preferred, _ := favourite(c.policy)
+	rank := func(k *candidate) time.Duration {
+		if k.Transport == preferred {
+			return -1
+		}
+		return k.RTT
+	}
+	ranked := viable(all)
+	slices.SortStableFunc(ranked, func(a, b *candidate) int { return cmp.Compare(rank(a), rank(b)) })
+	chosen := false
+	for _, k := range ranked {
+		if chosen {
+			k.reject(RejectedOutranked, nil)
+		} else if err := connect(k); err != nil {
+			k.reject(RejectedByConnect, err)
+		} else {
+			chosen = true
+		}
+	}
+	report := make([]Candidate, len(all))
+	for i, k := range all {
+		report[i] = k.Candidate
+	}
+	if !chosen {
+		return report, &RouteError{Endpoint: shown(endpoint.url), Candidates: report}
+	}
+	return report, nil
+}

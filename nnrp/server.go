@@ -1,0 +1,214 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/budget"
+)
+
+// Handler answers operations. ServeNNRP is called for each submit, concurrently, with a context
+// that ends on cancel, abort, supersede, expiry or disconnect; [context.Cause] tells which.
+//
+// The client gets exactly one terminal. If the handler sends none, that is an empty result when it
+// returns nil, the drop that it chose when it returns a [*DropError], and otherwise a drop that
+// carries none of the error's text. A panic counts as an error.
+type Handler interface {
+	ServeNNRP(ctx context.Context, op *Operation) error
+}
+
+// HandlerFunc lets a function be a [Handler].
+type HandlerFunc func(ctx context.Context, op *Operation) error
+
+// ServeNNRP calls f.
+func (f HandlerFunc) ServeNNRP(ctx context.Context, op *Operation) error { return f(ctx, op) }
+
+// ErrServerClosed is returned by a server's methods after Shutdown or Close. It matches [ErrClosed].
+var ErrServerClosed = fmt.Errorf("server %w", ErrClosed)
+
+// Server serves NNRP sessions on any number of listeners.
+type Server struct {
+	handler  Handler
+	config   serverConfig
+	registry *registry
+	load     *budget.Counter // operations and events with small bodies
+	bodies   *budget.Queue   // large bodies
+	cached   *budget.Counter // the sessions' cache stores
+	stopping chan struct{}
+
+	mu        sync.Mutex
+	listeners map[*net.Listener]struct{}
+	conns     map[*serverConn]struct{}
+}
+
+// NewServer returns a server that is not yet listening. A bad option is reported when it starts to.
+func NewServer(handler Handler, options ...ServerOption) *Server {
+	s := &Server{
+		handler: handler, config: newServerConfig(options), stopping: make(chan struct{}),
+		listeners: map[*net.Listener]struct{}{}, conns: map[*serverConn]struct{}{},
+	}
+	if handler == nil {
+		s.config.err = errors.New("nnrp: the server's handler is nil")
+	}
+	limits := &s.config.limits
+	s.registry = newRegistry(limits)
+	s.load = budget.NewCounter(limits.OperationBudget)
+	s.bodies = budget.NewQueue(limits.BodyBudget)
+	if cache := s.config.cache; cache != nil {
+		s.cached = budget.NewCounter(cache.ServerBytes)
+	}
+	return s
+}
+
+// Serve accepts connections until the listener fails or the server stops, and then closes it.
+// A TLS listener serves nnrps://. After Shutdown or Close the error is [ErrServerClosed].
+func (s *Server) Serve(listener net.Listener) error {
+	if err := s.track(&listener); err != nil {
+		return err
+	}
+	return s.accept(&listener)
+}
+
+// track takes charge of listeners, or closes them if it cannot.
+func (s *Server) track(listeners ...*net.Listener) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.usable()
+	for _, listener := range listeners {
+		if err == nil {
+			s.listeners[listener] = struct{}{}
+		} else {
+			(*listener).Close()
+		}
+	}
+	return err
+}
+
+func (s *Server) usable() error {
+	if isClosed(s.stopping) {
+		return ErrServerClosed
+	}
+	return s.config.err
+}
+
+func (s *Server) accept(listener *net.Listener) error {
+	defer func() {
+		s.mu.Lock()
+		_, open := s.listeners[listener]
+		delete(s.listeners, listener)
+		s.mu.Unlock()
+		if open {
+			(*listener).Close()
+		}
+	}()
+	const firstPause, longestPause = 5 * time.Millisecond, time.Second
+	for pause := firstPause; ; {
+		conn, err := (*listener).Accept()
+		if err == nil {
+			pause = firstPause
+			go s.admit(conn) //nolint:errcheck // a refusal is logged and told to the peer
+			continue
+		}
+		if isClosed(s.stopping) {
+			return ErrServerClosed
+		}
+		// Running out of descriptors passes, and must not end the server.
+		if passing, ok := errors.AsType[net.Error](err); !ok || !passing.Temporary() { //nolint:staticcheck // as net/http does
+			return err
+		}
+		s.config.log.Warn("nnrp: accept failed", "error", err, "retry_in", pause)
+		time.Sleep(pause)
+		pause = min(2*pause, longestPause)
+	}
+}
+
+// ServeConn serves one connection, closes it, and returns why it ended.
+//
+// A carrier's connection may have the methods Transport() gen.TransportID and
+// ConnectionState() tls.ConnectionState, which fill in [Peer], and CloseWrite() error.
+func (s *Server) ServeConn(conn net.Conn) error {
+	c, err := s.admit(conn)
+	if err != nil {
+		return err
+	}
+	<-c.closed
+	return context.Cause(c.ctx)
+}
+
+func (s *Server) admit(conn net.Conn) (*serverConn, error) {
+	s.mu.Lock()
+	err := s.usable()
+	if err == nil && len(s.conns) >= s.config.limits.MaxConnections {
+		err = fmt.Errorf("%w: the server has %d connections", ErrLimit, len(s.conns))
+	}
+	var c *serverConn
+	if err == nil {
+		c = newServerConn(s, conn)
+		s.conns[c] = struct{}{}
+	}
+	s.mu.Unlock()
+	if err != nil {
+		turnAway(conn, err)
+		return nil, err
+	}
+	go c.start()
+	return c, nil
+}
+
+func (s *Server) forget(c *serverConn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+}
+
+// stop closes the listeners and returns the connections.
+func (s *Server) stop() ([]*serverConn, error) {
+	s.mu.Lock()
+	if !isClosed(s.stopping) {
+		close(s.stopping)
+	}
+	listeners, conns := slices.Collect(maps.Keys(s.listeners)), slices.Collect(maps.Keys(s.conns))
+	clear(s.listeners)
+	s.mu.Unlock()
+	var err error
+	for _, listener := range listeners {
+		err = errors.Join(err, (*listener).Close())
+	}
+	return conns, err
+}
+
+// Shutdown stops listening, tells clients to pause, and closes each connection once its accepted
+// operations have ended and their results have been written. If ctx ends first, it closes the
+// rest as Close does and returns the context's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	conns, err := s.stop()
+	for _, c := range conns {
+		go c.drain()
+	}
+	for _, c := range conns {
+		select {
+		case <-c.closed:
+		case <-ctx.Done():
+			return errors.Join(contextError(ctx), s.Close())
+		}
+	}
+	return err
+}
+
+// Close closes the listeners and connections at once. It ends the handlers' contexts, and does not
+// wait for them to return.
+func (s *Server) Close() error {
+	conns, err := s.stop()
+	var closing sync.WaitGroup
+	for _, c := range conns {
+		closing.Go(func() { c.close(ErrServerClosed) })
+	}
+	closing.Wait()
+	return err
+}

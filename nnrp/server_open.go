@@ -1,0 +1,156 @@
+package nnrp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// maxPendingOpens bounds the opens of one connection that wait for the application's decision.
+// Past it the connection is not read.
+const maxPendingOpens = 4096
+
+// open answers a SESSION_OPEN. Answers must leave in order, since they carry no request id.
+func (c *serverConn) open(p *wire.Packet, invalid error) {
+	open := metadataOf[gen.SessionOpenMetadata](p)
+	// A longer token is wrong anyway, and is not worth keeping.
+	token := bytes.Clone(p.Body[:min(len(p.Body), resumeTokenSize+1)])
+	answer := func() {
+		if invalid != nil {
+			c.complain("refusing a malformed open", invalid)
+			c.refuse(open, &RefusedError{gen.SessionErrorAuthFailed, invalid.Error()})
+		} else if refusal := c.grant(open, token); refusal != nil {
+			c.refuse(open, refusal)
+		}
+	}
+	if c.config.accept == nil {
+		answer()
+	} else if c.opens.Add(1, answer) >= maxPendingOpens {
+		select {
+		case <-c.opens.Below(maxPendingOpens - 1):
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+func (c *serverConn) refuse(open gen.SessionOpenMetadata, refusal *RefusedError) {
+	diagnostic := clip(refusal.Diagnostic)
+	ack := c.config.openAck(open)
+	ack.SessionStatus, ack.SessionErrorCode = gen.SessionStatusRejected, cmp.Or(refusal.Code, gen.SessionErrorAuthFailed)
+	ack.SessionExtensionBytes = uint32(len(diagnostic))
+	c.reply(gen.Header{Type: gen.MessageSessionOpenAck}, ack, diagnostic)
+}
+
+// clip bounds a diagnostic that is sent without waiting for room.
+func clip(text string) []byte {
+	const maxDiagnostic = 16 << 10
+	return []byte(text[:min(len(text), maxDiagnostic)])
+}
+
+func (c *serverConfig) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckMetadata {
+	return gen.SessionOpenAckMetadata{
+		AcceptedProfileID:      open.ProfileID,
+		AcceptedPriorityClass:  open.PriorityClass,
+		SchemaID:               open.SchemaID,
+		SchemaVersion:          open.SchemaVersion,
+		GrantedOperationCredit: uint16(c.limits.MaxInFlight),
+		MaxInFlightOperations:  uint16(c.limits.MaxInFlight),
+		LeaseTTLMs:             open.LeaseTTLHintMs,
+		ResumeWindowMs:         uint32(c.limits.ResumeWindow / time.Millisecond),
+		ServerSessionTag:       takesControlsAhead,
+	}
+}
+
+func (c *serverConn) grant(open gen.SessionOpenMetadata, token []byte) *RefusedError {
+	if refusal := c.config.refusal(open); refusal != nil {
+		return refusal
+	}
+	s := newServerSession(c, open)
+	refusal := c.ask(s)
+	if refusal == nil {
+		var displaced *ServerSession
+		displaced, refusal = c.enrol(s, token)
+		if displaced != nil {
+			displaced.fail(errResumedElsewhere)
+		}
+	}
+	if refusal != nil {
+		s.cancel(refusal)
+	}
+	return refusal
+}
+
+var errResumedElsewhere = fmt.Errorf("session resumed on another connection and %w here", ErrClosed)
+
+// ask puts a session to the application.
+func (c *serverConn) ask(s *ServerSession) *RefusedError {
+	if c.config.accept == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.config.limits.HandshakeTimeout)
+	defer cancel()
+	err := cmp.Or(ctx.Err(), errPanicked)
+	if ctx.Err() == nil {
+		c.guard("the accept function", func() { err = c.config.accept(ctx, s) })
+	}
+	if refusal, ok := errors.AsType[*RefusedError](err); ok || err == nil {
+		return refusal
+	}
+	c.complain("refusing a session", err)
+	return &RefusedError{Code: gen.SessionErrorAuthFailed}
+}
+
+var errPanicked = errors.New("panicked")
+
+// guard keeps a panic in the application's code from ending the server, and reports whether there was none.
+func (c *serverConn) guard(what string, call func()) (returned bool) {
+	defer func() { c.logPanic(what, recover()) }()
+	call()
+	return true
+}
+
+func (c *serverConn) logPanic(what string, value any) {
+	if value != nil {
+		c.config.log.Error("nnrp: "+what+" panicked", "panic", fmt.Sprint(value), "stack", string(debug.Stack()))
+	}
+}
+
+// enrol gives an accepted session its id and acks it.
+func (c *serverConn) enrol(s *ServerSession, token []byte) (displaced *ServerSession, refusal *RefusedError) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.draining || c.ctx.Err() != nil:
+		return nil, &RefusedError{gen.SessionErrorLimitReached, "the server is shutting down"}
+	case len(c.sessions) >= c.config.limits.MaxSessionsPerConnection:
+		return nil, &RefusedError{gen.SessionErrorLimitReached, fmt.Sprintf("the connection has %d sessions", len(c.sessions))}
+	case len(token) > 0 && c.sessions[s.open.RequestedSessionID] != nil:
+		return nil, &RefusedError{gen.SessionErrorResumeRejected, "the session is open on this connection"}
+	}
+	// The session can be found from here on, and must send nothing before its ack.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	granted, refusal := c.server.registry.enrol(s, token, &c.askedIDs)
+	if refusal != nil {
+		return nil, refusal
+	}
+	c.sessions[s.id] = s
+	ack := c.config.openAck(s.open)
+	ack.SessionID, ack.ResumeTokenBytes = s.id, uint32(len(granted.token))
+	if len(token) > 0 {
+		ack.SessionStatus = gen.SessionStatusResumed
+	}
+	if granted.token != nil {
+		ack.SessionFlagsAck = gen.SessionAckResumeEnabled
+	}
+	c.reply(gen.Header{Type: gen.MessageSessionOpenAck, SessionID: s.id}, ack, granted.token)
+	s.acked = true
+	return granted.displaced, nil
+}

@@ -1,0 +1,177 @@
+package nnrp
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const (
+	quickHandler = 50 * time.Microsecond
+	minStreak    = 8
+	maxStreak    = 1024
+)
+
+// pace decides whether a connection's handlers are quick enough to run on its reader.
+type pace struct {
+	enabled bool
+	streak  atomic.Int32 // handlers in a row that were quick and never prepared to block
+	penalty atomic.Int32 // how much longer a streak must be, for each handler that kept the reader
+}
+
+func (p *pace) quick() bool { return p.enabled && p.streak.Load() >= minStreak+p.penalty.Load() }
+
+func (p *pace) record(quick bool) {
+	switch streak := p.streak.Load(); {
+	case quick && streak < minStreak+maxStreak:
+		p.streak.Store(streak + 1)
+	case !quick && streak != 0:
+		p.streak.Store(0)
+	}
+}
+
+// takeOver carries on the reading when a handler on the reader turns out to be slow.
+func (c *serverConn) takeOver() {
+	c.pace.streak.Store(0)
+	c.pace.penalty.Store(min(2*c.pace.penalty.Load()+minStreak, maxStreak))
+	c.read()
+}
+
+// read is entered holding the baton.
+func (c *serverConn) read() {
+	for c.startReady() {
+		if c.unpaced.Load() > wire.QueueBytes/2 {
+			_ = c.writer.WaitRoom(context.Background(), c.closed)
+			c.unpaced.Store(0)
+		}
+		packets, err := c.reader.Next()
+		tapReceived(c.tap, packets)
+		for i := 0; i < len(packets) && err == nil && c.ctx.Err() == nil; i++ {
+			err = c.dispatch(&packets[i])
+		}
+		c.releaseReserved()
+		if err != nil {
+			c.fail(err)
+			c.discardReady()
+			return
+		}
+	}
+}
+
+// startReady starts the operations of the last read, and reports whether it still holds the baton.
+// They start only now, so that they see the controls that came with them.
+func (c *serverConn) startReady() bool {
+	for c.started < len(c.ready) {
+		op := c.ready[c.started]
+		c.ready[c.started] = nil
+		c.started++
+		op.launched = true
+		switch {
+		case c.config.onEvent != nil && !op.session.events.Idle():
+			op.session.events.Add(0, func() { go op.run() })
+		case !c.pace.quick() || op.hold.large > 0:
+			go op.run()
+		case !c.runOnReader(op):
+			return false
+		}
+	}
+	c.ready, c.started = c.ready[:0], 0
+	if c.corked.Load() != nil {
+		c.corked.Store(nil)
+		c.writer.Flush(true)
+	}
+	return true
+}
+
+// runOnReader runs a handler with the baton put down, so that if it blocks, another goroutine
+// takes the reading over.
+func (c *serverConn) runOnReader(op *Operation) (stillReader bool) {
+	c.corked.Store(op)
+	c.baton.Release()
+	op.run()
+	return c.baton.Take()
+}
+
+// discardReady ends the operations that the connection died too soon to run.
+func (c *serverConn) discardReady() {
+	for _, op := range c.ready[c.started:] {
+		op.finish(context.Cause(c.ctx))
+	}
+	c.ready, c.started = nil, 0
+}
+
+// dispatch acts on one packet. An error ends the connection.
+func (c *serverConn) dispatch(p *wire.Packet) error {
+	var named uint64
+	err := errNoBodyBudget
+	if len(p.Body) == int(p.Header.BodyLen) {
+		named, err = checkInbound(p, gen.RoleClient)
+	}
+	t := p.Header.Type
+	if p.Header.SessionID == 0 || !c.greeted || t == gen.MessageSessionOpen || t == gen.MessageTransportProbe {
+		return c.dispatchOwn(p, err)
+	}
+	c.mu.Lock()
+	s := c.sessions[p.Header.SessionID]
+	c.mu.Unlock()
+	// A packet for a closed session was on its way, and any answer would kill a Rust client's link.
+	if s == nil {
+		return nil
+	}
+	if err == nil {
+		err = s.dispatch(p, named)
+	}
+	if err != nil {
+		s.reject(p, err)
+	}
+	return nil
+}
+
+// dispatchOwn acts on a packet that belongs to no session.
+func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
+	switch t := p.Header.Type; {
+	case t == gen.MessageSessionOpen && c.greeted:
+		c.open(p, invalid)
+	case invalid != nil:
+		return invalid
+	case t == gen.MessageTransportProbe:
+		c.handshake.Stop() // the Rust runtime may send its hello long after
+		c.reply(gen.Header{Type: gen.MessageTransportProbeAck}, gen.TransportProbeAckMetadata{
+			ProbeID: metadataOf[gen.TransportProbeMetadata](p).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
+		}, nil)
+	case t == gen.MessageClientHello && !c.greeted:
+		return c.greet(metadataOf[gen.ClientHelloMetadata](p))
+	case t == gen.MessageClose:
+		return errPeerClosed
+	case t == gen.MessageError:
+		if m, err := peerError(p); m.IsFatal {
+			return err
+		}
+	case !c.greeted:
+		return violation("%v came before the hello", t)
+	case t == gen.MessagePing:
+		c.reply(pong(p.Header), gen.NoMetadata{}, nil)
+	case t == gen.MessageClientHello, t == gen.MessageFrameSubmit:
+		return violation("unexpected %v with session id 0", t)
+	}
+	return nil // the rest is advice about the whole connection
+}
+
+func (c *serverConn) greet(hello gen.ClientHelloMetadata) error {
+	ack := c.config.answerHello(hello)
+	if ack.AcceptedProfileBitmap == 0 {
+		return violation("the hello offers none of the served profiles, %v", c.config.profiles)
+	}
+	c.handshake.Stop()
+	c.greeted = true
+	c.mu.Lock()
+	if c.up = c.ctx.Err() == nil; c.up {
+		c.config.observer.linkUp(c.linkInfo())
+	}
+	c.mu.Unlock()
+	c.reply(gen.Header{Type: gen.MessageServerHelloAck}, ack, nil)
+	return nil
+}

@@ -1,0 +1,126 @@
+package nnrp
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// SessionOption configures [Client.OpenSession] and [Client.ResumeSession].
+type SessionOption func(*sessionConfig)
+
+type sessionConfig struct {
+	open          gen.SessionOpenMetadata
+	tokenCapacity uint32
+	cacheHints    []gen.CacheObjectKind
+	err           error
+}
+
+const defaultLeaseTTL = 30 * time.Second
+
+func defaultSessionConfig() sessionConfig {
+	return sessionConfig{open: gen.SessionOpenMetadata{
+		ProfileID:             gen.ProfileToken,
+		SchemaID:              gen.TokenDeltaSchemaID,
+		SchemaVersion:         gen.TokenDeltaSchemaVersion,
+		PriorityClass:         gen.PriorityBalanced,
+		DefaultDeadlineMs:     500,
+		MaxInFlightOperations: 4,
+		LeaseTTLHintMs:        uint32(defaultLeaseTTL.Milliseconds()),
+	}}
+}
+
+func (c sessionConfig) with(options []SessionOption) sessionConfig {
+	for _, option := range options {
+		option(&c)
+	}
+	return c
+}
+
+func (c sessionConfig) check() error {
+	err := errors.Join(c.err, c.open.Validate())
+	for _, kind := range c.cacheHints {
+		err = errors.Join(err, gen.CachePutMetadata{ObjectKind: kind}.Validate())
+	}
+	if err != nil {
+		return fmt.Errorf("nnrp: session options: %w", err)
+	}
+	return nil
+}
+
+// milliseconds rounds up, so that a short span does not turn into none.
+func (c *sessionConfig) milliseconds(option string, d time.Duration) uint32 {
+	if d < 0 || d > math.MaxUint32*time.Millisecond {
+		c.err = errors.Join(c.err, fmt.Errorf("%s(%v) is outside 0 to 49 days", option, d))
+	}
+	return uint32((d + time.Millisecond - 1).Milliseconds())
+}
+
+// WithSessionID asks for a session id. The default, 0, lets the server choose.
+func WithSessionID(id uint32) SessionOption {
+	return func(c *sessionConfig) { c.open.RequestedSessionID = id }
+}
+
+// WithProfile sets the profile. The default is [gen.ProfileToken].
+func WithProfile(profile gen.ProfileID) SessionOption {
+	return func(c *sessionConfig) { c.open.ProfileID = profile }
+}
+
+// WithSchema sets the payload schema and its version. The default is the standard token delta
+// schema, which servers accept with the tensor profile too.
+func WithSchema(id, version uint32) SessionOption {
+	return func(c *sessionConfig) { c.open.SchemaID, c.open.SchemaVersion = id, version }
+}
+
+// WithPriority sets the scheduling class. The default is [gen.PriorityBalanced].
+func WithPriority(class gen.SessionPriorityClass) SessionOption {
+	return func(c *sessionConfig) { c.open.PriorityClass = class }
+}
+
+// WithDefaultDeadline tells the server how long operations should take. The default is 500 ms.
+// It is advice, which neither this client nor this server enforces; see [Request.Deadline].
+func WithDefaultDeadline(d time.Duration) SessionOption {
+	return func(c *sessionConfig) { c.open.DefaultDeadlineMs = c.milliseconds("WithDefaultDeadline", d) }
+}
+
+// WithMaxInFlight asks how many operations may run at once; further submits wait. The default
+// is 4, above which a default Rust server refuses the session. With 0 the server's limit applies.
+func WithMaxInFlight(operations int) SessionOption {
+	return func(c *sessionConfig) {
+		if operations < 0 || operations > math.MaxUint16 {
+			c.err = errors.Join(c.err, fmt.Errorf("WithMaxInFlight(%d) is outside 0 to %d", operations, math.MaxUint16))
+		}
+		c.open.MaxInFlightOperations = uint16(operations)
+	}
+}
+
+// WithLeaseTTL asks how long cache leases should last. The default is 30 s.
+func WithLeaseTTL(d time.Duration) SessionOption {
+	return func(c *sessionConfig) { c.open.LeaseTTLHintMs = c.milliseconds("WithLeaseTTL", d) }
+}
+
+// WithResume sets whether to ask for a [Ticket]. The default is not to.
+func WithResume(allow bool) SessionOption {
+	return func(c *sessionConfig) {
+		c.open.SessionFlags &^= gen.SessionAllowResume
+		if allow {
+			c.open.SessionFlags |= gen.SessionAllowResume
+		}
+	}
+}
+
+// WithResumeTokenBytes makes an open fail if the server's resume token is longer than capacity.
+// The default, 0, takes any length.
+func WithResumeTokenBytes(capacity uint32) SessionOption {
+	return func(c *sessionConfig) { c.tokenCapacity = capacity }
+}
+
+// WithCacheHints names the kinds of cache object that will be used. They travel in the
+// connection's hello, so they belong in [WithSessionDefaults]; a session may only repeat them.
+func WithCacheHints(kinds ...gen.CacheObjectKind) SessionOption {
+	return func(c *sessionConfig) { c.cacheHints = slices.Clone(kinds) }
+}

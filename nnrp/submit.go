@@ -1,0 +1,229 @@
+package nnrp
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"sync"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// awaitedOperations holds the operations of finished Submit calls, each with its wake channel.
+var awaitedOperations = sync.Pool{New: func() any { return &operation{wake: make(chan struct{}, 1)} }}
+
+// Submit sends a request and waits for its end. Its partial results go to [Session.NextEvent].
+//
+// An operation that was dropped, or ended by Cancel, Abort or Supersede, is a Result with a nil
+// error: check [Result.Err]. The error is for all else: the end of ctx, which cancels the operation,
+// a closed session, a lost link, or a request that could not be sent ([ErrNotSent]).
+func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
+	op := awaitedOperations.Get().(*operation)
+	sendErr := s.start(ctx, &request, op)
+	if op.frame == 0 {
+		return Result{State: gen.TerminalError}, sendErr
+	}
+	if sendErr != nil || s.channel.Await(ctx, op.wake) != nil {
+		s.cancel(op, contextError(ctx))
+		<-op.wake
+	}
+	result, _ := op.terminal.Result()
+	*op = operation{wake: op.wake}
+	awaitedOperations.Put(op)
+	return result, cmp.Or(result.Event.failure(), sendErr)
+}
+
+// SubmitNoWait sends a request and returns its operation id. Its events and its terminal go to
+// [Session.NextEvent] and [Session.NextResult]. The context bounds only the sending. If the id is
+// not zero, a terminal will come, even when there is an error.
+func (s *Session) SubmitNoWait(ctx context.Context, request Request) (uint64, error) {
+	op := new(operation)
+	err := s.start(ctx, &request, op)
+	return op.id, err
+}
+
+// Stream sends a request when it is ranged over, and yields the operation's events. The last is its
+// terminal, for which [Event.Result] reports true. Errors are those of [Session.Submit], and end the
+// sequence. Leaving the loop early, or the end of ctx, cancels the operation.
+func (s *Session) Stream(ctx context.Context, request Request) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		op := new(operation)
+		op.stream = &eventQueue{owner: op, limit: s.client.config.limits.QueueBytes, wake: make(chan struct{}, 1)}
+		request := request
+		if err := s.start(ctx, &request, op); err != nil {
+			yield(op.terminal, err)
+			return
+		}
+		defer s.cancel(op, ErrCancelled)
+		if ctx.Done() != nil {
+			// The server must hear of it even while the loop's body is busy.
+			defer context.AfterFunc(ctx, func() { s.cancel(op, contextError(ctx)) })()
+		}
+		for s.yieldSome(ctx, op, yield) {
+		}
+	}
+}
+
+// yieldSome yields one run of a stream's events, or waits for one, and reports whether to go on.
+func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event, error) bool) bool {
+	s.mu.Lock()
+	chunk := op.stream.takeChunk()
+	s.mu.Unlock()
+	if chunk == nil {
+		_ = s.channel.Await(context.Background(), op.stream.wake) // the end of ctx queues a terminal
+		return true
+	}
+	defer chunk.recycle()
+	for i := range chunk.end {
+		event := &chunk.events[i]
+		if event.terminal {
+			yield(*event, event.failure())
+			return false
+		}
+		if ctx.Err() != nil {
+			cause := contextError(ctx)
+			s.cancel(op, cause)
+			yield(lifecycleEvent(op.id, gen.OperationCancelled, cause), cause)
+			return false
+		}
+		if !yield(*event, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// failure is the error that goes with a terminal: the cause of a lifecycle event, unless a
+// control from either side asked for it.
+func (e *Event) failure() error {
+	if e.kind != KindLifecycle || e.cause == endCause(e.state) { //nolint:errorlint // a context's cause may wrap one
+		return nil
+	}
+	return e.cause
+}
+
+// start sends the request as op. If op.frame is set afterwards, op will get a terminal.
+func (s *Session) start(ctx context.Context, request *Request, op *operation) error {
+	if observer := s.client.config.observer; observer != nil {
+		op.watch, *request = observer.observe(ctx, s.id, *request)
+	}
+	sent, err := s.launch(ctx, request, op)
+	if err != nil {
+		err = notSent(err)
+		op.watch.end(0, gen.TerminalError, err)
+		return err
+	}
+	s.channel.Flush()
+	if err := s.awaitSent(ctx, sent); err != nil {
+		state := gen.OperationFailed
+		if ctx.Err() != nil {
+			state = gen.OperationCancelled
+		}
+		s.leave(op, state, err)
+		return err
+	}
+	if request.Started != nil {
+		request.Started(s, op.id)
+	}
+	return nil
+}
+
+func (s *Session) launch(ctx context.Context, request *Request, op *operation) (<-chan error, error) {
+	if ctx.Err() != nil || s.channel.WaitRoom(ctx, s.done) != nil {
+		return nil, contextError(ctx)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.takeSlot(ctx, op.watch); err != nil {
+		return nil, err
+	}
+	id, frame, err := s.stageRequest(request)
+	s.client.awaited.Add(1) // before the packet can leave, so that the link stays in reading
+	sent, err := s.queueStaged(err)
+	if err != nil {
+		s.client.awaited.Add(-1)
+		s.slots.release()
+		return nil, err
+	}
+	op.id, op.frame = id, frame
+	s.byID[id], s.byFrame[frame] = op, op
+	s.usedIDs.Add(id)
+	s.lastFrame, s.highestID = frame, max(s.highestID, id)
+	if op.unwatched() {
+		s.unwatched++
+	}
+	return sent, nil
+}
+
+func (op *operation) unwatched() bool { return op.wake == nil && op.stream == nil }
+
+// awaitSent waits until the runtime is done with the caller's bytes.
+func (s *Session) awaitSent(ctx context.Context, sent <-chan error) error {
+	if sent == nil {
+		return nil
+	}
+	select {
+	case err := <-sent:
+		if err != nil {
+			return cmp.Or(s.Err(), sendError(err))
+		}
+		return nil
+	case <-ctx.Done():
+		return contextError(ctx)
+	case <-s.done:
+		return s.err
+	}
+}
+
+func (s *Session) cancel(op *operation, cause error) { s.leave(op, gen.OperationCancelled, cause) }
+
+// leave ends an operation whose caller has left, unless it has ended.
+func (s *Session) leave(op *operation, state gen.OperationState, cause error) {
+	s.mu.Lock()
+	called := s.callOff(op, state, cause)
+	s.mu.Unlock()
+	if called {
+		s.channel.Flush()
+	}
+}
+
+// callOff ends an operation and tells the server with FRAME_CANCEL, the one control that does no
+// harm when it comes late. The caller holds the lock, and flushes afterwards.
+func (s *Session) callOff(op *operation, state gen.OperationState, cause error) bool {
+	if op.ended {
+		return false
+	}
+	err := s.stage(gen.Header{Type: gen.MessageFrameCancel, FrameID: op.frame}, 0, gen.NoMetadata{}, nil, nil)
+	_, _ = s.queueStaged(err) // on a dead link there is nobody to tell
+	s.endLocally(op, state, cause)
+	return true
+}
+
+func (s *Session) endLocally(op *operation, state gen.OperationState, cause error) {
+	terminal := lifecycleEvent(op.id, state, cause)
+	s.end(op, &terminal)
+}
+
+// end is the one place where an operation ends. The caller holds the lock.
+func (s *Session) end(op *operation, terminal *Event) {
+	op.ended, op.terminal = true, *terminal
+	delete(s.byFrame, op.frame)
+	delete(s.byID, op.id)
+	s.client.awaited.Add(-1)
+	s.slots.release()
+	if len(s.byID) == 0 {
+		s.events.arena, s.events.arenaSize = nil, 0 // an idle session holds no buffer
+	}
+	if op.watch != nil {
+		result, _ := terminal.Result()
+		op.watch.end(op.id, result.State, result.Err())
+	}
+	if op.unwatched() {
+		s.unwatched--
+	}
+	if op.wake != nil {
+		signal(op.wake) // the last touch: Submit reuses op
+	} else {
+		s.enqueue(op, terminal)
+	}
+}
