@@ -167,9 +167,9 @@ func (d *differ) compareEnums() {
 
 func (e *enum) kind() string {
 	if e.flags {
-		return e.integer.String() + " flags"
+		return fmt.Sprint(e.integer, " flags")
 	}
-	return e.integer.String() + " enum"
+	return fmt.Sprint(e.integer, " enum")
 }
 
 // compareEnum is told whether some field holds the enum, and whether some field refuses its unnamed values.

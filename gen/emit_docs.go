@@ -112,9 +112,10 @@ func (p *page) message(m *message) {
 	if m.longerMetadata {
 		facts[0] += "; bytes past its end are ignored"
 	}
-	if m.scope.name == scopeOperation {
-		facts = append(facts, "Operation: the one in "+quoted(m.metadata.marked(markOperation).name))
-	} else if m.scope.name == scopeFrame {
+	switch m.scope.name {
+	case scopeOperation:
+		facts = append(facts, "Operation: the one in "+quoted(m.metadata.operation().name))
+	case scopeFrame:
 		facts = append(facts, "Operation: the one of the header's frame")
 	}
 	if m.ends != nil {
@@ -146,7 +147,7 @@ func (p *page) layout(s *layout) {
 	p.paragraph("### %s", s.name)
 	p.paragraph("%s It takes %d bytes.", prose(s.doc), s.size)
 	p.table([]string{"Offset", "Bytes", "Field", "Type", "Meaning", "Rule"}, mapped(s.slots, func(f *field) []string {
-		name, typeName, meaning, id := quoted(f.name), f.integer.String(), f.doc, ""
+		name, typeName, meaning, id := quoted(f.name), fmt.Sprint(f.integer), f.doc, ""
 		switch f.kind {
 		case reservedField:
 			name, typeName, meaning = "", "", "Reserved; zero."
@@ -167,7 +168,7 @@ func (p *page) layout(s *layout) {
 }
 
 func (p *page) enum(e *enum) {
-	kind := "A " + e.integer.String()
+	kind := fmt.Sprint("A ", e.integer)
 	if e.flags {
 		kind += " of flags"
 	}

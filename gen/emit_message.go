@@ -180,7 +180,7 @@ func checkMessage(g *jen.Group, m *message) {
 			Block(jen.Return(zero, jen.Id("wrongTail").Call(jen.Lit(m.code.name), jen.Lit(fields), jen.Id("n"), bodyLength)))
 	}
 	if m.scope.name == scopeOperation {
-		g.Return(member(m.metadata.marked(markOperation)), jen.Nil())
+		g.Return(member(m.metadata.operation()), jen.Nil())
 	} else {
 		g.Return(zero, jen.Nil())
 	}

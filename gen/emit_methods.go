@@ -82,7 +82,7 @@ func (m *message) methodDoc(summary, receiver string) []string {
 	}
 	if m.metadata != nil {
 		filled := m.metadata.filled()
-		if f := m.metadata.marked(markOperation); f != nil && receiver != onOperation {
+		if f := m.metadata.operation(); f != nil && receiver != onOperation {
 			filled = slices.DeleteFunc(filled, func(name string) bool { return name == f.goName })
 		}
 		if len(filled) > 0 {

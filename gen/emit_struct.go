@@ -231,7 +231,7 @@ func listed(words []string) string {
 
 func emitMetadataMethods(f *jen.File, s *layout) {
 	doc, operation := "returns 0, since m names no operation.", jen.Lit(0)
-	if field := s.marked(markOperation); field != nil {
+	if field := s.operation(); field != nil {
 		doc, operation = fmt.Sprintf("returns %s.", field.goName), member(field)
 	}
 	s.method(f, "Operation", doc).Params().Uint64().Block(jen.Return(operation))

@@ -113,7 +113,7 @@ func (l *loader) loadBody(m *message, r map[string]*node) {
 }
 
 func (l *loader) loadScope(m *message, r map[string]*node) {
-	scope, names := scopeSession, m.metadata != nil && m.metadata.marked(markOperation) != nil
+	scope, names := scopeSession, m.metadata != nil && m.metadata.operation() != nil
 	if names {
 		scope = scopeOperation
 	}

@@ -31,7 +31,7 @@ var mistakes = []struct{ name, old, new, want string }{
 	{"implied rule id", "id: few_coats", "id: ‸color_known", "the rule id color_known is one that the generated code needs"},
 	{"duplicate method", "    ends: stopped", "    methods: {session: ‸Paint}", "the session method Paint is already taken at paint.yaml:48:24"},
 	{"unknown key", "    family: data", "    ‸famly: data", `unknown key "famly" in Stop; did you mean "family"?`},
-	{"unknown section", "capabilities:", "‸capabilites:", `did you mean "capabilities"?`},
+	{"unknown section", "capabilities:", "‸capability:", `did you mean "capabilities"?`},
 	{"missing key", "    doc: Stops.\n    code: 0x02", "    ‸code: 0x02", `Stop needs the key "doc"`},
 	{"unquoted comma", "doc: The most coats.", "doc: The most, ‸or nearly", "text with a comma needs quotes"},
 	{"unknown type", "type: Color}", "type: ‸Colour}", `unknown type "Colour"; did you mean "Color"?`},

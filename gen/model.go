@@ -153,9 +153,9 @@ type layout struct {
 	carried  bool         // it is some message's metadata
 }
 
-// marked returns the field with the given mark, or nil.
-func (s *layout) marked(mark string) *field {
-	if i := slices.IndexFunc(s.fields, func(f *field) bool { return f.mark == mark }); i >= 0 {
+// operation returns the field that names the operation, or nil.
+func (s *layout) operation() *field {
+	if i := slices.IndexFunc(s.fields, func(f *field) bool { return f.mark == markOperation }); i >= 0 {
 		return s.fields[i]
 	}
 	return nil
