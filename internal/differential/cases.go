@@ -3,6 +3,7 @@ package differential
 import (
 	"bytes"
 	"math/rand"
+	"slices"
 
 	"github.com/leanovate/gopter"
 
@@ -40,12 +41,47 @@ func (s *subject) round(r *rand.Rand) [][]byte {
 // brokenRound returns a value that breaks one of the schema's rules, and its single-bit flips.
 func (s *subject) brokenRound(r *rand.Rand) [][]byte { return flips(draw(s.broken, r)) }
 
-func draw(generator gopter.Gen, r *rand.Rand) []byte {
-	value := generator(&gopter.GenParameters{Rng: r}).Result
-	if packet, ok := value.(gentest.Packet); ok {
-		return packet.Data
+// nearExamples returns the cases around the schema's valid examples. These are mostly zeros, so clearing one
+// field and flipping one bit reaches the corners that rules over several fields guard, which chance seldom does.
+func (s *subject) nearExamples() (cases [][]byte) {
+	for _, example := range s.examples {
+		cases = slices.Concat(cases, flips(example), s.boundaries(example))
+		for _, slot := range s.slots {
+			if get(example, slot) != 0 {
+				cases = append(cases, flips(put(bytes.Clone(example), slot, 0))...)
+			}
+		}
 	}
-	return value.(gentest.Sample).Data
+	return cases
+}
+
+// distinct frames the cases, and leaves out those that come out the same.
+func (s *subject) distinct(cases [][]byte) [][]byte {
+	for i := range cases {
+		cases[i] = s.frame(cases[i])
+	}
+	slices.SortFunc(cases, bytes.Compare)
+	return slices.CompactFunc(cases, bytes.Equal)
+}
+
+func draw(generator gopter.Gen, r *rand.Rand) []byte {
+	return asSample(generator(&gopter.GenParameters{Rng: r}).Result).Data
+}
+
+func validOnes[T any](seeds []T) (valid [][]byte) {
+	for _, seed := range seeds {
+		if sample := asSample(seed); sample.Rule == "" {
+			valid = append(valid, sample.Data)
+		}
+	}
+	return valid
+}
+
+func asSample(drawn any) gentest.Sample {
+	if packet, ok := drawn.(gentest.Packet); ok {
+		return gentest.Sample{Data: packet.Data, Rule: packet.Rule}
+	}
+	return drawn.(gentest.Sample)
 }
 
 // flips returns data, then a copy with each one bit flipped.

@@ -11,7 +11,7 @@ import (
 // The sample that `make test` runs.
 const (
 	SampleSeed   = 1
-	SampleRounds = 2
+	SampleRounds = 1
 )
 
 // Options says which cases to compare. The same options give the same cases.
@@ -80,14 +80,15 @@ type trial struct {
 func (t *trial) run(o *Oracle, options Options) error {
 	// With a source each, the blind cases are the same whether or not the others are drawn.
 	blind, informed := rand.New(rand.NewSource(options.Seed)), rand.New(rand.NewSource(^options.Seed))
-	for range options.Rounds {
+	for round := range options.Rounds {
 		cases := t.round(blind)
+		if round == 0 {
+			cases = append(cases, t.nearExamples()...)
+		}
 		if !options.Blind {
 			cases = append(cases, t.brokenRound(informed)...)
 		}
-		for i := range cases {
-			cases[i] = t.frame(cases[i])
-		}
+		cases = t.distinct(cases)
 		verdicts, err := o.judge(t.index, cases)
 		if err != nil {
 			return err

@@ -23,6 +23,7 @@ type subject struct {
 	fields []string // the names of a verdict's values
 	slots  []gen.LayoutField
 
+	examples      [][]byte // the schema's valid ones
 	valid, broken gopter.Gen
 	// frame makes any bytes into a case.
 	frame func([]byte) []byte
@@ -36,12 +37,13 @@ func structSubject(layout *gen.Layout, index int, fields []string) subject {
 		readers[i] = readerOf(layout, name)
 	}
 	return subject{
-		name:   layout.Name,
-		index:  byte(index),
-		fields: fields,
-		slots:  slices.Concat(layout.Fields, layout.Fixed),
-		valid:  gentest.Samples(layout),
-		broken: gentest.BadSamples(layout),
+		name:     layout.Name,
+		index:    byte(index),
+		fields:   fields,
+		slots:    slices.Concat(layout.Fields, layout.Fixed),
+		examples: validOnes(gentest.Seeds(layout)),
+		valid:    gentest.Samples(layout),
+		broken:   gentest.BadSamples(layout),
 		// nnrp-core ignores bytes past a struct's end, and we refuse them.
 		frame: func(data []byte) []byte { return data[:min(len(data), layout.Size)] },
 		judge: func(data []byte) (verdict, bool) {
@@ -94,12 +96,13 @@ func messageSubject(info *gen.MessageInfo, coreChecksTail bool) subject {
 		}
 	}
 	return subject{
-		name:   info.Name,
-		index:  packetSubject,
-		slots:  slots,
-		valid:  gentest.Packets(info.Type),
-		broken: gentest.BadPackets(info.Type),
-		frame:  func(data []byte) []byte { return framePacket(info, data) },
+		name:     info.Name,
+		index:    packetSubject,
+		slots:    slots,
+		examples: validOnes(gentest.PacketSeeds(info.Type)),
+		valid:    gentest.Packets(info.Type),
+		broken:   gentest.BadPackets(info.Type),
+		frame:    func(data []byte) []byte { return framePacket(info, data) },
 		judge: func(data []byte) (verdict, bool) {
 			err := checkPacket(data)
 			if err == nil {
