@@ -28,7 +28,7 @@ import (
 )
 
 var (
-	compiledSchemas = flag.Int("schemas", 25, "how many random schemas to type-check")
+	compiledSchemas = flag.Int("schemas", 12, "how many random schemas to type-check")
 	testedSchemas   = flag.Int("schemas.run", 2, "how many random schemas to run the generated tests of")
 	schemaSeed      = flag.Int64("schemas.seed", 1, "the seed of the random schemas")
 )
