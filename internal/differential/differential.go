@@ -11,7 +11,7 @@ import (
 // The sample that `make test` runs.
 const (
 	SampleSeed   = 1
-	SampleRounds = 1
+	SampleRounds = 2
 )
 
 // Options says which cases to compare. The same options give the same cases.

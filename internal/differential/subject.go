@@ -104,14 +104,12 @@ func messageSubject(info *gen.MessageInfo, coreChecksTail bool) subject {
 		broken:   gentest.BadPackets(info.Type),
 		frame:    func(data []byte) []byte { return framePacket(info, data) },
 		judge: func(data []byte) (verdict, bool) {
-			err := checkPacket(data)
-			if err == nil {
+			broken, refused := errors.AsType[*gen.ValidationError](checkPacket(data))
+			// The tail is checked last, so every other rule holds when it alone is reported.
+			if !refused || broken.Rule == "tail_length" && !coreChecksTail {
 				return verdict{accepted: true}, true
 			}
-			broken, _ := errors.AsType[*gen.ValidationError](err)
-			unchecked := broken.Rule == "tail_length" && !coreChecksTail ||
-				slices.Contains(runtimeRules, broken.Struct+"."+broken.Rule)
-			return verdict{reason: err.Error()}, !unchecked
+			return verdict{reason: broken.Error()}, !slices.Contains(runtimeRules, broken.Struct+"."+broken.Rule)
 		},
 	}
 }
