@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// packetSubject asks the oracle about a whole packet, where any other number names a struct.
+// packetSubject asks the oracle about a whole packet. A struct is named by its place in the description.
 const packetSubject = 0xff
 
 var le = binary.LittleEndian

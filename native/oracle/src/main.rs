@@ -4,9 +4,11 @@
 //! `struct NAME SIZE FIELD...` and `message NAME CODE [rules] [tail]`.
 //!
 //! A question is a u8 subject, a u16 length and the bytes. The subject is a struct's place in the
-//! description, or PACKET. The answer is a u8 that is 1 for accepted, a u16 length, and then each
-//! field as a u64, or the text of the refusal.
+//! description, PACKET, or one of those in bodies.rs. The answer is a u8 that is 1 for accepted,
+//! a u16 length, and then each field as a u64, or the text of the refusal.
 
+#[cfg(feature = "bodies")]
+mod bodies;
 mod rules;
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -73,6 +75,10 @@ fn find(table: &[(&[MessageType], Check)], message: MessageType) -> Option<Check
 }
 
 fn judge(subject: u8, bytes: &[u8]) -> Result<Vec<(&'static str, u64)>, NnrpError> {
+    #[cfg(feature = "bodies")]
+    if let Some(verdict) = bodies::judge(subject, bytes) {
+        return verdict.map(|length| vec![("length", length as u64)]);
+    }
     if subject != PACKET {
         return (LAYOUTS[usize::from(subject)].parse)(bytes);
     }
