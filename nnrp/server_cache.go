@@ -186,3 +186,29 @@ func (s *ServerSession) reportMiss(submit gen.Header, key cacheKey, reason gen.C
 		CacheNamespace: key.namespace, CacheKeyHi: key.hi, CacheKeyLo: key.lo, MissReason: reason, ProfileID: s.open.ProfileID,
 	}, nil)
 }
+
+// resolveReferences finds what a submit refers to, or answers CACHE_MISS and drops it.
+func (s *ServerSession) resolveReferences(op *Operation) {
+	if op.metadata.SubmitMode == gen.SubmitInline && op.metadata.ObjectRefMask == 0 {
+		return
+	}
+	references, err := op.Request().References()
+	if err != nil {
+		op.stop(dropFor(err), false)
+		return
+	}
+	op.cached = map[cacheKey][]byte{}
+	for _, reference := range references {
+		key := cacheKey{reference.CacheNamespace, reference.CacheKeyHi, reference.CacheKeyLo}
+		entry, reason := s.cache.get(key)
+		if entry != nil && entry.kind != reference.ObjectKind {
+			entry, reason = nil, gen.MissSchemaMismatch
+		}
+		if entry == nil {
+			s.reportMiss(op.header, key, reason)
+			op.stop(&DropError{Reason: gen.DropObjectInvalidated, Retryable: true, Diagnostic: "cache miss: " + reason.String()}, false)
+			return
+		}
+		op.cached[key] = entry.object
+	}
+}

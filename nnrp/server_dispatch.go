@@ -98,6 +98,9 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 		op.expireAt(gen.MessageDeadline, op.controls.Deadline)
 	}
 	c.ready = append(c.ready, op)
+	if s.cache != nil {
+		s.resolveReferences(op)
+	}
 	return nil
 }
 
