@@ -55,7 +55,11 @@ func command(op *nnrp.Operation) (name string, args []string) {
 	if len(op.Body()) > maxCommand {
 		return "", nil
 	}
-	fields := strings.Fields(string(op.Body()))
+	text, err := op.Request().Text()
+	if err != nil {
+		text = string(op.Body())
+	}
+	fields := strings.Fields(text)
 	if len(fields) == 0 {
 		return "", nil
 	}

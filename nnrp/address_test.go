@@ -1,0 +1,64 @@
+package nnrp
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAddressesAreSettled(t *testing.T) {
+	for text, want := range map[string]string{
+		"nnrp://localhost":         "nnrp://localhost:4433",
+		" NNRPS://models.test:9\n": "nnrps://models.test:9",
+		"nnrp://[::1]/models/a":    "nnrp://[::1]:4433/models/a",
+		"nnrp://host:":             "nnrp://host:4433",
+		"unix:///run/a@b.sock":     "unix:///run/a@b.sock",
+		"wss://host/nnrp?key=1":    "wss://host/nnrp?key=1",
+		"npipe://models":           "npipe://models",
+	} {
+		a, err := parseAddress(text, false)
+		require.NoError(t, err, text)
+		require.Equal(t, want, a.url.String())
+	}
+}
+
+func TestBadAddressesNameTheirFaultAndHideSecrets(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                         "must start with nnrp://",
+		"localhost:4433":           "must start with nnrp://",
+		"https://host?key=secret":  "must start with nnrp://",
+		"nnrp://":                  "names no host",
+		"nnrp://:4433":             "names no host",
+		"nnrp://host:0":            "outside 1 to 65535",
+		"nnrp://host:65536":        "outside 1 to 65535",
+		"nnrp://host:http":         "invalid port",
+		"nnrp://::1":               "brackets",
+		"nnrp://user:secret@host":  "user or a password",
+		"nnrp://host#part":         "#fragment",
+		"unix://relative/path":     "must be absolute",
+		"npipe://":                 "names no pipe",
+		"ws://ho st/?token=secret": "invalid character",
+	} {
+		_, err := parseAddress(text, false)
+		require.ErrorContains(t, err, want, text)
+		require.NotContains(t, err.Error(), "secret")
+	}
+}
+
+func FuzzAddress(f *testing.F) {
+	for _, seed := range []string{"nnrp://localhost", "nnrps://[::1]:9/a", "unix:///a b", "npipe://x", "wss://h/p?q", "quic://:0"} {
+		f.Add(seed, false)
+		f.Add(seed, true)
+	}
+	f.Fuzz(func(t *testing.T, text string, listening bool) {
+		a, err := parseAddress(text, listening)
+		if err != nil {
+			return
+		}
+		again, err := parseAddress(a.url.String(), listening)
+		require.NoError(t, err)
+		require.Equal(t, a.scheme, again.scheme)
+		require.Equal(t, a.url.Host, again.url.Host)
+		require.Equal(t, a.url.Path, again.url.Path)
+	})
+}
