@@ -30,6 +30,8 @@ var (
 	ErrStalled = wire.ErrStalled
 	// ErrLimit reports a count or queue that reached its bound.
 	ErrLimit = errors.New("limit reached")
+	// ErrBusy reports a submit that would have had to wait, on a session opened [WithFailFast].
+	ErrBusy = errors.New("the session is full or paused")
 	// ErrSlowConsumer reports events left unread while others waited; see [Limits.QueueBytes].
 	ErrSlowConsumer = errors.New("events were read too slowly")
 	// ErrEventsShed is returned once, by the first [Session.NextEvent], if events were discarded

@@ -71,7 +71,7 @@ type operation struct {
 func newSession(c *Client, config sessionConfig, resumed Ticket) *Session {
 	s := &Session{client: c, done: make(chan struct{}), byFrame: map[uint32]*operation{}, byID: map[uint64]*operation{}}
 	s.events = eventQueue{limit: c.config.limits.QueueBytes, wake: make(chan struct{}, 1)}
-	s.slots.limit = int(config.open.MaxInFlightOperations)
+	s.slots.limit, s.slots.failFast = int(config.open.MaxInFlightOperations), config.failFast
 	s.answeredID, _ = resumed.ResumeFromOperationID()
 	s.lastChosenID = s.answeredID
 	return s

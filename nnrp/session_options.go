@@ -17,6 +17,7 @@ type sessionConfig struct {
 	open          gen.SessionOpenMetadata
 	tokenCapacity uint32
 	cacheHints    []gen.CacheObjectKind
+	failFast      bool
 	err           error
 }
 
@@ -96,6 +97,12 @@ func WithMaxInFlight(operations int) SessionOption {
 		}
 		c.open.MaxInFlightOperations = uint16(operations)
 	}
+}
+
+// WithFailFast makes a submit fail with [ErrBusy] and [ErrNotSent] where it would wait for a slot
+// or for the end of a pause, so that the caller can shed it or send it elsewhere.
+func WithFailFast() SessionOption {
+	return func(c *sessionConfig) { c.failFast = true }
 }
 
 // WithLeaseTTL asks how long cache leases should last. The default is 30 s.

@@ -37,6 +37,7 @@ type slots struct {
 	limit          int
 	taken, waiting atomic.Int32
 	paused         atomic.Bool
+	failFast       bool
 	closed         bool
 	queue          list.List // of *slotWaiter
 	retry          *time.Timer
@@ -86,6 +87,9 @@ func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 	if l.free() {
 		l.taken.Add(1)
 		return nil
+	}
+	if l.failFast {
+		return ErrBusy
 	}
 	waiter := &slotWaiter{wake: make(chan struct{}, 1)}
 	place := l.queue.PushBack(waiter)
