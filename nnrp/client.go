@@ -23,6 +23,9 @@ type Client struct {
 	awaited atomic.Int32 // operations and acks expected on the link
 	ready   chan struct{}
 	done    chan struct{}
+	// spare holds the operations of finished Submit calls, each with its wake channel. It is the
+	// client's own, because a channel must not pass from one synctest bubble to another.
+	spare sync.Pool
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{}

@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"sync"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
-
-// awaitedOperations holds the operations of finished Submit calls, each with its wake channel.
-var awaitedOperations = sync.Pool{New: func() any { return &operation{wake: make(chan struct{}, 1)} }}
 
 // Submit sends a request and waits for its end. Its partial results go to [Session.NextEvent].
 //
@@ -18,7 +14,10 @@ var awaitedOperations = sync.Pool{New: func() any { return &operation{wake: make
 // error: check [Result.Err]. The error is for all else: the end of ctx, which cancels the operation,
 // a closed session, a lost link, or a request that could not be sent ([ErrNotSent]).
 func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
-	op := awaitedOperations.Get().(*operation)
+	op, _ := s.client.spare.Get().(*operation)
+	if op == nil {
+		op = &operation{wake: make(chan struct{}, 1)}
+	}
 	sendErr := s.start(ctx, &request, op)
 	if op.frame == 0 {
 		return Result{State: gen.TerminalError}, sendErr
@@ -29,7 +28,7 @@ func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
 	}
 	result, _ := op.terminal.Result()
 	*op = operation{wake: op.wake}
-	awaitedOperations.Put(op)
+	s.client.spare.Put(op)
 	return result, cmp.Or(result.Event.failure(), sendErr)
 }
 
