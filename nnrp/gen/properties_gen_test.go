@@ -78,11 +78,13 @@ func checkStruct[T comparable, P interface {
 	})
 	forAll(t, "accepted bytes re-encode to themselves", manyRuns, gentest.Samples(layout), decodesAsSaid)
 	forAll(t, "broken bytes are rejected by name", manyRuns, broken, decodesAsSaid)
+	tried := map[string]bool{"": true}
 	for _, s := range gentest.Seeds(layout) {
 		if !decodesAsSaid(s) {
 			t.Errorf("the seed %x is not decoded with the verdict %q", s.Data, s.Rule)
 		}
-		if s.Rule != "" {
+		if !tried[s.Rule] {
+			tried[s.Rule] = true
 			forAll(t, "rule "+s.Rule+" rejects", fewRuns, gentest.BadSamples(layout, s.Rule), decodesAsSaid)
 		}
 	}
@@ -134,13 +136,16 @@ func checkMessage(t *testing.T, code gen.MessageType) {
 		return ruleOf(err) == p.Rule && (err != nil || agrees(code, p.Meta, operationID))
 	}
 	forAll(t, "valid packets are accepted", manyRuns, gentest.Packets(code), checksAsSaid)
+	tried := map[string]bool{"": true}
 	for _, p := range gentest.PacketSeeds(code) {
 		if !checksAsSaid(p) {
 			t.Errorf("the seed %x is not checked with the verdict %q", p.Data, p.Rule)
 		}
-		if p.Rule != "" {
+		if !tried[p.Rule] {
+			tried[p.Rule] = true
 			forAll(t, "rule "+p.Rule+" rejects", fewRuns, gentest.BadPackets(code, p.Rule), checksAsSaid)
-		} else if testing.AllocsPerRun(10, func() { _, _ = gen.CheckMessage(&p.Header, p.Meta, p.Body) }) != 0 {
+		}
+		if p.Rule == "" && testing.AllocsPerRun(10, func() { _, _ = gen.CheckMessage(&p.Header, p.Meta, p.Body) }) != 0 {
 			t.Errorf("checking the valid packet %x allocates", p.Data)
 		}
 	}

@@ -193,6 +193,29 @@ func (s *shape) compensate(r *rand.Rand, v values, target int, delta uint64) boo
 	return false
 }
 
+// nearMisses yields values that break a rule yet differ from an example in one slot, with the rule's id.
+// They try each clause of a rule alone, which random values seldom do.
+func (s *shape) nearMisses(yield func(values, string) bool) {
+	for target, rule := range s.rules {
+		tries := values{0, 1}
+		for _, edge := range rule.edges {
+			tries = append(tries, edge-1, edge, edge+1)
+		}
+		for _, example := range s.examples {
+			for i, slot := range s.slots {
+				v := s.whole(example)
+				breaks := func(n uint64) bool {
+					v[i] = slot.fit(n)
+					return slot.allows(v[i]) && (!slot.length || v[i] <= longestPart) && s.firstBroken(v) == target
+				}
+				if slices.ContainsFunc(tries, breaks) && !yield(v, rule.id) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (s *shape) encode(v values) []byte {
 	data := make([]byte, s.size)
 	for i, slot := range s.slots {

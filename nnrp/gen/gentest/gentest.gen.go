@@ -41,7 +41,8 @@ func Samples(l *gen.Layout) gopter.Gen {
 // It panics on a rule that the struct does not have.
 func BadSamples(l *gen.Layout, rules ...string) gopter.Gen { return shapes[l.Name].badSamples(rules) }
 
-// Seeds returns a corpus for fuzzing: the struct's examples, then one sample for each rule. It is the same every time.
+// Seeds returns a corpus for fuzzing: the struct's examples, and samples that break each rule, many of them by a
+// single field. It is the same every time.
 func Seeds(l *gen.Layout) (seeds []Sample) {
 	s, r := shapes[l.Name], rand.New(rand.NewSource(1))
 	for _, example := range s.examples {
@@ -49,6 +50,9 @@ func Seeds(l *gen.Layout) (seeds []Sample) {
 	}
 	for _, id := range s.ruleIDs() {
 		seeds = append(seeds, s.sample(r, id))
+	}
+	for v, id := range s.nearMisses {
+		seeds = append(seeds, Sample{Data: s.encode(v), Rule: id})
 	}
 	return seeds
 }
@@ -69,7 +73,7 @@ func BadPackets(t gen.MessageType, rules ...string) gopter.Gen {
 }
 
 // PacketSeeds returns a corpus for fuzzing: for each of the given types, or every type if none is given, its examples
-// and one packet for each rule. It is the same every time.
+// and packets that break each rule. It is the same every time.
 func PacketSeeds(types ...gen.MessageType) (seeds []Packet) {
 	for _, d := range drawersOf(types) {
 		r := rand.New(rand.NewSource(1))
@@ -78,6 +82,9 @@ func PacketSeeds(types ...gen.MessageType) (seeds []Packet) {
 		}
 		for _, id := range d.ruleIDs() {
 			seeds = append(seeds, d.packet(r, id))
+		}
+		for v, id := range d.nearMisses {
+			seeds = append(seeds, d.assemble(r, v, id))
 		}
 	}
 	return seeds
