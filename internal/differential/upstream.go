@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -89,7 +88,7 @@ func compile(dir string) (failures []failure, err error) {
 		var record struct{ Message failure }
 		if json.Unmarshal(line, &record) == nil && record.Message.Level == "error" {
 			failures = append(failures, record.Message)
-			io.WriteString(&log, record.Message.Rendered)
+			log.WriteString(record.Message.Rendered)
 		}
 	}
 	return failures, fmt.Errorf("%w\n%s", err, &log)
