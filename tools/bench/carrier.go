@@ -1,0 +1,76 @@
+package main
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// listenAddress is a new loopback locator.
+func listenAddress(carrier, scratch string) string {
+	switch carrier {
+	case "ipc":
+		return "unix://" + filepath.Join(scratch, rand.Text()[:8])
+	case "tls":
+		return "tcp://127.0.0.1:0"
+	case "ws":
+		return "ws://127.0.0.1:0/nnrp"
+	default:
+		return carrier + "://127.0.0.1:0"
+	}
+}
+
+func (j job) secure() bool { return j.Carrier == "tls" || j.Carrier == "quic" }
+
+// socket splits a tcp:// or unix:// locator for package net.
+func (j job) socket() (network, address string) {
+	network, address, _ = strings.Cut(j.Address, "://")
+	return network, address
+}
+
+// listen binds a plain socket, and serves it in the background.
+func (j job) listen(serve func(net.Listener) error) (string, error) {
+	listener, err := net.Listen(j.socket())
+	if err != nil {
+		return "", err
+	}
+	go func() { panic(serve(listener)) }()
+	return listener.Addr().Network() + "://" + listener.Addr().String(), nil
+}
+
+func certFile(dir string) string { return filepath.Join(dir, "cert.der") }
+func keyFile(dir string) string  { return filepath.Join(dir, "key.der") }
+
+func writeCertificate(dir string) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	loopback := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotBefore: time.Now(), NotAfter: time.Now().AddDate(0, 0, 7)}
+	loopback.Subject.CommonName = "bench"
+	cert, certErr := x509.CreateCertificate(rand.Reader, loopback, loopback, key.Public(), key)
+	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	return errors.Join(certErr, keyErr, os.WriteFile(certFile(dir), cert, 0o600), os.WriteFile(keyFile(dir), private, 0o600))
+}
+
+// tlsConfig serves and trusts the run's certificate.
+func (j job) tlsConfig() (*tls.Config, error) {
+	cert, certErr := os.ReadFile(certFile(j.Scratch))
+	private, keyErr := os.ReadFile(keyFile(j.Scratch))
+	leaf, leafErr := x509.ParseCertificate(cert)
+	key, err := x509.ParsePKCS8PrivateKey(private)
+	if err := errors.Join(certErr, keyErr, leafErr, err); err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(leaf)
+	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{{Certificate: [][]byte{cert}, PrivateKey: key}}}, nil
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/nnrpgo/nnrp-go/internal/measure"
+)
+
+// contender is a client and a server. Each end is one of the stacks, or a form of the Rust peer.
+type contender struct{ client, server, about string }
+
+const (
+	rustDefault = "rust-default"
+	rustTuned   = "rust-tuned"
+)
+
+var contenders = map[string]contender{
+	"go":          {"nnrp", "nnrp", "this SDK with default options; a goroutine in Submit or Stream for each operation in flight"},
+	"go-events":   {"nnrp-events", "nnrp", "this SDK from one goroutine, with SubmitNoWait and NextEvent"},
+	"go-reuse":    {"nnrp-reuse", "nnrp-reuse", "this SDK with nnrp.Recycle at both ends"},
+	"go-to-rust":  {"nnrp", rustTuned, "this SDK's client and the tuned Rust server"},
+	rustDefault:   {rustDefault, rustDefault, "the Rust SDK as it comes, in a release build"},
+	rustTuned:     {rustTuned, rustTuned, "the Rust SDK with TCP_NODELAY and tokio's single-threaded runtime"},
+	"grpc-calls":  {"grpc", "grpc", "gRPC-Go with fixed 16 MiB windows, 512 KiB buffers and a raw-bytes codec; a call for each operation"},
+	"grpc-stream": {"grpc-stream", "grpc", "gRPC-Go tuned in the same way, with all operations on one long stream"},
+	"grpc-reuse":  {"grpc-reuse", "grpc-reuse", "grpc-stream with a codec that borrows pooled buffers, and copies nothing in the server"},
+	"bare":        {"bare", "bare", "length-prefixed messages on a buffered socket, with one reused buffer and no protocol"},
+}
+
+func isRust(end string) bool { return end == rustDefault || end == rustTuned }
+
+// duel is a row in which these contenders run a workload.
+func duel(carrier string, work workload, names ...string) row {
+	r := row{carrier: carrier, workload: work.Name}
+	for _, name := range names {
+		r.cells = append(r.cells, &cell{contender: name, run: func(ctx context.Context, s *settings, plan measure.Plan) (sample, error) {
+			return runPair(ctx, s, name, job{Carrier: carrier, Workload: work, Plan: plan})
+		}})
+	}
+	return r
+}
+
+// runPair measures with a new server and a new client.
+func runPair(ctx context.Context, s *settings, name string, j job) (measured sample, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience+j.Plan.Warmup+j.Plan.Duration+s.idle)
+	defer cancel()
+	j.Scratch, j.Address = s.scratch, listenAddress(j.Carrier, s.scratch)
+	server, err := startEnd(ctx, s, name, j.as(serverRole, contenders[name].server))
+	if err != nil {
+		return sample{}, err
+	}
+	defer func() { err = errors.Join(err, server.stop()) }()
+	if j.Address, err = server.line(); err != nil {
+		return sample{}, err
+	}
+	client, err := startEnd(ctx, s, name, j.as(clientRole, contenders[name].client))
+	if err != nil {
+		return sample{}, err
+	}
+	defer func() { err = errors.Join(err, client.stop()) }()
+	if j.Workload.Kind == idling {
+		return watchIdle(ctx, client, server, s.idle)
+	}
+	if err := client.decode(&measured.Figures); err != nil {
+		return sample{}, err
+	}
+	if isRust(contenders[name].client) {
+		// The Rust peer prints no rates, and does not count a stream's results among its frames.
+		measured.Frames = measured.Ops * uint64(j.Workload.Partials+1)
+		measured.FramesPerSecond = float64(measured.Frames) / measured.Seconds
+	}
+	return measured, nil
+}
+
+// rustArguments is the command line of nnrp-peer for a job.
+func rustArguments(j job) (args []string) {
+	work := j.Workload
+	switch {
+	case j.Role == serverRole:
+		args = []string{"serve", j.Address, "--lean", "--max-in-flight", strconv.Itoa(max(work.InFlight, defaultInFlight))}
+	case work.Kind == streaming:
+		args = []string{"bench", j.Address, "stream", "--partials", strconv.Itoa(work.Partials)}
+	default:
+		args = []string{"bench", j.Address, "unary", "--in-flight", strconv.Itoa(work.InFlight)}
+	}
+	if j.Role == clientRole {
+		args = append(args, "--size", strconv.Itoa(work.Size),
+			"--warmup-ms", strconv.FormatInt(j.Plan.Warmup.Milliseconds(), 10),
+			"--duration-ms", strconv.FormatInt(j.Plan.Duration.Milliseconds(), 10))
+	}
+	if j.secure() {
+		args = append(args, "--cert", certFile(j.Scratch))
+	}
+	if j.secure() && j.Role == serverRole {
+		args = append(args, "--key", keyFile(j.Scratch))
+	}
+	if j.Stack == rustTuned {
+		args = append(append([]string{"--single-thread"}, args...), "--nodelay")
+	}
+	return args
+}

@@ -1,0 +1,19 @@
+module github.com/nnrpgo/nnrp-go/tools/bench
+
+go 1.26.0
+
+require (
+	github.com/nnrpgo/nnrp-go v0.0.0
+	google.golang.org/grpc v1.86.0
+)
+
+require (
+	github.com/Microsoft/go-winio v0.6.4 // indirect
+	golang.org/x/net v0.60.0 // indirect
+	golang.org/x/sys v0.49.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
+)
+
+replace github.com/nnrpgo/nnrp-go => ../..
