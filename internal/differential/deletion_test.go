@@ -64,7 +64,8 @@ func checkedRules(o *Oracle) (rules []string) {
 			}
 		}
 	}
-	return rules
+	slices.Sort(rules)
+	return slices.Compact(rules)
 }
 
 // switchableChecks writes an overlay of package gen that skips the check named by its new variable DeletedRule.
