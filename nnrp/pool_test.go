@@ -1,0 +1,230 @@
+package nnrp_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+	"github.com/nnrpgo/nnrp-go/internal/script"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
+	leavesNoGoroutine(t)
+	const streams = 200
+	server := rustpeer.StartServer(t, rustpeer.TCP)
+	pool := startPool(t, []string{server.Locator}, nnrp.PoolLimits{})
+
+	ctx, hangUp := context.WithCancel(loopbackContext(t))
+	held := make(chan error, 2*streams)
+	var callers sync.WaitGroup
+	for range streams {
+		callers.Go(func() {
+			for _, err := range pool.Stream(ctx, rawText("hold")) {
+				held <- err
+			}
+		})
+	}
+	for range streams {
+		require.NoError(t, arrival(t, held))
+	}
+	stats := pool.Stats()
+	assert.Equal(t, streams, stats.InFlight, "all are open at once")
+	assert.InDelta(t, streams/4, stats.Sessions, 2)
+	hangUp()
+	callers.Wait()
+
+	for i := range streams {
+		callers.Go(func() {
+			var text string
+			for event, err := range pool.Stream(loopbackContext(t), rawText(fmt.Sprintf("words 1ms stream %d ends", i))) {
+				assert.NoError(t, err)
+				word, _ := event.Partial()
+				text += string(word)
+			}
+			assert.Equal(t, fmt.Sprintf("stream%dends", i), text)
+		})
+	}
+	callers.Wait()
+	assert.Zero(t, pool.Stats().InFlight)
+}
+
+func TestPoolSpreadsLoad(t *testing.T) {
+	leavesNoGoroutine(t)
+	first, _, a := startTurnstile(t)
+	second, _, b := startTurnstile(t)
+	pool := startPool(t, []string{a, b}, nnrp.PoolLimits{})
+	ctx := loopbackContext(t)
+	require.NoError(t, <-poolSubmit(ctx, pool, "connect"))
+	comesTrue(t, func() bool { return pool.Stats().Sessions == 2 })
+
+	for range 6 {
+		poolSubmit(ctx, pool, "hold")
+	}
+	comesTrue(t, func() bool { return len(first)+len(second) == 6 })
+	assert.Len(t, first, 3)
+	assert.Equal(t, 2, pool.Stats().Sessions, "no more than the load needs")
+}
+
+func TestPoolServesWaitersInOrderFromAnySession(t *testing.T) {
+	leavesNoGoroutine(t)
+	gate, _, address := startTurnstile(t)
+	pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: 2, MaxWaiting: 5}, oneSlotEach)
+	ctx := loopbackContext(t)
+	poolSubmit(ctx, pool, "hold for ever")
+	arrival(t, gate)
+	poolSubmit(ctx, pool, "hold")
+	running := arrival(t, gate)
+
+	impatient, giveUp := context.WithCancel(ctx)
+	var calls []<-chan error
+	for i, ctx := range []context.Context{ctx, ctx, impatient, ctx, ctx} {
+		calls = append(calls, poolSubmit(ctx, pool, fmt.Sprint("hold ", i)))
+		comesTrue(t, func() bool { return pool.Stats().Waiting == i+1 })
+	}
+	err := <-poolSubmit(ctx, pool, "one too many")
+	require.ErrorIs(t, err, nnrp.ErrLimit)
+	require.ErrorIs(t, err, nnrp.ErrNotSent)
+	giveUp()
+	err = arrival(t, calls[2])
+	require.ErrorIs(t, err, context.Canceled)
+	require.ErrorIs(t, err, nnrp.ErrNotSent)
+
+	for _, i := range []int{0, 1, 3, 4} {
+		close(running.let)
+		running = arrival(t, gate)
+		assert.Equal(t, fmt.Sprint("hold ", i), string(running.Body()))
+	}
+	assert.Equal(t, 2, pool.Stats().Sessions)
+}
+
+func TestPoolFreesTheSlotOfAnUnreadStream(t *testing.T) {
+	leavesNoGoroutine(t)
+	_, address := loopbackServer(t, anyLoopbackPort, script.Handler)
+	pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: 1}, oneSlotEach)
+	ctx := loopbackContext(t)
+	events := 0
+	for _, err := range pool.Stream(ctx, rawText("stream 3 1")) {
+		require.NoError(t, err)
+		require.NoError(t, <-poolSubmit(ctx, pool, "from inside the loop"))
+		events++
+	}
+	assert.Equal(t, 4, events)
+
+	for range pool.Stream(ctx, rawText("hold")) {
+		break
+	}
+	assert.Zero(t, pool.Stats().InFlight)
+}
+
+func TestPoolGoesAroundAPausedSession(t *testing.T) {
+	for name, maxSessions := range map[string]int{"by opening another": 2, "by replacing it in a full pool": 1} {
+		t.Run(name, func(t *testing.T) {
+			leavesNoGoroutine(t)
+			gate, _, address := startTurnstile(t)
+			pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: maxSessions})
+			ctx := loopbackContext(t)
+			first := poolSubmit(ctx, pool, "hold")
+			paused := arrival(t, gate)
+			paused.setPause(t, gen.PressurePaused)
+			close(paused.let)
+			require.NoError(t, arrival(t, first))
+
+			poolSubmit(ctx, pool, "hold")
+			assert.NotSame(t, paused.Session(), arrival(t, gate).Session())
+			assert.Equal(t, maxSessions, pool.Stats().Sessions)
+		})
+	}
+}
+
+func TestPoolWakesAWaiterWhenAPauseEnds(t *testing.T) {
+	leavesNoGoroutine(t)
+	gate, _, address := startTurnstile(t)
+	pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: 1, UnreachableTimeout: time.Minute})
+	ctx := loopbackContext(t)
+	poolSubmit(ctx, pool, "hold")
+	running := arrival(t, gate)
+	running.setPause(t, gen.PressurePaused)
+	comesTrue(t, func() bool { return pool.Stats().Endpoints[0].Paused == 1 })
+	waiter := poolSubmit(ctx, pool, "next")
+	comesTrue(t, func() bool { return pool.Stats().Waiting == 1 })
+	running.setPause(t, gen.PressureSoft)
+	require.NoError(t, arrival(t, waiter))
+}
+
+func TestPoolCloseEndsEveryCall(t *testing.T) {
+	leavesNoGoroutine(t)
+	gate, _, address := startTurnstile(t)
+	pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: 1}, oneSlotEach)
+	ctx := loopbackContext(t)
+	running := poolSubmit(ctx, pool, "hold")
+	arrival(t, gate)
+	waiting := poolSubmit(ctx, pool, "waits")
+	comesTrue(t, func() bool { return pool.Stats().Waiting == 1 })
+	require.NoError(t, pool.Close())
+
+	err := arrival(t, running)
+	require.ErrorIs(t, err, nnrp.ErrClosed)
+	require.NotErrorIs(t, err, nnrp.ErrNotSent)
+	for _, call := range []<-chan error{waiting, poolSubmit(ctx, pool, "late")} {
+		err = arrival(t, call)
+		require.ErrorIs(t, err, nnrp.ErrClosed)
+		require.ErrorIs(t, err, nnrp.ErrNotSent)
+	}
+	assert.Zero(t, pool.Stats().Sessions)
+}
+
+func TestNewPoolChecksItsArguments(t *testing.T) {
+	good := []string{"nnrp://127.0.0.1:4433"}
+	_, err := nnrp.NewPool(nil)
+	require.ErrorContains(t, err, "needs an address")
+	_, err = nnrp.NewPool(append(good, "http://127.0.0.1"))
+	require.ErrorContains(t, err, "http")
+	_, err = nnrp.NewPool(good, nnrp.WithPoolLimits(nnrp.PoolLimits{MaxSessions: -1}))
+	require.ErrorContains(t, err, "PoolLimits.MaxSessions is -1")
+	_, err = nnrp.NewPool(good, nnrp.WithClientOptions(nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(-1))))
+	require.ErrorContains(t, err, "WithMaxInFlight(-1)")
+}
+
+func TestFailFastSessionRefusesToWait(t *testing.T) {
+	gate, _, address := startTurnstile(t)
+	session := loopbackSession(t, address, oneSlotEach, nnrp.WithSessionDefaults(nnrp.WithFailFast()))
+	ctx := loopbackContext(t)
+	_, err := session.SubmitNoWait(ctx, rawText("hold"))
+	require.NoError(t, err)
+	_, err = session.Submit(ctx, rawText("full"))
+	require.ErrorIs(t, err, nnrp.ErrBusy)
+	require.ErrorIs(t, err, nnrp.ErrNotSent)
+
+	running := arrival(t, gate)
+	running.setPause(t, gen.PressurePaused)
+	close(running.let)
+	_, err = session.NextResult(ctx)
+	require.NoError(t, err)
+	_, err = session.Submit(ctx, rawText("paused"))
+	require.ErrorIs(t, err, nnrp.ErrBusy)
+}
+
+func BenchmarkPoolOverhead(b *testing.B) {
+	_, address := loopbackServer(b, anyLoopbackPort, script.Handler)
+	run := func(submit func(context.Context, nnrp.Request) (nnrp.Result, error)) func(*testing.B) {
+		return func(b *testing.B) {
+			b.ReportAllocs()
+			request := nnrp.RawRequest(make([]byte, 64))
+			for b.Loop() {
+				if _, err := submit(b.Context(), request); err != nil {
+					b.Fatal(err)
+				}
+			}
+		}
+	}
+	b.Run("session", run(loopbackSession(b, address).Submit))
+	b.Run("pool", run(startPool(b, []string{address}, nnrp.PoolLimits{}).Submit))
+}
