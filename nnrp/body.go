@@ -1,6 +1,9 @@
 package nnrp
 
 import (
+	"bytes"
+	"cmp"
+	"encoding"
 	"errors"
 	"fmt"
 	"math"
@@ -146,21 +149,44 @@ func (c *cursor) spent() bool { return !c.short && len(c.rest) == 0 }
 // padding is how many bytes lead from n to the next boundary.
 func padding[N int | int64 | uint32](n N) N { return -n & (gen.BodyAlignment - 1) }
 
-// appendZeros relies on the spare capacity of a new body being zero.
-func appendZeros(b []byte, n int) []byte { return b[:len(b)+n] }
-
-// newBody allocates a whole body and writes its prelude.
-func newBody(inline, references, descriptors, payloads int64) ([]byte, error) {
-	size := gen.BodyRegionPreludeSize + inline + references + descriptors + payloads
-	if err := checkBodySize(size); err != nil {
-		return nil, err
-	}
+// newPrelude refuses a body that is too large, before anything is allocated for it.
+func newPrelude(inline, references, descriptors, payloads int64) (prelude gen.BodyRegionPrelude, size int64, err error) {
+	size = gen.BodyRegionPreludeSize + inline + references + descriptors + payloads
 	return gen.BodyRegionPrelude{
 		InlineObjectBytes:           uint32(inline),
 		ObjectReferenceBytes:        uint32(references),
 		TypedPayloadDescriptorBytes: uint32(descriptors),
 		TypedPayloadFrameBytes:      uint32(payloads),
-	}.AppendBinary(make([]byte, 0, size))
+	}, size, checkBodySize(size)
+}
+
+// gather lists the pieces of a body for bytes.Join, which, unlike make, does not first clear the
+// memory that it fills. That halves the time that a large tensor takes.
+type gather struct {
+	pieces [][]byte
+	size   int
+	err    error
+}
+
+func (g *gather) add(piece []byte) {
+	if len(piece) > 0 {
+		g.pieces, g.size = append(g.pieces, piece), g.size+len(piece)
+	}
+}
+
+func (g *gather) block(block encoding.BinaryMarshaler) {
+	piece, err := block.MarshalBinary()
+	g.add(piece)
+	g.err = cmp.Or(g.err, err)
+}
+
+func (g *gather) align() { g.add(make([]byte, padding(g.size))) }
+
+func (g *gather) join() ([]byte, error) {
+	if g.err != nil {
+		return nil, g.err
+	}
+	return bytes.Join(g.pieces, nil), nil
 }
 
 func checkBodySize(size int64) error {

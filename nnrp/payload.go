@@ -119,7 +119,11 @@ func encodePayloads(payloads []Payload) (encodedPayloads, error) {
 	for i := range payloads {
 		size += int64(len(payloads[i].Data))
 	}
-	body, err := newBody(0, 0, int64(len(payloads))*gen.TypedPayloadDescriptorSize, size)
+	prelude, size, err := newPrelude(0, 0, int64(len(payloads))*gen.TypedPayloadDescriptorSize, size)
+	if err != nil {
+		return encodedPayloads{}, err
+	}
+	body, err := prelude.AppendBinary(make([]byte, 0, size))
 	if err != nil {
 		return encodedPayloads{}, err
 	}

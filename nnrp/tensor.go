@@ -3,6 +3,7 @@ package nnrp
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -97,17 +98,17 @@ func (t Tensor) Object(kind gen.CacheObjectKind) ([]byte, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
-	for part := range tensorParts {
-		if tensorParts[part] != kind {
-			continue
-		}
-		size, _ := t.partSize(part)
-		if err := checkBodySize(size); err != nil {
-			return nil, err
-		}
-		return t.appendPart(make([]byte, 0, size), part)
+	part := slices.Index(tensorParts[:], kind)
+	if part < 0 {
+		return nil, invalidBody("a tensor has no %v", kind)
 	}
-	return nil, invalidBody("a tensor has no %v", kind)
+	size, _ := t.partSize(part)
+	if err := checkBodySize(size); err != nil {
+		return nil, err
+	}
+	var g gather
+	t.gatherPart(&g, part)
+	return g.join()
 }
 
 func (t *Tensor) references() [len(tensorParts)]*gen.ObjectReferenceBlock {
@@ -157,14 +158,17 @@ func (t *Tensor) partSize(part int) (size int64, exists bool) {
 	}
 }
 
-func (t *Tensor) appendPart(b []byte, part int) ([]byte, error) {
+func (t *Tensor) gatherPart(g *gather, part int) {
 	switch part {
 	case partCamera:
-		return append(b, t.Camera...), nil
+		g.add(t.Camera)
 	case partIndex:
-		return appendTileIndex(b, t.TileIDs, t.IndexMode), nil
+		g.add(encodeTileIndex(t.TileIDs, t.IndexMode))
 	default:
-		return appendSections(b, t.Sections)
+		for i := range t.Sections {
+			g.align()
+			t.Sections[i].gather(g)
+		}
 	}
 }
 
@@ -187,32 +191,29 @@ func (t *Tensor) plan() (inline inlineParts, referenceBytes int64) {
 	return inline, referenceBytes
 }
 
-func (t *Tensor) encode() (body []byte, inline inlineParts, err error) {
-	if err = t.check(); err != nil {
-		return nil, inline, err
+func (t *Tensor) encode() ([]byte, inlineParts, error) {
+	if err := t.check(); err != nil {
+		return nil, inlineParts{}, err
 	}
 	inline, referenceBytes := t.plan()
-	body, err = newBody(inline.total, referenceBytes, 0, 0)
-	for part, present := range inline.present {
-		if present && err == nil {
-			body, err = t.appendInline(body, part, uint32(inline.size[part]))
+	prelude, _, err := newPrelude(inline.total, referenceBytes, 0, 0)
+	if err != nil {
+		return nil, inlineParts{}, err
+	}
+	var g gather
+	g.block(prelude)
+	for part, kind := range tensorParts {
+		if inline.present[part] {
+			g.block(gen.InlineObjectBlockHeader{ObjectKind: kind, ObjectBytes: uint32(inline.size[part])})
+			t.gatherPart(&g, part)
+			g.align()
 		}
 	}
 	for _, reference := range t.references() {
-		if reference != nil && err == nil {
-			body, err = reference.AppendBinary(body)
+		if reference != nil {
+			g.block(reference)
 		}
 	}
+	body, err := g.join()
 	return body, inline, err
-}
-
-func (t *Tensor) appendInline(b []byte, part int, size uint32) ([]byte, error) {
-	b, err := gen.InlineObjectBlockHeader{ObjectKind: tensorParts[part], ObjectBytes: size}.AppendBinary(b)
-	if err != nil {
-		return nil, err
-	}
-	if b, err = t.appendPart(b, part); err != nil {
-		return nil, err
-	}
-	return appendZeros(b, padding(len(b))), nil
 }

@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -103,22 +104,21 @@ func ReadSection[T Element](t Tensor, role uint16) (Dense[T], error) {
 	if i < 0 {
 		return Dense[T]{}, fmt.Errorf("%w: a tensor section of role %d", ErrNotInBody, role)
 	}
-	s := &t.Sections[i]
-	if err := checkRaw[T](s); err != nil {
+	s := t.Sections[i]
+	if s.ElementsPerTile == 0 && len(s.Tiles) > 0 { // the Python SDK's default
+		s.ElementsPerTile = uint32(len(s.Tiles[0]) / sizeOf[T]())
+	}
+	if err := checkRaw[T](&s); err != nil {
 		return Dense[T]{}, err
 	}
-	data := make([]T, len(s.Tiles)*int(s.ElementsPerTile))
-	raw := bytesOf(data)[:0]
-	for _, tile := range s.Tiles {
-		raw = append(raw, tile...)
-	}
+	raw := bytes.Join(s.Tiles, nil) // new memory, which the allocator aligns for any Element
 	if bigEndian {
 		swapBytes[T](raw)
 	}
-	return Dense[T]{Data: data, Shape: t.shapeOf(s), Layout: s.Layout}, nil
+	data := unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(raw))), len(raw)/sizeOf[T]())
+	return Dense[T]{Data: data, Shape: t.shapeOf(&s), Layout: s.Layout}, nil
 }
 
-// checkRaw proves that a section's bytes are there before anything is allocated for them.
 func checkRaw[T Element](s *Section) error {
 	if want := dtypeOf[T](); s.DType != want {
 		return fmt.Errorf("%w: the tensor holds %v, not %v", ErrDTypeMismatch, s.DType, want)

@@ -35,10 +35,8 @@ func tileIndexSize(ids []uint16, mode gen.TileIndexMode) int {
 	return len(ids) * tileIDSize
 }
 
-func appendTileIndex(b []byte, ids []uint16, mode gen.TileIndexMode) []byte {
-	start := len(b)
-	b = appendZeros(b, tileIndexSize(ids, mode))
-	index, previous := b[start:], uint16(0)
+func encodeTileIndex(ids []uint16, mode gen.TileIndexMode) []byte {
+	index, previous := make([]byte, tileIndexSize(ids, mode)), uint16(0)
 	for i, id := range ids {
 		switch mode {
 		case gen.TileIndexRawU16:
@@ -50,7 +48,7 @@ func appendTileIndex(b []byte, ids []uint16, mode gen.TileIndexMode) []byte {
 		}
 		previous = id
 	}
-	return b
+	return index
 }
 
 func readTileIndex(index []byte, mode gen.TileIndexMode, count int, base uint32) ([]uint16, error) {

@@ -75,15 +75,7 @@ func sectionsSize(sections []Section) (size int64) {
 	return size
 }
 
-// appendSections needs b to end on a boundary.
-func appendSections(b []byte, sections []Section) (_ []byte, err error) {
-	for i := 0; i < len(sections) && err == nil; i++ {
-		b, err = sections[i].appendTo(appendZeros(b, padding(len(b))))
-	}
-	return b, err
-}
-
-func (s *Section) appendTo(b []byte) ([]byte, error) {
+func (s *Section) gather(g *gather) {
 	codecs := s.codecTable()
 	d := gen.TensorSectionDescriptor{
 		RoleID: s.Role, CodecID: s.Codec, DTypeID: s.DType, LayoutID: s.Layout, ScalePolicy: s.Scale,
@@ -96,18 +88,19 @@ func (s *Section) appendTo(b []byte) ([]byte, error) {
 	if s.Stride != 0 {
 		d.SectionFlags |= gen.SectionFixedStride
 	}
-	b, err := d.AppendBinary(b)
-	if err != nil {
-		return nil, err
-	}
-	b = append(b, codecs...)
+	lengths, mostPadding := make([]byte, 0, d.LengthTableBytes), 0
 	for _, tile := range s.Tiles {
-		b = binary.LittleEndian.AppendUint32(b, uint32(len(tile)))
+		lengths = binary.LittleEndian.AppendUint32(lengths, uint32(len(tile)))
+		mostPadding = max(mostPadding, int(s.Stride)-len(tile))
 	}
+	g.block(d)
+	g.add(codecs)
+	g.add(lengths)
+	zeros := make([]byte, mostPadding)
 	for _, tile := range s.Tiles {
-		b = appendZeros(append(b, tile...), max(0, int(s.Stride)-len(tile)))
+		g.add(tile)
+		g.add(zeros[:max(0, int(s.Stride)-len(tile))])
 	}
-	return b, nil
 }
 
 func readSections(table []byte, count, tiles int) ([]Section, error) {

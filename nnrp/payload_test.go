@@ -1,0 +1,94 @@
+package nnrp
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// The golden descriptor is that of 24 bytes of tokens which follow 8 others.
+func TestTokenRequestWritesTheGoldenDescriptor(t *testing.T) {
+	file, err := os.ReadFile("../../shared/conformance/cases/typed-payload-core.json")
+	require.NoError(t, err)
+	var manifest struct {
+		Cases []struct {
+			Parameters struct {
+				Descriptor rustpeer.Hex `json:"descriptor_hex"`
+			}
+		}
+	}
+	require.NoError(t, json.Unmarshal(file, &manifest))
+	require.Len(t, manifest.Cases, 1)
+
+	body := TokenRequest(strings.Repeat("a", 8), strings.Repeat("b", 24)).Body
+	second := body[gen.BodyRegionPreludeSize+gen.TypedPayloadDescriptorSize:][:gen.TypedPayloadDescriptorSize]
+	assert.Equal(t, []byte(manifest.Cases[0].Parameters.Descriptor), second)
+}
+
+func TestTokenRequestTakesAnyNumberOfChunks(t *testing.T) {
+	for chunks, payloads := range map[int]uint16{0: 1, maxPayloads: maxPayloads, maxPayloads + 9: maxPayloads} {
+		r := TokenRequest(slices.Repeat([]string{"ab"}, chunks)...)
+		text, err := r.Text()
+		require.NoError(t, err)
+		assert.Equal(t, strings.Repeat("ab", chunks), text)
+		assert.Equal(t, payloads, r.Metadata.PayloadFrameCount)
+	}
+}
+
+func TestPayloadResults(t *testing.T) {
+	m, body := TokenResult("to ", "be")
+	assert.Equal(t, gen.ResultPushMetadata{ActiveProfileID: gen.ProfileToken, PayloadKindBitmap: gen.PayloadTokenChunk, PayloadFrameCount: 2}, m)
+	text, err := pushedResult(t, m, body).Text()
+	require.NoError(t, err)
+	assert.Equal(t, "to be", text)
+
+	sent := []Payload{{Kind: gen.PayloadKindAudioChunk, Data: []byte{1, 2}}, {Kind: gen.PayloadKindToolDelta, Data: []byte{3}}}
+	m, body, err = PayloadResult(sent...)
+	require.NoError(t, err)
+	assert.Equal(t, gen.PayloadAudioChunk|gen.PayloadToolDelta, m.PayloadKindBitmap)
+	got, err := pushedResult(t, m, body).Payloads()
+	require.NoError(t, err)
+	assert.Equal(t, sent, got)
+	assert.Same(t, &body[len(body)-1], &got[1].Data[0], "a view is no copy")
+	assert.Equal(t, 2, cap(got[0].Data), "appending must not reach the next payload")
+
+	_, _, err = PayloadResult()
+	assert.ErrorIs(t, err, ErrInvalidBody)
+}
+
+func TestPayloadsRejectBrokenDescriptors(t *testing.T) {
+	for cause, change := range map[string]func(*gen.TypedPayloadDescriptor){
+		"it starts at 1, want 0":       func(d *gen.TypedPayloadDescriptor) { d.Offset = 1 },
+		"run past the end":             func(d *gen.TypedPayloadDescriptor) { d.Length = 1<<32 - 1 },
+		"3 bytes belong to no payload": func(d *gen.TypedPayloadDescriptor) { d.Length = 2 },
+		"needs the token profile":      func(d *gen.TypedPayloadDescriptor) { d.ProfileID = 0 },
+	} {
+		r := TokenRequest("hello")
+		encoded := r.Body[gen.BodyRegionPreludeSize:][:gen.TypedPayloadDescriptorSize]
+		var d gen.TypedPayloadDescriptor
+		require.NoError(t, d.UnmarshalBinary(encoded))
+		change(&d)
+		_, err := d.AppendBinary(encoded[:0])
+		require.NoError(t, err)
+
+		_, err = r.Payloads()
+		assert.ErrorIs(t, err, ErrInvalidBody)
+		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func BenchmarkTokenRequest(b *testing.B) {
+	prompt := strings.Repeat("x", 64)
+	b.ReportAllocs()
+	for b.Loop() {
+		TokenRequest(prompt)
+	}
+}

@@ -1,0 +1,75 @@
+//go:build python
+
+package nnrp
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/x448/float16"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// pythonMessages is a submit and a result. The script also lists the numbers that it read in ours.
+type pythonMessages struct {
+	RequestMetadata, RequestBody, ResultMetadata, ResultBody []byte
+	RequestNumbers, ResultNumbers                            []float64
+}
+
+func TestPythonSDKExchangesTensors(t *testing.T) {
+	exchangeWithPython(t, func(n float64) float32 { return float32(n) })
+	exchangeWithPython(t, func(n float64) float16.Float16 { return float16.Fromfloat32(float32(n)) })
+	exchangeWithPython(t, func(n float64) int8 { return int8(n) })
+	exchangeWithPython(t, func(n float64) uint8 { return uint8(n) })
+	exchangeWithPython(t, func(n float64) int16 { return int16(n) })
+	exchangeWithPython(t, func(n float64) uint16 { return uint16(n) })
+}
+
+func exchangeWithPython[T Element](t *testing.T, convert func(float64) T) {
+	shape := []int{2, 3, 4, 5}
+	numbers, data, reversed := make([]float64, 120), make([]T, 120), make([]T, 120)
+	for i := range numbers {
+		numbers[i], data[i], reversed[119-i] = float64(i), convert(float64(i)), convert(float64(i))
+	}
+	request, err := DenseRequest(data, shape, gen.LayoutNCHW)
+	require.NoError(t, err)
+	request.Metadata.OperationID = 1
+	result, resultBody, err := DenseResult(data, shape, gen.LayoutNCHW)
+	require.NoError(t, err)
+	ours := pythonMessages{RequestBody: request.Body, ResultBody: resultBody}
+	ours.RequestMetadata, err = request.Metadata.MarshalBinary()
+	require.NoError(t, err)
+	ours.ResultMetadata, err = result.MarshalBinary()
+	require.NoError(t, err)
+
+	theirs := runPythonSDK(t, ours)
+	require.Equal(t, numbers, theirs.RequestNumbers)
+	require.Equal(t, numbers, theirs.ResultNumbers)
+
+	request.Body = theirs.RequestBody
+	require.NoError(t, request.Metadata.UnmarshalBinary(theirs.RequestMetadata))
+	got, err := ReadDense[T](request)
+	require.NoError(t, err)
+	require.Equal(t, Dense[T]{Data: reversed, Shape: shape, Layout: gen.LayoutNCHW}, got)
+
+	require.NoError(t, result.UnmarshalBinary(theirs.ResultMetadata))
+	got, err = ReadDense[T](pushedResult(t, result, theirs.ResultBody))
+	require.NoError(t, err)
+	require.Equal(t, Dense[T]{Data: reversed, Shape: []int{2, 60}, Layout: gen.LayoutNCHW}, got)
+}
+
+func runPythonSDK(t *testing.T, ours pythonMessages) (theirs pythonMessages) {
+	input, err := json.Marshal(ours)
+	require.NoError(t, err)
+	script := exec.CommandContext(t.Context(), os.Getenv("PYTHON"), "testdata/tensors.py")
+	script.Stdin, script.Stderr = bytes.NewReader(input), os.Stderr
+	output, err := script.Output()
+	require.NoError(t, err, "set PYTHON to an interpreter that has nnrp-py")
+	require.NoError(t, json.Unmarshal(output, &theirs))
+	return theirs
+}
