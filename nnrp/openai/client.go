@@ -1,0 +1,147 @@
+package openai
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/nnrpgo/nnrp-go/nnrp"
+)
+
+// Streamer is what a [Client] sends over: a [*nnrp.Session], or a pool of them.
+type Streamer interface {
+	Stream(ctx context.Context, request nnrp.Request) iter.Seq2[nnrp.Event, error]
+}
+
+// Client sends chat requests. It is safe for concurrent use.
+type Client struct{ streamer Streamer }
+
+// NewClient returns a client that uses streamer, and never closes it.
+func NewClient(streamer Streamer) *Client { return &Client{streamer} }
+
+// Chat sends body, which is any value that marshals to OpenAI's chat request, with streaming off, and
+// waits for the answer. Its errors are those of [Client.Send], and [ErrNoCompletion].
+func (c *Client) Chat(ctx context.Context, body any) (Completion, error) {
+	var last Event
+	for event, err := range c.Send(ctx, Request{Body: streaming{body, false}}) {
+		if err != nil {
+			return Completion{}, err
+		}
+		last = event
+	}
+	return last.Completion()
+}
+
+// ChatStream is [Client.Chat] with streaming on. It yields the answer's events as [Client.Send] does.
+func (c *Client) ChatStream(ctx context.Context, body any) iter.Seq2[Event, error] {
+	return c.Send(ctx, Request{Body: streaming{body, true}})
+}
+
+// Request is all that a submit of the profile can say.
+type Request struct {
+	// Operation defaults to "chat.completions.create".
+	Operation string
+	// ID, if set, names the request in the server's records.
+	ID string
+	// Body is marshalled to JSON as it is, so its own "stream" field decides whether deltas come.
+	Body   any
+	Policy Policy
+	// Prepare, if set, may add a deadline, a trace context or other controls to the submit.
+	Prepare func(*nnrp.Request)
+}
+
+// Send submits a request when it is ranged over, and yields its events. The last is [Completed], or
+// else comes with an error: an [*Error] from the profile, [nnrp.ErrCancelled], a [*nnrp.DropError],
+// or that of the session. Leaving the loop early, or the end of ctx, cancels the request.
+func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		submit, err := request.encode()
+		if err != nil {
+			yield(Event{}, fmt.Errorf("openai: %w: %w", nnrp.ErrNotSent, err))
+			return
+		}
+		for message, err := range c.streamer.Stream(ctx, submit) {
+			event, ok, err := eventOf(message, err)
+			if ok && (!yield(event, err) || err != nil || event.Type.ends()) {
+				return
+			}
+		}
+	}
+}
+
+func (r Request) encode() (nnrp.Request, error) {
+	body, err := json.Marshal(r.Body)
+	if err != nil {
+		return nnrp.Request{}, err
+	}
+	data, err := json.Marshal(envelope{
+		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, chatCompletions), RequestID: r.ID, Body: body, Policy: r.Policy,
+	})
+	if err != nil {
+		return nnrp.Request{}, err
+	}
+	submit, err := nnrp.PayloadRequest(wrap(data))
+	if err == nil && r.Prepare != nil {
+		r.Prepare(&submit)
+	}
+	return submit, err
+}
+
+// streaming is a body with its "stream" field set.
+type streaming struct {
+	body any
+	on   bool
+}
+
+func (s streaming) MarshalJSON() ([]byte, error) {
+	data, err := json.Marshal(s.body)
+	if err != nil {
+		return nil, err
+	}
+	var body map[string]json.RawMessage
+	if json.Unmarshal(data, &body) != nil || body == nil {
+		return nil, errors.New("the body is no JSON object; pass JSON text as a json.RawMessage")
+	}
+	body["stream"] = fmt.Append(nil, s.on)
+	if !s.on {
+		delete(body, "stream_options") // servers refuse it without a stream
+	}
+	return json.Marshal(body)
+}
+
+// eventOf reports false for a message that is no part of the profile, such as progress.
+func eventOf(message nnrp.Event, streamErr error) (event Event, ok bool, err error) {
+	if streamErr != nil {
+		return Event{}, true, streamErr
+	}
+	if data, partial := message.Partial(); partial {
+		event, err = parseEvent(data)
+	} else if result, ended := message.Result(); ended {
+		event, err = terminalOf(result)
+	} else {
+		return Event{}, false, nil
+	}
+	return event, true, cmp.Or(err, event.err())
+}
+
+func terminalOf(result nnrp.Result) (Event, error) {
+	if err := result.Err(); err != nil {
+		return Event{}, err
+	}
+	payloads, err := result.Payloads()
+	if len(result.Body()) == 0 || err == nil && len(payloads) == 0 {
+		return Event{Type: Completed}, nil
+	}
+	data, err := unwrap(payloads, err)
+	if err != nil {
+		return Event{}, violation("the result is not one of %s: %w", schemaVersion, err)
+	}
+	event, err := parseEvent(data)
+	if err == nil && !event.Type.ends() {
+		err = violation("the result is a %.64q, which ends no request", event.Type)
+	}
+	return event, err
+}
