@@ -212,14 +212,9 @@ func turnAway(conn net.Conn, cause error) {
 		_, _ = p.WriteTo(conn)
 	}
 	// Closing with unread input would reset the connection, and lose those words.
-	if closeWrite(conn) {
+	if wire.CloseWrite(conn) {
 		_, _ = io.Copy(io.Discard, conn)
 	}
-}
-
-func closeWrite(conn net.Conn) bool {
-	half, ok := conn.(interface{ CloseWrite() error })
-	return ok && half.CloseWrite() == nil
 }
 
 // drainGrace is how long a draining connection still serves submits, which may have left before
@@ -254,7 +249,7 @@ func (c *serverConn) drain() {
 	}
 	c.endSessions(ErrServerClosed)
 	c.writer.Stop(ErrServerClosed)
-	if <-c.writer.Drained() == nil && closeWrite(c.conn) {
+	if <-c.writer.Drained() == nil && wire.CloseWrite(c.conn) {
 		c.linger(c.config.limits.CloseTimeout) // until the client has read it all and hung up
 	}
 	c.close(ErrServerClosed)

@@ -24,8 +24,7 @@ func checkMagic(data []byte) error {
 	if len(data) < magicSize || HasMagic(data) {
 		return nil
 	}
-	const tlsAlert, tlsHandshake, tlsMajor = 0x15, 0x16, 0x03
-	if (data[0] == tlsAlert || data[0] == tlsHandshake) && data[1] == tlsMajor {
+	if LooksLikeTLS(data) {
 		return fmt.Errorf("%w: %w", ErrProtocol, ErrTLS)
 	}
 	if LooksLikeHTTP(data) {
@@ -41,4 +40,10 @@ func LooksLikeHTTP(data []byte) bool {
 		return true
 	}
 	return false
+}
+
+// LooksLikeTLS tells whether data, of two bytes or more, starts a TLS handshake or alert.
+func LooksLikeTLS(data []byte) bool {
+	const alert, handshake, major = 0x15, 0x16, 0x03
+	return (data[0] == alert || data[0] == handshake) && data[1] == major
 }

@@ -1,0 +1,53 @@
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+)
+
+// tcpKeepAlive finds a silent peer dead after half a minute.
+var tcpKeepAlive = net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3}
+
+// DialTCP connects to address, with TLS unless config is nil.
+func DialTCP(ctx context.Context, address string, config *tls.Config) (net.Conn, error) {
+	conn, err := (&net.Dialer{KeepAliveConfig: tcpKeepAlive}).DialContext(ctx, "tcp", address)
+	if err != nil || config == nil {
+		return conn, err
+	}
+	secured := tls.Client(conn, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secured, nil
+}
+
+// ListenTCP binds address, with TLS unless config is nil.
+func ListenTCP(address string, config *tls.Config) (net.Listener, error) {
+	listener, err := (&net.ListenConfig{KeepAliveConfig: tcpKeepAlive}).Listen(context.Background(), "tcp", address)
+	if err != nil || config == nil {
+		return listener, err
+	}
+	return tls.NewListener(listener, config), nil
+}
+
+// CloseWrite ends the sending half of conn, and reports whether it could.
+func CloseWrite(conn net.Conn) bool {
+	half, ok := conn.(interface{ CloseWrite() error })
+	return ok && half.CloseWrite() == nil
+}
+
+// NoDeadlines completes a net.Conn for a carrier, which needs none.
+type NoDeadlines struct{}
+
+// SetDeadline is not supported.
+func (NoDeadlines) SetDeadline(time.Time) error { return errors.ErrUnsupported }
+
+// SetReadDeadline is not supported.
+func (NoDeadlines) SetReadDeadline(time.Time) error { return errors.ErrUnsupported }
+
+// SetWriteDeadline is not supported.
+func (NoDeadlines) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
