@@ -40,6 +40,7 @@ var comparisons = []func(*differ){
 	(*differ).compareEnums,
 	(*differ).compareStructs,
 	(*differ).compareMessages,
+	(*differ).compareABI,
 }
 
 type differ struct {

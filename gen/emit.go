@@ -53,6 +53,7 @@ var emitters = []emitter{
 	{emit: emitTests},
 	{emit: emitMethods, sdkOnly: true},
 	{emit: emitDocs, sdkOnly: true},
+	{emit: emitABI, sdkOnly: true},
 }
 
 // Generate returns every file that the model gives rise to. It touches no disk.

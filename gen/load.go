@@ -24,6 +24,7 @@ var sections = []section{
 	{"flags", func(l *loader, n *node) { l.loadEnums(n, true) }},
 	{"structs", (*loader).loadStructs},
 	{"messages", (*loader).loadMessages},
+	{"abi", (*loader).loadABI},
 }
 
 // builtinFile is the name given to the declarations that every schema has.

@@ -26,6 +26,7 @@ type Model struct {
 	enums        []*enum
 	structs      []*layout
 	messages     []*message // in order of code
+	abi          *abiModel  // nil if the schema has none
 
 	header      *layout
 	messageType *enum

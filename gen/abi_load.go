@@ -1,0 +1,263 @@
+package gen
+
+import (
+	"cmp"
+	"go/token"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// abiModel is the C ABI of the native library.
+type abiModel struct {
+	crate     string
+	constants []*abiValue
+	enums     []*abiType
+	structs   []*abiType
+	functions []*abiFunction
+}
+
+// abiType is an integer, an enum or a struct.
+type abiType struct {
+	decl
+	c, rust     string // its names there
+	size, align int
+	base        *abiType // an enum's integer
+	values      []*abiValue
+	fields      []*abiField
+	takes       *layout // the wire struct that fields are filled from
+	gives       *layout // the wire struct that fields are copied to
+}
+
+// abiValue is a constant or one of an enum's values.
+type abiValue struct {
+	decl
+	number uint64
+	rust   string // its path in the crate, if it has one
+}
+
+// abiField is a struct's field or a function's parameter.
+type abiField struct {
+	decl
+	of      *abiType
+	pointer bool // read through in a field, written through in a parameter
+	at      int
+	wire    *field
+}
+
+type abiFunction struct {
+	decl
+	symbol  string
+	params  []*abiField
+	returns *abiType
+	private bool // the crate exports the symbol, but Rust code cannot name it
+}
+
+const pointerSize = 8
+
+func (f *abiField) extent() (size, align int) {
+	if f.pointer {
+		return pointerSize, pointerSize
+	}
+	return f.of.size, f.of.align
+}
+
+var nativeNaming = naming{regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`), "as in C"}
+
+// nativeKeywords are the words of C and Rust that one might take for a field's name.
+var nativeKeywords = strings.Fields("as auto case char const default double enum float fn for if in int long loop match mod ref " +
+	"register return self short signed static struct switch type union unsigned use void while")
+
+type abiLoader struct {
+	*loader
+	abi   *abiModel
+	types map[string]*abiType
+	names scope // of the generated package
+}
+
+func (l *loader) loadABI(n *node) {
+	if n == nil {
+		return
+	}
+	if l.model.abi != nil {
+		l.errorf(n.pos, "another file describes the ABI already")
+		return
+	}
+	r := l.record(n, "the ABI", "crate", "type_prefix", "function_prefix", "constants?", "enums?", "structs?", "functions")
+	a := &abiLoader{loader: l, abi: &abiModel{}, types: abiIntegers(), names: reserved(libraryInterface, "Open", "C")}
+	l.model.abi, a.abi.crate = a.abi, a.native(r["crate"])
+	typePrefix, functionPrefix := a.native(r["type_prefix"]), a.native(r["function_prefix"])
+	for _, e := range l.entries(r["constants"]) {
+		a.loadConstant(e)
+	}
+	for _, e := range l.entries(r["enums"]) {
+		a.loadEnum(e)
+	}
+	for _, e := range l.entries(r["structs"]) {
+		a.loadStruct(e, typePrefix)
+	}
+	methods := scope{}
+	for _, e := range l.entries(r["functions"]) {
+		a.loadFunction(e, functionPrefix, methods)
+	}
+}
+
+func abiIntegers() map[string]*abiType {
+	types := map[string]*abiType{
+		"usize": {decl: decl{name: "usize", goName: "uintptr"}, c: "size_t", rust: "usize", size: pointerSize, align: pointerSize},
+	}
+	for name, t := range integers {
+		types[name] = &abiType{decl: decl{name: name, goName: t.goType()}, c: t.goType() + "_t", rust: name, size: t.bytes, align: t.bytes}
+	}
+	return types
+}
+
+func (a *abiLoader) native(n *node) string { return a.declare(n, nil, nativeNaming).name }
+
+func (a *abiLoader) loadConstant(source entry) {
+	r := a.record(source.value, "a constant", "doc", "value", "native?")
+	v := &abiValue{decl: a.declare(source.key, r["doc"], typeNaming), rust: a.native(r["native"])}
+	v.number, _ = a.number(r["value"], u32)
+	a.claim(a.names, "Go name", v.goName, v.pos)
+	a.abi.constants = append(a.abi.constants, v)
+}
+
+func (a *abiLoader) loadEnum(source entry) {
+	r := a.record(source.value, source.key.text, "doc", "type", "values", "native?", "native_prefix?")
+	stored, ok := a.unsigned(r["type"])
+	if !ok {
+		stored = u64
+	}
+	base := a.types[stored.String()]
+	e := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), base: base, c: base.c, rust: base.rust, size: base.size, align: base.align}
+	a.claim(a.names, "Go name", e.goName, e.pos)
+	rustEnum, rustPrefix, numbers := a.native(r["native"]), a.native(r["native_prefix"]), scope{}
+	for _, value := range a.entries(r["values"]) {
+		keys := a.record(value.value, "a value", "value", "doc")
+		v := &abiValue{decl: a.declare(value.key, keys["doc"], fieldNaming)}
+		if rustEnum != "" {
+			v.rust = rustEnum + "::" + new(loader).camel(v.name) // Rust has no special spellings
+		} else if rustPrefix != "" {
+			v.rust = rustPrefix + strings.ToUpper(v.name)
+		}
+		v.goName = e.goName + v.goName
+		a.claim(a.names, "Go name", v.goName, v.pos)
+		if v.number, ok = a.number(keys["value"], stored); ok {
+			a.claim(numbers, "value", hex(v.number).GoString(), keys["value"].pos)
+		}
+		e.values = append(e.values, v)
+	}
+	a.types[e.name], a.abi.enums = e, append(a.abi.enums, e)
+}
+
+func (a *abiLoader) loadStruct(source entry, prefix string) {
+	before := a.mistakes()
+	r := a.record(source.value, source.key.text, "doc", "size", "fields", "native?", "takes?", "gives?")
+	s := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), align: 1, takes: a.wireStruct(r["takes"]), gives: a.wireStruct(r["gives"])}
+	a.claim(a.names, "Go name", s.goName, s.pos)
+	s.c = cmp.Or(a.native(r["native"]), prefix+s.name)
+	s.rust = s.c
+	s.size, _ = a.extent(r["size"])
+	if r["takes"] != nil && r["gives"] != nil {
+		a.errorf(r["gives"].pos, `a struct has "takes" or "gives", not both`)
+	}
+	names := reserved(append(nativeKeywords, takeMethod, giveMethod)...)
+	for _, item := range a.items(r["fields"]) {
+		keys := a.record(item, "a field", "name", "at", "doc", "type?", "points_to?", "wire?")
+		f := a.loadMember(item, keys, "points_to", names)
+		f.at, _ = a.extent(keys["at"])
+		if r["takes"] == nil && r["gives"] == nil && keys["wire"] != nil {
+			a.errorf(keys["wire"].pos, `"wire" needs "takes" or "gives" on the struct`)
+		}
+		a.loadWireField(f, cmp.Or(s.takes, s.gives), keys["wire"], s.gives != nil)
+		_, align := f.extent()
+		s.fields, s.align = append(s.fields, f), max(s.align, align)
+	}
+	if a.mistakes() == before {
+		a.checkPlaces(s, r["size"].pos)
+	}
+	a.types[s.name], a.abi.structs = s, append(a.abi.structs, s)
+}
+
+// loadMember reads the name and the type of a field or a parameter.
+func (a *abiLoader) loadMember(n *node, keys map[string]*node, pointerKey string, names scope) *abiField {
+	f := &abiField{decl: a.declare(keys["name"], keys["doc"], fieldNaming), pointer: keys[pointerKey] != nil}
+	before := a.mistakes()
+	if a.claim(names, "name", f.name, f.pos); a.mistakes() == before {
+		a.claim(names, "Go name", f.goName, f.pos)
+	}
+	if f.pointer == (keys["type"] != nil) {
+		a.errorf(n.pos, `want either "type" or %q`, pointerKey)
+	}
+	f.of = a.typeOf(cmp.Or(keys["type"], keys[pointerKey]))
+	return f
+}
+
+// typeOf resolves a type that is declared above, as C demands. For a mistake it returns a stand-in.
+func (a *abiLoader) typeOf(n *node) *abiType {
+	name, ok := a.text(n)
+	if ok && a.types[name] == nil {
+		a.unknown(n.pos, "ABI type", name, keysOf(a.types))
+	}
+	return cmp.Or(a.types[name], a.types[u8.String()])
+}
+
+func (a *abiLoader) wireStruct(n *node) *layout {
+	name, ok := a.text(n)
+	if ok && a.structs[name] == nil {
+		a.unknown(n.pos, "struct", name, keysOf(a.structs))
+	}
+	return a.structs[name]
+}
+
+// loadWireField pairs f with a field of a wire struct. No copy between them may lose bits.
+func (a *abiLoader) loadWireField(f *abiField, s *layout, n *node, given bool) {
+	name, ok := a.text(n)
+	if !ok || s == nil {
+		return
+	}
+	switch f.wire = find(s.fields, name); {
+	case f.wire == nil:
+		a.unknown(n.pos, s.name+" field", name, namesOf(s.fields))
+	case f.pointer || f.of.fields != nil:
+		a.errorf(n.pos, "only a number can be copied between %s and %s.%s", f.name, s.name, name)
+	case given && f.of.size > f.wire.bytes || !given && f.of.size < f.wire.bytes:
+		a.errorf(n.pos, "a copy between %s and %s.%s would lose bits", f.name, s.name, name)
+	}
+}
+
+// checkPlaces compares the written offsets and size with those that a C compiler chooses.
+func (a *abiLoader) checkPlaces(s *abiType, sizePos Pos) {
+	roundUp := func(n, align int) int { return (n + align - 1) / align * align }
+	end := 0
+	for _, f := range s.fields {
+		size, align := f.extent()
+		if at := roundUp(end, align); f.at != at {
+			a.errorf(f.pos, "C puts %s.%s at %d, not %d", s.name, f.name, at, f.at)
+			return
+		}
+		end = f.at + size
+	}
+	if size := roundUp(end, s.align); size == 0 {
+		a.errorf(s.pos, "%s needs at least one field", s.name)
+	} else if s.size != size {
+		a.errorf(sizePos, "C gives %s %d bytes, not %d", s.name, size, s.size)
+	}
+}
+
+func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
+	r := a.record(source.value, source.key.text, "doc", "returns", "params?", "private?")
+	f := &abiFunction{decl: a.declare(source.key, r["doc"], fieldNaming), returns: a.typeOf(r["returns"])}
+	f.symbol, f.private = prefix+f.name, a.boolean(r["private"])
+	a.claim(methods, "Go name", f.goName, f.pos)
+	names := reserved(append(nativeKeywords, "l", "result", "unsafe", "function")...)
+	for _, item := range a.items(r["params"]) {
+		p := a.loadMember(item, a.record(item, "a parameter", "name", "type?", "out?"), "out", names)
+		first, rest, _ := strings.Cut(p.name, "_")
+		if p.goName = first + a.camel(rest); token.IsKeyword(p.goName) {
+			p.goName = "the" + withFirst(p.goName, unicode.ToUpper)
+		}
+		f.params = append(f.params, p)
+	}
+	a.abi.functions = append(a.abi.functions, f)
+}
