@@ -1,0 +1,63 @@
+package ffi
+
+import (
+	"maps"
+	"sync"
+	"time"
+)
+
+const (
+	// bulky is the size from which a request counts at the gate.
+	bulky = 64 << 10
+	// bulkBudget is about what the sockets between two peers hold.
+	bulkBudget = 2 << 20
+	// bulkPatience is how long an unanswered request counts, so that a slow one cannot block the rest.
+	bulkPatience = 2 * time.Second
+)
+
+// bulkGate keeps a large request from being written while the answer to another may be coming.
+// Rust reads nothing while it writes, so two Rust peers that both write more than the sockets hold
+// wait for each other until the link is given up.
+type bulkGate struct {
+	mu         sync.Mutex
+	unanswered map[bulkKey]bulkRequest
+}
+
+type bulkKey struct {
+	session, frame uint32
+}
+
+type bulkRequest struct {
+	size      int
+	writtenAt time.Time // zero until then
+}
+
+// admit tells whether a request may be written now, and if so counts it.
+func (g *bulkGate) admit(key bulkKey, size int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.unanswered, func(_ bulkKey, r bulkRequest) bool {
+		return !r.writtenAt.IsZero() && time.Since(r.writtenAt) > bulkPatience
+	})
+	total := size
+	for _, r := range g.unanswered {
+		total += r.size
+	}
+	if total > bulkBudget && len(g.unanswered) > 0 {
+		return false
+	}
+	g.unanswered[key] = bulkRequest{size: size}
+	return true
+}
+
+func (g *bulkGate) written(key bulkKey) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.unanswered[key] = bulkRequest{g.unanswered[key].size, time.Now()}
+}
+
+func (g *bulkGate) answered(key bulkKey) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.unanswered, key)
+}

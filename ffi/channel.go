@@ -1,0 +1,174 @@
+package ffi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// maxQueued is how many bytes may wait for a session's pump before senders wait too.
+const maxQueued = 1 << 20
+
+// channel is one native session. Its pump makes every native call on it: a wait for events locks
+// the session in Rust, and with one caller Go knows exactly which operations Rust counts as live.
+type channel struct {
+	link   *link
+	handle abi.Handle
+	id     uint32
+	sink   driver.Sink
+	wake   chan struct{}
+	closed chan error // the outcome of Close
+
+	mu      sync.Mutex
+	queue   []batch
+	queued  int           // bytes
+	room    chan struct{} // not nil while a sender waits
+	closing context.Context
+	stopped error // why the pump takes no more
+
+	// The pump's own.
+	live      map[uint32]struct{} // frames that are neither answered nor called off
+	unruly    bool                // packets may yet come that nobody reads, or that Rust rejects
+	doubtedAt time.Time           // when a status that may mean a lost link was first left unexplained
+	crowded   chan struct{}       // not nil while the sink is full, and closed when it has room
+	trace     []byte              // the payload of the session's last TRACE_CONTEXT
+	event     *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
+	count     *uintptr
+	operation *abi.Handle
+	received  [1]wire.Packet
+}
+
+// batch is the packets of one Queue.
+type batch struct {
+	messages []message
+	size     int
+	sent     chan error // nil if nobody waits
+}
+
+// message is a packet as the ABI takes it: Meta and Body are the two parts of payload.
+type message struct {
+	wire.Packet
+	payload []byte
+}
+
+func newChannel(l *link, handle abi.Handle, id uint32) *channel {
+	return &channel{
+		link: l, handle: handle, id: id, wake: make(chan struct{}, 1), closed: make(chan error, 1),
+		live: map[uint32]struct{}{}, event: new(abi.Event), count: new(uintptr), operation: new(abi.Handle),
+	}
+}
+
+func (c *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
+	for {
+		c.mu.Lock()
+		if c.queued < maxQueued {
+			c.mu.Unlock()
+			return nil
+		}
+		if c.room == nil {
+			c.room = make(chan struct{})
+		}
+		room := c.room
+		c.mu.Unlock()
+		select {
+		case <-room:
+		case <-done:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (c *channel) Queue(packets []wire.Packet) (<-chan error, error) {
+	b := batch{messages: make([]message, len(packets))}
+	for i, p := range packets {
+		if !sendable(p.Header.Type) {
+			return nil, fmt.Errorf("the Rust runtime cannot send %s: %w", p.Header.Type.Info().Name, errors.ErrUnsupported)
+		}
+		payload := slices.Concat(p.Meta, p.Body)
+		p.Meta, p.Body = payload[:len(p.Meta)], payload[len(p.Meta):]
+		b.messages[i] = message{p, payload}
+		b.size += p.Size()
+	}
+	// Rust refuses a lone submit only when the session is over, so a small one is not waited for.
+	if len(packets) > 1 || packets[0].Header.Type != gen.MessageFrameSubmit || b.size >= bulky {
+		b.sent = make(chan error, 1)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopped != nil {
+		return nil, c.stopped
+	}
+	c.queue, c.queued = append(c.queue, b), c.queued+b.size
+	return b.sent, nil
+}
+
+// sendable rules out what a session may queue and the ABI has no call for.
+func sendable(t gen.MessageType) bool { return t != gen.MessageCachePut && t != gen.MessageCacheAck }
+
+func (c *channel) Flush() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
+	return driver.Wait(ctx, wake)
+}
+
+// Close ignores the metadata, which Rust chooses itself.
+func (c *channel) Close(ctx context.Context, _ gen.SessionCloseMetadata) error {
+	c.mu.Lock()
+	c.closing = ctx
+	c.mu.Unlock()
+	c.Flush()
+	select {
+	case err := <-c.closed:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// pending returns what waits to be sent, oldest first, and the context of a Close that follows it.
+func (c *channel) pending() ([]batch, context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.queue, c.closing
+}
+
+// finish takes the oldest batch off the queue.
+func (c *channel) finish(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := c.queue[0]
+	c.queue[0], c.queue = batch{}, c.queue[1:]
+	if c.queued -= b.size; c.room != nil && c.queued < maxQueued {
+		close(c.room)
+		c.room = nil
+	}
+	if b.sent != nil {
+		b.sent <- err
+	}
+}
+
+// stop fails what is queued and all that would be.
+func (c *channel) stop(cause error) {
+	c.mu.Lock()
+	c.stopped = cause
+	left := len(c.queue)
+	c.mu.Unlock()
+	for range left {
+		c.finish(cause)
+	}
+}

@@ -1,0 +1,147 @@
+package ffi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"runtime"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// reach returns a carrier connection whose peer has answered some probes, and their times.
+func (p provider) reach(ctx context.Context, route driver.Route, maxPacket, probes int) (abi.Handle, []time.Duration, error) {
+	carrier, err := p.dial(ctx, route, maxPacket)
+	if err != nil {
+		return carrier, nil, err
+	}
+	times, err := driver.RunProbes(probes, func(request []byte) (wire.Packet, error) {
+		if err := p.write(carrier, request); err != nil {
+			return wire.Packet{}, err
+		}
+		return p.read(ctx, carrier)
+	})
+	if err != nil {
+		p.lib.TransportClose(carrier)
+		err = fmt.Errorf("the peer did not answer as an NNRP server: check the port, the scheme and whether it uses TLS: %w", err)
+	}
+	return carrier, times, err
+}
+
+func (p provider) dial(ctx context.Context, route driver.Route, maxPacket int) (carrier abi.Handle, err error) {
+	endpoints, err := p.endpoints(ctx, route)
+	if err != nil {
+		return carrier, err
+	}
+	request := abi.TransportOpenRequest{TransportID: uint32(p.transport), MaxPacketBytes: uint64(maxPacket)}
+	advice := "is the server listening there?"
+	if route.TLS != nil {
+		advice = fmt.Sprintf("is the server listening there, with a certificate for %q under the given root?", route.TLS.ServerName)
+		if request.Config, err = p.trust(route); err != nil {
+			return carrier, err
+		}
+		defer p.lib.TransportClose(request.Config)
+	}
+	for _, endpoint := range endpoints {
+		request.Endpoint = abi.View([]byte(endpoint))
+		if carrier, err = p.connect(ctx, request); err == nil {
+			return carrier, nil
+		}
+	}
+	return carrier, fmt.Errorf("cannot connect (%s): %w", advice, err)
+}
+
+func (p provider) trust(route driver.Route) (config abi.Handle, err error) {
+	err = p.lib.TransportClientSecurityConfigCreate(abi.TransportClientSecurityConfigRequest{
+		TransportID:           uint32(p.transport),
+		ServerName:            abi.View([]byte(route.TLS.ServerName)),
+		TrustedCertificateDER: abi.View(route.Root.Raw),
+	}, &config).Err()
+	return config, err
+}
+
+// connect tries a handshake again, because a Rust server drops an unfinished one whenever another
+// connection opens a session, and the status does not tell that from any other failure.
+func (p provider) connect(ctx context.Context, request abi.TransportOpenRequest) (carrier abi.Handle, err error) {
+	attempts := 1
+	if request.Config.Kind != abi.HandleKindInvalid || p.transport == gen.TransportWebSocket {
+		attempts = 4
+	}
+	for attempt := range attempts {
+		time.Sleep(time.Duration(attempt) * 10 * time.Millisecond)
+		if ctx.Err() != nil {
+			return carrier, ctx.Err()
+		}
+		if deadline, ok := ctx.Deadline(); ok {
+			// A little longer, so that the caller hears from its own context.
+			request.TimeoutMs = uint32(min(max(time.Until(deadline).Milliseconds(), 0)+50, math.MaxUint32))
+		}
+		status := p.lib.TransportConnect(request, &carrier)
+		if err = status.Err(); err == nil || status.TimedOut() {
+			break
+		}
+	}
+	return carrier, err
+}
+
+// endpoints spells the locator for Rust. Names are resolved here, because Rust does so on one of its
+// two threads, and its QUIC takes the first address though it binds IPv4 only.
+func (p provider) endpoints(ctx context.Context, route driver.Route) (endpoints []string, err error) {
+	locator, network := route.Locator, "ip"
+	switch p.transport {
+	case gen.TransportIPC:
+		return []string{locator.Scheme + "://" + locator.Path}, nil
+	case gen.TransportWebSocket:
+		return []string{locator.String()}, nil
+	case gen.TransportQUIC:
+		network = "ip4"
+	}
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, network, locator.Hostname())
+	for _, address := range addresses {
+		endpoints = append(endpoints, locator.Scheme+"://"+net.JoinHostPort(address.Unmap().String(), locator.Port()))
+	}
+	return endpoints, err
+}
+
+func (p provider) write(carrier abi.Handle, packet []byte) error {
+	var pinned runtime.Pinner // the request points at a view, which points at the packet
+	defer pinned.Unpin()
+	view := abi.View(packet)
+	pinned.Pin(view.Ptr)
+	return p.lib.TransportWriteBatch(abi.TransportWriteBatchRequest{Connection: carrier, Frames: &view, FrameCount: 1}).Err()
+}
+
+// read waits for one packet in short spans, between which it notices the end of ctx.
+func (p provider) read(ctx context.Context, carrier abi.Handle) (wire.Packet, error) {
+	const spanMs, lengthPrefix = 20, 4
+	for ctx.Err() == nil {
+		var batch abi.TransportFrameBatch
+		status := p.lib.TransportReadBatch(abi.TransportReadBatchRequest{Connection: carrier, MaxFrames: 1, TimeoutMs: spanMs}, &batch)
+		if status.TimedOut() {
+			continue
+		} else if !status.OK() {
+			return wire.Packet{}, status.Err()
+		}
+		encoded := take(p.lib, batch.PayloadOwner, batch.Payload)[lengthPrefix:]
+		var packet wire.Packet
+		if err := packet.Header.UnmarshalBinary(encoded[:gen.HeaderSize]); err != nil {
+			return packet, errors.Join(wire.ErrProtocol, err)
+		}
+		packet.Meta = encoded[gen.HeaderSize:][:packet.Header.MetaLen]
+		return packet, nil
+	}
+	return wire.Packet{}, ctx.Err()
+}
+
+// take copies a buffer of the library's and releases it.
+func take(lib abi.Library, owner abi.Handle, view abi.BufferView) []byte {
+	defer lib.BufferRelease(owner)
+	return bytes.Clone(view.Bytes())
+}

@@ -1,0 +1,234 @@
+package ffi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const (
+	// pollMs is the shortest wait that the ABI has. A send may have to sit it out.
+	pollMs = 1
+	// With nothing in flight, the pause between polls doubles from the first of these to the second.
+	shortestRest, longestRest = 5 * time.Millisecond, 100 * time.Millisecond
+	// doubtLimit is how long other traffic has to show that the link lives, before it is tested.
+	doubtLimit = 100 * time.Millisecond
+	// quietMs is how long a closing session must be silent. It outlasts the 40 ms by which Rust's
+	// sockets delay a small packet.
+	quietMs = 50
+)
+
+// polled is what one wait for an event came to.
+type polled int
+
+const (
+	nothing   polled = iota
+	rejection        // Rust skipped a packet, or reported the loss of the link, which it does only once
+	news
+	terminal
+)
+
+func (c *channel) pump() {
+	timer := time.NewTimer(longestRest)
+	defer timer.Stop()
+	rest := shortestRest
+	for c.link.cause() == nil {
+		sent, held, closing := c.sendPending()
+		if closing != nil && !held {
+			c.stop(nnrp.ErrClosed)
+			c.closed <- c.close(closing)
+			return
+		}
+		if sent {
+			rest = shortestRest
+		}
+		due := !sent || len(c.live) > 0 || held
+		if c.crowded == nil && due {
+			got := c.poll(pollMs)
+			if got != nothing {
+				rest = shortestRest
+			}
+			if got == terminal && len(c.live) > 0 {
+				runtime.Gosched() // whoever waited for it may submit again, ahead of the next poll
+			}
+			c.watchLink()
+			if len(c.live) > 0 || held || got == news || got == rejection {
+				continue
+			}
+		}
+		timer.Reset(rest)
+		rest = min(2*rest, longestRest)
+		c.rest(timer.C)
+	}
+	c.windDown()
+}
+
+// rest waits in Go, where a send can end the wait. It returns for a wake-up only if there is work.
+func (c *channel) rest(elapsed <-chan time.Time) {
+	for {
+		select {
+		case <-c.wake:
+			if queue, closing := c.pending(); len(queue) == 0 && closing == nil {
+				continue
+			}
+		case <-c.crowded:
+			c.crowded = nil
+		case <-elapsed:
+		case <-c.link.done:
+		}
+		return
+	}
+}
+
+// windDown ends the pump with its link. It sends what a Detach found queued, or delivers what came
+// before a loss.
+func (c *channel) windDown() {
+	cause := c.link.cause()
+	if errors.Is(cause, driver.ErrLinkLost) {
+		for limit := time.Now().Add(lastWords); c.crowded == nil && time.Now().Before(limit) && c.poll(pollMs) >= news; {
+			continue
+		}
+	} else {
+		c.sendPending()
+	}
+	c.stop(cause)
+	c.closed <- cause
+}
+
+func (c *channel) await(timeoutMs uint32) abi.Status {
+	request := abi.RoleEventPollRequest{Scope: c.handle, MaxEvents: 1, TimeoutMs: timeoutMs}
+	return c.link.call(func() abi.Status { return c.link.lib.ClientAwaitEvents(request, c.event, 1, c.count) })
+}
+
+// poll passes one event to the sink. Asking for more would delay the first and could lose some.
+func (c *channel) poll(timeoutMs uint32) polled {
+	switch status := c.await(timeoutMs); {
+	case status.TimedOut():
+		return nothing
+	case !status.OK():
+		c.doubtedAt = cmp.Or(c.doubtedAt, time.Now())
+		return rejection
+	}
+	defer c.releaseEvent()
+	if c.event.Header.Present == 0 {
+		return news // the session raises lifecycle events of its own
+	}
+	c.doubtedAt = time.Time{}
+	p := &c.received[0]
+	*p = packetOf(c.event)
+	c.link.travelled(false, p)
+	got := c.track(&p.Header)
+	if c.sink.Receive(c.received[:]) && c.crowded == nil {
+		c.waitForSink()
+	}
+	return got
+}
+
+// discardEvent drops the next event. Rust hands out lifecycle events ahead of all others.
+func (c *channel) discardEvent() {
+	c.await(pollMs)
+	c.releaseEvent()
+}
+
+func (c *channel) releaseEvent() {
+	if c.event.PayloadOwner.Kind != abi.HandleKindInvalid {
+		c.link.lib.BufferRelease(c.event.PayloadOwner)
+	}
+	*c.event, c.received[0] = abi.Event{}, wire.Packet{}
+}
+
+// packetOf borrows the event's bytes, except for a body that the sink will keep.
+func packetOf(event *abi.Event) wire.Packet {
+	p, payload := wire.Packet{Header: event.Header.Wire()}, event.Payload.Bytes()
+	split := min(p.Header.Type.Info().MetadataSize, len(payload))
+	p.Meta, p.Body = payload[:split], payload[split:]
+	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
+	if p.OwnsBody() {
+		p.Body = wire.NewBody(len(p.Body))
+		copy(p.Body, payload[split:])
+	}
+	return p
+}
+
+// track notes an operation that a received packet ends.
+func (c *channel) track(h *gen.Header) polled {
+	if _, ends := h.Type.Terminal(); ends {
+		delete(c.live, h.FrameID)
+		c.link.bulk.answered(bulkKey{c.id, h.FrameID})
+		return terminal
+	}
+	if h.Type.Info().EndsOperation && h.FrameID != 0 {
+		c.abandon(h.FrameID)
+	}
+	return news
+}
+
+func (c *channel) abandon(frame uint32) {
+	delete(c.live, frame)
+	c.unruly = true
+}
+
+// waitForSink stops the polling but not the sending, which the slow reader itself may be waiting for.
+func (c *channel) waitForSink() {
+	room := make(chan struct{})
+	c.crowded, c.unruly = room, true
+	go func() {
+		defer close(room)
+		c.sink.WaitRoom(false)
+	}()
+}
+
+func (c *channel) watchLink() {
+	if !c.doubtedAt.IsZero() && time.Since(c.doubtedAt) > doubtLimit || c.link.needsKeepAlive() {
+		_ = c.testLink() // a failure ends the link
+	}
+}
+
+// close keeps what Rust's own close would trip over out of its way: unread and rejected packets.
+func (c *channel) close(ctx context.Context) error {
+	for _, frame := range slices.Sorted(maps.Keys(c.live)) {
+		// Rust asks the server to let running operations finish, and the session has ended them.
+		if err := c.send(&message{Packet: wire.Packet{Header: gen.Header{Type: gen.MessageFrameCancel, SessionID: c.id, FrameID: frame}}}); err != nil {
+			return err
+		}
+	}
+	if c.unruly {
+		c.discardEvents(ctx, pollMs)
+	}
+	status := c.link.call(func() abi.Status { return c.link.lib.ClientClose(c.handle) })
+	if status.OK() {
+		return nil
+	}
+	// If a late packet ended Rust's wait, SESSION_CLOSE has left and the ack will be rejected in its turn.
+	// The link cannot be tested instead: a Rust server hangs up on anything for a closed session.
+	for c.unruly && !status.TimedOut() && ctx.Err() == nil && c.link.cause() == nil {
+		if c.discardEvents(ctx, quietMs) {
+			return nil
+		}
+	}
+	return cmp.Or(c.link.cause(), fmt.Errorf("the link is lost, or the server rejected the close: %w", status.Err()))
+}
+
+// discardEvents reads until the session is quiet, for a bounded time, and tells whether Rust rejected any packet.
+func (c *channel) discardEvents(ctx context.Context, timeoutMs uint32) (rejected bool) {
+	for limit := time.Now().Add(c.link.config.CloseTimeout / 4); ctx.Err() == nil && time.Now().Before(limit); {
+		status := c.await(timeoutMs)
+		if status.TimedOut() {
+			break
+		}
+		rejected = rejected || !status.OK()
+		c.releaseEvent()
+	}
+	return rejected
+}

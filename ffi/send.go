@@ -1,0 +1,161 @@
+package ffi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// sendPending sends what is queued. It stops at a batch that the bulk gate holds back.
+func (c *channel) sendPending() (sent, held bool, closing context.Context) {
+	queue, closing := c.pending()
+	for _, b := range queue {
+		if b.size < bulky || !slices.ContainsFunc(b.messages, isSubmit) || c.link.transport == gen.TransportIPC {
+			c.finish(c.sendBatch(b))
+			continue
+		}
+		key := bulkKey{c.id, b.messages[0].Header.FrameID}
+		if !c.link.bulk.admit(key, b.size) {
+			return true, true, closing
+		}
+		err := c.sendBatch(b)
+		c.link.bulk.written(key)
+		c.finish(err)
+	}
+	return len(queue) > 0, false, closing
+}
+
+func isSubmit(m message) bool { return m.Header.Type == gen.MessageFrameSubmit }
+
+func (c *channel) sendBatch(b batch) error {
+	if len(b.messages) > 1 && b.messages[0].Header.Type == gen.MessageDeadline && isSubmit(b.messages[1]) {
+		if err := placeDeadline(b); err != nil {
+			return err
+		}
+	}
+	submitted := !slices.ContainsFunc(b.messages, isSubmit)
+	for i := range b.messages {
+		m := &b.messages[i]
+		// Rust would refuse a control whose operation ended while it was queued.
+		if _, live := c.live[m.Header.FrameID]; submitted && m.Header.FrameID != 0 && !live {
+			continue
+		}
+		if err := c.send(m); err != nil {
+			return err
+		}
+		submitted = submitted || isSubmit(*m)
+	}
+	return nil
+}
+
+// placeDeadline moves a deadline that is about to pass behind its submit. If one expired between
+// the two, Rust would refuse every later submit of the session.
+func placeDeadline(b batch) error {
+	var deadline gen.SchedulingMetadata
+	if err := deadline.UnmarshalBinary(b.messages[0].Meta); err != nil {
+		return err
+	}
+	const handOver, copyPerMiB = 25 * time.Millisecond, 10 * time.Millisecond
+	left := time.Until(time.UnixMilli(int64(min(deadline.DeadlineUnixMs, 1<<62))))
+	if left <= 0 {
+		return fmt.Errorf("%w: %w", nnrp.ErrNotSent, nnrp.ErrExpired)
+	}
+	if left < handOver+time.Duration(b.size>>20)*copyPerMiB {
+		b.messages[0], b.messages[1] = b.messages[1], b.messages[0]
+	}
+	return nil
+}
+
+func (c *channel) send(m *message) error {
+	h := &m.Header
+	status := c.transmit(m)
+	ends := h.Type == gen.MessageFrameCancel || h.Type.Info().EndsOperation && h.FrameID != 0
+	if ends && h.Type != gen.MessageFrameCancel && status.DetailCode == abi.DetailClosedOrUnexpected {
+		// Rust takes only 1024 CANCELs and ABORTs that are never answered. FRAME_CANCEL has no limit.
+		h.Type, h.MetaLen, h.BodyLen, m.Meta, m.Body = gen.MessageFrameCancel, 0, 0, nil, nil
+		status = c.transmit(m)
+	}
+	if !status.OK() {
+		return c.refused(h.Type, status)
+	}
+	switch {
+	case h.Type == gen.MessageFrameSubmit:
+		c.live[h.FrameID] = struct{}{}
+	case h.Type == gen.MessageTraceContext && h.FrameID == 0:
+		c.trace = m.payload
+	case ends:
+		c.abandon(h.FrameID)
+	}
+	if ends && (h.Type == gen.MessageFrameCancel || h.Type == gen.MessageSupersede) {
+		c.discardEvent() // these queue a lifecycle event, and Rust refuses more once 1024 are unread
+	}
+	return nil
+}
+
+// transmit makes the one native call that sends m.
+func (c *channel) transmit(m *message) abi.Status {
+	lib := c.link.lib
+	status := c.link.call(func() abi.Status {
+		switch m.Header.Type {
+		case gen.MessageFrameSubmit:
+			operationID, _ := gen.CheckMessage(&m.Header, m.Meta, m.Body) // the session has checked it
+			request := abi.SubmitRequest{Session: c.handle, OperationID: operationID, Payload: abi.View(m.payload)}
+			request.Take(&m.Header)
+			return lib.ClientSubmit(request, c.operation)
+		case gen.MessageFrameCancel:
+			request := abi.ClientCancelRequest{Session: c.handle}
+			request.Take(&m.Header)
+			return lib.ClientCancel(request)
+		default:
+			request := abi.RuntimeFrameSendRequest{Handle: c.handle, Payload: abi.View(m.payload)}
+			request.Take(&m.Header)
+			return lib.RuntimeFrameSend(request)
+		}
+	})
+	if status.OK() {
+		c.doubtedAt = time.Time{}
+		c.link.travelled(true, &m.Packet)
+	}
+	return status
+}
+
+// refused finds out whether a failed send was the end of the link, of the session or only of the message.
+func (c *channel) refused(t gen.MessageType, status abi.Status) error {
+	if status.TimedOut() {
+		return c.link.lose(status) // the packet may yet leave, with Rust no longer expecting its answer
+	}
+	if status.DetailCode == abi.DetailClosedOrUnexpected {
+		if err := c.testLink(); err != nil {
+			return err
+		}
+	}
+	err := fmt.Errorf("%s was refused: %w", t.Info().Name, status.Err())
+	if t == gen.MessageFrameSubmit {
+		c.sink.Fail(err)
+	}
+	return err
+}
+
+// testLink sends a session-scope TRACE_CONTEXT, the most harmless message that the ABI has: only a
+// send tells whether the link lives. It repeats the caller's last one, so that the peer's stays the same.
+func (c *channel) testLink() error {
+	payload := c.trace
+	if payload == nil {
+		var err error
+		if payload, err = (gen.TraceContextMetadata{TraceID: uint64(c.id), SpanID: 1}).MarshalBinary(); err != nil {
+			return err
+		}
+	}
+	meta, body := payload[:gen.TraceContextMetadataSize], payload[gen.TraceContextMetadataSize:]
+	header := gen.Header{Type: gen.MessageTraceContext, SessionID: c.id, MetaLen: uint32(len(meta)), BodyLen: uint32(len(body))}
+	if status := c.transmit(&message{wire.Packet{Header: header, Meta: meta, Body: body}, payload}); !status.OK() {
+		return c.link.lose(status)
+	}
+	return nil
+}
