@@ -2,9 +2,13 @@ package nnrp_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"net"
+	"net/url"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -233,4 +237,86 @@ func TestPoolAddsConnectionsWhenOneIsFull(t *testing.T) {
 		poolSubmit(loopbackContext(t), pool, "hold")
 	}
 	comesTrue(t, func() bool { return len(gate) == 9 })
+}
+
+func TestPoolLosesNoSlotToCancelsPausesAndLostLinks(t *testing.T) {
+	leavesNoGoroutine(t)
+	const callers, calls, maxSessions = 24, 150, 3
+	var ran sync.Map
+	_, address := loopbackServer(t, anyLoopbackPort, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
+		_, twice := ran.LoadOrStore(op.Request().TraceID, true)
+		assert.False(t, twice)
+		if op.Request().TraceID%20 == 0 {
+			_ = op.Session().SendBackpressure(ctx, gen.PressureMetadata{PressureLevel: gen.PressurePaused, RetryAfterMs: 2})
+		}
+		return script.Handler.ServeNNRP(ctx, op)
+	}))
+	cutter := new(cuttingCarrier)
+	limits := untiring
+	limits.MaxSessions = maxSessions
+	pool := startPool(t, []string{address, address}, limits, nnrp.WithProviders(nnrp.NewProvider(cutter)))
+	var unsent sync.Map
+	var running sync.WaitGroup
+	for caller := range uint64(callers) {
+		running.Go(func() {
+			dice := rand.New(rand.NewPCG(caller, 0))
+			for call := range uint64(calls) {
+				request := rawText("stream 2 1")
+				request.TraceID = caller*calls + call
+				if dice.IntN(200) == 0 {
+					cutter.cut()
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), []time.Duration{time.Millisecond, loopbackPatience}[dice.IntN(2)])
+				for _, err := range pool.Stream(ctx, request) {
+					if errors.Is(err, nnrp.ErrNotSent) {
+						unsent.Store(request.TraceID, true)
+						assert.ErrorIs(t, err, context.DeadlineExceeded, "any other cause is retried")
+					}
+				}
+				cancel()
+				assert.LessOrEqual(t, pool.Stats().Sessions, maxSessions)
+			}
+		})
+	}
+	running.Wait()
+	assert.Zero(t, pool.Stats().InFlight)
+	assert.Zero(t, pool.Stats().Waiting)
+	for id := range unsent.Range {
+		_, seen := ran.Load(id)
+		assert.False(t, seen, "request %d was called unsent", id)
+	}
+}
+
+// cuttingCarrier is TCP whose connections a test can cut.
+type cuttingCarrier struct{ conns sync.Map }
+
+func (*cuttingCarrier) Transport() gen.TransportID { return gen.TransportTCP }
+
+func (c *cuttingCarrier) Dial(ctx context.Context, locator *url.URL, _ *tls.Config) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", locator.Host)
+	if err == nil {
+		c.conns.Store(conn, true)
+	}
+	return conn, err
+}
+
+func (c *cuttingCarrier) cut() {
+	for conn := range c.conns.Range {
+		conn.(net.Conn).Close()
+	}
+}
+
+func TestPoolDiscardsASubmitsPartials(t *testing.T) {
+	leavesNoGoroutine(t)
+	_, address := loopbackServer(t, anyLoopbackPort, script.Handler)
+	pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: 1})
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	require.NoError(t, <-poolSubmit(loopbackContext(t), pool, "stream 100 100000"))
+	comesTrue(t, func() bool { return heap()-before < 5<<20 })
 }
