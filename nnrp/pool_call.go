@@ -95,8 +95,12 @@ func (c *poolCall) attemptEnded(summary OperationSummary) {
 	p, s := c.pool, c.session
 	again := false
 	p.update(func() {
-		unsent := summary.OperationID == 0 && errors.Is(summary.Err, ErrNotSent) && c.Err() == nil
-		if again = unsent && s.takeBlame(summary.Err) && c.attempts < maxPoolAttempts; again {
+		switch {
+		case summary.OperationID != 0 || !errors.Is(summary.Err, ErrNotSent):
+		case c.Err() != nil:
+			again = true // acquire reports it. Its cause may be another link's loss, so blame nothing.
+		case s.takeBlame(summary.Err) && c.attempts < maxPoolAttempts:
+			again = true
 			p.retries++
 		}
 		p.release(s)
