@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
 	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -35,9 +37,15 @@ type audited struct {
 	mu    sync.Mutex
 	held  map[abi.Handle]bool
 	calls map[string]int
-	// beforeSubmit, if set, runs ahead of each native submit.
-	beforeSubmit func()
+	// These, if set, run ahead of each native submit and open.
+	beforeSubmit, beforeOpen func()
+	// onEvent, if set, runs once Rust has given out an event and before the binding sees it.
+	onEvent atomic.Pointer[func()]
+	// refuse makes the next submit or control fail with the status that has many meanings.
+	refuse atomic.Bool
 }
+
+var ambiguous = abi.Status{StatusCode: abi.CodeInvalidState, DetailCode: abi.DetailClosedOrUnexpected}
 
 func (a *audited) note(call string, status abi.Status, gained *abi.Handle, lost ...abi.Handle) abi.Status {
 	a.mu.Lock()
@@ -98,10 +106,23 @@ func (a *audited) ClientSubmit(r abi.SubmitRequest, out *abi.Handle) abi.Status 
 	if a.beforeSubmit != nil {
 		a.beforeSubmit()
 	}
+	if a.refuse.Swap(false) {
+		return ambiguous
+	}
 	return a.note("submit", a.Library.ClientSubmit(r, out), nil)
 }
 
+func (a *audited) ClientOpenSession(r abi.SessionOpenRequest, out *abi.Handle) abi.Status {
+	if a.beforeOpen != nil {
+		a.beforeOpen()
+	}
+	return a.Library.ClientOpenSession(r, out)
+}
+
 func (a *audited) RuntimeFrameSend(r abi.RuntimeFrameSendRequest) abi.Status {
+	if a.refuse.Swap(false) {
+		return ambiguous
+	}
 	return a.note("send", a.Library.RuntimeFrameSend(r), nil)
 }
 
@@ -109,6 +130,9 @@ func (a *audited) ClientAwaitEvents(r abi.RoleEventPollRequest, out *abi.Event, 
 	status := a.Library.ClientAwaitEvents(r, out, capacity, count)
 	if !status.OK() && !status.TimedOut() {
 		return a.note("rejection", status, nil)
+	}
+	if hook := a.onEvent.Load(); hook != nil && status.OK() {
+		(*hook)()
 	}
 	return a.note("await", status, &out.PayloadOwner)
 }
@@ -213,4 +237,12 @@ func requireDone(t testing.TB, done <-chan struct{}) {
 	case <-time.After(patience):
 		t.Fatal("Done stayed open")
 	}
+}
+
+func observeSent(see func(gen.MessageType)) nnrp.ClientOption {
+	return nnrp.WithObserver(nnrp.Observer{Frame: func(sent bool, packet nnrp.Packet) {
+		if sent {
+			see(packet.Header.Type)
+		}
+	}})
 }

@@ -1,0 +1,16 @@
+//go:build long
+
+package ffi
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+)
+
+func TestAnIdleQUICLinkOutlivesRustsTimeout(t *testing.T) {
+	r := newRig(t, rustpeer.QUIC)
+	time.Sleep(45 * time.Second)
+	requireEcho(t, r.Session)
+}
