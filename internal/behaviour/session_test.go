@@ -43,7 +43,8 @@ func TestSessionOptionsAndTheirDefaultsReachTheServer(t *testing.T) {
 func TestARefusedOpenNamesItsCauseAndSparesTheClient(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		client := r.dial()
-		taken := r.openOn(client, nnrp.WithSessionID(40))
+		taken := r.openOn(r.dial(), nnrp.WithSessionID(40))
+		r.works(taken) // the Rust server records a session only after its ack
 		for words, option := range map[string]nnrp.SessionOption{
 			"profile_unsupported": nnrp.WithProfile(9),
 			"schema_unsupported":  nnrp.WithSchema(7, 7),

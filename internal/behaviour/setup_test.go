@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/nnrpgo/nnrp-go/ffi"
 	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
@@ -32,6 +33,11 @@ func onRuntimes(t *testing.T, test func(r *rig)) {
 	t.Parallel()
 	runtimes := map[string]func(*testing.T) []nnrp.Provider{
 		"go": func(*testing.T) []nnrp.Provider { return nnrp.DefaultProviders() },
+		"rust": func(t *testing.T) []nnrp.Provider {
+			providers, err := ffi.Load(rustpeer.Library(t))
+			require.NoError(t, err)
+			return providers
+		},
 	}
 	for name, providers := range runtimes {
 		t.Run(name+" runtime", func(t *testing.T) {
