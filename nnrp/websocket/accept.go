@@ -1,0 +1,72 @@
+package websocket
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/coder/websocket"
+
+	"github.com/nnrpgo/nnrp-go/nnrp"
+)
+
+// Handler serves NNRP on the WebSocket requests that an HTTP server gives it. Browsers may connect
+// from pages of the request's own host, and from origins, which are as [Carrier.Origins].
+//
+// [http.Server.Shutdown] leaves these connections alone: end them with [nnrp.Server.Shutdown].
+func Handler(server *nnrp.Server, origins ...string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn, err := accept(w, r, origins, http.NewResponseController(w).Hijack)
+		if err == nil { // else the answer says why
+			_ = server.ServeConn(conn) // the server logs a peer's faults
+		}
+	})
+}
+
+type hijack func() (net.Conn, *bufio.ReadWriter, error)
+
+func accept(w http.ResponseWriter, r *http.Request, origins []string, take hijack) (*conn, error) {
+	u := &upgrader{ResponseWriter: w, take: take}
+	ws, err := websocket.Accept(u, r, &websocket.AcceptOptions{OriginPatterns: origins})
+	if err != nil {
+		return nil, violation(fmt.Sprintf("%.300s", err))
+	}
+	conn := newConn(ws, u.socket)
+	if r.TLS != nil {
+		conn.tls = *r.TLS
+	}
+	return conn, nil
+}
+
+// upgrader puts a socket between the library and the connection that it hijacks.
+type upgrader struct {
+	http.ResponseWriter
+	take   hijack
+	socket *socket
+}
+
+// WriteHeader leaves the upgrade to Hijack, since some routers hold a header back until a body comes.
+func (u *upgrader) WriteHeader(status int) {
+	if status != http.StatusSwitchingProtocols {
+		u.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	answer := responseHead(http.StatusSwitchingProtocols, u.Header())
+	conn, buffered, err := u.take()
+	if err != nil {
+		return nil, nil, err
+	}
+	_, _ = conn.Write(answer) // the first read meets the same failure
+	u.socket = newSocket(conn, buffered.Reader)
+	return u.socket, bufio.NewReadWriter(bufio.NewReader(u.socket), bufio.NewWriter(u.socket)), nil
+}
+
+func responseHead(status int, header http.Header) []byte {
+	head := bytes.NewBufferString(fmt.Sprintf("HTTP/1.1 %d %s\r\n", status, http.StatusText(status)))
+	_ = header.Write(head)
+	return append(head.Bytes(), "\r\n"...)
+}
