@@ -1,0 +1,3 @@
+// Package interop holds the tests that run the Go runtime on every carrier, against itself and
+// against the authors' Rust runtime.
+package interop
