@@ -85,6 +85,9 @@ func (c *call) post() (*http.Response, error) {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	// llama.cpp closes a connection after a stream without saying so. This header, which is not
+	// sent, has net/http try again when a reused connection dies before any answer.
+	request.Header["Idempotency-Key"] = nil
 	if key := c.handler.key(); key != "" {
 		request.Header.Set("Authorization", "Bearer "+key)
 	}
