@@ -20,11 +20,7 @@ const (
 // wait for each other until the link is given up.
 type bulkGate struct {
 	mu         sync.Mutex
-	unanswered map[bulkKey]bulkRequest
-}
-
-type bulkKey struct {
-	session, frame uint32
+	unanswered map[frameKey]bulkRequest
 }
 
 type bulkRequest struct {
@@ -33,10 +29,10 @@ type bulkRequest struct {
 }
 
 // admit tells whether a request may be written now, and if so counts it.
-func (g *bulkGate) admit(key bulkKey, size int) bool {
+func (g *bulkGate) admit(key frameKey, size int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.unanswered, func(_ bulkKey, r bulkRequest) bool {
+	maps.DeleteFunc(g.unanswered, func(_ frameKey, r bulkRequest) bool {
 		return !r.writtenAt.IsZero() && time.Since(r.writtenAt) > bulkPatience
 	})
 	total := size
@@ -50,13 +46,13 @@ func (g *bulkGate) admit(key bulkKey, size int) bool {
 	return true
 }
 
-func (g *bulkGate) written(key bulkKey) {
+func (g *bulkGate) written(key frameKey) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.unanswered[key] = bulkRequest{g.unanswered[key].size, time.Now()}
 }
 
-func (g *bulkGate) answered(key bulkKey) {
+func (g *bulkGate) answered(key frameKey) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.unanswered, key)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
@@ -17,8 +18,8 @@ import (
 // maxQueued is how many bytes may wait for a session's pump before senders wait too.
 const maxQueued = 1 << 20
 
-// channel is one native session. Its pump makes every native call on it: a wait for events locks
-// the session in Rust, and with one caller Go knows exactly which operations Rust counts as live.
+// channel is one native session. One goroutine at a time makes native calls on it, usually its pump:
+// a wait for events locks the session in Rust anyway, and this way Go knows exactly which operations Rust counts as live.
 type channel struct {
 	link   *link
 	handle abi.Handle
@@ -34,16 +35,19 @@ type channel struct {
 	closing context.Context
 	stopped error // why the pump takes no more
 
-	// The pump's own.
-	live      map[uint32]struct{} // frames that are neither answered nor called off
-	unruly    bool                // packets may yet come that nobody reads, or that Rust rejects
-	doubtedAt time.Time           // when a status that may mean a lost link was first left unexplained
-	crowded   chan struct{}       // not nil while the sink is full, and closed when it has room
-	trace     []byte              // the payload of the session's last TRACE_CONTEXT
-	event     *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
-	count     *uintptr
-	operation *abi.Handle
-	received  [1]wire.Packet
+	borrowed atomic.Bool // a caller has polled since the pump last looked
+
+	turn        sync.Mutex          // the pump's, unless it is lent; it guards the rest
+	writesAlone bool                // the holder of the turn holds link.writing too
+	live        map[uint32]struct{} // frames that are neither answered nor called off
+	unruly      bool                // packets may yet come that nobody reads, or that Rust rejects
+	doubtedAt   time.Time           // when a status that may mean a lost link was first left unexplained
+	crowded     chan struct{}       // not nil while the sink is full, and closed when it has room
+	trace       []byte              // the payload of the session's last TRACE_CONTEXT
+	event       *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
+	count       *uintptr
+	operation   *abi.Handle
+	received    [1]wire.Packet
 }
 
 // batch is the packets of one Queue.
@@ -60,10 +64,12 @@ type message struct {
 }
 
 func newChannel(l *link, handle abi.Handle, id uint32) *channel {
-	return &channel{
+	c := &channel{
 		link: l, handle: handle, id: id, wake: make(chan struct{}, 1), closed: make(chan error, 1),
 		live: map[uint32]struct{}{}, event: new(abi.Event), count: new(uintptr), operation: new(abi.Handle),
 	}
+	c.turn.Lock()
+	return c
 }
 
 func (c *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
@@ -115,23 +121,12 @@ func (c *channel) Queue(packets []wire.Packet) (<-chan error, error) {
 // sendable rules out what a session may queue and the ABI has no call for.
 func sendable(t gen.MessageType) bool { return t != gen.MessageCachePut && t != gen.MessageCacheAck }
 
-func (c *channel) Flush() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
-	return driver.Wait(ctx, wake)
-}
-
 // Close ignores the metadata, which Rust chooses itself.
 func (c *channel) Close(ctx context.Context, _ gen.SessionCloseMetadata) error {
 	c.mu.Lock()
 	c.closing = ctx
 	c.mu.Unlock()
-	c.Flush()
+	c.wakePump()
 	select {
 	case err := <-c.closed:
 		return err
@@ -145,6 +140,11 @@ func (c *channel) pending() ([]batch, context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.queue, c.closing
+}
+
+func (c *channel) hasWork() bool {
+	queue, closing := c.pending()
+	return len(queue) > 0 || closing != nil
 }
 
 // finish takes the oldest batch off the queue.

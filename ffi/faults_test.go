@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -178,8 +179,8 @@ func TestOverlappingLargeRequestsDoNotDeadlock(t *testing.T) {
 }
 
 func TestAnUnansweredLargeRequestHoldsTheNextOnlyForAWhile(t *testing.T) {
-	gate := bulkGate{unanswered: map[bulkKey]bulkRequest{}}
-	first, second := bulkKey{1, 1}, bulkKey{1, 2}
+	gate := bulkGate{unanswered: map[frameKey]bulkRequest{}}
+	first, second := keyOf(1, 1), keyOf(1, 2)
 	synctest.Test(t, func(t *testing.T) {
 		require.True(t, gate.admit(first, 10*bulkBudget), "alone, any size passes")
 		time.Sleep(2 * bulkPatience)
@@ -314,4 +315,51 @@ func TestAnOpenThatOutlivesItsContextIsClosed(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	r.server.Await(t, rustpeer.Received, "SessionClose")
 	requireEcho(t, r.Session)
+}
+
+func TestACallerNeverWritesToAPeerThatHasStoppedReading(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, rustpeer.IPC, nnrp.WithLimits(nnrp.Limits{CloseTimeout: 50 * time.Millisecond}))
+	sibling := openSession(t, r.client)
+	release := make(chan struct{})
+	defer close(release)
+	var stuck atomic.Bool
+	r.lib.beforeSubmit = func() {
+		if stuck.Load() {
+			<-release
+		}
+	}
+	requireEcho(t, r.Session) // its pump now lends out its turn
+	require.NoError(t, sibling.UpdateBudget(bounded(t), gen.BudgetMetadata{}))
+	stuck.Store(true)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := r.Submit(ctx, script("ping"))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestMixedCallersOnOneLink(t *testing.T) {
+	t.Parallel()
+	ctx, r := bounded(t), rigOn(t, rustpeer.StartServer(t, rustpeer.IPC))
+	var callers sync.WaitGroup
+	for seed, session := range []*nnrp.Session{r.Session, r.Session, openSession(t, r.client)} {
+		callers.Go(func() {
+			random := rand.New(rand.NewPCG(uint64(seed), 0))
+			for range 200 {
+				want, got := random.IntN(8), 0 // from 5 on, the stream is read to its end
+				for _, err := range session.Stream(ctx, script("stream 4 8")) {
+					assert.NoError(t, err)
+					if got++; got > want {
+						break
+					}
+				}
+				assert.Equal(t, min(want+1, 5), got)
+				result, err := session.Submit(ctx, script("ping"))
+				assert.NoError(t, err)
+				assert.Equal(t, "ping", string(result.Body()))
+			}
+		})
+	}
+	callers.Wait()
+	assert.NoError(t, r.client.Close())
 }

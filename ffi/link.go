@@ -25,6 +25,14 @@ const (
 	lastWords = time.Second
 )
 
+// frameKey names a frame among all of a link's sessions.
+type frameKey uint64
+
+func keyOf(session, frame uint32) frameKey { return frameKey(session)<<32 | frameKey(frame) }
+
+// allRead is no frameKey, since no session has the id 0.
+const allRead = 0
+
 // link is one native client.
 type link struct {
 	provider
@@ -33,6 +41,9 @@ type link struct {
 	calls  chan struct{} // a place for each native call under way
 	bulk   bulkGate
 	busy   atomic.Bool // something has travelled since the last keepalive span began
+
+	writing sync.RWMutex  // shared by pumps; a caller that writes holds it alone, so as to wait behind nobody
+	unread  atomic.Uint64 // the frameKey of the last packet sent, or allRead once the peer has answered it
 
 	opening chan struct{}       // held for the length of an open
 	usedIDs map[uint32]struct{} // under opening
@@ -48,7 +59,7 @@ type link struct {
 
 func newLink(p provider, handle abi.Handle, config driver.Config) *link {
 	return &link{
-		provider: p, handle: handle, config: config, spanStart: time.Now(), bulk: bulkGate{unanswered: map[bulkKey]bulkRequest{}},
+		provider: p, handle: handle, config: config, spanStart: time.Now(), bulk: bulkGate{unanswered: map[frameKey]bulkRequest{}},
 		calls: make(chan struct{}, maxCalls), opening: make(chan struct{}, 1), usedIDs: map[uint32]struct{}{},
 		done: make(chan struct{}), released: make(chan struct{}),
 	}
@@ -67,6 +78,8 @@ func (l *link) call(native func() abi.Status) abi.Status {
 	defer func() { <-l.calls }()
 	return native()
 }
+
+func (l *link) hasSpareCalls() bool { return len(l.calls) < maxCalls/2 }
 
 // use keeps the handle until users.Done, unless the link has ended.
 func (l *link) use() error {

@@ -50,38 +50,34 @@ func (c *channel) pump() {
 			c.closed <- c.close(closing)
 			return
 		}
-		if sent {
+		got := nothing
+		if c.crowded == nil && (!sent || held || len(c.live) > 0) {
+			got = c.poll()
+			c.watchLink()
+		}
+		if got == terminal && len(c.live) > 0 {
+			runtime.Gosched() // whoever waited for it may submit again, ahead of the next poll
+		} else if got == terminal && !held {
+			c.lend(timer)
+		}
+		if sent || got != nothing {
 			rest = shortestRest
 		}
-		due := !sent || len(c.live) > 0 || held
-		if c.crowded == nil && due {
-			got := c.poll(pollMs)
-			if got != nothing {
-				rest = shortestRest
-			}
-			if got == terminal && len(c.live) > 0 {
-				runtime.Gosched() // whoever waited for it may submit again, ahead of the next poll
-			}
-			c.watchLink()
-			if len(c.live) > 0 || held || got == news || got == rejection {
-				continue
-			}
+		if expecting := held || len(c.live) > 0 || got == news || got == rejection; !expecting || c.crowded != nil {
+			timer.Reset(rest)
+			rest = min(2*rest, longestRest)
+			c.rest(timer.C, held)
 		}
-		timer.Reset(rest)
-		rest = min(2*rest, longestRest)
-		c.rest(timer.C)
 	}
 	c.windDown()
 }
 
-// rest waits in Go, where a send can end the wait. It returns for a wake-up only if there is work.
-func (c *channel) rest(elapsed <-chan time.Time) {
-	for {
+// rest waits in Go, where new work can end the wait.
+func (c *channel) rest(elapsed <-chan time.Time, held bool) {
+	for held || !c.hasWork() {
 		select {
 		case <-c.wake:
-			if queue, closing := c.pending(); len(queue) == 0 && closing == nil {
-				continue
-			}
+			continue
 		case <-c.crowded:
 			c.crowded = nil
 		case <-elapsed:
@@ -96,7 +92,7 @@ func (c *channel) rest(elapsed <-chan time.Time) {
 func (c *channel) windDown() {
 	cause := c.link.cause()
 	if errors.Is(cause, driver.ErrLinkLost) {
-		for limit := time.Now().Add(lastWords); c.crowded == nil && time.Now().Before(limit) && c.poll(pollMs) >= news; {
+		for limit := time.Now().Add(lastWords); c.crowded == nil && time.Now().Before(limit) && c.poll() >= news; {
 			continue
 		}
 	} else {
@@ -112,8 +108,8 @@ func (c *channel) await(timeoutMs uint32) abi.Status {
 }
 
 // poll passes one event to the sink. Asking for more would delay the first and could lose some.
-func (c *channel) poll(timeoutMs uint32) polled {
-	switch status := c.await(timeoutMs); {
+func (c *channel) poll() polled {
+	switch status := c.await(pollMs); {
 	case status.TimedOut():
 		return nothing
 	case !status.OK():
@@ -165,7 +161,9 @@ func packetOf(event *abi.Event) wire.Packet {
 func (c *channel) track(h *gen.Header) polled {
 	if _, ends := h.Type.Terminal(); ends {
 		delete(c.live, h.FrameID)
-		c.link.bulk.answered(bulkKey{c.id, h.FrameID})
+		key := keyOf(c.id, h.FrameID)
+		c.link.bulk.answered(key)
+		c.link.unread.CompareAndSwap(uint64(key), allRead)
 		return terminal
 	}
 	if h.Type.Info().EndsOperation && h.FrameID != 0 {

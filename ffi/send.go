@@ -14,13 +14,17 @@ import (
 
 // sendPending sends what is queued. It stops at a batch that the bulk gate holds back.
 func (c *channel) sendPending() (sent, held bool, closing context.Context) {
+	select {
+	case <-c.wake: // it announced what is taken next
+	default:
+	}
 	queue, closing := c.pending()
 	for _, b := range queue {
 		if b.size < bulky || !slices.ContainsFunc(b.messages, isSubmit) || c.link.transport == gen.TransportIPC {
 			c.finish(c.sendBatch(b))
 			continue
 		}
-		key := bulkKey{c.id, b.messages[0].Header.FrameID}
+		key := keyOf(c.id, b.messages[0].Header.FrameID)
 		if !c.link.bulk.admit(key, b.size) {
 			return true, true, closing
 		}
@@ -100,7 +104,15 @@ func (c *channel) send(m *message) error {
 
 // transmit makes the one native call that sends m.
 func (c *channel) transmit(m *message) abi.Status {
-	lib := c.link.lib
+	if !c.writesAlone {
+		c.link.writing.RLock()
+		defer c.link.writing.RUnlock()
+	}
+	lib, last := c.link.lib, keyOf(c.id, 0)
+	if isSubmit(*m) {
+		last = keyOf(c.id, m.Header.FrameID)
+	}
+	defer c.link.unread.Store(uint64(last))
 	status := c.link.call(func() abi.Status {
 		switch m.Header.Type {
 		case gen.MessageFrameSubmit:

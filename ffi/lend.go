@@ -1,0 +1,88 @@
+package ffi
+
+import (
+	"context"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+)
+
+// Handing each request to the pump and back costs a third of a round trip. So between one answer
+// and the next request the pump lends out its turn, and callers make those native calls themselves
+// that cannot block for long.
+
+const (
+	// lendSpan is how long the pump stays away after a caller has polled.
+	lendSpan = time.Millisecond
+	// maxLentWrite fits the empty send buffer of any socket.
+	maxLentWrite = 4 << 10
+)
+
+// lend gives up the pump's turn for as long as callers use it.
+func (c *channel) lend(timer *time.Timer) {
+	c.turn.Unlock()
+	defer c.turn.Lock()
+	for used := true; used; {
+		timer.Reset(lendSpan)
+		select {
+		case <-timer.C:
+			used = c.borrowed.Swap(false)
+		case <-c.wake:
+			return
+		case <-c.link.done:
+			return
+		}
+	}
+}
+
+func (c *channel) Flush() {
+	if !c.sendInPumpsPlace() {
+		c.wakePump()
+	}
+}
+
+func (c *channel) wakePump() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// sendInPumpsPlace sends a lone small submit, if the peer has read all that went before it.
+func (c *channel) sendInPumpsPlace() bool {
+	if !c.turn.TryLock() {
+		return false
+	}
+	defer c.turn.Unlock()
+	queue, _ := c.pending()
+	if len(queue) != 1 || queue[0].sent != nil || queue[0].size > maxLentWrite || !c.link.writing.TryLock() {
+		return false
+	}
+	defer c.link.writing.Unlock()
+	if c.link.unread.Load() != allRead || !c.link.hasSpareCalls() {
+		return false
+	}
+	c.writesAlone = true
+	c.finish(c.sendBatch(queue[0]))
+	c.writesAlone = false
+	return true
+}
+
+func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
+	if len(wake) == 0 && c.turn.TryLock() {
+		c.pollInPumpsPlace(ctx, wake)
+		c.turn.Unlock()
+	}
+	return driver.Wait(ctx, wake)
+}
+
+// pollInPumpsPlace polls while answers come promptly, and leaves all else to the pump.
+func (c *channel) pollInPumpsPlace(ctx context.Context, wake <-chan struct{}) {
+	for len(wake) == 0 && len(c.live) > 0 {
+		c.borrowed.Store(true)
+		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.crowded != nil || c.poll() < news {
+			c.wakePump()
+			return
+		}
+	}
+}
