@@ -108,7 +108,7 @@ func TestEveryEndingReachesTheCaller(t *testing.T) {
 	assert.NotContains(t, err.Error(), "\x1b")
 
 	_, err = peer(t, endWith(`{"type":"response.error"}`)).Chat(t.Context(), hello)
-	profileError(t, err)
+	assert.NotEmpty(t, profileError(t, err).Message)
 
 	_, err = peer(t, endWith(`{"type":"response.cancelled","reason":"shutdown"}`)).Chat(t.Context(), hello)
 	assert.ErrorIs(t, err, nnrp.ErrCancelled)

@@ -160,7 +160,7 @@ func TestKeyReachesNeitherPeerNorLog(t *testing.T) {
 		var log bytes.Buffer
 		client := clientOf(t, c.backend, openai.WithAPIKey(key), openai.WithHTTPClient(c.client), openai.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 		events, err := collect(t, client.ChatStream(t.Context(), hello))
-		profileError(t, err)
+		assert.Equal(t, "backend_error", profileError(t, err).Code)
 		for _, event := range events {
 			assert.NotContains(t, string(event.Raw), "sk-0")
 			assert.NotContains(t, string(event.Raw), "internal-host")
