@@ -110,7 +110,7 @@ func (r *Reader) split() error {
 		bodyAt := gen.HeaderSize + int(header.MetaLen)
 		if header.BodyLen > MaxBorrowed {
 			// A declared length costs nothing until a buffer's worth of it has come.
-			if len(r.batch) == 0 && len(data) > bodyAt+MaxBorrowed {
+			if len(r.batch) == 0 && len(data) >= bodyAt+MaxBorrowed {
 				r.beginLarge(header, data[gen.HeaderSize:bodyAt], data[bodyAt:min(int(size), len(data))])
 			}
 			return nil

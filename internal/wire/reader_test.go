@@ -1,0 +1,188 @@
+package wire_test
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const maxPacket = 1 << 20
+
+func packet(frame uint32, metaSize, bodySize int) wire.Packet {
+	data := make([]byte, metaSize+bodySize)
+	rand.NewChaCha8([32]byte{byte(frame)}).Read(data)
+	return wire.Packet{Header: gen.Header{Type: gen.MessageFrameSubmit, FrameID: frame}, Meta: data[:metaSize], Body: data[metaSize:]}
+}
+
+func encoded(t testing.TB, packets ...wire.Packet) (stream []byte) {
+	for _, p := range packets {
+		head, err := p.AppendHead(stream)
+		require.NoError(t, err)
+		stream = append(head, p.Body...)
+	}
+	return stream
+}
+
+// fragments yields a stream in pieces of random size, with read timeouts between them.
+type fragments struct {
+	data    []byte
+	longest int
+	dice    *rand.Rand
+}
+
+func fragmented(data []byte, longest int, seed uint64) *fragments {
+	return &fragments{data, longest, rand.New(rand.NewPCG(seed, 0))}
+}
+
+func (f *fragments) Read(b []byte) (int, error) {
+	switch {
+	case len(b) == 0:
+		return 0, io.ErrNoProgress // a reader that asks for nothing would spin
+	case f.dice.IntN(8) == 0:
+		return 0, os.ErrDeadlineExceeded
+	case len(f.data) == 0:
+		return 0, io.EOF
+	}
+	n := copy(b, f.data[:min(len(f.data), 1+f.dice.IntN(f.longest))])
+	f.data = f.data[n:]
+	return n, nil
+}
+
+// reencode returns the packets of src as bytes again, and the error behind them.
+func reencode(t testing.TB, src io.Reader) (stream []byte, err error) {
+	reader := wire.NewReader(src, wire.ReaderConfig{MaxPacket: maxPacket})
+	for err == nil || os.IsTimeout(err) {
+		var packets []wire.Packet
+		packets, err = reader.Next()
+		stream = append(stream, encoded(t, packets...)...)
+	}
+	return stream, err
+}
+
+func TestSizesAtTheEdgesOfTheBuffersSurviveFragmentation(t *testing.T) {
+	for _, metaSize := range []int{0, 72, wire.MaxMeta - 1, wire.MaxMeta} {
+		for _, bodySize := range []int{0, 1, wire.MaxMeta, wire.MaxBorrowed, wire.MaxBorrowed + 1, 64 << 10, 200_000} {
+			stream := encoded(t, packet(1, 8, 3), packet(2, metaSize, bodySize), packet(3, metaSize, bodySize), packet(4, 0, 0))
+			for _, longest := range []int{200, 5000, 1 << 20} {
+				got, err := reencode(t, fragmented(stream, longest, 1))
+				require.ErrorIs(t, err, io.EOF, "metadata %d, body %d", metaSize, bodySize)
+				require.True(t, bytes.Equal(stream, got), "metadata %d, body %d", metaSize, bodySize)
+			}
+		}
+	}
+}
+
+func TestACutAtAnyByteKeepsTheWholePacketsBeforeIt(t *testing.T) {
+	first := encoded(t, packet(1, 8, 3))
+	stream := append(bytes.Clone(first), encoded(t, packet(2, 16, 20))...)
+	for cut := len(first) + 1; cut < len(stream); cut++ {
+		got, err := reencode(t, bytes.NewReader(stream[:cut]))
+		require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		require.Equal(t, first, got)
+	}
+}
+
+// FuzzReader puts a packet of any size in front of any bytes.
+func FuzzReader(f *testing.F) {
+	f.Add(encoded(f, packet(1, 72, 10), packet(2, 0, 0)), uint16(0), uint32(0), uint16(1))
+	f.Add(encoded(f, packet(1, 72, 10))[:50], uint16(wire.MaxMeta), uint32(wire.MaxBorrowed+1), uint16(900))
+	f.Add([]byte("GET / HTTP/1.1\r\n"), uint16(32), uint32(wire.MaxBorrowed), uint16(4096))
+	f.Fuzz(func(t *testing.T, tail []byte, metaSize uint16, bodySize uint32, longest uint16) {
+		first := encoded(t, packet(1, int(metaSize)%(wire.MaxMeta+1), int(bodySize)%(140<<10)))
+		stream := append(bytes.Clone(first), tail...)
+		whole, wholeErr := reencode(t, bytes.NewReader(stream))
+		require.True(t, bytes.HasPrefix(whole, first) && bytes.HasPrefix(stream, whole))
+		pieces, piecesErr := reencode(t, fragmented(stream, int(longest)+1, uint64(bodySize)))
+		require.True(t, bytes.Equal(whole, pieces))
+		require.EqualError(t, piecesErr, wholeErr.Error())
+	})
+}
+
+func announce(t *testing.T, metaSize, bodySize uint32) []byte {
+	head, err := gen.Header{Type: gen.MessageFrameSubmit, MetaLen: metaSize, BodyLen: bodySize}.AppendBinary(nil)
+	require.NoError(t, err)
+	return head
+}
+
+func TestBadStreamsNameTheirFault(t *testing.T) {
+	for _, c := range []struct {
+		stream []byte
+		want   error
+	}{
+		{[]byte("GET "), wire.ErrHTTP},
+		{[]byte("HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\n"), wire.ErrHTTP},
+		{[]byte{0x16, 3, 1, 0}, wire.ErrTLS},
+		{[]byte("SSH-2.0"), wire.ErrProtocol},
+		{announce(t, wire.MaxMeta+1, 0), wire.ErrProtocol},
+		{announce(t, 0, maxPacket-gen.HeaderSize+1), wire.ErrTooLarge},
+		{announce(t, 72, 1<<32-1), wire.ErrTooLarge},
+	} {
+		_, err := reencode(t, bytes.NewReader(c.stream))
+		assert.ErrorIs(t, err, c.want, "%q", c.stream)
+	}
+}
+
+func TestADeclaredLengthCostsNothing(t *testing.T) {
+	stream := append(announce(t, 0, 60<<20), make([]byte, wire.MaxBorrowed-1)...)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: gen.MaxPacketSize, Admit: func(int) bool {
+		t.Error("the budget was asked")
+		return true
+	}}).Next()
+	runtime.ReadMemStats(&after)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+}
+
+func TestADeclinedBodyIsReadPast(t *testing.T) {
+	stream := encoded(t, packet(1, 72, 300_000), packet(2, 8, 5))
+	reader := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: maxPacket, Admit: func(int) bool { return false }})
+	packets, err := reader.Next()
+	require.NoError(t, err)
+	assert.EqualValues(t, 300_000, packets[0].Header.BodyLen)
+	assert.Equal(t, packet(1, 72, 0).Meta, packets[0].Meta)
+	assert.Nil(t, packets[0].Body)
+	packets, err = reader.Next()
+	require.NoError(t, err)
+	assert.Equal(t, encoded(t, packet(2, 8, 5)), encoded(t, packets...))
+}
+
+func TestOnlyAPacketUnderWayCanStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		stalled := make(chan error, 1)
+		reader := wire.NewReader(near, wire.ReaderConfig{MaxPacket: maxPacket, StallTimeout: time.Second, Stalled: func(err error) {
+			stalled <- err
+			near.Close()
+		}})
+		time.AfterFunc(time.Hour, func() { _, _ = far.Write([]byte("N")) })
+		start := time.Now()
+		_, err := reader.Next()
+		require.Error(t, err)
+		assert.Equal(t, time.Hour+time.Second, time.Since(start))
+		assert.ErrorIs(t, <-stalled, wire.ErrStalled)
+	})
+}
+
+func TestABodyWastesAnEighthAtMost(t *testing.T) {
+	for size := wire.MaxBorrowed + 1; size < 2<<20; size += size / 19 {
+		body := wire.NewBody(size)
+		require.Len(t, body, size)
+		require.LessOrEqual(t, cap(body), size+size/8)
+		wire.Recycle(body)
+		wire.Recycle(body[1:]) // of no size class, so it must not come back short
+	}
+}
