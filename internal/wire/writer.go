@@ -39,6 +39,7 @@ type Writer struct {
 	config   WriterConfig
 	tryWrite func([]byte) int // writes what fits without blocking; nil where the carrier cannot
 	stall    stallTimer
+	torn     error // of the write that failed; what followed it would be read as the rest of its packet
 
 	drainNow, drainSoon func() // bound once, so that starting a goroutine allocates nothing
 
@@ -254,7 +255,7 @@ func (w *Writer) drain(b *batch) {
 func (w *Writer) write(head, data []byte) error {
 	defer w.stall.endStep()
 	defer w.stall.stop()
-	for len(head)+len(data) > 0 {
+	for w.torn == nil && len(head)+len(data) > 0 {
 		step := data[:min(len(data), writeStep)]
 		w.stall.beginStep()
 		w.stall.start()
@@ -268,14 +269,13 @@ func (w *Writer) write(head, data []byte) error {
 			_, err = (&net.Buffers{head, step}).WriteTo(w.conn)
 		}
 		if err != nil {
-			return w.fail(err)
-		}
-		if len(step) == writeStep {
+			w.torn = w.fail(err)
+		} else if len(step) == writeStep {
 			w.bulkSteps.Add(1)
 		}
 		head, data = nil, data[len(step):]
 	}
-	return nil
+	return w.torn
 }
 
 func (w *Writer) fail(err error) error {
