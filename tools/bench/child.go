@@ -52,6 +52,7 @@ var stacks = map[string]stack{
 	"nnrp":        {serveNNRP, dialNNRP},
 	"nnrp-events": {dial: dialEvents},
 	"nnrp-reuse":  {serveNNRP, dialNNRP},
+	"nnrp-pool":   {dial: dialPool},
 	"grpc":        {serveGRPC, dialGRPCCalls},
 	"grpc-stream": {dial: dialGRPCStream},
 	"grpc-reuse":  {serveGRPC, dialGRPCStream},

@@ -20,6 +20,7 @@ var contenders = map[string]contender{
 	"go":          {"nnrp", "nnrp", "this SDK with default options; a goroutine in Submit or Stream for each operation in flight"},
 	"go-events":   {"nnrp-events", "nnrp", "this SDK from one goroutine, with SubmitNoWait and NextEvent"},
 	"go-reuse":    {"nnrp-reuse", "nnrp-reuse", "this SDK with nnrp.Recycle at both ends"},
+	"go-pool":     {"nnrp-pool", "nnrp", "this SDK through a Pool with default options"},
 	"go-to-rust":  {"nnrp", rustTuned, "this SDK's client and the tuned Rust server"},
 	rustDefault:   {rustDefault, rustDefault, "the Rust SDK as it comes, in a release build"},
 	rustTuned:     {rustTuned, rustTuned, "the Rust SDK with TCP_NODELAY and tokio's single-threaded runtime"},

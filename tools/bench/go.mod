@@ -4,11 +4,14 @@ go 1.26.0
 
 require (
 	github.com/nnrpgo/nnrp-go v0.0.0
+	github.com/stretchr/testify v1.12.1
 	google.golang.org/grpc v1.86.0
 )
 
 require (
 	github.com/Microsoft/go-winio v0.6.4 // indirect
+	github.com/x448/float16 v0.8.4 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/net v0.60.0 // indirect
 	golang.org/x/sys v0.49.0 // indirect
 	golang.org/x/text v0.42.0 // indirect

@@ -97,6 +97,14 @@ func dialEvents(ctx context.Context, j job) (link, error) {
 	return pipeLink(eventPipe{session}, client.Close), err
 }
 
+// dialPool serves echoes only.
+func dialPool(_ context.Context, j job) (link, error) {
+	pool, err := nnrp.NewPool([]string{j.Address})
+	return link{close: pool.Close, call: func(ctx context.Context, body []byte, _ func([]byte) error) ([]byte, error) {
+		return measure.Outcome(pool.Submit(ctx, nnrp.RawRequest(body)))
+	}}, err
+}
+
 type eventPipe struct{ session *nnrp.Session }
 
 func (p eventPipe) Send(ctx context.Context, body []byte) (uint64, error) {

@@ -20,6 +20,8 @@ var wideParts = []struct {
 	{"sizes", sizeTable},
 	{"latency", latencyTable},
 	{"api", apiTable},
+	{"codec", codecTable},
+	{"tensors", tensorTable},
 	{"idle", idleTable},
 }
 
@@ -87,8 +89,8 @@ func latencyTable() *table {
 
 func apiTable() *table {
 	t := wideTable("The rest of the API",
-		duel("tcp", unary, "go", "go-events"),
-		duel("tcp", window, "go", "go-events"),
+		duel("tcp", unary, "go", "go-events", "go-pool"),
+		duel("tcp", window, "go", "go-events", "go-pool"),
 		duel("tcp", stream, "go", "go-events"),
 		duel("tcp", timed, "go"),
 		duel("tcp", workload{Name: "controls", Kind: controlling, Partials: 1000}, "go"),

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/internal/measure"
+)
+
+func TestMain(m *testing.M) {
+	if _, isChild := os.LookupEnv(jobVariable); isChild {
+		main()
+		return
+	}
+	m.Run()
+}
+
+func TestEveryMeasurementRuns(t *testing.T) {
+	var out bytes.Buffer
+	require.NoError(t, run(t.Context(), []string{"-suite", "main,wide", "-duration", "4ms", "-idle", "10ms", "-rounds", "1"}, &out, io.Discard))
+	assert.Contains(t, out.String(), "| ipc large with opt-in reuse ")
+	assert.Contains(t, out.String(), "| Resident MiB ")
+	assert.NotRegexp(t, "NaN|Inf|failed", out.String())
+}
+
+func TestFlagsNarrowTheRunAndWriteProfiles(t *testing.T) {
+	var out bytes.Buffer
+	dir := t.TempDir()
+	args := []string{"-workloads", "unary", "-carriers", "ipc", "-contenders", "go,bare", "-duration", "4ms", "-rounds", "2", "-profiles", dir}
+	require.NoError(t, run(t.Context(), args, &out, io.Discard))
+	assert.Regexp(t, `\| Workload +\| go +\| bare +\|`, out.String())
+	assert.NotContains(t, out.String(), "tcp")
+	assert.FileExists(t, filepath.Join(dir, "ipc-unary-go-client.pprof"))
+	assert.FileExists(t, filepath.Join(dir, "ipc-unary-go-server.pprof"))
+
+	assert.ErrorContains(t, run(t.Context(), []string{"-workloads", "unery"}, &out, io.Discard), `no "unery"`)
+}
+
+func TestAFailedContenderFailsTheRun(t *testing.T) {
+	var out bytes.Buffer
+	args := []string{"-workloads", "unary", "-contenders", rustTuned, "-peer", filepath.Join(t.TempDir(), "missing")}
+	require.ErrorIs(t, run(t.Context(), args, &out, io.Discard), os.ErrNotExist)
+	assert.Contains(t, out.String(), "| failed")
+}
+
+func TestStreamsAreChecked(t *testing.T) {
+	work := workload{Size: 2, Partials: 2}
+	for want, partials := range map[string][][]byte{"partial 2 is 0203": {{1, 1}, {2, 3}}, "1 of 2 partials": {{1, 1}}} {
+		_, err := checkedStream(func(_ context.Context, body []byte, partial func([]byte) error) ([]byte, error) {
+			for _, piece := range partials {
+				if err := partial(piece); err != nil {
+					return nil, err
+				}
+			}
+			return body, nil
+		}, work)(t.Context())
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestRatiosUseMediansAndTheBestPeer(t *testing.T) {
+	of := func(name string, rates ...float64) *cell {
+		c := &cell{contender: name}
+		for _, r := range rates {
+			c.samples = append(c.samples, sample{Figures: measure.Figures{FramesPerSecond: r}})
+		}
+		return c
+	}
+	r := row{cells: []*cell{of("go", 900, 100, 300), of(rustDefault, 10), of(rustTuned, 100, 200)}}
+	assert.Equal(t, "2.00x (meets 2x)", ratio(r.cell("go"), r.best(rustForms...), 2))
+	assert.Equal(t, "2.00x (MISSES 3x)", ratio(r.cell("go"), r.best(rustForms...), 3))
+	assert.Equal(t, "150 ±33%", withSpread(r.cell(rustTuned), rate))
+}
