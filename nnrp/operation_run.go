@@ -50,7 +50,7 @@ func (op *Operation) finish(err error) {
 	}
 	op.mu.Unlock()
 	chosen, _ := errors.AsType[*DropError](err)
-	if err != nil && cause == nil && chosen == nil && !errors.Is(err, errPanicked) && !errors.Is(err, ErrLinkLost) {
+	if err != nil && cause == nil && chosen == nil && !errors.Is(err, errPanicked) && !errors.Is(err, ErrLinkLost) && !errors.Is(err, ErrServerClosed) {
 		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.id, "error", err)
 	}
 	if !ended {
