@@ -192,7 +192,10 @@ func TestObserverSeesEachFailureOnce(t *testing.T) {
 			defer cancel()
 			request := rawText(c.text)
 			request.TraceID = 42
-			for event := range p.session.Stream(ctx, request) {
+			for event, err := range p.session.Stream(ctx, request) {
+				if err != nil {
+					assert.ErrorContains(t, err, c.client)
+				}
 				if reply, ok := event.Runtime(); ok {
 					assert.EqualValues(t, 42, reply.Header.TraceID)
 				}

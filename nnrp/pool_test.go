@@ -2,6 +2,7 @@ package nnrp_test
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"sync"
 	"testing"
@@ -10,18 +11,38 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/ffi"
 	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/quic"
+	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
 )
 
 func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
-	leavesNoGoroutine(t)
-	const streams = 200
-	server := rustpeer.StartServer(t, rustpeer.TCP)
-	pool := startPool(t, []string{server.Locator}, nnrp.PoolLimits{})
+	rust, err := ffi.Load(rustpeer.Library(t))
+	require.NoError(t, err)
+	runtimes := map[string][]nnrp.Provider{"go": append(nnrp.DefaultProviders(), quic.Provider(), websocket.Provider()), "rust": rust}
+	for name, providers := range runtimes {
+		for _, carrier := range rustpeer.Carriers {
+			t.Run(name+" runtime over "+string(carrier), func(t *testing.T) {
+				leavesNoGoroutine(t)
+				server := rustpeer.StartServer(t, carrier)
+				options := []nnrp.ClientOption{nnrp.WithProviders(providers...)}
+				if server.Cert != nil {
+					root, err := x509.ParseCertificate(server.Cert.DER)
+					require.NoError(t, err)
+					options = append(options, nnrp.WithRootCertificate(root))
+				}
+				serve200Streams(t, startPool(t, []string{server.Locator}, nnrp.PoolLimits{}, options...))
+			})
+		}
+	}
+}
 
+func serve200Streams(t *testing.T, pool *nnrp.Pool) {
+	const streams = 200
 	ctx, hangUp := context.WithCancel(loopbackContext(t))
 	held := make(chan error, 2*streams)
 	var callers sync.WaitGroup
@@ -118,7 +139,8 @@ func TestPoolFreesTheSlotOfAnUnreadStream(t *testing.T) {
 	}
 	assert.Equal(t, 4, events)
 
-	for range pool.Stream(ctx, rawText("hold")) {
+	for _, err := range pool.Stream(ctx, rawText("hold")) {
+		require.NoError(t, err)
 		break
 	}
 	assert.Zero(t, pool.Stats().InFlight)
