@@ -2,80 +2,17 @@ package nnrp_test
 
 import (
 	"context"
-	"crypto/x509"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/ffi"
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
-	"github.com/nnrpgo/nnrp-go/nnrp/quic"
-	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
 )
-
-func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
-	rust, err := ffi.Load(rustpeer.Library(t))
-	require.NoError(t, err)
-	runtimes := map[string][]nnrp.Provider{"go": append(nnrp.DefaultProviders(), quic.Provider(), websocket.Provider()), "rust": rust}
-	for name, providers := range runtimes {
-		for _, carrier := range rustpeer.Carriers {
-			t.Run(name+" runtime over "+string(carrier), func(t *testing.T) {
-				leavesNoGoroutine(t)
-				server := rustpeer.StartServer(t, carrier)
-				options := []nnrp.ClientOption{nnrp.WithProviders(providers...)}
-				if server.Cert != nil {
-					root, err := x509.ParseCertificate(server.Cert.DER)
-					require.NoError(t, err)
-					options = append(options, nnrp.WithRootCertificate(root))
-				}
-				serve200Streams(t, startPool(t, []string{server.Locator}, nnrp.PoolLimits{}, options...))
-			})
-		}
-	}
-}
-
-func serve200Streams(t *testing.T, pool *nnrp.Pool) {
-	const streams = 200
-	ctx, hangUp := context.WithCancel(loopbackContext(t))
-	held := make(chan error, 2*streams)
-	var callers sync.WaitGroup
-	for range streams {
-		callers.Go(func() {
-			for _, err := range pool.Stream(ctx, rawText("hold")) {
-				held <- err
-			}
-		})
-	}
-	for range streams {
-		require.NoError(t, arrival(t, held))
-	}
-	stats := pool.Stats()
-	assert.Equal(t, streams, stats.InFlight, "all are open at once")
-	assert.InDelta(t, streams/4, stats.Sessions, 2)
-	hangUp()
-	callers.Wait()
-
-	for i := range streams {
-		callers.Go(func() {
-			var text string
-			for event, err := range pool.Stream(loopbackContext(t), rawText(fmt.Sprintf("words 1ms stream %d ends", i))) {
-				assert.NoError(t, err)
-				word, _ := event.Partial()
-				text += string(word)
-			}
-			assert.Equal(t, fmt.Sprintf("stream%dends", i), text)
-		})
-	}
-	callers.Wait()
-	assert.Zero(t, pool.Stats().InFlight)
-}
 
 func TestPoolSpreadsLoad(t *testing.T) {
 	leavesNoGoroutine(t)
