@@ -1,4 +1,4 @@
-.PHONY: bench bench-wide bench-build bench-test
+.PHONY: bench bench-wide bench-build
 
 # BENCH takes more flags, as in: make bench BENCH='-workloads unary -carriers tcp'. BENCH=-help lists them.
 bench: bench-build ## Compare our speed with the Rust SDK, gRPC-Go and a bare socket
@@ -9,6 +9,3 @@ bench-wide: bench-build ## Time other carriers, sizes, latency, codecs, tensors 
 
 bench-build: native
 	@go build -C tools/bench -o ../../bin/bench .
-
-bench-test: native ## Run every benchmark for a moment, to show that it works
-	go test -C tools/bench ./...

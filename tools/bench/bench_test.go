@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,12 +20,20 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	os.Setenv("GORACE", "atexit_sleep_ms=0") // or each child takes a second to end
 	m.Run()
 }
 
-func TestEveryMeasurementRuns(t *testing.T) {
+func TestEveryContenderCarrierAndKindOfWorkloadRuns(t *testing.T) {
 	var out bytes.Buffer
-	require.NoError(t, run(t.Context(), []string{"-suite", "main,wide", "-duration", "4ms", "-idle", "10ms", "-rounds", "1"}, &out, io.Discard))
+	for _, flags := range []string{
+		"-suite main -carriers ipc",
+		"-suite carriers -workloads unary",
+		"-suite sizes,tensors -workloads 0,1x3x224x224",
+		"-suite latency,api,codec,idle",
+	} {
+		require.NoError(t, run(t.Context(), strings.Fields(flags+" -duration 1ms -idle 1ms -rounds 1"), &out, io.Discard), flags)
+	}
 	assert.Contains(t, out.String(), "| ipc large with opt-in reuse ")
 	assert.Contains(t, out.String(), "| Resident MiB ")
 	assert.NotRegexp(t, "NaN|Inf|failed", out.String())

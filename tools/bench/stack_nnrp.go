@@ -5,11 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/nnrpgo/nnrp-go/internal/measure"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/quic"
+	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
 )
 
 // defaultInFlight is the limit of a session that asks for none, in both SDKs.
@@ -18,7 +21,7 @@ const defaultInFlight = 4
 func (j job) reuses() bool { return j.Stack == "nnrp-reuse" || j.Stack == "grpc-reuse" }
 
 func serveNNRP(j job) (string, error) {
-	var options []nnrp.ServerOption
+	options := []nnrp.ServerOption{nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{})}
 	if j.secure() {
 		config, err := j.tlsConfig()
 		if err != nil {
@@ -35,14 +38,14 @@ func serveNNRP(j job) (string, error) {
 		}
 	}
 	if j.Carrier == "tls" {
-		_, host := j.socket()
-		j.Address = "nnrps://" + host
+		j.Address = strings.Replace(j.Address, "tcp", "nnrps", 1)
 	}
 	bound, err := nnrp.NewServer(handler, options...).Listen(j.Address)
 	if err != nil {
 		return "", err
 	}
-	return bound[0], nil
+	// A locator has one route, where an endpoint would have the client probe them all.
+	return strings.Replace(bound[0], "nnrps", "tcp", 1), nil
 }
 
 func answer(reuse bool) nnrp.HandlerFunc {
@@ -60,6 +63,7 @@ func answer(reuse bool) nnrp.HandlerFunc {
 }
 
 func (j job) clientOptions() (options []nnrp.ClientOption, err error) {
+	options = append(options, nnrp.WithProviders(append(nnrp.DefaultProviders(), quic.Provider(), websocket.Provider())...))
 	if each := j.Workload.InFlight / max(j.Workload.Connections, 1); each > defaultInFlight && j.Workload.Kind != idling {
 		options = append(options, nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(each)))
 	}

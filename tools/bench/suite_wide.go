@@ -62,7 +62,7 @@ func printWide(w io.Writer, t *table) {
 
 func carrierTable() *table {
 	t := wideTable("Other carriers")
-	for _, carrier := range []string{"tls"} {
+	for _, carrier := range []string{"tls", "quic", "ws"} {
 		for _, work := range []workload{unary, window, stream, large} {
 			t.rows = append(t.rows, duel(carrier, work, "go", rustTuned))
 		}
