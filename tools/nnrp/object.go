@@ -1,0 +1,108 @@
+package main
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// object is a JSON object that is read strictly: no key goes unread or comes twice, and no number
+// passes through a float.
+type object struct {
+	members map[string]json.RawMessage
+	known   []string
+}
+
+// parseObject takes valid JSON.
+func parseObject(text json.RawMessage) (*object, error) {
+	tokens := json.NewDecoder(bytes.NewReader(text))
+	if first, _ := tokens.Token(); first != json.Delim('{') {
+		return nil, fmt.Errorf("want a JSON object, not %.40s", text)
+	}
+	o := &object{members: map[string]json.RawMessage{}}
+	for tokens.More() {
+		var value json.RawMessage
+		key, err := tokens.Token()
+		if err = errors.Join(err, tokens.Decode(&value)); err != nil {
+			return nil, err
+		}
+		name, _ := key.(string)
+		if o.has(name) {
+			return nil, fmt.Errorf("%q is given twice", name)
+		}
+		if string(value) != "null" {
+			o.members[name] = value
+		}
+	}
+	return o, nil
+}
+
+func (o *object) has(name string) bool { return o.members[name] != nil }
+
+// readFields fills the struct that into points at.
+func (o *object) readFields(layout *gen.Layout, into any) (err error) {
+	for name, field := range fieldsOf(layout, into) {
+		err = errors.Join(err, o.read(name, field.Addr().Interface()))
+	}
+	return err
+}
+
+// read sets what into points at, if the object has the key.
+func (o *object) read(name string, into any) error {
+	o.known = append(o.known, name)
+	if !o.has(name) {
+		return nil
+	}
+	if err := readValue(o.members[name], into); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// readValue lets a number be quoted, and an enum or a set of flags be a number.
+func readValue(value json.RawMessage, into any) error {
+	text := string(value)
+	if value[0] == '"' {
+		if err := json.Unmarshal(value, &text); err != nil {
+			return err
+		}
+	}
+	field := reflect.ValueOf(into).Elem()
+	if !field.CanInt() && !field.CanUint() {
+		return json.Unmarshal(value, into)
+	}
+	if named, ok := into.(encoding.TextUnmarshaler); ok {
+		return named.UnmarshalText([]byte(text))
+	}
+	digits, base := strings.ToLower(strings.TrimSpace(text)), 10
+	if hex, ok := strings.CutPrefix(digits, "0x"); ok {
+		digits, base = hex, 16
+	}
+	bits := field.Type().Bits()
+	if n, err := strconv.ParseInt(digits, base, bits); err == nil && field.CanInt() {
+		field.SetInt(n)
+	} else if n, err := strconv.ParseUint(digits, base, bits); err == nil && field.CanUint() {
+		field.SetUint(n)
+	} else {
+		return fmt.Errorf("%.40s is no whole number that fits in a %v", value, field.Kind())
+	}
+	return nil
+}
+
+func (o *object) checkAllRead() error {
+	for _, name := range slices.Sorted(maps.Keys(o.members)) {
+		if !slices.Contains(o.known, name) {
+			return fmt.Errorf("unknown key %q: the keys here are [%s]", name, strings.Join(o.known, " "))
+		}
+	}
+	return nil
+}

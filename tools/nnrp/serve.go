@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/openai"
+	"github.com/nnrpgo/nnrp-go/nnrp/quic"
+	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
+)
+
+// shutdownGrace is how long operations get to finish after Ctrl-C.
+const shutdownGrace = 5 * time.Second
+
+// keyVariable holds the backend's key, which a flag would show to every user of the machine.
+const keyVariable = "OPENAI_API_KEY"
+
+type serve struct {
+	*app
+	listen   []string
+	partials uint
+	identity identityFlags
+	clientCA string
+	backend  string
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	s := &serve{app: a}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a server that echoes each request, or fronts a model",
+		Long: `Run a server that echoes each request, or fronts a model.
+
+It prints each bound address on a line of its own. On Ctrl-C it gives running operations
+` + shutdownGrace.String() + ` to finish, and exits with 0.`,
+		Example: `  nnrp serve
+  nnrp serve --listen nnrp://127.0.0.1:0 --listen unix:///tmp/nnrp.sock --partials 1000
+  nnrp serve --listen nnrps://:4433 --listen quic://:4433 --cert cert.pem --key key.pem
+  nnrp serve --openai http://localhost:11434/v1`,
+		Args: arguments(0, 0),
+		RunE: a.action(s.run),
+	}
+	cmd.Flags().StringArrayVar(&s.listen, "listen", []string{fmt.Sprint("nnrp://127.0.0.1:", gen.DefaultPort)},
+		"an nnrp://, nnrps://, quic://, unix://, npipe://, ws:// or wss:// `address`; port 0 picks a free one (repeatable)")
+	cmd.Flags().UintVar(&s.partials, "partials", 0, "send this many partial results of 16 bytes before each echo")
+	cmd.Flags().StringVar(&s.backend, "openai", "", "front the OpenAI-compatible endpoint at this `BASE_URL`, with the key in $"+keyVariable+", if any")
+	cmd.MarkFlagsMutuallyExclusive("partials", "openai")
+	s.identity.register(cmd, "the server's")
+	cmd.Flags().StringVar(&s.clientCA, "client-ca", "", "on TLS addresses, require a client certificate signed by one in this `file`")
+	return cmd
+}
+
+func (s *serve) run(ctx context.Context, _ []string) error {
+	options, err := s.tlsOptions()
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(escaper{s.stderr}, nil))
+	handler, err := s.handler(log)
+	if err != nil {
+		return usageError{err}
+	}
+	server := nnrp.NewServer(handler, append(options, nnrp.WithLogger(log), nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{}))...)
+	defer server.Close()
+	for i, address := range s.listen {
+		s.listen[i] = withScheme(address)
+	}
+	bound, err := server.Listen(s.listen...)
+	if _, refusedBySystem := errors.AsType[*net.OpError](err); refusedBySystem || errors.Is(err, syscall.EADDRINUSE) {
+		return err
+	} else if err != nil {
+		return usageError{err}
+	}
+	for _, address := range bound {
+		if s.json {
+			err = writeJSON(s.stdout, map[string]string{"address": address})
+		} else {
+			_, err = fmt.Fprintln(s.stdout, address)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	<-ctx.Done()
+	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		s.notef("cut off the operations that were still running after %v", shutdownGrace)
+	}
+	return nil
+}
+
+func (s *serve) handler(log *slog.Logger) (nnrp.Handler, error) {
+	if s.backend == "" {
+		return nnrp.HandlerFunc(s.echo), nil
+	}
+	return openai.NewHandler(s.backend, openai.WithAPIKey(os.Getenv(keyVariable)), openai.WithLogger(log))
+}
+
+func (s *serve) tlsOptions() ([]nnrp.ServerOption, error) {
+	certificates, err := s.identity.load()
+	if err == nil && certificates == nil && s.clientCA != "" {
+		err = usagef("--client-ca needs --cert and --key")
+	}
+	if certificates == nil {
+		return nil, err
+	}
+	config := &tls.Config{Certificates: certificates}
+	if s.clientCA != "" {
+		roots, err := readCertificates(s.clientCA)
+		if err != nil {
+			return nil, err
+		}
+		config.ClientCAs, config.ClientAuth = poolOf(roots), tls.RequireAndVerifyClientCert
+	}
+	return []nnrp.ServerOption{nnrp.WithTLS(config)}, nil
+}
+
+// echo answers with the request's body, described as the request described it.
+func (s *serve) echo(ctx context.Context, op *nnrp.Operation) error {
+	var partial []byte
+	for number := range uint64(s.partials) {
+		// The leading 1 keeps seven digits, and a space replaces it: "partial 0000001\n".
+		partial = strconv.AppendUint(append(partial[:0], "partial"...), 1e7+(number+1)%1e7, 10)
+		partial[len("partial")] = ' '
+		partial = append(partial, '\n')
+		if err := op.Partial(ctx, partial); err != nil {
+			return err
+		}
+	}
+	m := op.Request().Metadata
+	result := gen.ResultPushMetadata{ActiveProfileID: op.Session().Open().ProfileID, PayloadKindBitmap: m.PayloadKindBitmap, PayloadFrameCount: m.PayloadFrameCount}
+	if m.PayloadKindBitmap&gen.PayloadTensor != 0 {
+		result.SectionCount, result.TileCount, result.CoveredTileCount = m.SectionCount, m.TileCount, m.TileCount
+		result.TileBaseID, result.TileIndexBytes = m.TileBaseID, m.TileIndexBytes
+	}
+	return op.SendResult(ctx, result, op.Body())
+}
