@@ -96,7 +96,8 @@ func TestControlsThatRaceTheResultFailNothing(t *testing.T) {
 func TestARejectedPacketIsNotTakenForALostLink(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, rustpeer.IPC)
-	for range r.Stream(bounded(t), script("deaf 300ms")) {
+	for _, err := range r.Stream(bounded(t), script("deaf 300ms")) {
+		require.NoError(t, err)
 		break // the partial that follows the cancel is rejected
 	}
 	require.Eventually(t, func() bool { return r.lib.count("rejection") > 0 }, patience, time.Millisecond)

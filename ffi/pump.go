@@ -109,7 +109,9 @@ func (c *channel) await(timeoutMs uint32) abi.Status {
 
 // poll passes one event to the sink. Asking for more would delay the first and could lose some.
 func (c *channel) poll() polled {
-	switch status := c.await(pollMs); {
+	// The more sessions wait, the longer each does, which caps what their polling costs together.
+	const sessionsPerMs = 4
+	switch status := c.await(pollMs + uint32(len(c.link.calls))/sessionsPerMs); {
 	case status.TimedOut():
 		return nothing
 	case !status.OK():

@@ -101,12 +101,12 @@ func (o *output) wireType(f *field) *jen.Statement {
 	if f.enum != nil {
 		return jen.Qual(o.target.ImportPath, f.enum.goName)
 	}
-	return jen.Id(f.integer.goType())
+	return jen.Id(f.goType())
 }
 
 // converted casts value to a type, unless the field has one type on both sides.
 func (o *output) converted(value jen.Code, f *abiField, to *jen.Statement) jen.Code {
-	if f.wire.enum == nil && f.wire.integer.goType() == f.of.goName {
+	if f.wire.enum == nil && f.wire.goType() == f.of.goName {
 		return value
 	}
 	return to.Call(value)
