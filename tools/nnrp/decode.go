@@ -46,6 +46,7 @@ func (a *app) decode(input io.Reader, isHex bool) error {
 		p, err := packets.Read()
 		switch {
 		case errors.Is(err, io.EOF):
+			a.noteIfEmpty(number - 1)
 			return nil
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			err = fmt.Errorf("it is truncated: the input ends after %d of its bytes", counted.total-offset)
@@ -61,6 +62,13 @@ func (a *app) decode(input io.Reader, isHex bool) error {
 			return err
 		}
 		offset += int64(gen.HeaderSize + len(p.Meta) + len(p.Body))
+	}
+}
+
+// noteIfEmpty speaks up where no output could pass for success, as after a failed capture.
+func (a *app) noteIfEmpty(packets int) {
+	if packets == 0 {
+		a.notef("the input holds no packet")
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,6 +55,7 @@ func (a *app) encode(input io.Reader, asHex bool) error {
 			err = fmt.Errorf("a JSON value is longer than %d MiB", maxPacketJSON>>20)
 		}
 		if errors.Is(err, io.EOF) {
+			a.noteIfEmpty(number - 1)
 			return nil
 		}
 		for ; err == nil && len(objects) > 0; objects = objects[1:] {
@@ -112,7 +114,7 @@ func parsePacket(text json.RawMessage) (p nnrp.Packet, err error) {
 	var extra hexBytes
 	var bodyText string
 	metadata := json.RawMessage("{}")
-	err = errors.Join(o.readFields(headerLayout, &p.Header), o.read("offset", new(uint64)), o.read("metadata", &metadata),
+	err = cmp.Or(o.readFields(headerLayout, &p.Header), o.read("offset", new(uint64)), o.read("metadata", &metadata),
 		o.read("metadata_extra", &extra), o.read("body", (*hexBytes)(&p.Body)), o.read("body_text", &bodyText), o.checkAllRead())
 	if err == nil {
 		err = p.Header.Validate()
@@ -128,7 +130,7 @@ func parsePacket(text json.RawMessage) (p nnrp.Packet, err error) {
 	if size := gen.HeaderSize + len(p.Meta) + len(p.Body); size > gen.MaxPacketSize {
 		return p, fmt.Errorf("it has %d bytes, and the limit is %d", size, gen.MaxPacketSize)
 	}
-	return p, errors.Join(checkLength(o, "meta_len", p.Header.MetaLen, p.Meta), checkLength(o, "body_len", p.Header.BodyLen, p.Body), p.Validate())
+	return p, cmp.Or(checkLength(o, "meta_len", p.Header.MetaLen, p.Meta), checkLength(o, "body_len", p.Header.BodyLen, p.Body), p.Validate())
 }
 
 func checkLength(o *object, name string, given uint32, part []byte) error {
@@ -147,7 +149,7 @@ func encodeMetadata(t gen.MessageType, text json.RawMessage, bodyBytes int) ([]b
 	if m == nil {
 		return nil, o.checkAllRead()
 	}
-	if err := errors.Join(o.readFields(layout, m), o.checkAllRead()); err != nil {
+	if err := cmp.Or(o.readFields(layout, m), o.checkAllRead()); err != nil {
 		return nil, err
 	}
 	// Where a body has two parts, only the user knows where the first ends.

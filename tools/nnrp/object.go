@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -51,7 +52,7 @@ func (o *object) has(name string) bool { return o.members[name] != nil }
 // readFields fills the struct that into points at.
 func (o *object) readFields(layout *gen.Layout, into any) (err error) {
 	for name, field := range fieldsOf(layout, into) {
-		err = errors.Join(err, o.read(name, field.Addr().Interface()))
+		err = cmp.Or(err, o.read(name, field.Addr().Interface()))
 	}
 	return err
 }
@@ -86,6 +87,8 @@ func readValue(value json.RawMessage, into any) error {
 	digits, base := strings.ToLower(strings.TrimSpace(text)), 10
 	if hex, ok := strings.CutPrefix(digits, "0x"); ok {
 		digits, base = hex, 16
+	} else if len(digits) <= len("999999999999999.0") { // no float has rounded a number this short
+		digits = strings.TrimSuffix(digits, ".0")
 	}
 	bits := field.Type().Bits()
 	if n, err := strconv.ParseInt(digits, base, bits); err == nil && field.CanInt() {

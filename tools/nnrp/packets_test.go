@@ -69,6 +69,7 @@ func TestDecodeNamesTheOffsetAndTheRule(t *testing.T) {
 	}
 	piped(t, string(partialBytes)+string(partialBytes[:50]), "decode").failsWith(t, exitFailed, "offset 82: it is truncated: the input ends after 50")
 	piped(t, partialHex, "decode").failsWith(t, exitFailed, "add --hex")
+	assert.Equal(t, outcome{stderr: "nnrp: the input holds no packet\n"}, piped(t, "", "decode"))
 	piped(t, "", "decode", "missing").failsWith(t, exitUsage, "missing")
 }
 
@@ -96,21 +97,22 @@ func TestHexAsPeoplePasteIt(t *testing.T) {
 }
 
 func TestJSONAsPeopleWriteIt(t *testing.T) {
-	loose := `{"type": 56, "flags": 0, "session_id": "1", "frame_id": "0x2", "trace_id": "0xFFFFFFFFFFFFFFFF", "view_id": null,
+	loose := `{"type": 56, "flags": 0, "session_id": 1.0, "frame_id": "0x2", "trace_id": "0xFFFFFFFFFFFFFFFF", "view_id": null,
 		"metadata": {"operation_id": "9007199254740993"}, "body": "68 69"}`
 	for _, text := range []string{partialJSON + loose, "\ufeff[" + loose + ",\r\n" + strings.ToLower(partialJSON) + "]\r\n"} {
 		assert.Equal(t, strings.Repeat(partialHex+"\n", 2), succeeds(t, text, "encode", "--hex"))
 	}
 	for text, message := range map[string]string{
-		`{}`:                                                `no "type"`,
-		`7`:                                                 "want a JSON object",
-		`{"type": "PING"} {"type": `:                        "packet 2: bad JSON",
-		`[{"type": "PING"}, {"type": "PNIG"}]`:              `packet 2: type: "PNIG" is not a valid MessageType`,
-		`{"type": 255}`:                                     "rule type_known",
-		`{"type": "PING", "sesion_id": 1}`:                  `unknown key "sesion_id"`,
-		`{"type": "PING", "type": "PONG"}`:                  `"type" is given twice`,
-		`{"type": "PING", "view_id": 65536}`:                "view_id: 65536 is no whole number that fits in a uint16",
-		`{"type": "PING", "trace_id": 1.8e19}`:              "trace_id: 1.8e19 is no whole number",
+		`{}`:                                   `no "type"`,
+		`7`:                                    "want a JSON object",
+		`{"type": "PING"} {"type": `:           "packet 2: bad JSON",
+		`[{"type": "PING"}, {"type": "PNIG"}]`: `packet 2: type: "PNIG" is not a valid MessageType`,
+		`{"type": 255}`:                        "rule type_known",
+		`{"type": "PING", "sesion_id": 1}`:     `unknown key "sesion_id"`,
+		`{"type": "PING", "type": "PONG"}`:     `"type" is given twice`,
+		`{"type": "PING", "view_id": 65536}`:   "view_id: 65536 is no whole number that fits in a uint16",
+		`{"type": "PING", "trace_id": 1.8e19}`: "trace_id: 1.8e19 is no whole number",
+		`{"type": "PING", "trace_id": 9007199254740992.0}`:  "is no whole number",
 		`{"type": "PING", "body_len": 3}`:                   "body_len is 3, but there are 0 bytes",
 		`{"type": "PING", "metadata": {"a": 1}}`:            `unknown key "a"`,
 		`{"type": "PING", "body": 12}`:                      "body: ",
@@ -124,7 +126,7 @@ func TestJSONAsPeopleWriteIt(t *testing.T) {
 // through runs decode or encode without a command line, which is quicker.
 func through(step func(*app, io.Reader, bool) error, input []byte, asJSON bool) ([]byte, error) {
 	var out bytes.Buffer
-	err := step(&app{stdout: &out, json: asJSON}, bytes.NewReader(input), false)
+	err := step(&app{stdout: &out, stderr: io.Discard, json: asJSON}, bytes.NewReader(input), false)
 	return out.Bytes(), err
 }
 
