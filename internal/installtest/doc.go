@@ -1,0 +1,2 @@
+// Package installtest installs this module as a user would. `make install-test` runs it.
+package installtest
