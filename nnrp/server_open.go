@@ -109,11 +109,18 @@ func (c *serverConn) ask(s *ServerSession) *RefusedError {
 
 var errPanicked = errors.New("panicked")
 
-// guard keeps a panic in the application's code from ending the server, and reports whether there was none.
+// guard keeps a panic or a Goexit in the application's code from ending the caller, and reports
+// whether there was none.
 func (c *serverConn) guard(what string, call func()) (returned bool) {
-	defer func() { c.logPanic(what, recover()) }()
-	call()
-	return true
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() { c.logPanic(what, recover()) }()
+		call()
+		returned = true
+	}()
+	<-done
+	return returned
 }
 
 func (c *serverConn) logPanic(what string, value any) {
