@@ -57,11 +57,10 @@ func (op *Operation) setCause(cause error) {
 	op.ctxMu.Lock()
 	op.cause = cause
 	op.over.Store(true)
-	cancel := op.cancel
-	op.ctxMu.Unlock()
-	if cancel != nil {
-		cancel(cause)
+	if op.cancel != nil {
+		op.cancel(cause) // under the lock, so that whoever has seen Err finds the cause
 	}
+	op.ctxMu.Unlock()
 	if op.expiry != nil {
 		op.expiry.timer.Stop()
 	}
