@@ -50,7 +50,8 @@ func (op *Operation) finish(err error) {
 	}
 	op.mu.Unlock()
 	chosen, _ := errors.AsType[*DropError](err)
-	if err != nil && cause == nil && chosen == nil && !errors.Is(err, errPanicked) && !errors.Is(err, ErrLinkLost) && !errors.Is(err, ErrServerClosed) {
+	// A stopped writer means that the client has gone, and the context is about to say so.
+	if err != nil && cause == nil && chosen == nil && !errors.Is(err, errPanicked) && !c.writer.Stopped() {
 		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.id, "error", err)
 	}
 	if !ended {

@@ -298,3 +298,10 @@ func (w *Writer) Stop(err error) bool {
 	}
 	return first
 }
+
+// Stopped tells whether Queue fails.
+func (w *Writer) Stopped() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err != nil
+}
