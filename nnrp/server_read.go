@@ -43,10 +43,7 @@ func (c *serverConn) takeOver() {
 // read is entered holding the baton.
 func (c *serverConn) read() {
 	for c.startReady() {
-		if c.unpaced.Load() > wire.QueueBytes/2 {
-			_ = c.writer.WaitRoom(context.Background(), c.closed)
-			c.unpaced.Store(0)
-		}
+		c.paceReplies()
 		packets, err := c.reader.Next()
 		tapReceived(c.tap, packets)
 		for i := 0; i < len(packets) && err == nil && c.ctx.Err() == nil; i++ {
@@ -58,6 +55,18 @@ func (c *serverConn) read() {
 			c.discardReady()
 			return
 		}
+	}
+}
+
+// paceReplies stops the reading while the server's own replies pile up behind a full queue.
+func (c *serverConn) paceReplies() {
+	switch unpaced := c.unpaced.Load(); {
+	case unpaced == 0:
+	case !c.writer.Full():
+		c.unpaced.Store(0)
+	case unpaced > wire.QueueBytes/2:
+		_ = c.writer.WaitRoom(context.Background(), c.closed)
+		c.unpaced.Store(0)
 	}
 }
 
