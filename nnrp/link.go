@@ -130,7 +130,7 @@ func (l *link) writeFailed(err error) {
 }
 
 func (l *link) fail(cause error) {
-	if errors.Is(cause, ErrProtocol) || errors.Is(cause, ErrTooLarge) {
+	if badInput(cause) {
 		_ = l.send(gen.Header{Type: gen.MessageError}, fatalError(cause, 0), []byte(cause.Error()))
 	}
 	l.end(linkLost(cause))
@@ -169,7 +169,21 @@ func (l *link) end(err error) {
 	if up && errors.Is(err, ErrLinkLost) {
 		l.config.Down(err)
 	}
-	l.conn.Close()
+	if !up || !badInput(err) {
+		l.conn.Close()
+		return
+	}
+	go func() {
+		l.awaitLastWords()
+		l.conn.Close()
+	}()
+}
+
+func (l *link) awaitLastWords() {
+	select {
+	case <-l.writer.Drained():
+	case <-time.After(min(lastWords, l.config.CloseTimeout)):
+	}
 }
 
 func (l *link) ended() bool { return isClosed(l.done) }
@@ -185,10 +199,7 @@ func isClosed(done <-chan struct{}) bool {
 
 func (l *link) Close() error {
 	if !l.ended() {
-		select {
-		case <-l.writer.Drained():
-		case <-time.After(min(lastWords, l.config.CloseTimeout)):
-		}
+		l.awaitLastWords()
 	}
 	l.end(errClientClosed)
 	return nil

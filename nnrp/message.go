@@ -108,6 +108,10 @@ func fatalError(cause error, session uint32) gen.ErrorMetadata {
 	return m
 }
 
+func badInput(err error) bool { return errors.Is(err, ErrProtocol) || errors.Is(err, ErrTooLarge) }
+
+func peerAtFault(err error) bool { return badInput(err) || errors.Is(err, ErrStalled) }
+
 func errorCode(cause error) gen.ErrorCode {
 	switch {
 	case errors.Is(cause, ErrTooLarge), errors.Is(cause, ErrLimit), errors.Is(cause, ErrSlowConsumer):

@@ -79,7 +79,7 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.pace.enabled = wire.IsSocket(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
 	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: tapSent(c.tap)})
-	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, StallTimeout: limits.StallTimeout, Stalled: lost, Admit: c.admitBody})
+	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, StallTimeout: limits.StallTimeout, Stalled: c.fail, Admit: c.admitBody})
 	c.handshake = time.AfterFunc(time.Hour, func() {
 		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))
 	})
@@ -166,7 +166,7 @@ func (c *serverConn) endSessions(cause error) {
 	if !first {
 		return
 	}
-	if errors.Is(cause, ErrProtocol) || errors.Is(cause, ErrTooLarge) || errors.Is(cause, ErrStalled) {
+	if _, reported := errors.AsType[*PeerError](cause); reported || peerAtFault(cause) {
 		c.complain("closing a connection", cause)
 	}
 	if up {
@@ -186,10 +186,10 @@ func (c *serverConn) close(cause error) {
 	})
 }
 
-// fail is how the reader ends the connection. It tells a peer that is at fault why.
+// fail ends the connection for what was read, or failed to come. It tells a peer that is at fault why.
 func (c *serverConn) fail(err error) {
 	cause := linkLost(err)
-	if errors.Is(err, ErrProtocol) || errors.Is(err, ErrTooLarge) {
+	if peerAtFault(err) {
 		c.endSessions(cause)
 		c.writer.Stop(cause)
 		select {
