@@ -62,7 +62,8 @@ func (l *link) greet(ctx context.Context) error {
 	l.helloAck = acked
 	go l.read()
 	hello := newHello(l.config.CacheHints)
-	_ = l.send(gen.Header{Type: gen.MessageClientHello}, hello, nil) // a failure closes done
+	// The trace id ends a line, so that an HTTP server answers at once and the mix-up can be named.
+	_ = l.send(gen.Header{Type: gen.MessageClientHello, TraceID: '\n'}, hello, nil) // a failure closes done
 	select {
 	case ack := <-acked:
 		if err := checkHelloAck(hello, ack); err != nil {
