@@ -15,6 +15,7 @@ const (
 	smallBuffer = 4 << 10  // all that a quiet connection holds
 	largeBuffer = 64 << 10 // borrowed from a pool while data comes fast
 	maxBatch    = 128
+	bodySteps   = 64 // so that the more a body holds, the faster it must come
 )
 
 var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
@@ -62,7 +63,7 @@ func NewReader(src io.Reader, config ReaderConfig) *Reader {
 // Reads counts the reads that brought data.
 func (r *Reader) Reads() uint32 { return r.reads.Load() }
 
-// StalledFor is how long the current 64 KiB of a large body has been awaited.
+// StalledFor is how long the current step of a large body, a 64th of it or 64 KiB, has been awaited.
 func (r *Reader) StalledFor() time.Duration { return r.stall.stalledFor() }
 
 // Buffered tells whether bytes were read that Next has not returned.
@@ -187,7 +188,7 @@ func (r *Reader) finishLarge() error {
 	for r.received < size {
 		if r.received >= stepEnd {
 			r.stall.beginStep()
-			stepEnd = r.received + largeBuffer
+			stepEnd = r.received + max(largeBuffer, size/bodySteps)
 		}
 		into := r.buf[:min(len(r.buf), size-r.received)]
 		if r.large.Body != nil {
