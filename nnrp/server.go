@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
@@ -41,6 +42,7 @@ type Server struct {
 	bodies   *budget.Queue   // large bodies
 	cached   *budget.Counter // the sessions' cache stores
 	stopping chan struct{}
+	evicting atomic.Bool // stalled connections were looked for a moment ago
 
 	mu        sync.Mutex
 	listeners map[*net.Listener]struct{}

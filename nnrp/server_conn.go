@@ -57,6 +57,8 @@ type serverConn struct {
 	unpaced    atomic.Int64 // bytes queued without waiting for room
 	complaints atomic.Int32
 	load       budget.Share
+	earlyBytes atomic.Int64 // held for controls that came ahead of their submits
+	earlySince atomic.Int64 // when that last became much
 	opens      serial.Queue
 	refusing   atomic.Bool
 	quiet      chan struct{} // signalled when the last handler returns while refusing

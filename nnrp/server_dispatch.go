@@ -135,6 +135,7 @@ func (s *ServerSession) takeEarly(frame uint32) *earlyControls {
 	early := s.early[frame]
 	if early != nil {
 		delete(s.early, frame)
+		s.conn.earlyBytes.Add(-early.hold.bytes())
 	}
 	return early
 }
@@ -166,6 +167,7 @@ func (s *ServerSession) attach(p *wire.Packet, event RuntimeEvent, op *Operation
 	early := cmp.Or(s.early[frame], &earlyControls{})
 	early.request.absorb(event)
 	early.hold.add(held)
+	s.conn.holdEarly(held)
 	s.early[frame] = early
 	return nil
 }

@@ -139,10 +139,9 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 	for _, op := range s.ops {
 		op.orphan(cause)
 	}
-	for _, early := range s.early {
-		s.conn.release(early.hold)
+	for frame := range s.early {
+		s.conn.release(s.takeEarly(frame).hold)
 	}
-	s.early = nil
 	if s.closing != nil {
 		s.closing.timeout.Stop()
 		resumable = false

@@ -4,7 +4,8 @@ package budget
 import "sync/atomic"
 
 // alwaysGranted is what a connection may hold whatever the others do, so that they cannot shut it out.
-const alwaysGranted = 16 << 10
+// It covers two of the largest small requests.
+const alwaysGranted = 128 << 10
 
 // Counter is a budget for small amounts, which are refused rather than waited for.
 type Counter struct {
@@ -48,3 +49,9 @@ func (s *Share) Give(n int) {
 	s.used.Add(-int64(n))
 	s.Of.Give(n)
 }
+
+// Starved tells whether Take refuses n bytes only for what others hold.
+func (s *Share) Starved(n int) bool { return s.used.Load()+int64(n) <= s.Of.limit/4 }
+
+// Large tells whether the connection holds more than it is always granted.
+func (s *Share) Large() bool { return s.used.Load() > alwaysGranted }
