@@ -14,7 +14,7 @@ import (
 )
 
 // maxPendingOpens bounds the opens of one connection that wait for the application's decision.
-// Past it the connection is not read.
+// Past it, or past its share of the budget, the connection is not read.
 const maxPendingOpens = 4096
 
 // open answers a SESSION_OPEN. Answers must leave in order, since they carry no request id.
@@ -32,9 +32,15 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 	}
 	if c.config.accept == nil {
 		answer()
-	} else if c.opens.Add(1, answer) >= maxPendingOpens {
+		return
+	}
+	cost, mayWait := eventCost, maxPendingOpens-1
+	if !c.load.Take(cost) {
+		cost, mayWait = 0, 0
+	}
+	if c.opens.Add(1, func() { answer(); c.load.Give(cost) }) > mayWait {
 		select {
-		case <-c.opens.Below(maxPendingOpens - 1):
+		case <-c.opens.Below(mayWait):
 		case <-c.ctx.Done():
 		}
 	}
