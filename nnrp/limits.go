@@ -35,7 +35,8 @@ type Limits struct {
 
 	// MaxConnections bounds a server's connections.
 	MaxConnections int
-	// MaxSessions bounds a server's open sessions.
+	// MaxSessions bounds a server's open sessions. Its last quarter, like that of
+	// MaxResumableSessions, is kept for connections that have fewer than eight.
 	MaxSessions int
 	// MaxSessionsPerConnection bounds the open sessions of one connection.
 	MaxSessionsPerConnection int

@@ -42,6 +42,18 @@ func newRegistry(limits *Limits) *registry {
 	return &registry{limits: limits, records: map[uint32]*sessionRecord{}}
 }
 
+// fewSessions is how many sessions a connection may reach by drawing on the reserve.
+const fewSessions = 8
+
+// allowed keeps the last quarter of a limit for connections with few sessions, so that a flood of
+// opens cannot shut them out. The caller holds the connection's lock.
+func (c *serverConn) allowed(limit int) int {
+	if len(c.sessions) < fewSessions {
+		return limit
+	}
+	return limit - limit/4
+}
+
 // enrol sets the id of a new or resumed session. asked holds the ids that its client has chosen.
 func (r *registry) enrol(s *ServerSession, token []byte, asked *idset.Set) (enrolment, *RefusedError) {
 	r.mu.Lock()
@@ -50,9 +62,9 @@ func (r *registry) enrol(s *ServerSession, token []byte, asked *idset.Set) (enro
 	var record *sessionRecord
 	var refusal *RefusedError
 	if len(token) > 0 {
-		record, refusal = r.reclaim(s.open.RequestedSessionID, token)
+		record, refusal = r.reclaim(s, token)
 	} else {
-		record, refusal = r.create(s.open, asked)
+		record, refusal = r.create(s, asked)
 	}
 	if refusal != nil {
 		return enrolment{}, refusal
@@ -69,20 +81,20 @@ func (r *registry) enrol(s *ServerSession, token []byte, asked *idset.Set) (enro
 	return granted, nil
 }
 
-func (r *registry) full() *RefusedError {
-	if open := len(r.records) - r.parked.Len(); open >= r.limits.MaxSessions {
+func (r *registry) full(c *serverConn) *RefusedError {
+	if open := len(r.records) - r.parked.Len(); open >= c.allowed(r.limits.MaxSessions) {
 		return &RefusedError{gen.SessionErrorLimitReached, fmt.Sprintf("the server has %d sessions", open)}
 	}
 	return nil
 }
 
-func (r *registry) reclaim(id uint32, token []byte) (*sessionRecord, *RefusedError) {
-	record := r.records[id]
+func (r *registry) reclaim(s *ServerSession, token []byte) (*sessionRecord, *RefusedError) {
+	record := r.records[s.open.RequestedSessionID]
 	if record == nil || subtle.ConstantTimeCompare(record.token, token) != 1 {
 		return nil, &RefusedError{gen.SessionErrorResumeRejected, "the ticket is unknown, spent or expired"}
 	}
 	if record.place != nil {
-		if refusal := r.full(); refusal != nil {
+		if refusal := r.full(s.conn); refusal != nil {
 			return nil, refusal
 		}
 		r.parked.Remove(record.place)
@@ -91,14 +103,14 @@ func (r *registry) reclaim(id uint32, token []byte) (*sessionRecord, *RefusedErr
 	return record, nil
 }
 
-func (r *registry) create(open gen.SessionOpenMetadata, asked *idset.Set) (*sessionRecord, *RefusedError) {
-	id, resumable := open.RequestedSessionID, open.SessionFlags&gen.SessionAllowResume != 0
-	switch refusal := r.full(); {
+func (r *registry) create(s *ServerSession, asked *idset.Set) (*sessionRecord, *RefusedError) {
+	id, resumable := s.open.RequestedSessionID, s.open.SessionFlags&gen.SessionAllowResume != 0
+	switch refusal := r.full(s.conn); {
 	case refusal != nil:
 		return nil, refusal
 	case r.records[id] != nil:
 		return nil, &RefusedError{gen.SessionErrorLimitReached, fmt.Sprintf("session id %d is taken", id)}
-	case resumable && r.resumable >= r.limits.MaxResumableSessions:
+	case resumable && r.resumable >= s.conn.allowed(r.limits.MaxResumableSessions):
 		return nil, &RefusedError{gen.SessionErrorLimitReached, fmt.Sprintf("the server has %d resumable sessions", r.resumable)}
 	case resumable:
 		r.resumable++
