@@ -136,6 +136,9 @@ func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 func (s *Session) enqueue(op *operation, e *Event) {
 	q := s.queueOf(op)
 	q.push(e)
+	if q.owner == nil && e.kind == KindLifecycle {
+		s.localEnds++
+	}
 	if q.owner == nil && !s.listening && !e.terminal {
 		if s.sheddable += e.cost(); s.sheddable > q.limit {
 			events, freed := q.shed(s.sheddable - q.limit/2)

@@ -52,6 +52,7 @@ type Session struct {
 	listening bool          // NextEvent has been called
 	sheddable int           // bytes of non-terminal events queued until then
 	shed      int
+	localEnds int // lifecycle events in the queue
 
 	outgoing []wire.Packet // scratch space for one send
 	scratch  []byte
@@ -180,6 +181,9 @@ func (s *Session) poll(terminalOnly bool) (event Event, err error) {
 	for found && (event.kind == 0 || terminalOnly && !event.terminal) {
 		if event, found = s.events.pop(); found && !event.terminal && !s.listening {
 			s.sheddable -= event.cost()
+		}
+		if event.kind == KindLifecycle {
+			s.localEnds--
 		}
 	}
 	if s.events.head != nil || s.err != nil {

@@ -3,6 +3,7 @@ package nnrp
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -127,12 +128,19 @@ func (s *Session) start(ctx context.Context, request *Request, op *operation) er
 	return nil
 }
 
+// maxLocalEnds bounds the lifecycle events in a full queue. They do not come from the link, so
+// pushing back on it does not stop them.
+const maxLocalEnds = 1 << 14
+
 func (s *Session) launch(ctx context.Context, request *Request, op *operation) (<-chan error, error) {
 	if ctx.Err() != nil || s.channel.WaitRoom(ctx, s.done) != nil {
 		return nil, contextError(ctx)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.localEnds >= maxLocalEnds && op.unwatched() && s.err == nil && s.events.full() {
+		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
+	}
 	if err := s.takeSlot(ctx, op.watch); err != nil {
 		return nil, err
 	}
