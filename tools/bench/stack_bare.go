@@ -25,7 +25,7 @@ func newBareSocket(conn net.Conn, j job) *bareSocket {
 
 func (s *bareSocket) send(message []byte) error {
 	binary.LittleEndian.PutUint32(s.length[:], uint32(len(message)))
-	s.out.Write(s.length[:]) // the next write repeats any error
+	_, _ = s.out.Write(s.length[:]) // the next write repeats any error
 	_, err := s.out.Write(message)
 	if s.eager {
 		return s.out.Flush()

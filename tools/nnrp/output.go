@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -73,6 +74,8 @@ func writeJSON(w io.Writer, value any) error {
 
 // hexBytes is bytes that JSON holds as hexadecimal text.
 type hexBytes []byte
+
+var _ encoding.TextMarshaler = hexBytes{}
 
 func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
 

@@ -11,5 +11,5 @@ import (
 func runtimeFlags(*testing.T) [][]string { return [][]string{nil} }
 
 func TestNativeSaysThatItNeedsCgo(t *testing.T) {
-	piped(t, "hi", "call", serving(t, "--listen", anyPort), "--native", rustpeer.Library(t)).failsWith(t, exitUsage, "cgo")
+	piped(t, "hi", "call", serving(t, "--listen", anyPort), "--native", rustpeer.Library(t)).failsWith(t, exitUsage, "CGO_ENABLED=1")
 }
