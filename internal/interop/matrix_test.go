@@ -3,6 +3,7 @@ package interop
 import (
 	"bytes"
 	"fmt"
+	"net/http/httptest"
 	"strconv"
 	"sync"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
 )
 
 const large = "32MiB"
@@ -26,21 +28,9 @@ var goClientCases = map[string]func(*testing.T, target){
 	"resume":   resumeCase,
 }
 
-// ruledOut names the cases that a fault of the Rust runtime keeps from passing every time.
-var ruledOut = map[string]string{}
-
-func runCase(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) {
-		if fault, ok := ruledOut[t.Name()]; ok {
-			t.Skip(fault)
-		}
-		test(t)
-	})
-}
-
 func runGoClient(t *testing.T, server target) {
 	for name, test := range goClientCases {
-		runCase(t, name, func(t *testing.T) { test(t, server) })
+		t.Run(name, func(t *testing.T) { test(t, server) })
 	}
 }
 
@@ -62,12 +52,23 @@ func TestRustToGo(t *testing.T) {
 	eachCarrier(t, func(t *testing.T, carrier rustpeer.Carrier) {
 		server, _ := startGo(t, carrier, script.Handler)
 		for _, name := range []string{"stream", "cancel", "late", "controls", "sessions", "resume"} {
-			runCase(t, name, func(t *testing.T) { rustpeer.RunClient(t, server.locator, server.cert, name) })
+			t.Run(name, func(t *testing.T) { rustpeer.RunClient(t, server.locator, server.cert, name) })
 		}
-		runCase(t, large, func(t *testing.T) {
+		t.Run(large, func(t *testing.T) {
+			if carrier == rustpeer.TLS {
+				// A Rust server has the same fault, but there our client's keepalive probe frees the bytes.
+				t.Skip("the Rust client does not flush its TLS writes, so the end of a large body may never leave")
+			}
 			rustpeer.RunClient(t, server.locator, server.cert, "echo", strconv.Itoa(len(noise())))
 		})
 	})
+}
+
+func TestRustToHTTPHandler(t *testing.T) {
+	t.Parallel()
+	site := httptest.NewServer(websocket.Handler(newServer(t, script.Handler, nil)))
+	defer site.Close()
+	rustpeer.RunClient(t, "ws://"+site.Listener.Addr().String()+"/nnrp", nil, "sessions")
 }
 
 // checkStream may be called from any goroutine.
