@@ -79,7 +79,7 @@ func newPeer(t testing.TB, link *Link, conn net.Conn) *Peer {
 	}()
 	t.Cleanup(func() {
 		conn.Close()
-		for range p.inbox { //nolint:revive // until the reader has ended
+		for range p.inbox { // until the reader has ended
 		}
 	})
 	return p

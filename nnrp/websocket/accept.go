@@ -31,7 +31,7 @@ func accept(w http.ResponseWriter, r *http.Request, origins []string, take hijac
 	u := &upgrader{ResponseWriter: w, take: take}
 	ws, err := websocket.Accept(u, r, &websocket.AcceptOptions{OriginPatterns: origins})
 	if err != nil {
-		return nil, violation(fmt.Sprintf("%.300s", err))
+		return nil, faultyUpgrade(err)
 	}
 	conn := newConn(ws, u.socket)
 	if r.TLS != nil {
@@ -70,3 +70,6 @@ func responseHead(status int, header http.Header) []byte {
 	_ = header.Write(head)
 	return append(head.Bytes(), "\r\n"...)
 }
+
+// faultyUpgrade cuts the library's error to length, since it quotes the peer's headers whole.
+func faultyUpgrade(err error) error { return violation(fmt.Sprintf("%.300s", err)) }

@@ -51,7 +51,7 @@ func (c Carrier) upgrade(ctx context.Context, tcp net.Conn, locator *url.URL) (*
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failed.Err // without the URL, whose query may hold a key
 	} else if err != nil {
-		return nil, fmt.Errorf("%.300s", err)
+		return nil, faultyUpgrade(err)
 	}
 	conn := newConn(ws, exchange.socket)
 	if secured, ok := tcp.(*tls.Conn); ok {

@@ -86,7 +86,7 @@ func TestForeignOriginsAreRefused(t *testing.T) {
 		ws, response, err := coder.Dial(t.Context(), "ws://"+address, &coder.DialOptions{Host: host, HTTPHeader: http.Header{"Origin": {origin}}})
 		require.NotNil(t, response, err)
 		if err == nil {
-			ws.CloseNow()
+			_ = ws.CloseNow()
 		}
 		return response.StatusCode
 	}
@@ -166,7 +166,7 @@ func TestSilentClientHoldsUpNobodyAndIsDropped(t *testing.T) {
 func TestClientIsToldOfATextMessage(t *testing.T) {
 	ws, _, err := coder.Dial(t.Context(), "ws://"+listen(t, newServer(t), "ws"), nil)
 	require.NoError(t, err)
-	defer ws.CloseNow()
+	t.Cleanup(func() { _ = ws.CloseNow() })
 	require.NoError(t, ws.Write(t.Context(), coder.MessageText, []byte("hello")))
 	_, answer, err := ws.Read(t.Context())
 	require.NoError(t, err)

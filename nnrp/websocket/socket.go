@@ -65,7 +65,7 @@ func (s *socket) Write(b []byte) (int, error) {
 	if s.unwritten == nil {
 		s.unwritten = writeBuffers.Get().(*bytes.Buffer)
 		if !s.corked {
-			go s.flush() //nolint:errcheck // the next flush reports it
+			go s.flush() // the next flush reports its failure
 		}
 	}
 	return s.unwritten.Write(b)
