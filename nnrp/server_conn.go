@@ -80,7 +80,7 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.pace.enabled = wire.IsSocket(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
-	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: tapSent(c.tap)})
+	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: tapSent(c.tap), Backlog: &s.backlog})
 	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, StallTimeout: limits.StallTimeout, Stalled: c.fail, Admit: c.admitBody})
 	c.handshake = time.AfterFunc(time.Hour, func() {
 		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))

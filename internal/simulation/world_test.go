@@ -120,7 +120,7 @@ func (w *world) closeBooks() {
 		s.judge()
 	}
 	server := reflect.ValueOf(w.server)
-	for _, path := range [][]string{{"load", "used", "v"}, {"bodies", "used"}} {
+	for _, path := range [][]string{{"load", "used", "v"}, {"bodies", "used"}, {"backlog", "v"}} {
 		w.check(field(server, path...).Int() == 0, "the server's %s budget was not given back", path[0])
 	}
 	w.check(field(server, "conns").Len() == 0, "the server kept a connection")

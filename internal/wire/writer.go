@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -15,6 +16,11 @@ const (
 	QueueBytes = 128 << 10
 	maxCopied  = 32 << 10  // a longer body is written from the sender's memory
 	writeStep  = 256 << 10 // each step must be taken within the stall timeout
+
+	// Once a server's blocked writes hold this much, each of its writers makes do with less.
+	crowdedBacklog = 16 << 20
+	crowdedQueue   = 8 << 10
+	crowdedCopied  = 1 << 10
 )
 
 // WriterConfig sets a Writer's limits and hooks.
@@ -24,6 +30,8 @@ type WriterConfig struct {
 	Failed func(error)
 	// Tap, if set, sees each packet as it is queued.
 	Tap func(Packet)
+	// Backlog, if set, counts the memory of the writes under way, for all writers that share it.
+	Backlog *atomic.Int64
 }
 
 // WriteError is what senders get once a write has failed.
@@ -79,6 +87,7 @@ func (b *batch) recycle() {
 // NewWriter returns a Writer to conn. It runs a goroutine only while there is something to write.
 func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w := &Writer{conn: conn, config: config, tryWrite: nonBlockingWrite(conn)}
+	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
 	w.stall.limit = config.StallTimeout
 	w.stall.expire = func() {
 		w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout))
@@ -139,13 +148,13 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 			*b = before
 			return nil, err
 		}
-		if len(p.Body) > maxCopied {
+		if len(p.Body) > maxCopied || len(p.Body) > crowdedCopied && w.crowded(len(b.buf)) {
 			written = b.lend(p.Body)
 		} else {
 			b.buf = append(b.buf, p.Body...)
 		}
 	}
-	if len(b.buf)+b.lent >= QueueBytes {
+	if size := len(b.buf) + b.lent; size >= QueueBytes || w.crowded(size) {
 		w.full.Store(true)
 	}
 	if w.config.Tap != nil {
@@ -154,6 +163,11 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 		}
 	}
 	return written, nil
+}
+
+// crowded tells whether a batch of this size is as much as the server can spare.
+func (w *Writer) crowded(size int) bool {
+	return size >= crowdedQueue && w.config.Backlog.Load() > crowdedBacklog
 }
 
 func (w *Writer) open() *batch {
@@ -241,12 +255,14 @@ func (w *Writer) drain(b *batch) {
 		b = w.next()
 	}
 	for ; b != nil; b = w.next() {
-		from := 0
+		from, held := 0, int64(cap(b.buf))
+		w.config.Backlog.Add(held)
 		for _, body := range b.bodies {
 			body.written <- w.write(b.buf[from:body.at], body.data)
 			from = body.at
 		}
 		_ = w.write(nil, b.buf[from:]) // a failure has gone to Failed
+		w.config.Backlog.Add(-held)
 		b.recycle()
 	}
 }

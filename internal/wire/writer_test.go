@@ -172,3 +172,26 @@ func TestABorrowerThatKeepsTheBatonIsInterrupted(t *testing.T) {
 		<-resumed
 	})
 }
+
+func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var backlog atomic.Int64
+		var queued []int
+		for range 200 {
+			near, _ := net.Pipe()
+			defer near.Close()
+			writer := wire.NewWriter(near, wire.WriterConfig{Failed: func(error) {}, Backlog: &backlog})
+			size := 0
+			for p := packet(1, 0, 1000); !writer.Full(); size += p.Size() {
+				_, err := writer.Queue(p)
+				require.NoError(t, err)
+			}
+			written, _ := writer.Queue(packet(2, 0, 2000))
+			assert.Equal(t, size < wire.QueueBytes, written != nil, "a body that is lent is not copied")
+			writer.Flush(true)
+			synctest.Wait()
+			queued = append(queued, size>>10)
+		}
+		assert.Equal(t, []int{128, 8}, []int{queued[0], queued[199]})
+	})
+}
