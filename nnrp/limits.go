@@ -47,7 +47,7 @@ type Limits struct {
 	// MaxInFlight bounds the operations in flight on one of a server's sessions.
 	MaxInFlight int
 	// OperationBudget bounds the bytes that a server holds for running handlers and unhandled
-	// events, counting 4 KiB for each handler and leaving out large bodies. One connection may use
+	// events, counting 12 KiB for each handler and leaving out large bodies. One connection may use
 	// a quarter. Past it, submits are dropped with [gen.DropBackpressure].
 	OperationBudget int
 	// BodyBudget bounds the bytes that a server holds in bodies above 60 KiB, from their first part

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	handlerCost = 4 << 10 // a goroutine and an Operation
+	handlerCost = 12 << 10 // a stack of 8 KiB, an Operation and its context
 	eventCost   = 256
 )
 

@@ -4,8 +4,8 @@ package budget
 import "sync/atomic"
 
 // alwaysGranted is what a connection may hold whatever the others do, so that they cannot shut it out.
-// It covers two of the largest small requests.
-const alwaysGranted = 128 << 10
+// It covers the largest small request, with room to spare.
+const alwaysGranted = 96 << 10
 
 // Counter is a budget for small amounts, which are refused rather than waited for.
 type Counter struct {

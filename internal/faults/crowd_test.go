@@ -64,7 +64,7 @@ func TestPeersThatSitOnTheOperationBudgetLoseIt(t *testing.T) {
 	for name, hoard := range map[string]func(*nnrptest.Peer){
 		"streams that are not read": func(peer *nnrptest.Peer) {
 			peer.Link.ToClient.StallAfter(0)
-			for id := range uint32(64) {
+			for id := range uint32(21) {
 				peer.Submit(id+1, []byte("stream 1000 1000"))
 			}
 		},
@@ -85,11 +85,11 @@ func TestPeersThatSitOnTheOperationBudgetLoseIt(t *testing.T) {
 				requireEcho(t, session, 60<<10)
 
 				time.Sleep(budget.Patience + time.Second)
-				for range 50 { // the first to be refused has the hoarders evicted
+				for range 20 { // the first to be refused has the hoarders evicted
 					start(t, session, say("hold"))
 					synctest.Wait()
 				}
-				assert.GreaterOrEqual(t, session.Stats().InFlight, 49)
+				assert.GreaterOrEqual(t, session.Stats().InFlight, 19)
 			})
 		})
 	}
