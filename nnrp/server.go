@@ -41,7 +41,7 @@ type Server struct {
 	load     *budget.Counter // operations and events with small bodies
 	bodies   *budget.Queue   // large bodies
 	cached   *budget.Counter // the sessions' cache stores
-	backlog  atomic.Int64    // writes under way
+	backlog  atomic.Int64    // full write queues
 	stopping chan struct{}
 	evicting atomic.Bool // stalled connections were looked for a moment ago
 

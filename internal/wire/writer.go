@@ -17,7 +17,7 @@ const (
 	maxCopied  = 32 << 10  // a longer body is written from the sender's memory
 	writeStep  = 256 << 10 // each step must be taken within the stall timeout
 
-	// Once a server's blocked writes hold this much, each of its writers makes do with less.
+	// Once a server's full queues hold this much, each of its writers makes do with less.
 	crowdedBacklog = 16 << 20
 	crowdedQueue   = 8 << 10
 	crowdedCopied  = 1 << 10
@@ -30,7 +30,7 @@ type WriterConfig struct {
 	Failed func(error)
 	// Tap, if set, sees each packet as it is queued.
 	Tap func(Packet)
-	// Backlog, if set, counts the memory of the writes under way, for all writers that share it.
+	// Backlog, if set, counts the memory of full queues until they are written, for all writers that share it.
 	Backlog *atomic.Int64
 }
 
@@ -62,9 +62,10 @@ type Writer struct {
 }
 
 type batch struct {
-	buf    []byte
-	bodies []lentBody
-	lent   int
+	buf     []byte
+	bodies  []lentBody
+	lent    int
+	counted int // in the backlog
 }
 
 // lentBody is the sender's memory, to be written at an offset of the batch's buffer.
@@ -76,7 +77,10 @@ type lentBody struct {
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-func (b *batch) recycle() {
+func (w *Writer) recycle(b *batch) {
+	if b.counted > 0 {
+		w.config.Backlog.Add(-int64(b.counted))
+	}
 	if cap(b.buf) <= 4*QueueBytes {
 		clear(b.bodies)
 		*b = batch{buf: b.buf[:0], bodies: b.bodies[:0]}
@@ -156,6 +160,8 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 	}
 	if size := len(b.buf) + b.lent; size >= QueueBytes || w.crowded(size) {
 		w.full.Store(true)
+		w.config.Backlog.Add(int64(cap(b.buf) - b.counted))
+		b.counted = cap(b.buf)
 	}
 	if w.config.Tap != nil {
 		for _, p := range packets {
@@ -211,7 +217,7 @@ func (w *Writer) Flush(alone bool) {
 		go w.drain(b)
 		return
 	}
-	b.recycle()
+	w.recycle(b)
 	if next := w.next(); next != nil {
 		go w.drain(next)
 	}
@@ -255,15 +261,13 @@ func (w *Writer) drain(b *batch) {
 		b = w.next()
 	}
 	for ; b != nil; b = w.next() {
-		from, held := 0, int64(cap(b.buf))
-		w.config.Backlog.Add(held)
+		from := 0
 		for _, body := range b.bodies {
 			body.written <- w.write(b.buf[from:body.at], body.data)
 			from = body.at
 		}
 		_ = w.write(nil, b.buf[from:]) // a failure has gone to Failed
-		w.config.Backlog.Add(-held)
-		b.recycle()
+		w.recycle(b)
 	}
 }
 

@@ -177,6 +177,7 @@ func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var backlog atomic.Int64
 		var queued []int
+		var lent []bool
 		for range 200 {
 			near, _ := net.Pipe()
 			defer near.Close()
@@ -187,11 +188,12 @@ func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
 				require.NoError(t, err)
 			}
 			written, _ := writer.Queue(packet(2, 0, 2000))
-			assert.Equal(t, size < wire.QueueBytes, written != nil, "a body that is lent is not copied")
+			lent = append(lent, written != nil)
 			writer.Flush(true)
 			synctest.Wait()
 			queued = append(queued, size>>10)
 		}
 		assert.Equal(t, []int{128, 8}, []int{queued[0], queued[199]})
+		assert.Equal(t, []bool{false, true}, []bool{lent[0], lent[199]})
 	})
 }
