@@ -47,8 +47,8 @@ type Limits struct {
 	// MaxInFlight bounds the operations in flight on one of a server's sessions.
 	MaxInFlight int
 	// OperationBudget bounds the bytes that a server holds for running handlers and unhandled
-	// events, counting 12 KiB for each handler and leaving out large bodies. One connection may use
-	// a quarter. Past it, submits are dropped with [gen.DropBackpressure].
+	// events, counting 16 KiB for each handler and leaving out large bodies. One connection may use
+	// half. Past it, submits are dropped with [gen.DropBackpressure].
 	OperationBudget int
 	// BodyBudget bounds the bytes that a server holds in bodies above 60 KiB, from their first part
 	// until their handler returns. One connection may use half. A body waits for its share for a

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	handlerCost = 12 << 10 // a stack of 8 KiB, an Operation and its context
+	handlerCost = 16 << 10 // a stack of 8 KiB, an Operation, and the collector's headroom on them
 	eventCost   = 256
 )
 

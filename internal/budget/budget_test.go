@@ -19,12 +19,12 @@ func TestCounterRefusesWithoutTaking(t *testing.T) {
 	assert.True(t, c.Take(10))
 }
 
-func TestAShareIsAQuarterAndNeverNothing(t *testing.T) {
+func TestAShareIsHalfAndNeverNothing(t *testing.T) {
 	const limit = 1 << 20
 	c := NewCounter(limit)
-	for range 4 {
+	for range 2 {
 		greedy := &Share{Of: c}
-		require.True(t, greedy.Take(limit/4))
+		require.True(t, greedy.Take(limit/2))
 		require.False(t, greedy.Take(1))
 	}
 	late := &Share{Of: c}

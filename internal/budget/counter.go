@@ -28,7 +28,7 @@ func (c *Counter) Take(n int) bool {
 // Give returns n bytes.
 func (c *Counter) Give(n int) { c.used.Add(-int64(n)) }
 
-// Share is one connection's use of a Counter, of which it may have a quarter.
+// Share is one connection's use of a Counter, of which it may have half.
 type Share struct {
 	Of   *Counter
 	used atomic.Int64
@@ -37,7 +37,7 @@ type Share struct {
 // Take takes n bytes if the connection may have them.
 func (s *Share) Take(n int) bool {
 	mine, all := s.used.Add(int64(n)), s.Of.used.Add(int64(n))
-	if mine > alwaysGranted && (mine > s.Of.limit/4 || all > s.Of.limit) {
+	if mine > alwaysGranted && (mine > s.Of.limit/2 || all > s.Of.limit) {
 		s.Give(n)
 		return false
 	}
@@ -51,7 +51,7 @@ func (s *Share) Give(n int) {
 }
 
 // Starved tells whether Take refuses n bytes only for what others hold.
-func (s *Share) Starved(n int) bool { return s.used.Load()+int64(n) <= s.Of.limit/4 }
+func (s *Share) Starved(n int) bool { return s.used.Load()+int64(n) <= s.Of.limit/2 }
 
 // Large tells whether the connection holds more than it is always granted.
 func (s *Share) Large() bool { return s.used.Load() > alwaysGranted }

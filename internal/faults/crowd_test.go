@@ -64,12 +64,12 @@ func TestPeersThatSitOnTheOperationBudgetLoseIt(t *testing.T) {
 	for name, hoard := range map[string]func(*nnrptest.Peer){
 		"streams that are not read": func(peer *nnrptest.Peer) {
 			peer.Link.ToClient.StallAfter(0)
-			for id := range uint32(21) {
+			for id := range uint32(32) {
 				peer.Submit(id+1, []byte("stream 1000 1000"))
 			}
 		},
 		"controls whose submit never comes": func(peer *nnrptest.Peer) {
-			for range 5 {
+			for range 10 {
 				traceAhead(peer, 50_000)
 			}
 		},
@@ -77,7 +77,7 @@ func TestPeersThatSitOnTheOperationBudgetLoseIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				server := scripted(t, unlogged, nnrp.WithLimits(nnrp.Limits{OperationBudget: smallBudget}))
-				for range 4 {
+				for range 2 {
 					hoard(server.ScriptClient())
 				}
 				synctest.Wait()
@@ -136,7 +136,7 @@ func TestOpensThatAwaitTheApplicationCountAgainstTheBudget(t *testing.T) {
 		_, err := link.Client.Write(flood)
 		require.NoError(t, err)
 		synctest.Wait()
-		assert.Less(t, opens, 1200)
+		assert.Less(t, opens, 2200)
 	})
 }
 
