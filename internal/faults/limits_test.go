@@ -1,0 +1,245 @@
+package faults_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"reflect"
+	"regexp"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
+)
+
+func TestTheManualListsEveryLimitWithItsDefault(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/limits.md")
+	require.NoError(t, err)
+	listed, want := map[string]string{}, map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Za-z]+)` \\| ([^|]+) \\|").FindAllStringSubmatch(string(manual), -1) {
+		listed[row[1]] = row[2]
+	}
+	for field, value := range reflect.ValueOf(nnrp.DefaultLimits()).Fields() {
+		switch n := value.Int(); {
+		case field.Type == reflect.TypeFor[time.Duration]():
+			want[field.Name] = fmt.Sprint(time.Duration(n).Seconds(), " s")
+		case n%(1<<20) == 0:
+			want[field.Name] = fmt.Sprint(n>>20, " MiB")
+		default:
+			want[field.Name] = fmt.Sprint(n)
+		}
+	}
+	assert.Equal(t, want, listed)
+}
+
+func TestEveryLimitIsChecked(t *testing.T) {
+	for field := range reflect.TypeFor[nnrp.Limits]().Fields() {
+		var limits nnrp.Limits
+		reflect.ValueOf(&limits).Elem().FieldByIndex(field.Index).SetInt(-1)
+		_, err := nnrp.NewServer(nnrp.HandlerFunc(waitForEnd), nnrp.WithLimits(limits)).Listen(anyPort)
+		assert.ErrorContains(t, err, "Limits."+field.Name)
+	}
+}
+
+func TestAClientKeepsToTheServersPacketLimit(t *testing.T) {
+	const limit, head = 100_000, gen.HeaderSize + gen.FrameSubmitMetadataSize
+	session, _ := scripted(t, nnrp.WithLimits(nnrp.Limits{MaxPacketBytes: limit})).Session()
+	_, err := session.Submit(t.Context(), nnrp.RawRequest(filler(limit-head+1)))
+	require.ErrorIs(t, err, nnrp.ErrTooLarge)
+	require.ErrorIs(t, err, nnrp.ErrNotSent)
+	requireEcho(t, session, limit-head)
+}
+
+func TestCountsPastTheirLimitAreRefusedUntilOneLeaves(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		server := scripted(t, nnrp.WithLimits(nnrp.Limits{MaxConnections: 2, MaxSessions: 3, MaxSessionsPerConnection: 2, MaxResumableSessions: 1}))
+		first, _ := server.Connect()
+		second, _ := server.Connect()
+		_, err := nnrp.Connect(t.Context(), nnrptest.Endpoint, nnrp.WithProviders(nnrptest.Provider(server.Accept)))
+		require.ErrorContains(t, err, "the server has 2 connections")
+		refused := func(client *nnrp.Client, resumable bool, text string) {
+			t.Helper()
+			_, err := client.OpenSession(t.Context(), nnrp.WithResume(resumable))
+			require.Equal(t, text, requireRefusal(t, err, gen.SessionErrorLimitReached).Diagnostic)
+		}
+		open(t, first, nnrp.WithResume(true))
+		open(t, first)
+		refused(first, false, "the connection has 2 sessions")
+		refused(second, true, "the server has 1 resumable sessions")
+		open(t, second)
+		refused(second, false, "the server has 3 sessions")
+
+		require.NoError(t, first.Detach())
+		synctest.Wait()
+		third, _ := server.Connect()
+		open(t, third)
+		refused(third, true, "the server has 1 resumable sessions")
+		time.Sleep(nnrp.DefaultLimits().ResumeWindow + time.Second)
+		open(t, third, nnrp.WithResume(true))
+	})
+}
+
+func TestASessionRuns256OperationsAtOnce(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		session, _ := scripted(t).Session(unlimited)
+		assert.Equal(t, 2*time.Second, timed(func() {
+			for range 512 {
+				start(t, session, say("deaf 1s"))
+			}
+			for range 512 {
+				result, err := session.NextResult(t.Context())
+				require.NoError(t, err)
+				require.NoError(t, result.Err())
+			}
+		}))
+	})
+}
+
+func TestCancelledHandlersThatLingerCountAgainstTheBudget(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		session, _ := scripted(t, nnrp.WithLimits(nnrp.Limits{OperationBudget: smallBudget})).Session()
+		for range 31 {
+			for range session.Stream(t.Context(), say("deaf 1s")) {
+				break
+			}
+		}
+		assert.True(t, requireDrop(t, submit(t, session, say("one more")), gen.DropBackpressure).Retryable)
+		time.Sleep(2 * time.Second)
+		requireEcho(t, session, 1)
+	})
+}
+
+func TestABodyWithoutBudgetIsDroppedAndItsSessionGoesOn(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		server := serve(t, func(ctx context.Context, op *nnrp.Operation) error {
+			if len(op.Body()) == 1<<20 {
+				time.Sleep(time.Minute)
+			}
+			return op.Reply(ctx, op.Body())
+		}, nnrp.WithLimits(nnrp.Limits{BodyBudget: 1 << 20}))
+		holder, _ := server.Session()
+		session, _ := server.Session()
+		start(t, holder, nnrp.RawRequest(filler(1<<20)))
+		synctest.Wait()
+		for size, wait := range map[int]time.Duration{100_000: nnrp.DefaultLimits().StallTimeout / 3, 2 << 20: 0} {
+			assert.Equal(t, wait, timed(func() { requireDrop(t, submit(t, session, nnrp.RawRequest(filler(size))), gen.DropBackpressure) }))
+			requireEcho(t, session, 1)
+		}
+	})
+}
+
+func TestAClientsWaitsEndAtTheirLimits(t *testing.T) {
+	limits := nnrp.Limits{HandshakeTimeout: 7 * time.Second, StallTimeout: 11 * time.Second, CloseTimeout: 13 * time.Second, KeepAlive: time.Minute}
+	for name, c := range map[string]struct {
+		wait func(*nnrp.Client, *nnrp.Session) error
+		took time.Duration
+		says string
+	}{
+		"open": {func(c *nnrp.Client, _ *nnrp.Session) error {
+			_, err := c.OpenSession(context.Background())
+			return err
+		}, limits.HandshakeTimeout, "no NNRP answer within 7s"},
+		"write": {func(_ *nnrp.Client, s *nnrp.Session) error {
+			_, err := s.Submit(context.Background(), nnrp.RawRequest(filler(1<<20)))
+			return err
+		}, limits.StallTimeout, "it read nothing for 11s"},
+		"close":   {func(_ *nnrp.Client, s *nnrp.Session) error { return s.Close() }, limits.CloseTimeout, "not acknowledged"},
+		"silence": {func(c *nnrp.Client, _ *nnrp.Session) error { <-c.Done(); return c.Err() }, 4 * limits.KeepAlive, "silent for 3m"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				client, link := scripted(t).Connect(nnrp.WithLimits(limits))
+				session := open(t, client)
+				link.ToServer.StallAfter(0)
+				assert.Equal(t, c.took, timed(func() { assert.ErrorContains(t, c.wait(client, session), c.says) }))
+			})
+		})
+	}
+}
+
+func TestAServerGivesUpOnAClientThatDoesNotRead(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		causes := make(chan error)
+		peer := serve(t, func(ctx context.Context, op *nnrp.Operation) error {
+			causes <- op.Reply(ctx, filler(1<<20))
+			return nil
+		}).ScriptClient()
+		peer.Link.ToClient.StallAfter(0)
+		peer.Submit(1, nil)
+		assert.Equal(t, nnrp.DefaultLimits().StallTimeout, timed(func() { assert.ErrorIs(t, <-causes, nnrp.ErrStalled) }))
+	})
+}
+
+// read takes a stream's events with a pause after each, and counts them.
+func read(t *testing.T, session *nnrp.Session, command string, pause time.Duration) (events int, err error) {
+	for _, err = range session.Stream(t.Context(), say(command)) {
+		events++
+		time.Sleep(pause)
+	}
+	return events, err
+}
+
+func TestAReaderOfATokenASecondDoesNotSlow200Others(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		session, _ := scripted(t).Session(unlimited)
+		var readers sync.WaitGroup
+		readers.Go(func() {
+			events, err := read(t, session, "stream 10000 16", time.Second)
+			assert.NoError(t, err)
+			assert.Equal(t, 10001, events)
+		})
+		for range 200 {
+			readers.Go(func() {
+				assert.Equal(t, 40*time.Millisecond, timed(func() {
+					events, err := read(t, session, "words 10ms a b c d", 0)
+					assert.NoError(t, err)
+					assert.Equal(t, 5, events)
+				}))
+			})
+		}
+		readers.Wait()
+	})
+}
+
+func TestAReaderWhoseQueueFillsLosesNothingAloneAndFailsInCompany(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		session, _ := scripted(t).Session(nnrp.WithLimits(nnrp.Limits{QueueBytes: 64 << 10}))
+		events, err := read(t, session, "stream 2000 1000", 100*time.Millisecond)
+		require.NoError(t, err)
+		require.Equal(t, 2001, events)
+
+		failed := make(chan error)
+		go func() {
+			_, err := read(t, session, "stream 2000 1000", time.Second)
+			failed <- err
+		}()
+		time.Sleep(time.Second / 2)
+		held := timed(func() { requireEcho(t, session, 1) })
+		assert.InEpsilon(t, nnrp.DefaultLimits().SlowConsumerTimeout, held, 0.1)
+		assert.ErrorIs(t, <-failed, nnrp.ErrSlowConsumer)
+	})
+}
+
+func TestHeldDeadlinesAndEarlyControlsAreBounded(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		server := scripted(t)
+		session, _ := server.Session()
+		for id := range uint64(4096) {
+			require.NoError(t, session.UpdateDeadline(t.Context(), gen.SchedulingMetadata{OperationID: id + 1, DeadlineUnixMs: 1}))
+		}
+		require.ErrorIs(t, session.UpdateDeadline(t.Context(), gen.SchedulingMetadata{OperationID: 5000, DeadlineUnixMs: 1}), nnrp.ErrLimit)
+
+		peer := server.ScriptClient()
+		for frame := range uint32(257) {
+			peer.Send(gen.Header{Type: gen.MessageDeadline, FrameID: frame + 1}, gen.SchedulingMetadata{OperationID: 1, DeadlineUnixMs: 1})
+		}
+		assert.Contains(t, string(peer.Expect(gen.MessageError).Body), "more than 256 submits")
+	})
+}
