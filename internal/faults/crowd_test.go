@@ -226,3 +226,21 @@ func TestLocalEndingsThatNobodyReadsAreBounded(t *testing.T) {
 		start(t, session, say(""))
 	})
 }
+
+func TestSubmitsThatDieWithTheirConnectionGiveTheirBudgetBack(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		server := scripted(t, unlogged, nnrp.WithLimits(nnrp.Limits{OperationBudget: smallBudget}))
+		for range 70 {
+			peer := server.ScriptClient()
+			inject(t, peer, encoded(t, submitPacket(t, peer.SessionID, 1, nil), helloPacket(t)))
+			peer.Expect(gen.MessageError)
+		}
+		time.Sleep(time.Minute)
+		session, _ := server.Session(unlimited)
+		for range 32 {
+			start(t, session, say("hold"))
+		}
+		synctest.Wait()
+		assert.Equal(t, 32, session.Stats().InFlight)
+	})
+}

@@ -112,6 +112,9 @@ func (l *link) auditServer(p nnrp.Packet) {
 		return
 	}
 	op.check(op.wire.terminal == 0, "1: the server sent %v after %v", kind, op.wire.terminal)
+	if kind == gen.MessageResultPush {
+		op.check(min(time.Since(op.repliedAt), time.Since(f.unblockedAt)) <= promptly, "its result lay unwritten")
+	}
 	if _, terminal := kind.Terminal(); terminal {
 		op.wire.terminal = kind
 		a.settle(op)

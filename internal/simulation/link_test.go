@@ -36,6 +36,7 @@ type flow struct {
 	chunks                 []chunk
 	written, read          int
 	lastDue, readBy        time.Time
+	unblockedAt            time.Time
 	readerGone, writerGone bool
 	readable, writable     chan struct{}
 
@@ -195,6 +196,7 @@ func (e *end) Write(b []byte) (n int, err error) {
 			return n, syscall.EPIPE
 		case room == 0:
 			f.wait(f.writable)
+			f.unblockedAt = time.Now()
 		default:
 			n += f.accept(b[n:min(len(b), n+room)])
 		}

@@ -57,6 +57,7 @@ type operation struct {
 	wire    onWire
 
 	calledAt, returnedAt time.Time
+	repliedAt            time.Time
 	started, left        bool
 	controlled           bool
 	err                  error
@@ -230,6 +231,7 @@ func (op *operation) end(ctx context.Context, served *nnrp.Operation) error {
 		}
 	case replies:
 	}
+	op.session.locked(func() { op.repliedAt = time.Now() })
 	err := served.Reply(ctx, served.Body())
 	if err == nil {
 		clear(served.Body())
