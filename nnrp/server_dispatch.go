@@ -215,6 +215,8 @@ func (s *ServerSession) reject(p *wire.Packet, err error) {
 	switch submit := p.Header.Type == gen.MessageFrameSubmit; {
 	case submit && op == nil:
 		s.refuseSubmit(p, err)
+	case p.Header.Type == gen.MessageCachePut && errors.Is(err, errNoBodyBudget):
+		s.ackPut(metadataOf[gen.CachePutMetadata](p), gen.CacheAckRejected, 0, gen.ErrorLimitExceeded)
 	case !submit && op != nil:
 		s.conn.complain("dropping an operation", err)
 		op.stop(dropFor(err), true)

@@ -243,3 +243,12 @@ func TestHeldDeadlinesAndEarlyControlsAreBounded(t *testing.T) {
 		assert.Contains(t, string(peer.Expect(gen.MessageError).Body), "more than 256 submits")
 	})
 }
+
+func TestAPutWithoutBudgetIsRejectedAndItsSessionGoesOn(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		session, _ := scripted(t, nnrp.WithCache(nnrp.CacheLimits{}), nnrp.WithLimits(nnrp.Limits{BodyBudget: 100_000})).Session()
+		_, err := session.PutCache(t.Context(), gen.CachePutMetadata{ObjectKind: 1, CacheKeyLo: 7}, filler(200_000))
+		require.ErrorIs(t, err, nnrp.ErrCacheRejected)
+		requireEcho(t, session, 1)
+	})
+}
