@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -34,6 +35,10 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 		return err
 	}
 	l.mu.Lock()
+	if len(l.opens) >= maxPendingOpens && l.opens[0].claimed.Load() {
+		l.mu.Unlock()
+		return fmt.Errorf("%w: the server has left %d opens unanswered", ErrLimit, maxPendingOpens)
+	}
 	err := queueMessage(l.writer, gen.Header{Type: gen.MessageSessionOpen}, open, token)
 	if err == nil {
 		l.opens = append(l.opens, pending)

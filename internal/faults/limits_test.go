@@ -252,3 +252,16 @@ func TestAPutWithoutBudgetIsRejectedAndItsSessionGoesOn(t *testing.T) {
 		requireEcho(t, session, 1)
 	})
 }
+
+func TestOpensThatWereGivenUpAreBounded(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		client, link := scripted(t).Connect(nnrp.WithLimits(nnrp.Limits{HandshakeTimeout: time.Millisecond}))
+		link.ToServer.StallAfter(0)
+		for range 4096 {
+			_, err := client.OpenSession(t.Context())
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+		_, err := client.OpenSession(t.Context())
+		assert.ErrorIs(t, err, nnrp.ErrLimit)
+	})
+}
