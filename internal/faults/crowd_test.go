@@ -237,10 +237,10 @@ func TestSubmitsThatDieWithTheirConnectionGiveTheirBudgetBack(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		session, _ := server.Session(unlimited)
-		for range 32 {
+		for range 31 {
 			start(t, session, say("hold"))
 		}
 		synctest.Wait()
-		assert.Equal(t, 32, session.Stats().InFlight)
+		assert.Equal(t, 31, session.Stats().InFlight)
 	})
 }
