@@ -182,7 +182,7 @@ func (l *link) end(err error) {
 
 func (l *link) awaitLastWords() {
 	select {
-	case <-l.writer.Drained():
+	case <-l.writer.Drained(): //nolint:errcheck // the link ends either way
 	case <-time.After(min(lastWords, l.config.CloseTimeout)):
 	}
 }

@@ -68,7 +68,7 @@ func (op *Operation) finish(err error) {
 	op.mu.Unlock()
 	op.session.forget(op)
 	if unwritten != nil {
-		<-unwritten // the body may be the request's, which counts until it is let go
+		<-unwritten //nolint:errcheck // the body may be the request's, which counts until it is let go
 	}
 	c.release(op.hold)
 	c.handlerDone()

@@ -195,7 +195,7 @@ func (c *serverConn) fail(err error) {
 		c.endSessions(cause)
 		c.writer.Stop(cause)
 		select {
-		case <-c.writer.Drained():
+		case <-c.writer.Drained(): //nolint:errcheck // the connection ends either way
 			turnAway(c.conn, err)
 		case <-time.After(lastWords):
 		}

@@ -49,7 +49,7 @@ func TestAHolderGetsHalfOrOneBody(t *testing.T) {
 		require.True(t, q.Take(h, 90, time.Second, nil))
 		require.False(t, q.Take(h, 1, time.Second, nil))
 		q.Give(h, 90)
-		require.True(t, q.Take(h, 25, time.Second, nil) && q.Take(h, 25, time.Second, nil))
+		require.True(t, q.Take(h, 20, time.Second, nil) && q.Take(h, 30, time.Second, nil))
 		require.False(t, q.Take(h, 1, time.Second, nil))
 		q.Give(h, 50)
 		assert.Zero(t, q.used)

@@ -97,7 +97,10 @@ func FuzzClient(f *testing.F) {
 			}
 			var calls sync.WaitGroup
 			calls.Go(func() {
-				for event := range session.Stream(t.Context(), say("")) {
+				for event, err := range session.Stream(t.Context(), say("")) {
+					if result, _ := event.Result(); err != nil {
+						assert.ErrorIs(t, result.Err(), err)
+					}
 					count(event)
 				}
 			})

@@ -143,9 +143,7 @@ func TestAHandlerThatPollsItsContextLearnsTheCause(t *testing.T) {
 		return nil
 	}))
 	for range 200 {
-		for range session.Stream(t.Context(), say("")) {
-			break
-		}
+		leaveStream(t, session, "")
 		require.ErrorIs(t, <-causes, nnrp.ErrCancelled)
 	}
 }
@@ -159,7 +157,7 @@ func TestABlockedHandlerDelaysNothingEvenAfterAStreakOfQuickOnes(t *testing.T) {
 		case "block":
 			entered <- struct{}{}
 			gate.RLock()
-			gate.RUnlock() //nolint:staticcheck // only the wait matters
+			defer gate.RUnlock()
 		case "spin":
 			entered <- struct{}{}
 			for ctx.Err() == nil {

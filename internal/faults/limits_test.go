@@ -106,9 +106,7 @@ func TestCancelledHandlersThatLingerCountAgainstTheBudget(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		session, _ := scripted(t, nnrp.WithLimits(nnrp.Limits{OperationBudget: smallBudget})).Session()
 		for range 31 {
-			for range session.Stream(t.Context(), say("deaf 1s")) {
-				break
-			}
+			leaveStream(t, session, "deaf 1s")
 		}
 		assert.True(t, requireDrop(t, submit(t, session, say("one more")), gen.DropBackpressure).Retryable)
 		time.Sleep(2 * time.Second)

@@ -119,6 +119,15 @@ func start(t *testing.T, session *nnrp.Session, request nnrp.Request) uint64 {
 	return id
 }
 
+// leaveStream cancels an operation at its first event.
+func leaveStream(t *testing.T, session *nnrp.Session, command string) {
+	t.Helper()
+	for _, err := range session.Stream(t.Context(), say(command)) {
+		require.NoError(t, err)
+		break
+	}
+}
+
 func requireEcho(t *testing.T, session *nnrp.Session, size int) {
 	t.Helper()
 	result := submit(t, session, nnrp.RawRequest(filler(size)))

@@ -22,7 +22,7 @@ const maxPacket = 1 << 20
 
 func packet(frame uint32, metaSize, bodySize int) wire.Packet {
 	data := make([]byte, metaSize+bodySize)
-	rand.NewChaCha8([32]byte{byte(frame)}).Read(data)
+	_, _ = rand.NewChaCha8([32]byte{byte(frame)}).Read(data)
 	return wire.Packet{Header: gen.Header{Type: gen.MessageFrameSubmit, FrameID: frame}, Meta: data[:metaSize], Body: data[metaSize:]}
 }
 

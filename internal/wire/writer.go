@@ -94,7 +94,7 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
 	w.stall.limit = config.StallTimeout
 	w.stall.expire = func() {
-		w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout))
+		_ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout))
 	}
 	w.drainNow = func() { w.drain(nil) }
 	w.drainSoon = func() {

@@ -79,7 +79,7 @@ func TestQueueTakesAllOrNone(t *testing.T) {
 	_, err = writer.Queue(packet(2, 8, 100_000), bad)
 	require.Error(t, err)
 	go func() {
-		<-writer.Drained()
+		assert.NoError(t, <-writer.Drained())
 		near.Close()
 	}()
 	got, err := io.ReadAll(far)
