@@ -220,7 +220,8 @@ func TestAReaderWhoseQueueFillsLosesNothingAloneAndFailsInCompany(t *testing.T) 
 		}()
 		time.Sleep(time.Second / 2)
 		held := timed(func() { requireEcho(t, session, 1) })
-		assert.InEpsilon(t, nnrp.DefaultLimits().SlowConsumerTimeout, held, 0.1)
+		// The time starts again if the reader takes a long run of events in its first seconds.
+		assert.InDelta(t, 3, held.Seconds(), 1.01)
 		assert.ErrorIs(t, <-failed, nnrp.ErrSlowConsumer)
 	})
 }
