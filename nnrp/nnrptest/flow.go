@@ -148,8 +148,8 @@ func (f *Flow) write(b []byte) (n int, err error) {
 			return n, nil
 		case f.queued < flowBuffer:
 			n += f.accept(b[n:min(len(b), n+flowBuffer-f.queued)])
-		default:
 			f.link.changed.Broadcast()
+		default:
 			f.link.wait(f.writeBy)
 		}
 	}
