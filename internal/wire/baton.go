@@ -23,28 +23,37 @@ const (
 type Baton struct {
 	read      func() // the read loop; entered holding the baton
 	interrupt func() // makes a borrower's read return
+	schedule  func() // has tick called
 
 	state       atomic.Int32
 	moves, seen atomic.Uint32
 	armed       atomic.Bool
-	timer       *time.Timer
 }
 
 // NewBaton returns a baton for the read loop of conn.
 func NewBaton(conn net.Conn, read func()) *Baton {
 	b := &Baton{read: read, interrupt: func() { _ = conn.SetReadDeadline(time.Unix(1, 0)) }}
-	b.timer = time.AfterFunc(time.Hour, b.tick)
-	b.timer.Stop()
+	b.schedule = tickSource(conn, b.tick)
 	return b
+}
+
+func timerSource(tick func()) func() {
+	timer := time.AfterFunc(time.Hour, tick)
+	timer.Stop()
+	return func() { timer.Reset(BatonTick) }
+}
+
+func underTLS(conn net.Conn) net.Conn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return conn
 }
 
 // IsSocket tells whether conn reads straight from a socket. Only then does putting the baton
 // down save a switch, and only then is a read known to survive an interruption.
 func IsSocket(conn net.Conn) bool {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	_, ok := conn.(syscall.Conn)
+	_, ok := underTLS(conn).(syscall.Conn)
 	return ok
 }
 
@@ -73,7 +82,7 @@ func (b *Baton) Resume() {
 func (b *Baton) arm() {
 	if !b.armed.Load() && b.armed.CompareAndSwap(false, true) {
 		b.seen.Store(b.moves.Load())
-		b.timer.Reset(BatonTick)
+		b.schedule()
 	}
 }
 
@@ -81,7 +90,7 @@ func (b *Baton) tick() {
 	moved := b.moves.Load() != b.seen.Load()
 	b.armed.Store(false)
 	if !moved && b.Take() {
-		b.read()
+		go b.read()
 		return
 	}
 	state := b.state.Load()

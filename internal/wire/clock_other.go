@@ -1,0 +1,7 @@
+//go:build !linux
+
+package wire
+
+import "net"
+
+func tickSource(_ net.Conn, tick func()) func() { return timerSource(tick) }
