@@ -14,6 +14,7 @@ import (
 const (
 	// QueueBytes is how much may wait to be written before senders wait too.
 	QueueBytes = 128 << 10
+	ripeBytes  = 24 << 10
 	maxCopied  = 32 << 10  // a longer body is written from the sender's memory
 	writeStep  = 256 << 10 // each step must be taken within the stall timeout
 
@@ -49,9 +50,11 @@ type Writer struct {
 	stall    stallTimer
 	torn     error // of the write that failed; what followed it would be read as the rest of its packet
 
-	drainNow, drainSoon func() // bound once, so that starting a goroutine allocates nothing
+	drainSoon func() // bound once, so that starting a goroutine allocates nothing
 
-	flushing  atomic.Bool
+	scheduled atomic.Bool // drainSoon is on its way
+	writing   atomic.Bool
+	ripe      atomic.Bool // pending is worth a write of its own
 	full      atomic.Bool
 	bulkSteps atomic.Uint32
 
@@ -96,10 +99,10 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w.stall.expire = func() {
 		_ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout))
 	}
-	w.drainNow = func() { w.drain(nil) }
 	w.drainSoon = func() {
 		runtime.Gosched() // senders that are ready to run join this batch
-		w.drain(nil)
+		w.scheduled.Store(false)
+		w.drain(w.begin())
 	}
 	return w
 }
@@ -158,7 +161,12 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 			b.buf = append(b.buf, p.Body...)
 		}
 	}
-	if size := len(b.buf) + b.lent; size >= QueueBytes || w.crowded(size) {
+	size := len(b.buf) + b.lent
+	full := size >= QueueBytes || w.crowded(size)
+	if (full || size >= ripeBytes) && !w.ripe.Load() {
+		w.ripe.Store(true)
+	}
+	if full {
 		w.full.Store(true)
 		w.config.Backlog.Add(int64(cap(b.buf) - b.counted))
 		b.counted = cap(b.buf)
@@ -191,36 +199,40 @@ func (b *batch) lend(data []byte) chan error {
 }
 
 // Flush starts writing what is queued, and never blocks. With alone set, no other sender is
-// expected soon, so the caller writes by itself if it can and spares a goroutine switch.
+// expected soon. Then, or when a batch is ripe, the caller writes by itself if it can: that spares
+// a goroutine switch, and the peer can work on the batch while the caller fills the next.
 func (w *Writer) Flush(alone bool) {
-	if w.flushing.Load() {
+	if w.writing.Load() {
 		return
 	}
-	w.mu.Lock()
-	if w.pending == nil || w.flushing.Swap(true) {
-		w.mu.Unlock()
-		return
-	}
-	if !alone || w.tryWrite == nil || len(w.pending.bodies) > 0 {
-		w.mu.Unlock()
-		if alone {
-			go w.drainNow()
-		} else {
+	if !alone && !w.ripe.Load() {
+		if !w.scheduled.Load() && !w.scheduled.Swap(true) {
 			go w.drainSoon()
 		}
 		return
 	}
-	b := w.take()
-	w.mu.Unlock()
-	if n := w.tryWrite(b.buf); n < len(b.buf) {
-		b.buf = b.buf[:copy(b.buf, b.buf[n:])]
+	b := w.begin()
+	if b != nil && w.tryWrite != nil && len(b.bodies) == 0 {
+		if n := w.tryWrite(b.buf); n < len(b.buf) {
+			b.buf = b.buf[:copy(b.buf, b.buf[n:])]
+		} else {
+			w.recycle(b)
+			b = w.next()
+		}
+	}
+	if b != nil {
 		go w.drain(b)
-		return
 	}
-	w.recycle(b)
-	if next := w.next(); next != nil {
-		go w.drain(next)
+}
+
+// begin makes the caller the one who writes, unless another is or there is nothing to write.
+func (w *Writer) begin() *batch {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pending == nil || w.writing.Swap(true) {
+		return nil
 	}
+	return w.take()
 }
 
 // Drained yields once all that is queued has been written, or has failed.
@@ -235,7 +247,8 @@ func (w *Writer) Drained() <-chan error {
 func (w *Writer) take() *batch {
 	b := w.pending
 	w.pending = nil
-	if w.full.Load() {
+	if w.ripe.Load() {
+		w.ripe.Store(false)
 		w.full.Store(false)
 	}
 	if w.room != nil {
@@ -250,16 +263,13 @@ func (w *Writer) next() *batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.pending == nil {
-		w.flushing.Store(false)
+		w.writing.Store(false)
 		return nil
 	}
 	return w.take()
 }
 
 func (w *Writer) drain(b *batch) {
-	if b == nil {
-		b = w.next()
-	}
 	for ; b != nil; b = w.next() {
 		from := 0
 		for _, body := range b.bodies {
@@ -276,6 +286,14 @@ func (w *Writer) write(head, data []byte) error {
 	defer w.stall.endStep()
 	defer w.stall.stop()
 	for w.torn == nil && len(head)+len(data) > 0 {
+		if len(head) == 0 && len(data) > writeStep && w.tryWrite != nil {
+			// Steps are for telling a slow peer from a stalled one. A fast one takes far more at once.
+			if n := w.tryWrite(data); n > 0 {
+				data = data[n:]
+				w.bulkSteps.Add(1)
+				continue
+			}
+		}
 		step := data[:min(len(data), writeStep)]
 		w.stall.beginStep()
 		w.stall.start()
