@@ -122,19 +122,18 @@ func lifecycleEvent(operationID uint64, state gen.OperationState, cause error) E
 	return Event{runtime: RuntimeEvent{OperationID: operationID}, kind: KindLifecycle, state: state, cause: cause, terminal: true}
 }
 
-// keep copies a packet out of the reader's buffer, into memory from alloc.
-func keep(p *wire.Packet, operationID uint64, alloc func(int) []byte) RuntimeEvent {
-	e := RuntimeEvent{Header: p.Header, OperationID: operationID, Body: p.Body}
+// keep makes e a copy of a packet in the reader's buffer, in memory from alloc.
+func (e *RuntimeEvent) keep(p *wire.Packet, operationID uint64, alloc func(int) []byte) {
+	e.Header, e.OperationID = p.Header, operationID
 	metaSize := len(p.Meta)
 	if p.OwnsBody() {
-		e.meta = alloc(metaSize)
+		e.meta, e.Body = alloc(metaSize), p.Body
 	} else {
 		data := alloc(metaSize + len(p.Body))
 		e.meta, e.Body = data[:metaSize:metaSize], data[metaSize:]
 		copy(e.Body, p.Body)
 	}
 	copy(e.meta, p.Meta)
-	return e
 }
 
 func allocate(size int) []byte { return make([]byte, size) }

@@ -10,46 +10,40 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// outbound is a message on its way to becoming a packet.
-type outbound struct {
-	header    gen.Header
-	fill      gen.Fill
-	maxPacket int
-}
-
-// encode fills in and checks one message. Its metadata is appended to scratch.
-func encode[M gen.Metadata](out outbound, scratch []byte, m M, tail, secondTail []byte) (wire.Packet, error) {
-	out.fill.Tail = [2]int{len(tail), len(secondTail)}
-	p := wire.Packet{Header: out.header, Body: tail}
+// encode fills in and checks one message, in place: copying packets costs as much as encoding them.
+// The caller sets p's header, and may lend it a buffer as an empty Meta.
+func encode[M gen.Metadata](p *wire.Packet, m M, fill *gen.Fill, tail, secondTail []byte, maxPacket int) (err error) {
+	fill.Tail[0], fill.Tail[1] = len(tail), len(secondTail)
+	p.Body = tail
 	if len(secondTail) > 0 {
 		p.Body = secondTail
 		if len(tail) > 0 {
 			p.Body = slices.Concat(tail, secondTail)
 		}
 	}
-	var err error
 	if p.Header.Type.Info().Capabilities {
-		p.Meta, err = appendCapabilities(scratch, any(m).(gen.CapabilityMetadata), out.fill, tail)
+		p.Meta, err = appendCapabilities(p.Meta, any(m).(gen.CapabilityMetadata), *fill, tail)
 	} else {
-		p.Meta, err = m.AppendFilled(scratch, out.fill)
+		p.Meta, err = m.AppendFilled(p.Meta, *fill)
 	}
 	if err != nil {
-		return p, err
+		return err
 	}
-	if p.Size() > out.maxPacket {
-		return p, fmt.Errorf("%w: %v has %d bytes, and the limit is %d", ErrTooLarge, p.Header.Type, p.Size(), out.maxPacket)
+	if p.Size() > maxPacket {
+		return fmt.Errorf("%w: %v has %d bytes, and the limit is %d", ErrTooLarge, p.Header.Type, p.Size(), maxPacket)
 	}
 	if p.Header.Type == gen.MessageTraceContext {
 		p.Header.TraceID = any(m).(gen.TraceContextMetadata).TraceID
 	}
 	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
 	_, err = gen.CheckMessage(&p.Header, p.Meta, p.Body)
-	return p, err
+	return err
 }
 
 // queueMessage queues a message that the runtime sends of its own accord.
 func queueMessage(w *wire.Writer, header gen.Header, m gen.Metadata, body []byte) error {
-	p, err := encode(outbound{header: header, maxPacket: gen.MaxPacketSize}, nil, m, body, nil)
+	p := wire.Packet{Header: header}
+	err := encode(&p, m, &gen.Fill{}, body, nil, gen.MaxPacketSize)
 	if err == nil {
 		_, err = w.Queue(p)
 	}

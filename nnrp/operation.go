@@ -137,18 +137,20 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secon
 	if t == gen.MessagePartialResult {
 		sequence = &op.partials
 	}
-	out := outbound{header: op.header, maxPacket: c.config.limits.MaxPacketBytes}
-	out.header.Type, out.header.Flags = t, 0
-	out.fill = gen.Fill{OperationID: op.id, Sequence: *sequence + 1, Sender: gen.RoleServer}
-	p, err := encode(out, op.scratch[:0], m, tail, secondTail)
-	if err != nil {
+	var packets [1]wire.Packet
+	p := &packets[0]
+	p.Header, p.Meta = op.header, op.scratch[:0]
+	p.Header.Type, p.Header.Flags = t, 0
+	var fill gen.Fill
+	fill.OperationID, fill.Sequence, fill.Sender = op.id, *sequence+1, gen.RoleServer
+	if err := encode(p, m, &fill, tail, secondTail, c.config.limits.MaxPacketBytes); err != nil {
 		return nil, err
 	}
 	info := t.Info()
 	if terminal || info.EndsOperation {
 		op.settle() // before the client can learn of it, and fill the slot
 	}
-	written, err := c.writer.Queue(p)
+	written, err := c.writer.Queue(packets[:]...)
 	if err != nil {
 		return nil, sendError(err)
 	}
@@ -156,7 +158,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secon
 	op.watch.response(t, len(p.Body))
 	if terminal {
 		op.ended = true
-		op.observeTerminal(state, &p)
+		op.observeTerminal(state, p)
 	} else if info.EndsOperation {
 		op.forgotten = true
 		op.setCause(endCause(info.Ends))

@@ -27,7 +27,8 @@ func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, erro
 	if err := checkMetadataType(header.Type, m); err != nil {
 		return Packet{}, err
 	}
-	p, err := encode(outbound{header: header, maxPacket: gen.MaxPacketSize}, nil, m, parts[0], parts[1])
+	p := wire.Packet{Header: header}
+	err := encode(&p, m, &gen.Fill{}, parts[0], parts[1], gen.MaxPacketSize)
 	return Packet(p), err
 }
 

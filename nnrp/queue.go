@@ -7,7 +7,7 @@ import (
 
 const (
 	chunkEvents = 64
-	maxArena    = 32 << 10
+	maxArena    = 16 << 10
 )
 
 // eventChunk is a run of queued events. A stream's consumer takes a whole one under one lock.
@@ -72,6 +72,12 @@ func (q *eventQueue) alloc(size int) []byte {
 func (q *eventQueue) full() bool { return q.bytes > q.limit }
 
 func (q *eventQueue) push(e *Event) {
+	*q.grow() = *e
+	q.count(e)
+}
+
+// grow adds a zero event, for the caller to fill in and count.
+func (q *eventQueue) grow() *Event {
 	switch {
 	case q.tail == nil:
 		q.head = eventChunks.Get().(*eventChunk)
@@ -81,8 +87,11 @@ func (q *eventQueue) push(e *Event) {
 		q.tail.next = eventChunks.Get().(*eventChunk)
 		q.tail = q.tail.next
 	}
-	q.tail.events[q.tail.end] = *e
 	q.tail.end++
+	return &q.tail.events[q.tail.end-1]
+}
+
+func (q *eventQueue) count(e *Event) {
 	q.tail.bytes += e.cost()
 	q.bytes += e.cost()
 }

@@ -76,7 +76,9 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	op.watch.response(t, len(p.Body))
 	if _, terminal := t.Terminal(); terminal {
 		s.answeredID = max(s.answeredID, op.id)
-		s.end(op, &Event{runtime: keep(p, op.id, allocate), kind: KindRuntime, terminal: true})
+		op.terminal.kind, op.terminal.terminal = KindRuntime, true
+		op.terminal.runtime.keep(p, op.id, allocate)
+		s.end(op)
 		return false, nil
 	}
 	s.deliver(op, p, op.id)
@@ -130,12 +132,16 @@ func (s *Session) queueOf(op *operation) *eventQueue {
 }
 
 func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
-	s.enqueue(op, &Event{runtime: keep(p, operationID, s.queueOf(op).alloc), kind: KindRuntime})
+	q := s.queueOf(op)
+	e := q.grow()
+	e.kind = KindRuntime
+	e.runtime.keep(p, operationID, q.alloc)
+	q.count(e)
+	s.queued(q, e)
 }
 
-func (s *Session) enqueue(op *operation, e *Event) {
-	q := s.queueOf(op)
-	q.push(e)
+// queued applies the bounds of q, whose newest event is e.
+func (s *Session) queued(q *eventQueue, e *Event) {
 	if q.owner == nil && e.kind == KindLifecycle {
 		s.localEnds++
 	}

@@ -40,7 +40,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		named = op.id
 		op.applyControl(p)
 	}
-	event := keep(p, named, allocate)
+	var event RuntimeEvent
+	event.keep(p, named, allocate)
 	if travelsWithRequest(t) {
 		if err := s.attach(p, event, op); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/serial"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -90,12 +91,9 @@ func (s *ServerSession) queue(t gen.MessageType, m gen.Metadata, tail, secondTai
 		return nil, cmp.Or(s.err, errNotAccepted)
 	}
 	s.sequence++
-	p, err := encode(outbound{
-		header:    gen.Header{Type: t, SessionID: s.id},
-		fill:      gen.Fill{Sequence: s.sequence, Sender: gen.RoleServer},
-		maxPacket: s.conn.config.limits.MaxPacketBytes,
-	}, nil, m, tail, secondTail)
-	if err != nil {
+	p := wire.Packet{Header: gen.Header{Type: t, SessionID: s.id}}
+	fill := gen.Fill{Sequence: s.sequence, Sender: gen.RoleServer}
+	if err := encode(&p, m, &fill, tail, secondTail, s.conn.config.limits.MaxPacketBytes); err != nil {
 		return nil, err
 	}
 	if t == gen.MessageCacheAck {

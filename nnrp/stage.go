@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -22,17 +23,14 @@ func (s *Session) stage(header gen.Header, operationID uint64, m gen.Metadata, t
 }
 
 func stageMessage[M gen.Metadata](s *Session, header gen.Header, operationID uint64, m M, tail, secondTail []byte) error {
-	header.SessionID = s.id
-	out := outbound{
-		header:    header,
-		fill:      gen.Fill{OperationID: operationID, Sequence: s.sequence, Sender: gen.RoleClient},
-		maxPacket: s.client.link.MaxPacket(),
-	}
 	used := len(s.scratch)
 	s.scratch = slices.Grow(s.scratch, gen.FrameSubmitMetadataSize)
-	p, err := encode(out, s.scratch[used:], m, tail, secondTail)
+	s.outgoing = append(s.outgoing, wire.Packet{Header: header, Meta: s.scratch[used:]})
+	p := &s.outgoing[len(s.outgoing)-1]
+	p.Header.SessionID = s.id
+	fill := gen.Fill{OperationID: operationID, Sequence: s.sequence, Sender: gen.RoleClient}
+	err := encode(p, m, &fill, tail, secondTail, s.client.link.MaxPacket())
 	s.scratch = s.scratch[:min(used+len(p.Meta), cap(s.scratch))]
-	s.outgoing = append(s.outgoing, p)
 	return err
 }
 

@@ -207,13 +207,13 @@ func (s *Session) callOff(op *operation, state gen.OperationState, cause error) 
 }
 
 func (s *Session) endLocally(op *operation, state gen.OperationState, cause error) {
-	terminal := lifecycleEvent(op.id, state, cause)
-	s.end(op, &terminal)
+	op.terminal = lifecycleEvent(op.id, state, cause)
+	s.end(op)
 }
 
-// end is the one place where an operation ends. The caller holds the lock.
-func (s *Session) end(op *operation, terminal *Event) {
-	op.ended, op.terminal = true, *terminal
+// end is the one place where an operation ends. The caller holds the lock, and has set op.terminal.
+func (s *Session) end(op *operation) {
+	op.ended = true
 	delete(s.byFrame, op.frame)
 	delete(s.byID, op.id)
 	s.client.awaited.Add(-1)
@@ -222,7 +222,7 @@ func (s *Session) end(op *operation, terminal *Event) {
 		s.events.arena, s.events.arenaSize = nil, 0 // an idle session holds no buffer
 	}
 	if op.watch != nil {
-		result, _ := terminal.Result()
+		result, _ := op.terminal.Result()
 		op.watch.end(op.id, result.State, result.Err())
 	}
 	if op.unwatched() {
@@ -231,6 +231,8 @@ func (s *Session) end(op *operation, terminal *Event) {
 	if op.wake != nil {
 		signal(op.wake) // the last touch: Submit reuses op
 	} else {
-		s.enqueue(op, terminal)
+		q := s.queueOf(op)
+		q.push(&op.terminal)
+		s.queued(q, &op.terminal)
 	}
 }

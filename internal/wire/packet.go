@@ -37,7 +37,9 @@ func (p *Packet) OwnsBody() bool { return len(p.Body) > MaxBorrowed }
 
 // AppendHead appends everything but the body, with the lengths that Meta and Body have.
 func (p *Packet) AppendHead(b []byte) ([]byte, error) {
-	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
+	if int(p.Header.MetaLen) != len(p.Meta) || int(p.Header.BodyLen) != len(p.Body) {
+		p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
+	}
 	b, err := p.Header.AppendBinary(b)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,26 +101,30 @@ func (r *Reader) split() error {
 		if len(data) < gen.HeaderSize {
 			return checkMagic(data)
 		}
-		var header gen.Header
+		// The packet is built where it stays: a copy would cost more than the parsing.
+		r.batch = slices.Grow(r.batch, 1)
+		p := &r.batch[:len(r.batch)+1][len(r.batch)]
+		header := &p.Header
 		if err := header.UnmarshalBinary(data[:gen.HeaderSize]); err != nil {
 			return badHeader(data, err)
 		}
 		size := gen.HeaderSize + int64(header.MetaLen) + int64(header.BodyLen)
 		if header.MetaLen > MaxMeta || size > int64(r.config.MaxPacket) {
-			return r.oversize(header, size)
+			return r.oversize(*header, size)
 		}
 		bodyAt := gen.HeaderSize + int(header.MetaLen)
 		if header.BodyLen > MaxBorrowed {
 			// A declared length costs nothing until a buffer's worth of it has come.
 			if len(r.batch) == 0 && len(data) >= bodyAt+MaxBorrowed {
-				r.beginLarge(header, data[gen.HeaderSize:bodyAt], data[bodyAt:min(int(size), len(data))])
+				r.beginLarge(*header, data[gen.HeaderSize:bodyAt], data[bodyAt:min(int(size), len(data))])
 			}
 			return nil
 		}
 		if int64(len(data)) < size {
 			return nil
 		}
-		r.batch = append(r.batch, Packet{header, data[gen.HeaderSize:bodyAt:bodyAt], data[bodyAt:size:size]})
+		p.Meta, p.Body = data[gen.HeaderSize:bodyAt:bodyAt], data[bodyAt:size:size]
+		r.batch = r.batch[:len(r.batch)+1]
 		r.start += int(size)
 	}
 	return nil
