@@ -185,14 +185,7 @@ func (s *ServerSession) publish(p *wire.Packet, event RuntimeEvent) error {
 		return err
 	}
 	limits := &c.config.limits
-	queued := s.events.Add(held.small, func() {
-		defer c.release(held)
-		acks := s.acksSent()
-		if !c.guard("the event handler", func() { c.config.onEvent(s.ctx, s, event) }) {
-			s.fail(errors.New("the server could not handle a " + event.Header.Type.String()))
-		}
-		s.refuseUnansweredPut(event, acks)
-	})
+	queued := s.events.Add(held.small, func() { s.handleEvent(event, held) })
 	if queued <= limits.QueueBytes {
 		return nil
 	}
@@ -205,6 +198,21 @@ func (s *ServerSession) publish(p *wire.Packet, event RuntimeEvent) error {
 		s.fail(err)
 	}
 	return nil
+}
+
+func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
+	c := s.conn
+	acks, returned := s.acksSent(), false
+	defer func() {
+		c.logPanic("the event handler", recover())
+		if !returned {
+			s.fail(errors.New("the server could not handle a " + event.Header.Type.String()))
+		}
+		s.refuseUnansweredPut(event, acks)
+		c.release(held)
+	}()
+	c.config.onEvent(s.ctx, s, event)
+	returned = true
 }
 
 // reject fails the smallest thing that a bad or unwanted packet touches, and tells the client why.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -104,7 +105,12 @@ func (c *serverConn) ask(s *ServerSession) *RefusedError {
 	defer cancel()
 	err := cmp.Or(ctx.Err(), errPanicked)
 	if ctx.Err() == nil {
-		c.guard("the accept function", func() { err = c.config.accept(ctx, s) })
+		var call sync.WaitGroup // on a goroutine of its own, so that even a Goexit gets an answer
+		call.Go(func() {
+			defer func() { c.logPanic("the accept function", recover()) }()
+			err = c.config.accept(ctx, s)
+		})
+		call.Wait()
 	}
 	if refusal, ok := errors.AsType[*RefusedError](err); ok || err == nil {
 		return refusal
@@ -114,20 +120,6 @@ func (c *serverConn) ask(s *ServerSession) *RefusedError {
 }
 
 var errPanicked = errors.New("panicked")
-
-// guard keeps a panic or a Goexit in the application's code from ending the caller, and reports
-// whether there was none.
-func (c *serverConn) guard(what string, call func()) (returned bool) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer func() { c.logPanic(what, recover()) }()
-		call()
-		returned = true
-	}()
-	<-done
-	return returned
-}
 
 func (c *serverConn) logPanic(what string, value any) {
 	if value != nil {

@@ -56,16 +56,31 @@ func (q *Queue) notify() {
 }
 
 func (q *Queue) work() {
-	q.mu.Lock()
-	for len(q.tasks) > 0 {
-		next := q.tasks[0]
-		q.tasks[0], q.tasks = task{}, q.tasks[1:]
-		q.mu.Unlock()
-		next.run()
-		q.mu.Lock()
-		q.weight -= next.weight
-		q.notify()
+	var current task
+	more := true
+	defer func() {
+		if more { // a task called runtime.Goexit
+			q.mu.Lock()
+			q.weight -= current.weight
+			q.mu.Unlock()
+			go q.work()
+		}
+	}()
+	for current, more = q.next(0); more; current, more = q.next(current.weight) {
+		current.run()
 	}
-	q.tasks, q.running = nil, false
-	q.mu.Unlock()
+}
+
+// next counts a task of the given weight as done, and takes the following one.
+func (q *Queue) next(done int) (next task, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.weight -= done
+	q.notify()
+	if len(q.tasks) == 0 {
+		q.tasks, q.running = nil, false
+		return task{}, false
+	}
+	next, q.tasks[0], q.tasks = q.tasks[0], task{}, q.tasks[1:]
+	return next, true
 }
