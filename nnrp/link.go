@@ -25,6 +25,7 @@ type link struct {
 	done   chan struct{}
 
 	waiters     atomic.Int32
+	loneSends   atomic.Int32 // since the last read
 	pushingBack atomic.Bool
 
 	// Owned by whoever holds the baton.

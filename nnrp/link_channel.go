@@ -147,7 +147,12 @@ func (ch *channel) Queue(packets []wire.Packet) (<-chan error, error) {
 	return written, nil
 }
 
-func (ch *channel) Flush() { ch.link.writer.Flush(ch.link.config.Awaited.Load() <= 1) }
+func (ch *channel) Flush() {
+	// More than a cancel and a submit with no answer in between is a burst, and worth batching.
+	const burst = 3
+	l := ch.link
+	l.writer.Flush(l.config.Awaited.Load() <= 1 && l.loneSends.Load() < burst && l.loneSends.Add(1) < burst)
+}
 
 func (ch *channel) Await(ctx context.Context, wake <-chan struct{}) error {
 	return ch.link.await(ctx, wake)

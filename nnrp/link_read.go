@@ -55,6 +55,7 @@ func (l *link) await(ctx context.Context, wake <-chan struct{}) error {
 func (l *link) next() []wire.Packet {
 	packets, err := l.reader.Next()
 	if err == nil {
+		l.loneSends.Store(0)
 		return packets
 	}
 	if l.lends && errors.Is(err, os.ErrDeadlineExceeded) {

@@ -81,7 +81,7 @@ func (c *serverConn) startReady() bool {
 		switch {
 		case c.config.onEvent != nil && !op.session.events.Idle():
 			op.session.events.Add(0, func() { go op.run() })
-		case !c.pace.quick() || op.hold.large > 0:
+		case !c.pace.quick():
 			go op.run()
 		case !c.runOnReader(op):
 			return false
@@ -90,7 +90,8 @@ func (c *serverConn) startReady() bool {
 	c.ready, c.started = c.ready[:0], 0
 	if c.corked.Load() != nil {
 		c.corked.Store(nil)
-		c.writer.Flush(true)
+		framed, ok := c.conn.(wire.Framed)
+		c.writer.Flush(!ok || !framed.InBurst())
 	}
 	return true
 }

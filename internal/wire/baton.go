@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"crypto/tls"
 	"net"
 	"sync/atomic"
 	"syscall"
@@ -43,15 +42,8 @@ func timerSource(tick func()) func() {
 	return func() { timer.Reset(BatonTick) }
 }
 
-func underTLS(conn net.Conn) net.Conn {
-	if secured, ok := conn.(*tls.Conn); ok {
-		return secured.NetConn()
-	}
-	return conn
-}
-
-// IsSocket tells whether conn reads straight from a socket. Only then does putting the baton
-// down save a switch, and only then is a read known to survive an interruption.
+// IsSocket tells whether conn reads straight from a socket. Only then is a read known to survive
+// an interruption, so only then may its baton be borrowed.
 func IsSocket(conn net.Conn) bool {
 	_, ok := underTLS(conn).(syscall.Conn)
 	return ok

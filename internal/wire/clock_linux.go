@@ -24,8 +24,7 @@ type clock struct {
 
 // tickSource returns what has tick called once, about BatonTick later.
 func tickSource(conn net.Conn, tick func()) func() {
-	switch underTLS(conn).(type) {
-	case *net.TCPConn, *net.UnixConn:
+	if OnNetwork(conn) {
 		return func() { socketClock.add(tick) }
 	}
 	return timerSource(tick)

@@ -40,6 +40,42 @@ func CloseWrite(conn net.Conn) bool {
 	return ok && half.CloseWrite() == nil
 }
 
+// Framed is a carrier's connection that only frames what it writes to the one under it.
+// Each of its reads yields one packet at most.
+type Framed interface {
+	FramedConn() net.Conn
+	// InBurst tells whether the last read was served from bytes that came with an earlier one.
+	InBurst() bool
+}
+
+// OnNetwork tells whether conn is known to run on a real socket, and so in real time.
+func OnNetwork(conn net.Conn) bool {
+	switch underLayers(conn).(type) {
+	case *net.TCPConn, *net.UnixConn, interface{ overUDP() }:
+		return true
+	}
+	return false
+}
+
+// OverUDP is embedded by a carrier's connection that runs on a UDP socket.
+type OverUDP struct{}
+
+func (OverUDP) overUDP() {}
+
+func underTLS(conn net.Conn) net.Conn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return conn
+}
+
+func underLayers(conn net.Conn) net.Conn {
+	if framed, ok := conn.(Framed); ok {
+		conn = framed.FramedConn()
+	}
+	return underTLS(conn)
+}
+
 // NoDeadlines completes a net.Conn for a carrier, which needs none.
 type NoDeadlines struct{}
 

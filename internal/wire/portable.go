@@ -5,3 +5,4 @@ package wire
 import "net"
 
 func tickSource(_ net.Conn, tick func()) func() { return timerSource(tick) }
+func shortWrite(net.Conn) func([]byte) int      { return nil }

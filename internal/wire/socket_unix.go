@@ -19,7 +19,7 @@ func nonBlockingWrite(conn net.Conn) func([]byte) int {
 		raw, _ = socket.SyscallConn()
 	}
 	if raw == nil {
-		return nil
+		return shortWrite(conn)
 	}
 	var data []byte
 	var n int

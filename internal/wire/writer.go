@@ -155,7 +155,7 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 			*b = before
 			return nil, err
 		}
-		if len(p.Body) > maxCopied || len(p.Body) > crowdedCopied && w.crowded(len(b.buf)) {
+		if w.lends(len(p.Body), len(b.buf)) {
 			written = b.lend(p.Body)
 		} else {
 			b.buf = append(b.buf, p.Body...)
@@ -177,6 +177,12 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 		}
 	}
 	return written, nil
+}
+
+// lends tells whether a body is written from the sender's memory, given what the batch holds.
+// Lending makes the sender wait, which costs more than a copy of what fits the queue.
+func (w *Writer) lends(body, queued int) bool {
+	return body > maxCopied && (queued+body > QueueBytes || w.crowded(body)) || body > crowdedCopied && w.crowded(queued)
 }
 
 // crowded tells whether a batch of this size is as much as the server can spare.

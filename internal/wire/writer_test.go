@@ -91,7 +91,7 @@ func TestAStalledWriteFailsItsSenders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
 		writer := wire.NewWriter(near, wire.WriterConfig{StallTimeout: time.Minute, Failed: func(error) { near.Close() }})
-		first, _ := writer.Queue(packet(1, 0, 100_000))
+		first, _ := writer.Queue(packet(1, 0, 200_000))
 		writer.Flush(true)
 		synctest.Wait()
 		second, _ := writer.Queue(packet(2, 0, wire.QueueBytes))

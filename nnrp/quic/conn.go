@@ -27,6 +27,7 @@ const (
 // conn is a QUIC connection's one stream.
 type conn struct {
 	wire.NoDeadlines
+	wire.OverUDP
 	link    *quic.Conn
 	stream  func() (*quic.Stream, error) // a server has it only once the client has written
 	started atomic.Bool

@@ -48,6 +48,8 @@ func newConn(ws *websocket.Conn, socket *socket) *conn {
 
 func (c *conn) Transport() gen.TransportID           { return gen.TransportWebSocket }
 func (c *conn) ConnectionState() tls.ConnectionState { return c.tls }
+func (c *conn) FramedConn() net.Conn                 { return c.socket.Conn }
+func (c *conn) InBurst() bool                        { return c.socket.ahead.Load() }
 func (c *conn) LocalAddr() net.Addr                  { return c.socket.LocalAddr() }
 func (c *conn) RemoteAddr() net.Addr                 { return c.socket.RemoteAddr() }
 
@@ -55,6 +57,7 @@ func (c *conn) Read(b []byte) (n int, err error) {
 	c.reading.Lock()
 	defer c.reading.Unlock()
 	if c.readErr == nil && len(b) > 0 {
+		c.socket.ahead.Store(true)
 		if n, err = c.read(b[:min(len(b), readBytes)]); err != nil {
 			n, c.readErr = 0, explainEnd(err)
 		}

@@ -32,6 +32,7 @@ type socket struct {
 	net.Conn
 	source io.Reader
 	ended  atomic.Bool // a read has failed
+	ahead  atomic.Bool // the library has not read since the connection's last Read began
 
 	flushing sync.Mutex
 	err      error // of the first write that failed
@@ -48,6 +49,7 @@ func newSocket(conn net.Conn, handshake *bufio.Reader) *socket {
 }
 
 func (s *socket) Read(b []byte) (int, error) {
+	s.ahead.Store(false)
 	n, err := s.source.Read(b)
 	if n > 0 {
 		return n, nil
