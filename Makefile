@@ -8,7 +8,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod tools/*/go.mod))
 # in_modules runs a command in each Go module, and stops at the first failure.
 in_modules = @for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || exit 1; done
 
-test: need-go need-cc need-cargo generate-check lint cross-build go-test ## Set up, lint and test everything
+test: need-go need-cc need-cargo generate-check lint cross-build go-test install-test ## Set up, lint and test everything
 
 go-test: native
 	$(call in_modules,go test -race ./...)

@@ -70,7 +70,8 @@ func TestLinksAndMakeTargetsExist(t *testing.T) {
 	}
 	pages := filesEnding(t, ".md")
 	for name, page := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[)#]`).FindAllStringSubmatch(page, -1) {
+		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(page, "")
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[)#]`).FindAllStringSubmatch(prose, -1) {
 			if _, err := fs.Stat(repository, path.Join(path.Dir(name), link[1])); err != nil {
 				t.Errorf("%s links to %s: %v", name, link[1], err)
 			}

@@ -19,7 +19,7 @@ import (
 var ErrLinkLost = Closed("link lost")
 
 // ErrSecurity is in an error from Dialer.Check that rules a route out for its TLS settings.
-var ErrSecurity = errors.New("security unsatisfied")
+var ErrSecurity = errors.New("unusable TLS settings")
 
 // Route is a resolved way to the server.
 type Route struct {

@@ -1,3 +1,5 @@
+//go:build haproxy
+
 package proxytest
 
 import (
