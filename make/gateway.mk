@@ -1,10 +1,7 @@
-.PHONY: test-proxy proxy-soak pool-bench
+.PHONY: test-proxy proxy-soak
 
 test-proxy: ## Restart servers behind HAProxy, which must be installed, a few times
 	go test -race -tags haproxy ./internal/proxytest
 
 proxy-soak: ## Restart servers behind HAProxy 100 times for each carrier, under load
 	go test -tags haproxy -count=1 -v -timeout 20m ./internal/proxytest -restarts 100
-
-pool-bench: ## Compare a call through a Pool with one on a session
-	go test -run '^$$' -bench PoolOverhead -count 5 ./nnrp
