@@ -170,20 +170,3 @@ func TestFailFastSessionRefusesToWait(t *testing.T) {
 	_, err = session.Submit(ctx, rawText("paused"))
 	require.ErrorIs(t, err, nnrp.ErrBusy)
 }
-
-func BenchmarkPoolOverhead(b *testing.B) {
-	_, address := loopbackServer(b, anyLoopbackPort, script.Handler)
-	run := func(submit func(context.Context, nnrp.Request) (nnrp.Result, error)) func(*testing.B) {
-		return func(b *testing.B) {
-			b.ReportAllocs()
-			request := nnrp.RawRequest(make([]byte, 64))
-			for b.Loop() {
-				if _, err := submit(b.Context(), request); err != nil {
-					b.Fatal(err)
-				}
-			}
-		}
-	}
-	b.Run("session", run(loopbackSession(b, address).Submit))
-	b.Run("pool", run(startPool(b, []string{address}, nnrp.PoolLimits{}).Submit))
-}
