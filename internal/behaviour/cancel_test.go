@@ -112,7 +112,8 @@ func TestAServersEndingControlComesBeforeItsLifecycleEvent(t *testing.T) {
 func TestLeavingCancelsWithFrameCancelAndNothingElse(t *testing.T) {
 	againstRust(t, func(r *rig) {
 		session := r.open(nnrp.WithMaxInFlight(1))
-		for range session.Stream(r.ctx, text("hold")) {
+		for _, err := range session.Stream(r.ctx, text("hold")) {
+			require.NoError(r, err)
 			break
 		}
 

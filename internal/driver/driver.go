@@ -92,7 +92,7 @@ type Channel interface {
 	Await(ctx context.Context, wake <-chan struct{}) error
 	// Close sends what is queued and then SESSION_CLOSE, and waits for the ack or the end of ctx.
 	// It is called at most once, and nothing is queued after it.
-	Close(ctx context.Context, close gen.SessionCloseMetadata) error
+	Close(ctx context.Context, m gen.SessionCloseMetadata) error
 }
 
 // Sink is a session's side of its channel. One goroutine at a time calls it.

@@ -67,7 +67,7 @@ func TestCountsPastTheirLimitAreRefusedUntilOneLeaves(t *testing.T) {
 		refused := func(client *nnrp.Client, resumable bool, text string) {
 			t.Helper()
 			_, err := client.OpenSession(t.Context(), nnrp.WithResume(resumable))
-			require.Equal(t, text, requireRefusal(t, err, gen.SessionErrorLimitReached).Diagnostic)
+			require.Equal(t, text, requireRefusal(t, err, gen.SessionErrorLimitReached))
 		}
 		open(t, first, nnrp.WithResume(true))
 		open(t, first)

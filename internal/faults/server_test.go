@@ -47,9 +47,9 @@ func TestAcceptDecidesEachOpenInOrderWhileOthersGoOn(t *testing.T) {
 		assert.Zero(t, timed(func() { requireEcho(t, session, 1) }))
 		time.Sleep(time.Second)
 		synctest.Wait()
-		assert.Equal(t, "not today", requireRefusal(t, errs[0], gen.SessionErrorPriorityRejected).Diagnostic)
-		assert.Empty(t, requireRefusal(t, errs[1], gen.SessionErrorAuthFailed).Diagnostic)
-		assert.Empty(t, requireRefusal(t, errs[2], gen.SessionErrorAuthFailed).Diagnostic)
+		assert.Equal(t, "not today", requireRefusal(t, errs[0], gen.SessionErrorPriorityRejected))
+		assert.Empty(t, requireRefusal(t, errs[1], gen.SessionErrorAuthFailed))
+		assert.Empty(t, requireRefusal(t, errs[2], gen.SessionErrorAuthFailed))
 		assert.NoError(t, errs[3])
 	})
 }

@@ -150,12 +150,12 @@ func requireDrop(t *testing.T, result nnrp.Result, reason gen.DropReason) *nnrp.
 	return drop
 }
 
-func requireRefusal(t *testing.T, err error, code gen.SessionErrorCode) *nnrp.RefusedError {
+func requireRefusal(t *testing.T, err error, code gen.SessionErrorCode) (diagnostic string) {
 	t.Helper()
 	var refusal *nnrp.RefusedError
 	require.ErrorAs(t, err, &refusal)
 	require.Equal(t, code, refusal.Code)
-	return refusal
+	return refusal.Diagnostic
 }
 
 func metadata[M gen.Metadata](t *testing.T, p nnrp.Packet) M {
