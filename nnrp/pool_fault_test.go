@@ -159,7 +159,7 @@ func TestPoolFailsWithTheCauseWhenNothingAnswers(t *testing.T) {
 	down, mute := unservedAddress(t), muteAddress(t)
 	pool := startPool(t, []string{down, mute}, nnrp.PoolLimits{UnreachableTimeout: 50 * time.Millisecond}, waitsOutAnyHandshake)
 	ctx := loopbackContext(t)
-	<-poolSubmit(ctx, pool, "starts the dials")
+	require.Error(t, <-poolSubmit(ctx, pool, "starts the dials"))
 	comesTrue(t, func() bool { return pool.Stats().Endpoints[0].Err != nil })
 
 	err := arrival(t, poolSubmit(ctx, pool, "anyone?"))

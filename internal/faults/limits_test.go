@@ -127,7 +127,7 @@ func TestABodyWithoutBudgetIsDroppedAndItsSessionGoesOn(t *testing.T) {
 		start(t, holder, nnrp.RawRequest(filler(1<<20)))
 		synctest.Wait()
 		for size, wait := range map[int]time.Duration{100_000: nnrp.DefaultLimits().StallTimeout / 3, 2 << 20: 0} {
-			assert.Equal(t, wait, timed(func() { requireDrop(t, submit(t, session, nnrp.RawRequest(filler(size))), gen.DropBackpressure) }))
+			assert.Equal(t, wait, timed(func() { _ = requireDrop(t, submit(t, session, nnrp.RawRequest(filler(size))), gen.DropBackpressure) }))
 			requireEcho(t, session, 1)
 		}
 	})
