@@ -32,7 +32,7 @@ func abiFile() *jen.File { return newFile(SDKModule+"/"+abiDir, "abi") }
 // abiTypes is the Go face of the ABI, which builds without cgo.
 func (o *output) abiTypes() *jen.File {
 	f := abiFile()
-	f.ImportName(o.target.ImportPath, o.target.Package)
+	f.ImportName(o.importPath, o.pkg)
 	for _, c := range o.abi.constants {
 		f.Add(comment(c.sentence())).Const().Id(c.goName).Op("=").Lit(int(c.number))
 	}
@@ -89,9 +89,9 @@ func (o *output) emitWireCopy(f *jen.File, s *abiType) {
 	method := jen.Func().Params(jen.Id("s").Op("*").Id(s.goName))
 	if s.takes != nil {
 		f.Add(comment(takeMethod + " fills the fields that m also has.")).Add(method).
-			Id(takeMethod).Params(jen.Id("m").Op("*").Qual(o.target.ImportPath, s.takes.goName)).Block(copies...)
+			Id(takeMethod).Params(jen.Id("m").Op("*").Qual(o.importPath, s.takes.goName)).Block(copies...)
 	} else if s.gives != nil {
-		wire := jen.Qual(o.target.ImportPath, s.gives.goName)
+		wire := jen.Qual(o.importPath, s.gives.goName)
 		f.Add(comment(giveMethod + " returns the fields that travel on the wire.")).Add(method).
 			Id(giveMethod).Params().Add(wire).Block(jen.Return(wire.Clone().Add(lines(copies...))))
 	}
@@ -99,7 +99,7 @@ func (o *output) emitWireCopy(f *jen.File, s *abiType) {
 
 func (o *output) wireType(f *field) *jen.Statement {
 	if f.enum != nil {
-		return jen.Qual(o.target.ImportPath, f.enum.goName)
+		return jen.Qual(o.importPath, f.enum.goName)
 	}
 	return jen.Id(f.goType())
 }

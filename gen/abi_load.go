@@ -227,7 +227,7 @@ func (a *abiLoader) loadWireField(f *abiField, s *layout, n *node, given bool) {
 }
 
 // checkPlaces compares the written offsets and size with those that a C compiler chooses.
-func (a *abiLoader) checkPlaces(s *abiType, sizePos Pos) {
+func (a *abiLoader) checkPlaces(s *abiType, sizePos position) {
 	roundUp := func(n, align int) int { return (n + align - 1) / align * align }
 	end := 0
 	for _, f := range s.fields {

@@ -68,12 +68,12 @@ func Diff(before, after *Model) []Change {
 	return d.changes
 }
 
-func (d *differ) report(class Class, rule, subject string, pos Pos, format string, args ...any) {
+func (d *differ) report(class Class, rule, subject string, pos position, format string, args ...any) {
 	d.changes = append(d.changes, Change{class, rule, subject, fmt.Sprintf(format, args...), pos.String()})
 }
 
 // changed reports a value that differs.
-func (d *differ) changed(class Class, rule, subject string, pos Pos, what string, before, after any) {
+func (d *differ) changed(class Class, rule, subject string, pos position, what string, before, after any) {
 	if before != after {
 		d.report(class, rule, subject, pos, "%s changed from %v to %v", what, before, after)
 	}
@@ -189,7 +189,7 @@ func (d *differ) compareEnum(a, b *enum, stored, checked bool) {
 }
 
 // valueChanged reports a reference that now means another value. One that was only renamed or renumbered is the same.
-func (d *differ) valueChanged(class Class, rule, subject string, pos Pos, what string, a, b *enumValue) {
+func (d *differ) valueChanged(class Class, rule, subject string, pos position, what string, a, b *enumValue) {
 	if a != nil && b != nil && a.number == b.number {
 		return
 	}

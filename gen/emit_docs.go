@@ -41,7 +41,7 @@ func emitDocs(o *output) {
 	p := &page{}
 	p.paragraph("<!-- %s -->", marker)
 	p.paragraph("# Protocol reference")
-	p.paragraph("Every message, layout and value of NNRP/1, as package `%s` names them. It is generated from [the schema](schema.md).", o.target.Dir)
+	p.paragraph("Every message, layout and value of NNRP/1, as package `%s` names them. It is generated from [the schema](schema.md).", o.dir)
 	p.paragraph("A packet is a %s, then the message's metadata, then its body. Numbers are little-endian and unaligned. "+
 		"Each rule has an id, which a `ValidationError` reports. Besides the ids below, `%s` is a struct of the wrong length "+
 		"and `%s` a body of the wrong length.", link(headerStruct), ruleSize, ruleTailLength)
@@ -60,7 +60,7 @@ func emitDocs(o *output) {
 	}
 	p.paragraph("## Enums and flags")
 	for _, e := range o.enums {
-		if e.pos.File != builtinFile {
+		if e.pos.file != builtinFile {
 			p.enum(e)
 		}
 	}

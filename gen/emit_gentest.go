@@ -37,14 +37,14 @@ func emitGentest(o *output) {
 }
 
 func (o *output) gentestFile() *jen.File {
-	return o.importingFile(o.target.ImportPath+"/gentest", "gentest")
+	return o.importingFile(o.importPath+"/gentest", "gentest")
 }
 
 // importingFile starts a file that calls the codec package gen, whatever its name is.
 func (o *output) importingFile(importPath, name string) *jen.File {
 	f := newFile(importPath, name)
-	f.ImportAlias(o.target.ImportPath, "gen")
-	f.ImportNames(map[string]string{gopterPath: "gopter", o.target.ImportPath + "/gentest": "gentest"})
+	f.ImportAlias(o.importPath, "gen")
+	f.ImportNames(map[string]string{gopterPath: "gopter", o.importPath + "/gentest": "gentest"})
 	return f
 }
 
@@ -212,12 +212,12 @@ func (o *output) messageShape(m *message) jen.Code {
 // emitTests writes a property test and a fuzz target for each struct, and a property test for each message.
 func emitTests(o *output) {
 	o.addSupport("properties_gen_test.go", "properties.go.tmpl")
-	f := o.importingFile(o.target.ImportPath+"_test", o.target.Package+"_test")
+	f := o.importingFile(o.importPath+"_test", o.pkg+"_test")
 	testFunc := func(name, param string, body jen.Code) {
 		f.Line().Func().Id(name).Params(jen.Id(param).Op("*").Qual("testing", map[string]string{"t": "T", "f": "F"}[param])).Block(body)
 	}
 	for _, s := range o.structs {
-		generator := func(kind string) jen.Code { return jen.Qual(o.target.ImportPath+"/gentest", kind+s.goName).Call() }
+		generator := func(kind string) jen.Code { return jen.Qual(o.importPath+"/gentest", kind+s.goName).Call() }
 		testFunc("Test"+s.goName+"Properties", "t",
 			jen.Id("checkStruct").Types(o.codec(s.goName)).Call(jen.Id("t"), jen.Lit(s.name), generator("Valid"), generator("Broken")))
 		testFunc("Fuzz"+s.goName, "f", jen.Id("fuzzStruct").Call(jen.Id("f"), jen.Lit(s.name)))

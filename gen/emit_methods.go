@@ -18,7 +18,7 @@ var receiverTypes = map[string]string{onSession: "Session", onOperation: "Operat
 func emitMethods(o *output) {
 	for name, receivers := range map[string][]string{"session": {onSession}, "server": {onOperation, onServerSession}} {
 		f := newFile(SDKModule+"/"+sdkDir, sdkDir)
-		f.ImportName(o.target.ImportPath, o.target.Package)
+		f.ImportName(o.importPath, o.pkg)
 		for _, receiver := range receivers {
 			for _, m := range o.messages {
 				if m.methods[receiver] != "" {
@@ -31,7 +31,7 @@ func emitMethods(o *output) {
 }
 
 // codec names a declaration of the codec package from outside it.
-func (o *output) codec(name string) *jen.Statement { return jen.Qual(o.target.ImportPath, name) }
+func (o *output) codec(name string) *jen.Statement { return jen.Qual(o.importPath, name) }
 
 // bodyParams returns the names of a method's parameters for the parts of the body.
 func (m *message) bodyParams() []string {

@@ -50,13 +50,13 @@ func (c *conditions) parseCondition(source string, n *node) *expr {
 }
 
 // place finds a part of the rule in the file. Folding changes only white space, so it counts the other characters.
-func (c *ruleChecker) place(at token.Pos) Pos {
+func (c *ruleChecker) place(at token.Pos) position {
 	before := c.source[:min(int(at)-1, len(c.source))]
 	skip := utf8.RuneCountInString(before) - strings.Count(before, " ")
-	lines := c.lines[c.node.pos.File]
-	for pos := c.node.start; pos.Line <= len(lines); pos.Line, pos.Column = pos.Line+1, 1 {
-		for line := []rune(lines[pos.Line-1]); pos.Column <= len(line); pos.Column++ {
-			if unicode.IsSpace(line[pos.Column-1]) {
+	lines := c.lines[c.node.pos.file]
+	for pos := c.node.start; pos.line <= len(lines); pos.line, pos.column = pos.line+1, 1 {
+		for line := []rune(lines[pos.line-1]); pos.column <= len(line); pos.column++ {
+			if unicode.IsSpace(line[pos.column-1]) {
 				continue
 			}
 			if skip--; skip < 0 {

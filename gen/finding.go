@@ -8,47 +8,50 @@ import (
 	"unicode"
 )
 
-// Pos is a place in a schema file. Lines and columns count from 1.
-type Pos struct {
-	File   string
-	Line   int
-	Column int
+// position is a place in a schema file. Lines and columns count from 1.
+type position struct {
+	file         string
+	line, column int
 }
 
-// String returns the place as file:line:column.
-func (p Pos) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
+func (p position) String() string { return fmt.Sprintf("%s:%d:%d", p.file, p.line, p.column) }
 
-// Finding is one mistake in a schema.
-type Finding struct {
-	Pos     Pos
-	Message string
-	Line    string // the source line at Pos
+// finding is one mistake in a schema.
+type finding struct {
+	pos     position
+	message string
+	source  string // the line at pos
 }
 
-// String returns the place and the message, then the source line with a caret under the place.
-func (f Finding) String() string {
-	head := printable(fmt.Sprintf("%s: %s", f.Pos, f.Message))
-	line := []rune(printable(f.Line))
+func (f finding) String() string {
+	head := printable(fmt.Sprintf("%s: %s", f.pos, f.message))
+	line := []rune(printable(f.source))
 	if len(line) == 0 {
 		return head
 	}
 	const reach = 100
-	column := min(max(f.Pos.Column-1, 0), len(line))
+	column := min(max(f.pos.column-1, 0), len(line))
 	start, end := max(column-reach, 0), min(column+reach, len(line))
 	return fmt.Sprintf("%s\n    %s\n    %*s", head, string(line[start:end]), column-start+1, "^")
 }
 
-// Findings is the error that [Load] returns for a schema with mistakes. It lists them in order of place.
-type Findings []Finding
+// Findings is the error for a schema with mistakes, which it lists in order of place.
+// Each is "file:line:column: message", then the source line with a caret under the place.
+type Findings []string
 
-func (f Findings) Error() string { return strings.Join(mapped(f, Finding.String), "\n") }
+// Error returns the findings, one below the other.
+func (f Findings) Error() string { return strings.Join(f, "\n") }
 
-func (f Findings) sorted() Findings {
-	slices.SortFunc(f, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Pos.File, b.Pos.File), a.Pos.Line-b.Pos.Line, a.Pos.Column-b.Pos.Column,
-			cmp.Compare(a.Message, b.Message))
+// err returns the [Findings] so far, or nil.
+func (l *loader) err() error {
+	if len(l.findings) == 0 {
+		return nil
+	}
+	slices.SortFunc(l.findings, func(a, b finding) int {
+		return cmp.Or(cmp.Compare(a.pos.file, b.pos.file), a.pos.line-b.pos.line, a.pos.column-b.pos.column,
+			cmp.Compare(a.message, b.message))
 	})
-	return slices.Compact(f) // an anchor is read once for each use
+	return Findings(mapped(slices.Compact(l.findings), finding.String)) // an anchor is read once for each use
 }
 
 // printable keeps a schema's text from steering the terminal.

@@ -157,9 +157,9 @@ func TestRandomSchemasPassTheirOwnTests(t *testing.T) {
 	}
 	for i := range *testedSchemas {
 		name := fmt.Sprint("codec", i)
-		files, err := gen.Generate(randomSchema(t, r).model(t), gen.Target{Dir: name, Package: name, ImportPath: gen.SDKModule + "/" + name})
+		files, err := gen.Generate(randomSchema(t, r).model(t), gen.SDKModule+"/"+name, name)
 		require.NoError(t, err)
-		_, err = files.Write(root)
+		_, err = files.Write(filepath.Join(root, name))
 		require.NoError(t, err)
 	}
 	test := exec.Command("go", "test", "-vet=off", "./...") // vet would point out that random rules are redundant

@@ -53,7 +53,7 @@ func (s source) model(t testing.TB) *gen.Model {
 
 func (s source) generate(t testing.TB) gen.Files {
 	t.Helper()
-	files, err := gen.Generate(s.model(t), gen.SDKTarget())
+	files, err := gen.GenerateSDK(s.model(t), fstest.MapFS{})
 	require.NoError(t, err)
 	return files
 }

@@ -37,10 +37,10 @@ const maxFileSize = 16 << 20
 type loader struct {
 	model      *Model
 	lines      map[string][]string // by file
-	findings   Findings
-	unresolved int  // mistakes that followed from others, and so were not reported
-	partial    bool // some file could not be read
-	start      Pos  // where a mistake of the whole schema is reported
+	findings   []finding
+	unresolved int      // mistakes that followed from others, and so were not reported
+	partial    bool     // some file could not be read
+	start      position // where a mistake of the whole schema is reported
 	deferred   []func()
 
 	spellings map[string]string
@@ -67,8 +67,8 @@ func Load(fsys fs.FS, dir string) (*Model, error) {
 		}
 	}
 	l.finish()
-	if len(l.findings) > 0 {
-		return nil, l.findings.sorted()
+	if err := l.err(); err != nil {
+		return nil, err
 	}
 	l.model.lines, l.model.methods = l.lines, l.methods
 	return l.model, nil
@@ -88,15 +88,15 @@ func newLoader() *loader {
 		operands:  map[string]*expr{},
 	}
 	l.model.messageType = &enum{integer: u8, decl: decl{
-		name: messageTypeEnum, goName: messageTypeEnum, pos: Pos{File: builtinFile},
+		name: messageTypeEnum, goName: messageTypeEnum, pos: position{file: builtinFile},
 		doc: "The kind of a packet. It decides what the metadata and the body hold.",
 	}}
 	l.addEnum(l.model.messageType)
 	return l
 }
 
-// IsSchemaFile reports whether [Load] reads a file of this name. Editors leave hidden files, which it skips.
-func IsSchemaFile(name string) bool {
+// isSchemaFile reports whether [Load] reads a file of this name. Editors leave hidden files, which it skips.
+func isSchemaFile(name string) bool {
 	extension := strings.ToLower(path.Ext(name))
 	return (extension == ".yaml" || extension == ".yml") && !strings.HasPrefix(name, ".")
 }
@@ -110,7 +110,7 @@ func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
 	keys := mapped(sections, func(s section) string { return s.key + "?" })
 	files := []map[string]*node{l.record(l.parseFile(builtinFile, support("builtin.yaml")), "a schema file", keys...)}
 	for _, file := range listing {
-		if file.IsDir() || !IsSchemaFile(file.Name()) {
+		if file.IsDir() || !isSchemaFile(file.Name()) {
 			continue
 		}
 		name := filepath.Join(dir, file.Name())
@@ -122,7 +122,7 @@ func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
 			return nil, fmt.Errorf("reading the schema in %s: %w", dir, err)
 		}
 		if len(files) == 1 {
-			l.start = Pos{name, 1, 1}
+			l.start = position{name, 1, 1}
 		}
 		files = append(files, l.record(l.parseFile(name, data), "a schema file", keys...))
 	}

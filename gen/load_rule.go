@@ -21,10 +21,10 @@ type conditions struct {
 // load returns no examples when they could not be tried.
 func (c *conditions) load(ruleList, exampleList *node, defaults []assignment) ([]*rule, []assignment) {
 	before := c.mistakes()
-	examples, places := defaults, slices.Repeat([]Pos{c.owner.pos}, len(defaults))
+	examples, places := defaults, slices.Repeat([]position{c.owner.pos}, len(defaults))
 	written := c.items(exampleList)
 	if len(written) > 0 {
-		examples, places = mapped(written, c.assignment), mapped(written, func(n *node) Pos { return n.pos })
+		examples, places = mapped(written, c.assignment), mapped(written, func(n *node) position { return n.pos })
 	}
 	ids := c.impliedIDs()
 	rules := mapped(c.items(ruleList), func(n *node) *rule { return c.rule(n, ids) })
@@ -51,7 +51,7 @@ func (c *conditions) load(ruleList, exampleList *node, defaults []assignment) ([
 
 func (c *conditions) impliedIDs() scope {
 	ids := reserved(mapped(c.layout.slots, (*field).ruleID)...)
-	ids[ruleSize], ids[ruleTailLength] = Pos{}, Pos{}
+	ids[ruleSize], ids[ruleTailLength] = position{}, position{}
 	for _, r := range c.inherited {
 		ids[r.name] = r.pos
 	}

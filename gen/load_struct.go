@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -37,7 +38,9 @@ func (l *loader) loadStruct(source entry) {
 	}
 	s.size = size
 	l.operands[s.name+"Size"] = constantExpr(s.name+"Size", uint64(size), nil)
-	if l.loadFields(s, r["fields"]) && placed {
+	slots, all := l.loadFields(s, r["fields"])
+	l.checkOverlaps(slots)
+	if all && placed {
 		l.checkCover(s, r["size"].pos)
 	}
 	l.loadTails(s, r["tail"])
@@ -48,20 +51,21 @@ func (l *loader) loadStruct(source entry) {
 	})
 }
 
-// loadFields reports whether the place and width of every field is known.
-func (l *loader) loadFields(s *layout, n *node) bool {
-	placed := n != nil
+// loadFields returns the slots whose place and width are known, in order, and whether that is all of them.
+func (l *loader) loadFields(s *layout, n *node) (placed []*field, all bool) {
+	known := map[*field]bool{}
 	goNames, marks := reserved(structMethods...), scope{}
 	for _, item := range l.items(n) {
 		f, ok := l.loadField(item)
-		placed = placed && ok
+		known[f] = ok
 		s.slots = append(s.slots, f)
 		l.claim(goNames, "Go name", f.goName, f.pos)
 		l.claim(marks, "mark", f.mark, f.pos)
 	}
 	slices.SortStableFunc(s.slots, func(a, b *field) int { return a.at - b.at })
 	s.fields = slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind >= constField })
-	return placed
+	placed = slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return !known[f] })
+	return placed, n != nil && len(placed) == len(s.slots)
 }
 
 func (l *loader) loadField(n *node) (f *field, placed bool) {
@@ -88,6 +92,8 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 	return f, placed
 }
 
+var numberLike = regexp.MustCompile(`^([a-z]+\d+|u?int|float|double|byte)$`)
+
 func (l *loader) loadFieldType(f *field, r map[string]*node) bool {
 	name, ok := l.text(r["type"])
 	if !ok {
@@ -100,6 +106,9 @@ func (l *loader) loadFieldType(f *field, r map[string]*node) bool {
 		f.closed = !l.boolean(r["open"]) && !e.open
 	} else if name == "bool" {
 		f.kind, f.integer = boolField, u8
+	} else if numberLike.MatchString(name) { // the nearest spelling would be another kind of number
+		l.errorf(r["type"].pos, "unknown type %q; a number is u8, u16, u32, u64, i8, i16, i32 or i64", name)
+		return false
 	} else {
 		l.unknown(r["type"].pos, "type", name, slices.Concat(keysOf(integers), keysOf(l.enums), []string{"bool"}))
 		return false
@@ -115,7 +124,7 @@ func (l *loader) loadFieldType(f *field, r map[string]*node) bool {
 	return ok
 }
 
-func (l *loader) checkStorage(f *field, pos Pos) {
+func (l *loader) checkStorage(f *field, pos position) {
 	switch {
 	case f.enum == nil || f.integer == f.enum.integer:
 	case f.bytes > f.enum.bytes:
@@ -173,14 +182,23 @@ func (l *loader) loadFixedValue(f *field, n *node) {
 	}
 }
 
-// checkCover makes sure that every byte belongs to exactly one slot.
-func (l *loader) checkCover(s *layout, sizePos Pos) {
+func (l *loader) checkOverlaps(slots []*field) {
+	last := &field{}
+	for _, f := range slots {
+		if f.at < last.end() {
+			l.errorf(f.pos, "%s (%s) overlaps %s (%s) at %s", f.name, span(f.at, f.end()), last.name, span(last.at, last.end()), last.pos)
+		}
+		if f.end() > last.end() {
+			last = f
+		}
+	}
+}
+
+// checkCover makes sure that the slots take up the whole struct, and no more.
+func (l *loader) checkCover(s *layout, sizePos position) {
 	last := &field{}
 	for _, f := range s.slots {
-		switch {
-		case f.at < last.end():
-			l.errorf(f.pos, "%s (%s) overlaps %s (%s) at %s", f.name, span(f.at, f.end()), last.name, span(last.at, last.end()), last.pos)
-		case f.at > last.end():
+		if f.at > last.end() {
 			l.gap(f.pos, s, last.end(), f.at)
 		}
 		if f.end() > last.end() {
@@ -194,7 +212,7 @@ func (l *loader) checkCover(s *layout, sizePos Pos) {
 	}
 }
 
-func (l *loader) gap(pos Pos, s *layout, from, to int) {
+func (l *loader) gap(pos position, s *layout, from, to int) {
 	l.errorf(pos, "%s has a gap at %s; add a field or {at: %d, reserved: %d}", s.name, span(from, to), from, to-from)
 }
 
@@ -219,7 +237,7 @@ func (l *loader) loadTails(s *layout, n *node) {
 		first, rest, _ := strings.Cut(t.name, "_")
 		t.goName = first + l.camel(rest)
 		if token.IsKeyword(t.goName) || types.Universe.Lookup(t.goName) != nil {
-			params[t.goName] = Pos{}
+			params[t.goName] = position{}
 		}
 		l.claim(params, "Go name", t.goName, t.pos)
 		if t.length = l.lengthField(s, r["length"]); t.length == nil {

@@ -58,7 +58,7 @@ var mistakes = []struct{ name, old, new, want string }{
 	{"header in a struct's rule", "coats <= MaxCoats", "‸header.lane == 0", `unknown field or constant "header.lane"`},
 	{"text in a rule", "coats <= MaxCoats", "coats <= ‸Edition", "Edition is text"},
 	{"folded rule", "{id: on_lane, require: header.lane != 7, broken_by: {header.lane: 7}}", "id: x\n        broken_by: {}\n        require: >-\n          coats == 1 ||\n          ‸tlt == 1", `did you mean "tilt"?`},
-	{"unknown type in a rule and an example", "coats, at: 11, type: u8", "coats, at: 11, type: ‸uint8", `unknown type "uint8"`},
+	{"unknown type in a rule and an example", "coats, at: 11, type: u8", "coats, at: 11, type: ‸uint8", `unknown type "uint8"; a number is u8, u16`},
 	{"tab", "    code: 0x02", "‸\tcode: 0x02", "cannot be indented with tabs"},
 	{"no-break space", "code: 0x02", "code:‸\u00a00x02", "only looks like a space"},
 	{"fence", "spellings:", "‸```yaml\nspellings:", "a Markdown fence"},
@@ -94,19 +94,21 @@ var mistakes = []struct{ name, old, new, want string }{
 func TestEachMistakeIsReportedOnceAtItsPlace(t *testing.T) {
 	for _, test := range mistakes {
 		t.Run(test.name, func(t *testing.T) {
-			marked, want := small(t).edited(t, test.old, test.new), gen.Pos{}
+			marked, want := small(t).edited(t, test.old, test.new), ""
 			for name, text := range marked {
 				if before, _, found := strings.Cut(text, caret); found {
 					line := before[strings.LastIndex(before, "\n")+1:]
-					want = gen.Pos{File: name, Line: strings.Count(before, "\n") + 1, Column: utf8.RuneCountInString(line) + 1}
+					want = fmt.Sprintf("%s:%d:%d", name, strings.Count(before, "\n")+1, utf8.RuneCountInString(line)+1)
 				}
 			}
 			saved := marked.edited(t, caret, "")
 			for _, s := range []source{saved, saved.each(forWindows)} {
 				findings := s.findings(t)
 				require.Len(t, findings, 1, "%v", findings)
-				assert.Contains(t, findings[0].Message, test.want)
-				assert.Equal(t, want, findings[0].Pos)
+				head, _, _ := strings.Cut(findings[0], "\n")
+				place, message, _ := strings.Cut(head, ": ")
+				assert.Contains(t, message, test.want)
+				assert.Equal(t, want, place)
 			}
 		})
 	}
@@ -130,13 +132,19 @@ paint.yaml:53:11: the message code 0x01 is already taken at paint.yaml:44:11
               ^`, s.findings(t).Error())
 }
 
+func TestAnUnknownTypeHidesNoOverlap(t *testing.T) {
+	findings := small(t).edited(t, "type: Color}", "type: Colour}", "at: 11,", "at: 10,").findings(t)
+	require.Len(t, findings, 2, "%v", findings)
+	assert.Contains(t, findings[1], "coats (byte 10) overlaps")
+}
+
 func TestAnUnreadableFileHidesOnlyWhatDependsOnIt(t *testing.T) {
 	s := small(t).edited(t, "code: 0x02", "code: 1")
 	s["base.yaml"] = "\xff\xfee\x00n\x00"
 	findings := s.findings(t)
 	require.Len(t, findings, 2, "%v", findings)
-	assert.Contains(t, findings[0].Message, "save it as UTF-8")
-	assert.Contains(t, findings[1].Message, "already taken")
+	assert.Contains(t, findings[0], "save it as UTF-8")
+	assert.Contains(t, findings[1], "already taken")
 }
 
 func TestWhatEverySchemaNeeds(t *testing.T) {
@@ -179,10 +187,13 @@ func TestMergeKeys(t *testing.T) {
 
 func TestMethodNamesTakenByTheSDK(t *testing.T) {
 	m := small(t).model(t)
-	sdk := func(text string) fstest.MapFS { return fstest.MapFS{"nnrp/a.go": {Data: []byte(text)}} }
-	assert.ErrorContains(t, m.CheckSDK(sdk("package nnrp\nfunc (s *Session) Paint() {}")), "paint.yaml:48:24: the Go name Session.Paint is already taken at nnrp/a.go:2:19")
-	assert.ErrorContains(t, m.CheckSDK(sdk("package nnrp\ntype Session struct{ Paint int }")), "Session.Paint is already taken")
-	assert.NoError(t, m.CheckSDK(sdk("package nnrp\nfunc (o *Operation) Paint() {}\nfunc broken(")))
+	beside := func(code string) error {
+		_, err := gen.GenerateSDK(m, fstest.MapFS{"nnrp/a.go": {Data: []byte(code)}})
+		return err
+	}
+	assert.ErrorContains(t, beside("package nnrp\nfunc (s *Session) Paint() {}"), "paint.yaml:48:24: the Go name Session.Paint is already taken at nnrp/a.go:2:19")
+	assert.ErrorContains(t, beside("package nnrp\ntype Session struct{ Paint int }"), "Session.Paint is already taken")
+	assert.NoError(t, beside("package nnrp\nfunc (o *Operation) Paint() {}\nfunc broken("))
 }
 
 // FuzzLoad checks that any text gives either findings with real places or a model that generates.
@@ -200,8 +211,9 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		for _, finding := range s.findings(t) {
-			assert.Contains(t, s, finding.Pos.File, finding.String())
-			assert.NotContains(t, finding.String(), "\x1b")
+			file, _, _ := strings.Cut(finding, ":")
+			assert.Contains(t, s, file, finding)
+			assert.NotContains(t, finding, "\x1b")
 		}
 	})
 }

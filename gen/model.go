@@ -1,7 +1,8 @@
 // Package gen turns a YAML schema of NNRP into Go code and documentation.
 //
 // [Load] reads and checks a schema and resolves it to one [Model]. [Generate] emits files from a model, in memory,
-// and [Files.Write] reconciles them with the disk. The package knows the schema language and no particular message.
+// and [Files.Write] reconciles them with the disk. [Diff] compares two models. The package knows the schema language
+// and no particular message. The command nnrpgen does all of this from a terminal.
 package gen
 
 import (
@@ -41,7 +42,7 @@ type decl struct {
 	name   string // as the schema spells it
 	goName string
 	doc    string
-	pos    Pos
+	pos    position
 }
 
 func (d *decl) declared() *decl { return d }

@@ -64,24 +64,24 @@ func upperSnake(name string) string {
 }
 
 // scope holds names that must differ. A name that the generated code itself uses has no place.
-type scope map[string]Pos
+type scope map[string]position
 
 func reserved(names ...string) scope {
 	s := scope{}
 	for _, name := range names {
-		s[name] = Pos{}
+		s[name] = position{}
 	}
 	return s
 }
 
 // claim takes a name in a scope, and reports both places when it is taken already.
-func (l *loader) claim(s scope, what, name string, pos Pos) {
+func (l *loader) claim(s scope, what, name string, pos position) {
 	first, taken := s[name]
 	switch {
 	case name == "":
 	case !taken:
 		s[name] = pos
-	case first.File == "" || first.File == builtinFile:
+	case first.file == "" || first.file == builtinFile:
 		l.errorf(pos, "the %s %s is one that the generated code needs; choose another", what, name)
 	default:
 		l.errorf(pos, "the %s %s is already taken at %s", what, name, first)
@@ -89,4 +89,4 @@ func (l *loader) claim(s scope, what, name string, pos Pos) {
 }
 
 // export claims a name in the generated package.
-func (l *loader) export(name string, pos Pos) { l.claim(l.exported, "Go name", name, pos) }
+func (l *loader) export(name string, pos position) { l.claim(l.exported, "Go name", name, pos) }

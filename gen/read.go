@@ -13,16 +13,16 @@ import (
 // The readers in this file report a mistake and return a zero value, so that loading goes on and finds the rest.
 // They all take nil, for a value that is absent.
 
-func (l *loader) errorf(pos Pos, format string, args ...any) {
-	finding := Finding{Pos: pos, Message: fmt.Sprintf(format, args...)}
-	if lines := l.lines[pos.File]; pos.Line >= 1 && pos.Line <= len(lines) {
-		finding.Line = lines[pos.Line-1]
+func (l *loader) errorf(pos position, format string, args ...any) {
+	found := finding{pos: pos, message: fmt.Sprintf(format, args...)}
+	if lines := l.lines[pos.file]; pos.line >= 1 && pos.line <= len(lines) {
+		found.source = lines[pos.line-1]
 	}
-	l.findings = append(l.findings, finding)
+	l.findings = append(l.findings, found)
 }
 
 // unknown reports a reference to nothing, unless an unreadable file may hold what it refers to.
-func (l *loader) unknown(pos Pos, what, name string, candidates []string) {
+func (l *loader) unknown(pos position, what, name string, candidates []string) {
 	l.unresolved++
 	if !l.partial {
 		l.errorf(pos, "unknown %s %q%s", what, name, suggest(name, candidates))

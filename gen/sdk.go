@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// CheckSDK reports, as [Findings], the schema's methods whose names the hand-written SDK under root has taken.
-func (m *Model) CheckSDK(root fs.FS) error {
+// checkSDK reports, as [Findings], the schema's methods whose names the hand-written SDK under root has taken.
+func (m *Model) checkSDK(root fs.FS) error {
 	names, err := fs.Glob(root, sdkDir+"/*.go")
 	if err != nil {
 		return err
@@ -37,10 +37,7 @@ func (m *Model) CheckSDK(root fs.FS) error {
 			}
 		}
 	}
-	if len(l.findings) > 0 {
-		return l.findings.sorted()
-	}
-	return nil
+	return l.err()
 }
 
 // membersOf returns the method or the fields that a node declares, and the type that has them.

@@ -26,9 +26,9 @@ const (
 // node is a YAML value with its place. Scalars stay text, because the library's own conversions lose mistakes.
 type node struct {
 	kind    nodeKind
-	pos     Pos
+	pos     position
 	text    string
-	start   Pos // where a scalar's text begins, past any quote or block marker
+	start   position // where a scalar's text begins, past any quote or block marker
 	items   []*node
 	entries []entry
 }
@@ -40,7 +40,7 @@ const maxNesting = 32
 
 // parseFile returns the file's one document, or nil when it has none that can be read.
 func (l *loader) parseFile(name string, data []byte) *node {
-	start := Pos{name, 1, 1}
+	start := position{name, 1, 1}
 	if !utf8.Valid(data) {
 		l.unreadable(start, "the file is not UTF-8 text; save it as UTF-8")
 		return nil
@@ -64,7 +64,7 @@ func (l *loader) parseFile(name string, data []byte) *node {
 	return r.onlyDocument(file)
 }
 
-func (l *loader) unreadable(pos Pos, message string) {
+func (l *loader) unreadable(pos position, message string) {
 	l.partial = true
 	l.errorf(pos, "%s", message)
 }
@@ -75,11 +75,11 @@ type yamlReader struct {
 	anchors map[string]*node
 }
 
-func (r *yamlReader) posOf(t *token.Token) Pos {
+func (r *yamlReader) posOf(t *token.Token) position {
 	if t == nil || t.Position == nil {
-		return Pos{r.file, 1, 1}
+		return position{r.file, 1, 1}
 	}
-	return Pos{r.file, max(t.Position.Line, 1), max(t.Position.Column, 1)}
+	return position{r.file, max(t.Position.Line, 1), max(t.Position.Column, 1)}
 }
 
 // lookalikes are what pasting or an editor leaves in a file, and YAML would report as something else.
@@ -98,7 +98,7 @@ func (r *yamlReader) checkLines() bool {
 	for _, lookalike := range lookalikes {
 		for i, line := range r.lines[r.file] {
 			if at := lookalike.pattern.FindStringSubmatchIndex(line); at != nil {
-				r.unreadable(Pos{r.file, i + 1, utf8.RuneCountInString(line[:at[2]]) + 1}, lookalike.message)
+				r.unreadable(position{r.file, i + 1, utf8.RuneCountInString(line[:at[2]]) + 1}, lookalike.message)
 				break
 			}
 		}
@@ -162,12 +162,12 @@ func (r *yamlReader) convert(from ast.Node) *node {
 	case *ast.SequenceNode:
 		n.kind, n.items = listNode, mapped(from.Values, r.convert)
 	case *ast.LiteralNode:
-		n.kind, n.text, n.start = scalarNode, from.Value.Value, Pos{r.file, n.pos.Line + 1, 1}
+		n.kind, n.text, n.start = scalarNode, from.Value.Value, position{r.file, n.pos.line + 1, 1}
 	default:
 		t := from.GetToken()
 		n.kind, n.text, n.start = scalarNode, t.Value, n.pos
 		if t.Type == token.DoubleQuoteType || t.Type == token.SingleQuoteType {
-			n.start.Column++
+			n.start.column++
 		}
 	}
 	return n

@@ -27,7 +27,7 @@ func diffCommand() *cobra.Command {
 NEW_DIR is a folder, by default ./schema. OLD is a folder or, if there is none of that name,
 a git revision at which NEW_DIR is read.`,
 		Example: "  nnrpgen diff HEAD schema\n  nnrpgen diff --json old/ new/",
-		Args:    cobra.RangeArgs(1, 2),
+		Args:    arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			args = append(args, schemaDir)
 			after, err := loadDir(args[1])

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nnrpgo/nnrp-go/gen"
-	"github.com/nnrpgo/nnrp-go/schema"
 )
 
 type generateOptions struct {
@@ -31,7 +30,7 @@ func generateCommand() *cobra.Command {
 Without it, regenerate the SDK's repository, from anywhere inside that.
 
 Files that nnrpgen generated earlier and no longer does are removed. No other file is touched.`,
-		Args: cobra.NoArgs,
+		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return options.run(cmd.OutOrStdout()) },
 	}
 	cmd.Flags().StringVar(&options.schema, "schema", "", "the `folder` of the schema (default \"schema\")")
@@ -42,22 +41,10 @@ Files that nnrpgen generated earlier and no longer does are removed. No other fi
 }
 
 func (o generateOptions) run(stdout io.Writer) error {
-	root, target, err := o.destination()
+	root, files, err := o.generate()
 	if err != nil {
 		return err
 	}
-	if o.schema == "" && target.SDK {
-		o.schema = filepath.Join(root, schemaDir)
-	}
-	model, err := loadChecked(cmp.Or(o.schema, schemaDir))
-	if err != nil {
-		return err
-	}
-	files, err := gen.Generate(model, target)
-	if err != nil {
-		return err
-	}
-
 	reconcile, words := files.Write, map[gen.Drift]string{gen.Missing: "created", gen.Stale: "updated", gen.Orphaned: "removed"}
 	if o.check {
 		reconcile, words = files.Compare, nil
@@ -75,21 +62,38 @@ func (o generateOptions) run(stdout io.Writer) error {
 	return nil
 }
 
-// destination returns the folder that generated paths are relative to, and what to generate there.
-func (o generateOptions) destination() (string, gen.Target, error) {
+// generate returns the files, and the folder that their paths are relative to.
+func (o generateOptions) generate() (root string, files gen.Files, err error) {
 	module, inside, err := findModule(o.out)
+	switch {
+	case err != nil:
+		return "", nil, err
+	case o.out != "":
+		files, err = o.codecFiles(path.Join(module, filepath.ToSlash(inside)))
+		return o.out, files, err
+	case module != gen.SDKModule || o.pkg != "":
+		return "", nil, errors.New("say where the package goes with --out DIR")
+	}
+	if root, err = filepath.Rel(inside, "."); err == nil {
+		files, err = o.sdkFiles(root)
+	}
+	return root, files, err
+}
+
+func (o generateOptions) codecFiles(importPath string) (gen.Files, error) {
+	model, err := loadDir(cmp.Or(o.schema, schemaDir))
 	if err != nil {
-		return "", gen.Target{}, err
+		return nil, err
 	}
-	if o.out != "" {
-		importPath := path.Join(module, filepath.ToSlash(inside))
-		return o.out, gen.Target{Dir: ".", Package: cmp.Or(o.pkg, path.Base(importPath)), ImportPath: importPath}, nil
+	return gen.Generate(model, importPath, cmp.Or(o.pkg, path.Base(importPath)))
+}
+
+func (o generateOptions) sdkFiles(root string) (gen.Files, error) {
+	model, err := loadDir(cmp.Or(o.schema, filepath.Join(root, schemaDir)))
+	if err != nil {
+		return nil, err
 	}
-	if module != gen.SDKModule || o.pkg != "" {
-		return "", gen.Target{}, errors.New("say where the package goes with --out DIR")
-	}
-	root, err := filepath.Rel(inside, ".")
-	return root, gen.SDKTarget(), err
+	return gen.GenerateSDK(model, os.DirFS(root))
 }
 
 var moduleLine = regexp.MustCompile(`(?m)^\s*module\s+"?([^\s"]+)`)
@@ -111,27 +115,5 @@ func findModule(dir string) (module, inside string, err error) {
 		if root == filepath.Dir(root) {
 			return "", "", fmt.Errorf("%s is not inside a Go module; run go mod init first", dir)
 		}
-	}
-}
-
-func initCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "init DIR",
-		Short: "Write the SDK's schema to a folder, as a start for your own",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			dir := args[0]
-			existing, _ := os.ReadDir(dir) // CopyFS reports a folder that cannot be used
-			for _, file := range existing {
-				if gen.IsSchemaFile(file.Name()) {
-					return fmt.Errorf("%s already holds %s; choose a folder without YAML files", dir, file.Name())
-				}
-			}
-			if err := os.CopyFS(dir, schema.Files); err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "wrote the schema to %s\nnext: nnrpgen generate --schema %[1]s --out DIR\n", dir)
-			return nil
-		},
 	}
 }

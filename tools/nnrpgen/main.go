@@ -71,26 +71,33 @@ func loadDir(dir string) (*gen.Model, error) {
 	return gen.Load(os.DirFS(dir), dir)
 }
 
-// loadChecked also checks a schema in the SDK's repository against the hand-written code beside it.
-func loadChecked(dir string) (*gen.Model, error) {
-	model, err := loadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	if module, inside, _ := findModule(dir); module == gen.SDKModule && inside == schemaDir {
-		err = model.CheckSDK(os.DirFS(filepath.Join(dir, "..")))
-	}
-	return model, err
-}
-
 func checkCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check [SCHEMA_DIR]",
 		Short: "Report every mistake in a schema (by default the one in ./schema)",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			_, err := loadChecked(append(args, schemaDir)[0])
-			return err
-		},
+		Args:  arguments(0, 1),
+		RunE:  func(_ *cobra.Command, args []string) error { return check(append(args, schemaDir)[0]) },
+	}
+}
+
+// check also holds a schema in the SDK's repository against the hand-written code beside it.
+func check(dir string) error {
+	model, err := loadDir(dir)
+	if err != nil {
+		return err
+	}
+	if module, inside, _ := findModule(dir); module == gen.SDKModule && inside == schemaDir {
+		_, err = gen.GenerateSDK(model, os.DirFS(filepath.Join(dir, "..")))
+	}
+	return err
+}
+
+// arguments checks how many there are, and shows the command's form if that is wrong.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("got %s, but the form is: %s %s", counted(len(args), "argument"), cmd.Root().Name(), cmd.Use)
+		}
+		return nil
 	}
 }

@@ -75,6 +75,8 @@ func TestUsageMistakesAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"check absent":             "the schema folder absent does not exist",
 		"check schema/base.yaml":   "name the folder",
+		"diff":                     "the form is: nnrpgen diff OLD [NEW_DIR]",
+		"generate schema":          "the form is: nnrpgen generate [--schema DIR",
 		"generate":                 "--out DIR",
 		"generate --out my-codec":  `"my-codec" cannot be the name of a Go package`,
 		"generate --out ../codec":  "is not inside a Go module",
