@@ -137,7 +137,7 @@ func terminalOf(result nnrp.Result) (Event, error) {
 	}
 	data, err := unwrap(payloads, err)
 	if err != nil {
-		return Event{}, violation("the result is not one of %s: %w", schemaVersion, err)
+		return Event{}, violation("the result is unreadable: %w", err)
 	}
 	event, err := parseEvent(data)
 	if err == nil && !event.Type.ends() {

@@ -91,7 +91,7 @@ func (e *Event) err() error {
 }
 
 func violation(format string, args ...any) error {
-	return fmt.Errorf("openai: %w: %w", nnrp.ErrProtocol, fmt.Errorf(format, args...))
+	return fmt.Errorf("openai: %w: the answer is not of the profile %s: %w", nnrp.ErrProtocol, schemaVersion, fmt.Errorf(format, args...))
 }
 
 // ErrNoCompletion reports that there is no whole answer to read: a server may succeed without one.

@@ -32,6 +32,8 @@ func TestWrongCommandLines(t *testing.T) {
 	for line, message := range map[string]string{
 		"cal":                              "unknown command",
 		"call":                             "address is missing",
+		"call /run/nnrp.sock hi":           "must start with nnrp://",
+		"call 127.0.0.1:/1 hi":             "must start with nnrp://",
 		"call http://127.0.0.1 hi":         "must start with nnrp://",
 		"call " + address + " hi --file x": "not both",
 		"call " + address + " hi --ca " + missing:     missing,

@@ -124,9 +124,9 @@ func (f *clientFlags) tlsOptions() (options []nnrp.ClientOption, err error) {
 	return options, nil
 }
 
-// withScheme reads a bare host:port as nnrp://.
+// withScheme reads a bare host:port as nnrp://. A path or a mistyped scheme is left for the SDK to refuse.
 func withScheme(address string) string {
-	if strings.Contains(address, "://") {
+	if strings.Contains(address, "/") {
 		return address
 	}
 	return "nnrp://" + strings.TrimSpace(address)

@@ -52,6 +52,8 @@ func (a *app) decode(input io.Reader, isHex bool) error {
 			err = fmt.Errorf("it is truncated: the input ends after %d of its bytes", counted.total-offset)
 		case errors.Is(err, nnrp.ErrProtocol) && offset == 0 && !isHex:
 			err = fmt.Errorf("%w (if the input is hex text, add --hex)", err)
+		case errors.Is(err, errNotHex) && counted.total == 0:
+			err = fmt.Errorf("%w (if the input is raw bytes, leave out --hex)", err)
 		case err == nil:
 			err = p.Validate()
 		}

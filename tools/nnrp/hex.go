@@ -74,7 +74,7 @@ func (h *hexReader) step(out []byte) ([]byte, error) {
 		h.gap = true
 		return h.endWord(out), nil
 	default:
-		return out, fmt.Errorf("line %d, column %d: %q is no hex digit", h.line, h.column, r)
+		return out, fmt.Errorf("line %d, column %d: %q is %w", h.line, h.column, r, errNotHex)
 	}
 }
 
@@ -108,6 +108,8 @@ func (h *hexReader) endWord(out []byte) []byte {
 	h.prefixed, h.digits = false, 0
 	return out
 }
+
+var errNotHex = errors.New("no hex digit")
 
 func (h *hexReader) loneDigit() error {
 	return fmt.Errorf("line %d, column %d: the hex digit %x has no partner, and a byte takes two", h.halfAt[0], h.halfAt[1], h.high)

@@ -69,6 +69,7 @@ func TestDecodeNamesTheOffsetAndTheRule(t *testing.T) {
 	}
 	piped(t, string(partialBytes)+string(partialBytes[:50]), "decode").failsWith(t, exitFailed, "offset 82: it is truncated: the input ends after 50")
 	piped(t, partialHex, "decode").failsWith(t, exitFailed, "add --hex")
+	piped(t, string(partialBytes), "decode", "--hex").failsWith(t, exitFailed, "leave out --hex")
 	assert.Equal(t, outcome{stderr: "nnrp: the input holds no packet\n"}, piped(t, "", "decode"))
 	piped(t, "", "decode", "missing").failsWith(t, exitUsage, "missing")
 }
