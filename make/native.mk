@@ -1,7 +1,6 @@
 .PHONY: native need-cargo
 
-# The runtime library, reference peer, conformance runner and oracle, into native/target/release.
-native: need-cargo
+native: need-cargo ## Build the Rust library, reference peer, conformance runner and oracle, into native/target/release
 	cargo build --release --locked --workspace --manifest-path native/Cargo.toml --target-dir native/target
 
 need-cargo:
