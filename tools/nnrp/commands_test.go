@@ -83,6 +83,7 @@ func TestClientCertificates(t *testing.T) {
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.DER}), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: client.DER})))
 	address := serving(t, "--listen", "nnrps://127.0.0.1:0", "--cert", server.CertFile, "--key", server.KeyFile, "--client-ca", client.CertFile)
 	call := []string{"call", address, "hi", "--policy", "force-tcp"}
+	piped(t, "", "serve", "--listen", "127.0.0.1:0", "--cert", server.CertFile, "--key", server.KeyFile).failsWith(t, exitUsage, "no effect on plaintext")
 	identified := slices.Concat(call, []string{"--cert", client.CertFile, "--key", client.KeyFile})
 	for _, trust := range [][]string{{"--ca", bundle}, {"--ca", server.CertFile, "--server-name", "localhost"}, {"--insecure"}} {
 		assert.Equal(t, "hi", succeeds(t, "", slices.Concat(identified, trust)...))

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -62,6 +64,8 @@ It prints each bound address on a line of its own. On Ctrl-C it gives running op
 	return cmd
 }
 
+var secureAddress = regexp.MustCompile(`^(nnrps|quic|wss)://`)
+
 func (s *serve) run(ctx context.Context, _ []string) error {
 	options, err := s.tlsOptions()
 	if err != nil {
@@ -82,6 +86,9 @@ func (s *serve) run(ctx context.Context, _ []string) error {
 		return err
 	} else if err != nil {
 		return usageError{err}
+	}
+	if len(options) > 0 && !slices.ContainsFunc(bound, secureAddress.MatchString) {
+		return usagef("--cert has no effect on plaintext addresses; add --listen with an nnrps://, quic:// or wss:// one")
 	}
 	for _, address := range bound {
 		if s.json {
