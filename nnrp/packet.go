@@ -99,5 +99,5 @@ func (r *PacketReader) Read() (Packet, error) {
 
 // Recycle gives the memory of a received body back, for a later large packet to be read into. It is
 // optional, and saves the allocation of bodies above 60 KiB. Nothing may use body, or a view of it,
-// afterwards, and it must not be recycled twice.
+// afterwards. Any other slice is left alone, as is a body given twice in a row.
 func Recycle(body []byte) { wire.Recycle(body) }

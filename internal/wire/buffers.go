@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"sync"
 )
@@ -15,21 +16,33 @@ func sizeClass(n int) (class, size int) {
 	return shift*8 + steps - 9, steps << shift
 }
 
+// A body in use has a mark past the end of its size class, which Recycle removes. So a second
+// Recycle, or one of a view or of memory that never was a body, does nothing.
+const markSize = 8
+
+func markOf(size int) uint64 { return 0x9e37_79b9_7f4a_7c15 ^ uint64(size) }
+
 // NewBody returns n bytes, more than MaxBorrowed, that the caller must overwrite whole.
 func NewBody(n int) []byte {
 	class, size := sizeClass(n)
-	if body, ok := recycled[class].Get().(*[]byte); ok {
-		return (*body)[:n]
+	var body []byte
+	if used, ok := recycled[class].Get().(*[]byte); ok {
+		body = *used
+	} else {
+		body = make([]byte, size+markSize)
 	}
-	return make([]byte, n, size)
+	binary.LittleEndian.PutUint64(body[size:], markOf(size))
+	return body[:n]
 }
 
 // Recycle offers a body's memory to a later NewBody.
 func Recycle(body []byte) {
-	if cap(body) <= MaxBorrowed {
+	size := cap(body) - markSize
+	if size <= MaxBorrowed || binary.LittleEndian.Uint64(body[size:cap(body)]) != markOf(size) {
 		return
 	}
-	if class, size := sizeClass(cap(body)); size == cap(body) && class < len(recycled) {
-		recycled[class].Put(&body)
-	}
+	whole := body[:cap(body)]
+	clear(whole[size:])
+	class, _ := sizeClass(size)
+	recycled[class].Put(&whole)
 }

@@ -181,8 +181,23 @@ func TestABodyWastesAnEighthAtMost(t *testing.T) {
 	for size := wire.MaxBorrowed + 1; size < 2<<20; size += size / 19 {
 		body := wire.NewBody(size)
 		require.Len(t, body, size)
-		require.LessOrEqual(t, cap(body), size+size/8)
+		require.LessOrEqual(t, cap(body), size+size/8+8)
 		wire.Recycle(body)
-		wire.Recycle(body[1:]) // of no size class, so it must not come back short
+	}
+}
+
+func TestRecyclingWhatIsNoBodyInUseDoesNothing(t *testing.T) {
+	const size = 1 << 20
+	for range 20 { // a sync.Pool may drop what it is given
+		kept, foreign, twice := wire.NewBody(2*size), make([]byte, size), wire.NewBody(size)
+		for _, body := range [][]byte{nil, kept[:size:size], kept[size:], foreign, twice, twice} {
+			wire.Recycle(body)
+		}
+		inUse := map[*byte]bool{&kept[0]: true, &kept[size]: true, &foreign[0]: true}
+		for range 3 {
+			start := &wire.NewBody(size)[0]
+			require.False(t, inUse[start], "the same memory has two owners")
+			inUse[start] = true
+		}
 	}
 }
