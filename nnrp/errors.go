@@ -115,7 +115,11 @@ func violation(format string, args ...any) error {
 
 // contextError is ctx's error, with its cause where that says more.
 func contextError(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
+	err := ctx.Err()
+	if err == nil {
+		return nil
+	}
+	cause := context.Cause(ctx)
 	if cause == nil || errors.Is(cause, err) {
 		return cmp.Or(cause, err)
 	}

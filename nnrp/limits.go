@@ -22,7 +22,8 @@ type Limits struct {
 	SlowConsumerTimeout time.Duration
 	// HandshakeTimeout bounds a connection's set-up and a session's open.
 	HandshakeTimeout time.Duration
-	// StallTimeout is how long a packet may stop arriving, or a write may stay blocked.
+	// StallTimeout is how long a packet may stop arriving, or a write may stay blocked. A client
+	// with a full queue renews a Go server's wait once in each KeepAlive.
 	StallTimeout time.Duration
 	// CloseTimeout bounds the wait for the peer to acknowledge a close.
 	CloseTimeout time.Duration

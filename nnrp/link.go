@@ -27,6 +27,8 @@ type link struct {
 	waiters     atomic.Int32
 	loneSends   atomic.Int32 // since the last read
 	pushingBack atomic.Bool
+	goServer    atomic.Bool
+	excused     atomic.Bool // in this span of the heartbeat
 
 	// Owned by whoever holds the baton.
 	reader    *wire.Reader
@@ -105,6 +107,9 @@ func (l *link) startHeartbeat() {
 			l.heartbeat.Reset(l.config.KeepAlive)
 		}
 		l.mu.Unlock()
+		if l.excused.Store(false); l.pushingBack.Load() {
+			l.excuse()
+		}
 		switch spans {
 		case 1:
 			_ = l.send(gen.Header{Type: gen.MessageTransportProbe}, gen.TransportProbeMetadata{}, nil)
@@ -112,6 +117,14 @@ func (l *link) startHeartbeat() {
 			l.fail(fmt.Errorf("%w: it was silent for %v", ErrStalled, silentSpansWhenLost*l.config.KeepAlive))
 		}
 	})
+}
+
+// excuse tells a Go server, with a PONG that it did not ask for, that the link is unread on purpose.
+// It cannot see that by itself: a full socket takes no write until megabytes have been read.
+func (l *link) excuse() {
+	if l.goServer.Load() && !l.excused.Swap(true) && !l.writer.Full() {
+		_ = l.send(gen.Header{Type: gen.MessagePong}, gen.NoMetadata{}, nil)
+	}
 }
 
 // send writes one of the link's own messages.

@@ -72,6 +72,7 @@ func (l *link) pushBack() {
 		return
 	}
 	l.pushingBack.Store(true)
+	l.excuse()
 	for _, sink := range l.full {
 		sink.WaitRoom(true)
 	}

@@ -16,6 +16,7 @@ import (
 //
 // Once the handler's context has ended, results, partial results and progress are refused with the
 // context's cause. A drop can still be sent, whatever the state of the context that it is given.
+// A quarter of a second past a deadline, the server sends one by itself.
 type Operation struct {
 	session  *ServerSession
 	id       uint64

@@ -61,9 +61,7 @@ func (op *Operation) setCause(cause error) {
 		op.cancel(cause) // under the lock, so that whoever has seen Err finds the cause
 	}
 	op.ctxMu.Unlock()
-	if op.expiry != nil {
-		op.expiry.timer.Stop()
-	}
+	op.expiry.stop()
 }
 
 // stop ends the handler's context. The terminal follows when the handler sends one or returns.
@@ -97,6 +95,13 @@ func (op *Operation) applyControl(p *wire.Packet) {
 type expiry struct {
 	deadline, expireAt time.Time
 	timer              *time.Timer
+	passed             bool
+}
+
+func (e *expiry) stop() {
+	if e != nil {
+		e.timer.Stop()
+	}
 }
 
 func (op *Operation) expireAt(kind gen.MessageType, when time.Time) {
@@ -106,7 +111,7 @@ func (op *Operation) expireAt(kind gen.MessageType, when time.Time) {
 		return
 	}
 	if op.expiry == nil {
-		op.expiry = &expiry{timer: time.AfterFunc(time.Hour, func() { op.stop(ErrExpired, false) })}
+		op.expiry = &expiry{timer: time.AfterFunc(time.Hour, op.expire)}
 	}
 	e := op.expiry
 	other := e.expireAt
@@ -121,7 +126,31 @@ func (op *Operation) expireAt(kind gen.MessageType, when time.Time) {
 	if left := time.Until(when); left > 0 {
 		e.timer.Reset(left)
 	} else {
-		op.settle()
-		op.setCause(ErrExpired)
+		op.beginExpiry()
+	}
+}
+
+// expiryGrace is how long a handler has, past its deadline, to choose a drop of its own.
+const expiryGrace = 250 * time.Millisecond
+
+// beginExpiry ends the handler's context. The caller holds the lock.
+func (op *Operation) beginExpiry() {
+	op.settle()
+	op.setCause(ErrExpired)
+	op.expiry.passed = true
+	op.expiry.timer.Reset(expiryGrace)
+}
+
+// expire runs at the deadline, and again after the grace: the client waits for a terminal, which a
+// handler that ignores its context might never bring about.
+func (op *Operation) expire() {
+	op.mu.Lock()
+	overdue := op.expiry.passed
+	if op.cause == nil {
+		op.beginExpiry()
+	}
+	op.mu.Unlock()
+	if overdue {
+		op.sendLastWord(ErrExpired, nil) // refused if a terminal has been sent
 	}
 }

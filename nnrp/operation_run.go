@@ -64,6 +64,7 @@ func (op *Operation) finish(err error) {
 	op.watch.end(op.id, gen.TerminalError, cmp.Or(op.cause, err, ErrLinkLost)) // unless a terminal was sent
 	op.watch = nil
 	op.setCause(context.Canceled)
+	op.expiry.stop()
 	unwritten := op.unwritten
 	op.mu.Unlock()
 	op.session.forget(op)

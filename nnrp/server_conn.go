@@ -253,6 +253,9 @@ func (c *serverConn) drain() {
 	c.writer.Stop(ErrServerClosed)
 	if <-c.writer.Drained() == nil && wire.CloseWrite(c.conn) {
 		c.linger(c.config.limits.CloseTimeout) // until the client has read it all and hung up
+		for c.writer.ExcusedFor() > 0 && !isClosed(c.closed) {
+			c.linger(c.writer.ExcusedFor())
+		}
 	}
 	c.close(ErrServerClosed)
 }

@@ -46,8 +46,13 @@ func (c *serverConn) read() {
 		c.paceReplies()
 		packets, err := c.reader.Next()
 		tapReceived(c.tap, packets)
-		for i := 0; i < len(packets) && err == nil && c.ctx.Err() == nil; i++ {
-			err = c.dispatch(&packets[i])
+		for i := 0; i < len(packets) && err == nil; i++ {
+			if packets[i].Header.Type == gen.MessagePong {
+				c.writer.Excuse() // it counts during a drain too
+			}
+			if c.ctx.Err() == nil {
+				err = c.dispatch(&packets[i])
+			}
 		}
 		c.releaseReserved()
 		if err != nil {

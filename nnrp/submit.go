@@ -36,6 +36,9 @@ func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
 // SubmitNoWait sends a request and returns its operation id. Its events and its terminal go to
 // [Session.NextEvent] and [Session.NextResult]. The context bounds only the sending. If the id is
 // not zero, a terminal will come, even when there is an error.
+//
+// The request may still be queued on return, and closing the session cancels it. So wait for its
+// terminal before the program ends.
 func (s *Session) SubmitNoWait(ctx context.Context, request Request) (uint64, error) {
 	op := new(operation)
 	err := s.start(ctx, &request, op)
@@ -123,9 +126,21 @@ func (s *Session) start(ctx context.Context, request *Request, op *operation) er
 		return err
 	}
 	if request.Started != nil {
-		request.Started(s, op.id)
+		s.announce(op, request.Started)
 	}
 	return nil
+}
+
+// announce calls started. If that panics, nobody will read the operation, so it is cancelled.
+func (s *Session) announce(op *operation, started func(*Session, uint64)) {
+	returned := false
+	defer func() {
+		if !returned {
+			s.cancel(op, ErrCancelled)
+		}
+	}()
+	started(s, op.id)
+	returned = true
 }
 
 // maxLocalEnds bounds the lifecycle events in a full queue. They do not come from the link, so

@@ -34,8 +34,9 @@ func (s *stallTimer) stop() {
 	}
 }
 
-func (s *stallTimer) beginStep() { s.since.Store(int64(Now())) }
-func (s *stallTimer) endStep()   { s.since.Store(0) }
+func (s *stallTimer) beginStep()   { s.since.Store(int64(Now())) }
+func (s *stallTimer) endStep()     { s.since.Store(0) }
+func (s *stallTimer) inStep() bool { return s.since.Load() != 0 }
 
 func (s *stallTimer) stalledFor() time.Duration {
 	if since := s.since.Load(); since != 0 {

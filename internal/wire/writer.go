@@ -57,6 +57,7 @@ type Writer struct {
 	ripe      atomic.Bool // pending is worth a write of its own
 	full      atomic.Bool
 	bulkSteps atomic.Uint32
+	excusedAt atomic.Int64 // 0 for never
 
 	mu      sync.Mutex
 	pending *batch
@@ -96,9 +97,8 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w := &Writer{conn: conn, config: config, tryWrite: nonBlockingWrite(conn)}
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
 	w.stall.limit = config.StallTimeout
-	w.stall.expire = func() {
-		_ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout))
-	}
+	w.stall.timer = time.AfterFunc(time.Hour, w.checkStall)
+	w.stall.stop()
 	w.drainSoon = func() {
 		runtime.Gosched() // senders that are ready to run join this batch
 		w.scheduled.Store(false)
@@ -112,6 +112,29 @@ func (w *Writer) Full() bool { return w.full.Load() }
 
 // StalledFor is how long the write under way has taken.
 func (w *Writer) StalledFor() time.Duration { return w.stall.stalledFor() }
+
+// Excuse records that the peer has said it holds back on purpose. A blocked write then counts as
+// stalled only from now.
+func (w *Writer) Excuse() { w.excusedAt.Store(int64(Now())) }
+
+// ExcusedFor is how much longer the last excuse holds, or 0.
+func (w *Writer) ExcusedFor() time.Duration {
+	if at := w.excusedAt.Load(); at != 0 {
+		return max(w.config.StallTimeout-(Now()-time.Duration(at)), 0)
+	}
+	return 0
+}
+
+func (w *Writer) checkStall() {
+	if !w.stall.inStep() {
+		return // the write ended while the timer was being set again
+	}
+	if left := max(w.ExcusedFor(), w.config.StallTimeout-w.StalledFor()); left > 0 {
+		w.stall.timer.Reset(left)
+		return
+	}
+	_ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, w.config.StallTimeout))
+}
 
 // BulkSteps counts the steps of large bodies that the peer has taken.
 func (w *Writer) BulkSteps() uint32 { return w.bulkSteps.Load() }
