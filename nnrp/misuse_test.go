@@ -2,6 +2,7 @@ package nnrp_test
 
 import (
 	"context"
+	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,28 +64,45 @@ func TestAnExpiredOperationEndsThoughItsHandlerIgnoresItsContext(t *testing.T) {
 	})
 }
 
+// briefGoodbye ends a link as WebSocket does, whose closing handshake waits only 5 s.
+type briefGoodbye struct {
+	net.Conn
+	link *nnrptest.Link
+}
+
+func (c briefGoodbye) CloseWrite() error {
+	time.AfterFunc(5*time.Second, c.link.Cut)
+	return nil
+}
+
 // The consumer takes far longer than the server's StallTimeout over what one write holds.
 func TestASlowConsumerKeepsItsLinkAndLosesNothing(t *testing.T) {
+	const tokens = 12_000
+	handler := nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) (err error) {
+		for i := 0; i < tokens && err == nil; i++ {
+			err = op.Partial(ctx, []byte("token"))
+		}
+		return err
+	})
 	for name, shutDown := range map[string]bool{"serving": false, "shutting down": true} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				const tokens = 12_000
-				server := nnrptest.NewServer(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) (err error) {
-					for i := 0; i < tokens && err == nil; i++ {
-						err = op.Partial(ctx, []byte("token"))
-					}
-					return err
-				}))
-				session, _ := server.Session(nnrp.WithLimits(nnrp.Limits{QueueBytes: 64 << 10}))
-				events := 0
+				server := nnrp.NewServer(handler)
+				defer server.Close()
+				provider := nnrptest.Provider(func(link *nnrptest.Link) {
+					go server.ServeConn(briefGoodbye{link.Server, link}) //nolint:errcheck // the stream shows how it went
+				})
+				session := loopbackSession(t, "nnrp://server", nnrp.WithProviders(provider), nnrp.WithLimits(nnrp.Limits{QueueBytes: 64 << 10}))
+				events, down := 0, make(chan error, 1)
 				for _, err := range session.Stream(t.Context(), rawText("x")) {
 					require.NoError(t, err, "after %d events", events)
 					if events++; events == 1 && shutDown {
-						go server.Shutdown(context.Background()) //nolint:errcheck // the stream shows how it went
+						go func() { down <- server.Shutdown(context.Background()) }()
 					}
 					time.Sleep(50 * time.Millisecond)
 				}
 				assert.Equal(t, tokens+1, events)
+				assert.Equal(t, shutDown, len(down) == 1, "a shutdown ends once the client has read it all")
 			})
 		})
 	}

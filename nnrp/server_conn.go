@@ -250,14 +250,31 @@ func (c *serverConn) drain() {
 		}
 	}
 	c.endSessions(ErrServerClosed)
-	c.writer.Stop(ErrServerClosed)
-	if <-c.writer.Drained() == nil && wire.CloseWrite(c.conn) {
-		c.linger(c.config.limits.CloseTimeout) // until the client has read it all and hung up
-		for c.writer.ExcusedFor() > 0 && !isClosed(c.closed) {
-			c.linger(c.writer.ExcusedFor())
-		}
-	}
+	c.seeOff()
 	c.close(ErrServerClosed)
+}
+
+// seeOff waits until the client has read it all and hung up. One that is far behind learns of the end
+// from a CLOSE, since WebSocket's own closing handshake would not wait for it.
+func (c *serverConn) seeOff() {
+	if c.writer.ExcusedFor() > 0 {
+		c.reply(gen.Header{Type: gen.MessageClose}, gen.NoMetadata{}, nil)
+	}
+	c.writer.Stop(ErrServerClosed)
+	if <-c.writer.Drained() != nil {
+		return
+	}
+	c.lingerWhileExcused()
+	if !isClosed(c.closed) && wire.CloseWrite(c.conn) {
+		c.linger(c.config.limits.CloseTimeout)
+		c.lingerWhileExcused()
+	}
+}
+
+func (c *serverConn) lingerWhileExcused() {
+	for c.writer.ExcusedFor() > 0 && !isClosed(c.closed) {
+		c.linger(c.writer.ExcusedFor())
+	}
 }
 
 func (c *serverConn) linger(limit time.Duration) {
