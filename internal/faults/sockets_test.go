@@ -1,4 +1,4 @@
-package nnrp_test
+package faults_test
 
 import (
 	"bytes"
@@ -17,7 +17,6 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
-	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/quic"
 	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
 )
@@ -27,7 +26,7 @@ var schemesOverTCP = []string{"nnrp", "nnrps", "ws", "wss"}
 // socketServer serves handler on any carrier, and returns what a client needs to reach it.
 func socketServer(t *testing.T, scheme string, handler nnrp.HandlerFunc) (string, []nnrp.ClientOption) {
 	cert := rustpeer.NewCert(t)
-	_, address := loopbackServer(t, scheme+"://127.0.0.1:0", handler,
+	address := listen(t, handler, scheme+"://127.0.0.1:0",
 		nnrp.WithTLS(cert.ServerConfig()), nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{}))
 	var options []nnrp.ClientOption
 	if !strings.HasPrefix(scheme, "nnrp") {
@@ -37,6 +36,16 @@ func socketServer(t *testing.T, scheme string, handler nnrp.HandlerFunc) (string
 		options = append(options, nnrp.WithTLS(cert.ClientConfig()))
 	}
 	return address, options
+}
+
+func arrival[T any](t *testing.T, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(time.Minute):
+		t.Fatal("nothing came")
+	}
+	return value
 }
 
 // valve relays one TCP connection, and reads nothing from the client while it is locked.
@@ -83,7 +92,7 @@ func TestSmallSubmitsToAPeerThatStopsReadingEndWithTheirContextsAndTearNothing(t
 				return nil
 			})
 			valve, address := newValve(t, address)
-			session := loopbackSession(t, address, options...)
+			session := open(t, dial(t, address, options...))
 
 			valve.Lock()
 			sent, refusal := int32(0), make(chan error)
@@ -103,10 +112,10 @@ func TestSmallSubmitsToAPeerThatStopsReadingEndWithTheirContextsAndTearNothing(t
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			require.ErrorIs(t, err, nnrp.ErrNotSent)
 
-			result, err := session.Submit(loopbackContext(t), nnrp.RawRequest(body))
+			result, err := session.Submit(t.Context(), nnrp.RawRequest(body))
 			require.NoError(t, err)
 			require.NoError(t, result.Err())
-			comesTrue(t, func() bool { return whole.Load() == sent+1 })
+			require.Eventually(t, func() bool { return whole.Load() == sent+1 }, time.Minute, time.Millisecond)
 		})
 	}
 }
@@ -125,9 +134,9 @@ func TestAHandlerThatBlocksAfterManyQuickOnesHoldsUpNoOtherAndIsCancelled(t *tes
 				causes <- context.Cause(ctx)
 				return nil
 			})
-			session, ctx := loopbackSession(t, address, options...), loopbackContext(t)
+			session, ctx := open(t, dial(t, address, options...)), t.Context()
 			echo := func() {
-				result, err := session.Submit(ctx, rawText("quick"))
+				result, err := session.Submit(ctx, say("quick"))
 				require.NoError(t, err)
 				require.Equal(t, "quick", string(result.Body()))
 			}
@@ -135,11 +144,11 @@ func TestAHandlerThatBlocksAfterManyQuickOnesHoldsUpNoOtherAndIsCancelled(t *tes
 				for range 200 {
 					echo()
 				}
-				id, err := session.SubmitNoWait(ctx, rawText(strings.Repeat("b", size)))
+				id, err := session.SubmitNoWait(ctx, say(strings.Repeat("b", size)))
 				require.NoError(t, err)
 				arrival(t, entered)
 				echo()
-				require.NoError(t, session.Cancel(ctx, gen.ControlRequestMetadata{OperationID: id}, nil))
+				require.NoError(t, session.Cancel(ctx, cancelOf(id), nil))
 				release <- struct{}{}
 				assert.ErrorIs(t, arrival(t, causes), nnrp.ErrCancelled)
 			}
@@ -158,9 +167,9 @@ func TestBurstsOfEveryLengthLeaveWithNothingBehindThem(t *testing.T) {
 				seen <- struct{}{}
 				return nil
 			})
-			session := loopbackSession(t, address, append(options, nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(longest)),
-				nnrp.WithLimits(nnrp.Limits{KeepAlive: time.Hour}))...) // a probe would flush what was left
-			ctx := loopbackContext(t)
+			options = append(options, nnrp.WithLimits(nnrp.Limits{KeepAlive: time.Hour})) // a probe would flush what was left
+			session := open(t, dial(t, address, options...), nnrp.WithMaxInFlight(longest))
+			ctx := t.Context()
 			for length := 1; length <= longest; length++ {
 				var ids []uint64
 				for range length {
@@ -172,7 +181,7 @@ func TestBurstsOfEveryLengthLeaveWithNothingBehindThem(t *testing.T) {
 					arrival(t, seen)
 				}
 				for _, id := range ids {
-					require.NoError(t, session.Cancel(ctx, gen.ControlRequestMetadata{OperationID: id}, nil))
+					require.NoError(t, session.Cancel(ctx, cancelOf(id), nil))
 				}
 				for range ids {
 					arrival(t, seen)
