@@ -86,7 +86,7 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	case !granted:
 		pending.answer <- &driver.Refusal{Code: ack.SessionErrorCode, Diagnostic: bytes.Clone(body)}
 	case wanted:
-		l.goServer.Store(ack.ServerSessionTag == takesControlsAhead)
+		l.goServer.Store(ack.ServerSessionTag == goServerTag)
 		ch.sink.Opened(ch, ack, bytes.Clone(body[:ack.ResumeTokenBytes]))
 		pending.answer <- nil
 	default:

@@ -71,7 +71,7 @@ func (c *serverConfig) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckM
 		MaxInFlightOperations:  uint16(c.limits.MaxInFlight),
 		LeaseTTLMs:             open.LeaseTTLHintMs,
 		ResumeWindowMs:         uint32(c.limits.ResumeWindow / time.Millisecond),
-		ServerSessionTag:       takesControlsAhead,
+		ServerSessionTag:       goServerTag,
 	}
 }
 

@@ -83,7 +83,7 @@ type sessionSink Session
 
 func (k *sessionSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetadata, token []byte) {
 	k.channel, k.id = channel, ack.SessionID
-	k.controlsAhead = ack.ServerSessionTag == takesControlsAhead
+	k.controlsAhead = ack.ServerSessionTag == goServerTag
 	k.slots.limit = min(cmp.Or(k.slots.limit, math.MaxUint16), cmp.Or(int(ack.MaxInFlightOperations), math.MaxUint16))
 	if len(token) > 0 {
 		k.ticket = newTicket(gen.TicketHeader{SessionID: ack.SessionID, ResumeWindowMs: ack.ResumeWindowMs}, token)

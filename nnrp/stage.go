@@ -11,10 +11,10 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// takesControlsAhead is the opaque session tag of a Go server. It tells a Go client that a request's
+// goServerTag is the opaque session tag of a Go server. It tells a Go client that a request's
 // controls may precede the submit, which is the only way for a handler that answers at once to
 // be sure of them. The Rust server takes only DEADLINE there.
-const takesControlsAhead = 0x676f_6e6e_7270_0001
+const goServerTag = 0x676f_6e6e_7270_0001
 
 // stage adds a control to the packets that queueStaged sends together. The caller holds the lock.
 func (s *Session) stage(header gen.Header, operationID uint64, m gen.Metadata, tail, secondTail []byte) error {
