@@ -28,8 +28,7 @@ type Session struct {
 	ticket        Ticket
 	controlsAhead bool // the server takes a request's controls before its submit
 	done          chan struct{}
-	closeOnce     sync.Once
-	closeErr      error
+	released      chan struct{} // closed when the runtime is done with the session
 
 	mu    sync.Mutex
 	err   error
@@ -70,7 +69,10 @@ type operation struct {
 }
 
 func newSession(c *Client, config sessionConfig, resumed Ticket) *Session {
-	s := &Session{client: c, done: make(chan struct{}), byFrame: map[uint32]*operation{}, byID: map[uint64]*operation{}}
+	s := &Session{
+		client: c, done: make(chan struct{}), released: make(chan struct{}),
+		byFrame: map[uint32]*operation{}, byID: map[uint64]*operation{},
+	}
 	s.events = eventQueue{limit: c.config.limits.QueueBytes, wake: make(chan struct{}, 1)}
 	s.slots.limit, s.slots.failFast = int(config.open.MaxInFlightOperations), config.failFast
 	s.answeredID, _ = resumed.ResumeFromOperationID()
@@ -203,11 +205,11 @@ func (s *Session) Close() error {
 	s.mu.Lock()
 	first := s.finish(errSessionClosed, gen.OperationCancelled)
 	s.mu.Unlock()
-	s.closeChannel(gen.CloseNormal)
 	if !first {
+		<-s.released
 		return nil
 	}
-	return s.closeErr
+	return s.closeChannel(gen.CloseNormal)
 }
 
 // abandon ends the session without a word to the server.
@@ -216,7 +218,7 @@ func (s *Session) abandon(cause error, state gen.OperationState) {
 	first := s.finish(cause, state)
 	s.mu.Unlock()
 	if first {
-		s.closeOnce.Do(func() { s.client.forget(s) })
+		s.release()
 	}
 }
 
@@ -227,7 +229,7 @@ func (s *Session) fail(cause error) {
 		reason = gen.CloseProtocolError
 	}
 	if s.finish(cause, gen.OperationFailed) {
-		go s.closeChannel(reason)
+		go s.closeChannel(reason) //nolint:errcheck // the session has its error already
 	}
 }
 
@@ -249,17 +251,22 @@ func (s *Session) finish(cause error, state gen.OperationState) (first bool) {
 	return true
 }
 
-func (s *Session) closeChannel(reason gen.SessionCloseReason) {
-	s.closeOnce.Do(func() {
-		defer s.client.forget(s)
-		limit := s.client.config.limits.CloseTimeout
-		ctx, cancel := context.WithTimeout(context.Background(), limit)
-		defer cancel()
-		s.client.awaited.Add(1)
-		defer s.client.awaited.Add(-1)
-		err := s.channel.Close(ctx, gen.SessionCloseMetadata{CloseReason: reason, InFlightPolicy: gen.InFlightAbort, LastOperationID: s.highestID})
-		if err != nil {
-			s.closeErr = fmt.Errorf("nnrp: the close of session %d was not acknowledged: %w", s.id, err)
-		}
-	})
+// release is called once, by whoever finished the session.
+func (s *Session) release() {
+	s.client.forget(s)
+	close(s.released)
+}
+
+func (s *Session) closeChannel(reason gen.SessionCloseReason) error {
+	defer s.release()
+	limit := s.client.config.limits.CloseTimeout
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	s.client.awaited.Add(1)
+	defer s.client.awaited.Add(-1)
+	err := s.channel.Close(ctx, gen.SessionCloseMetadata{CloseReason: reason, InFlightPolicy: gen.InFlightAbort, LastOperationID: s.highestID})
+	if err != nil {
+		return fmt.Errorf("nnrp: the close of session %d was not acknowledged: %w", s.id, err)
+	}
+	return nil
 }

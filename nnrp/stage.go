@@ -11,9 +11,9 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// goServerTag is the opaque session tag of a Go server. It tells a Go client that a request's
-// controls may precede the submit, which is the only way for a handler that answers at once to
-// be sure of them. The Rust server takes only DEADLINE there.
+// goServerTag is the opaque session tag of a Go server. Such a server takes a request's controls
+// ahead of the submit, which is the only way for a handler that answers at once to be sure of them;
+// the Rust server takes only DEADLINE there. It also takes a PONG as an excuse for not reading.
 const goServerTag = 0x676f_6e6e_7270_0001
 
 // stage adds a control to the packets that queueStaged sends together. The caller holds the lock.
