@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -319,6 +320,10 @@ func TestUnusedObserverAllocatesNothing(t *testing.T) {
 // An observer may change the request, which must not move an unobserved one to the heap.
 func TestUnobservedRequestStaysOffTheHeap(t *testing.T) {
 	session, request := loopbackSession(t, rustpeer.StartServer(t, rustpeer.TCP, "--nodelay").Locator), rawText("echo")
-	allocations := testing.AllocsPerRun(500, func() { _, _ = session.Submit(context.Background(), request) })
-	assert.LessOrEqual(t, allocations, 2.0, "one for the result, and one more under the race detector")
+	// The race detector empties pools at random, so the fewest of many counts is the true one.
+	fewest := math.Inf(1)
+	for range 200 {
+		fewest = min(fewest, testing.AllocsPerRun(1, func() { _, _ = session.Submit(context.Background(), request) }))
+	}
+	assert.Equal(t, 1.0, fewest, "one for the result")
 }

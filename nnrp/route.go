@@ -115,7 +115,7 @@ func (c *clientConfig) resolve(k *candidate, endpoint address) (Rejection, error
 	}
 	index := c.provider(k.Transport)
 	if index < 0 {
-		return RejectedUnavailable, errors.New("no provider was given for it; WithProviders takes those of nnrp/quic, nnrp/websocket and ffi")
+		return RejectedUnavailable, errors.New("no provider was given for it; see WithProviders, and the packages nnrp/quic and nnrp/websocket")
 	}
 	k.provider = c.providers[index]
 	k.Provider = k.provider.Name()
