@@ -75,7 +75,8 @@ func splitAddress(text string, listening bool) (address, error) {
 }
 
 func settleHost(u *url.URL, transport gen.TransportID, listening bool) error {
-	if u.Hostname() == "" && !listening {
+	// A listener may leave the host out, if it has a port. WebSocket gets none by default.
+	if u.Hostname() == "" && (!listening || transport == gen.TransportWebSocket && u.Port() == "") {
 		return errors.New("it names no host")
 	}
 	if strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "[") {

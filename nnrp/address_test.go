@@ -46,7 +46,7 @@ func TestBadAddressesNameTheirFaultAndHideSecrets(t *testing.T) {
 }
 
 func FuzzAddress(f *testing.F) {
-	for _, seed := range []string{"nnrp://localhost", "nnrps://[::1]:9/a", "unix:///a b", "npipe://x", "wss://h/p?q", "quic://:0"} {
+	for _, seed := range []string{"nnrp://localhost", "nnrps://[::1]:9/a", "unix:///a b", "npipe://x", "wss://h/p?q", "quic://:0", "ws://"} {
 		f.Add(seed, false)
 		f.Add(seed, true)
 	}
