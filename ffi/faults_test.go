@@ -242,7 +242,7 @@ func TestManySessionsShareALinkWithAGoServer(t *testing.T) {
 }
 
 func TestAKilledPeerEndsEverySessionUnasked(t *testing.T) {
-	for _, carrier := range []rustpeer.Carrier{rustpeer.TCP, rustpeer.TLS, rustpeer.IPC, rustpeer.WS} {
+	for _, carrier := range []rustpeer.Carrier{rustpeer.TCP, rustpeer.TLS, rustpeer.IPC, rustpeer.WS, rustpeer.WSS} {
 		t.Run(string(carrier), func(t *testing.T) {
 			t.Parallel()
 			r, idle := newRig(t, carrier), newRig(t, carrier)
@@ -258,6 +258,11 @@ func TestAKilledPeerEndsEverySessionUnasked(t *testing.T) {
 			requireDone(t, idle.Done())
 			requireDone(t, idle.client.Done())
 			assert.ErrorIs(t, idle.Err(), nnrp.ErrLinkLost)
+
+			r.server.Restart(t)
+			result, err := rigOn(t, r.server).Submit(bounded(t), script("again"))
+			require.NoError(t, err)
+			assert.NoError(t, result.Err())
 		})
 	}
 }
