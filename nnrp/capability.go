@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -55,17 +56,17 @@ func DecodeCapabilities(entries []byte) ([]string, error) {
 	return tokens, nil
 }
 
-func splitCapabilities(entries []byte, count int) ([]string, error) {
-	tokens, err := DecodeCapabilities(entries)
-	if err == nil && len(tokens) != count {
-		err = fmt.Errorf("capability list: it has %d entries, and capability_count is %d", len(tokens), count)
+func checkCapabilityCount(tokens []string, count uint16) error {
+	if len(tokens) != int(count) {
+		return fmt.Errorf("capability list: it has %d entries, and capability_count is %d", len(tokens), count)
 	}
-	return tokens, err
+	return nil
 }
 
 func checkRegistered(tokens []string) error {
+	registered := gen.CapabilityTokens()
 	for _, token := range tokens {
-		if !slices.Contains(gen.CapabilityTokens(), token) {
+		if !slices.Contains(registered, token) {
 			return fmt.Errorf("capability list: %q is not a registered capability", token)
 		}
 	}
@@ -74,14 +75,12 @@ func checkRegistered(tokens []string) error {
 
 // appendCapabilities is AppendFilled that also fills in, or checks, the number of entries.
 func appendCapabilities(b []byte, m gen.CapabilityMetadata, fill gen.Fill, entries []byte) ([]byte, error) {
-	if tokens, _ := DecodeCapabilities(entries); m.CapabilityCount == 0 {
-		m.CapabilityCount = uint16(len(tokens))
-	}
-	tokens, err := splitCapabilities(entries, int(m.CapabilityCount))
+	tokens, err := DecodeCapabilities(entries)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkRegistered(tokens); err != nil {
+	m.CapabilityCount = cmp.Or(m.CapabilityCount, uint16(len(tokens)))
+	if err := cmp.Or(checkCapabilityCount(tokens, m.CapabilityCount), checkRegistered(tokens)); err != nil {
 		return nil, err
 	}
 	return m.AppendFilled(b, fill)

@@ -64,10 +64,14 @@ func checkInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, e
 
 func checkMessage(p *wire.Packet) (operationID uint64, err error) {
 	operationID, err = gen.CheckMessage(&p.Header, p.Meta, p.Body)
-	if err == nil && p.Header.Type.Info().Capabilities {
-		_, err = splitCapabilities(p.Body, int(metadataOf[gen.CapabilityMetadata](p).CapabilityCount))
+	if err != nil || !p.Header.Type.Info().Capabilities {
+		return operationID, err
 	}
-	return operationID, err
+	tokens, err := DecodeCapabilities(p.Body)
+	if err != nil {
+		return operationID, err
+	}
+	return operationID, checkCapabilityCount(tokens, metadataOf[gen.CapabilityMetadata](p).CapabilityCount)
 }
 
 // metadataOf decodes the metadata of a packet that checkInbound has passed.
