@@ -42,8 +42,8 @@ func RunProbes(count int, exchange func(request []byte) (wire.Packet, error)) ([
 			return nil, err
 		}
 		times = append(times, time.Since(start))
-		var ack gen.TransportProbeAckMetadata
-		if reply.Header.Type != gen.MessageTransportProbeAck || wire.Decode(&ack, reply.Meta, gen.TransportProbeAckMetadataSize) != nil || ack.ProbeID != id {
+		m, err := gen.DecodeMetadata(reply.Header.Type, reply.Meta)
+		if ack, ok := m.(gen.TransportProbeAckMetadata); err != nil || !ok || ack.ProbeID != id {
 			return nil, fmt.Errorf("%w: probe %d was answered by a %v that is not its ack", wire.ErrProtocol, id, reply.Header.Type)
 		}
 	}

@@ -2,7 +2,6 @@
 package wire
 
 import (
-	"encoding"
 	"errors"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -37,6 +36,7 @@ func (p *Packet) OwnsBody() bool { return len(p.Body) > MaxBorrowed }
 
 // AppendHead appends everything but the body, with the lengths that Meta and Body have.
 func (p *Packet) AppendHead(b []byte) ([]byte, error) {
+	// Storing them again just before the header is copied would stall that copy.
 	if int(p.Header.MetaLen) != len(p.Meta) || int(p.Header.BodyLen) != len(p.Body) {
 		p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
 	}
@@ -45,9 +45,4 @@ func (p *Packet) AppendHead(b []byte) ([]byte, error) {
 		return nil, err
 	}
 	return append(b, p.Meta...), nil
-}
-
-// Decode reads metadata of the given size, past which some handshake messages may carry more.
-func Decode(into encoding.BinaryUnmarshaler, meta []byte, size int) error {
-	return into.UnmarshalBinary(meta[:min(len(meta), size)])
 }

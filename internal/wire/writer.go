@@ -15,7 +15,7 @@ const (
 	// QueueBytes is how much may wait to be written before senders wait too.
 	QueueBytes = 128 << 10
 	ripeBytes  = 24 << 10
-	maxCopied  = 32 << 10  // a longer body is written from the sender's memory
+	maxCopied  = 32 << 10  // a longer body is written from the sender's memory, unless it fits the queue
 	writeStep  = 256 << 10 // each step must be taken within the stall timeout
 
 	// Once a server's full queues hold this much, each of its writers makes do with less.
