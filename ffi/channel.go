@@ -94,9 +94,10 @@ func (c *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-func (c *channel) Queue(packets []wire.Packet) (<-chan error, error) {
+func (c *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
 	b := batch{messages: make([]message, len(packets))}
-	for i, p := range packets {
+	for i, outgoing := range packets {
+		p := outgoing.Packet()
 		if !sendable(p.Header.Type) {
 			return nil, fmt.Errorf("the Rust runtime cannot send %s: %w", p.Header.Type.Info().Name, errors.ErrUnsupported)
 		}
@@ -106,7 +107,7 @@ func (c *channel) Queue(packets []wire.Packet) (<-chan error, error) {
 		b.size += p.Size()
 	}
 	// Rust refuses a lone submit only when the session is over, so a small one is not waited for.
-	if len(packets) > 1 || packets[0].Header.Type != gen.MessageFrameSubmit || b.size >= bulky {
+	if len(packets) > 1 || b.messages[0].Header.Type != gen.MessageFrameSubmit || b.size >= bulky {
 		b.sent = make(chan error, 1)
 	}
 	c.mu.Lock()

@@ -56,7 +56,7 @@ type output struct {
 // emit makes the codec package, and what the further emitters add.
 func (o *output) emit(further ...func(*output)) (Files, error) {
 	o.files = Files{}
-	codec := []func(*output){emitSupport, emitTypes, emitMessages, emitLayouts, emitGentest, emitTests}
+	codec := []func(*output){emitSupport, emitTypes, emitMessages, emitPackets, emitLayouts, emitGentest, emitTests}
 	for _, emit := range append(codec, further...) {
 		emit(o)
 	}

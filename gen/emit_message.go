@@ -24,10 +24,6 @@ func emitMessages(o *output) {
 	o.emitAccepts(f)
 	o.emitDecodeMetadata(f)
 	o.addGo(o.codecPath("messages.gen.go"), f)
-
-	f = o.codecFile()
-	o.emitCheckMessage(f)
-	o.addGo(o.codecPath("check.gen.go"), f)
 }
 
 func messageInfo(m *message) jen.Code {
@@ -105,18 +101,18 @@ func (o *output) emitAccepts(f *jen.File) {
 	)
 }
 
-// decodeMeta decodes meta into a new variable m, and returns the results, then the error, if it is invalid.
-func decodeMeta(g *jen.Group, m *message, result jen.Code) {
-	meta := jen.Id("meta")
-	if m.metadata == nil {
-		g.If(jen.Len(meta).Op("!=").Lit(0)).Block(jen.Return(result, jen.Id("strayMetadata").Call(jen.Id("t"), jen.Len(meta))))
-		return
-	}
+// ownBytes is the part of meta that holds the message's struct.
+func (m *message) ownBytes() jen.Code {
 	if m.longerMetadata {
-		meta = jen.Id("meta").Index(jen.Empty(), jen.Min(jen.Len(meta), m.metadata.sizeConst()))
+		return jen.Id("meta").Index(jen.Empty(), jen.Min(jen.Len(jen.Id("meta")), m.metadata.sizeConst()))
 	}
-	g.Var().Id("m").Id(m.metadata.goName)
-	g.Add(returnIfError(jen.Id("m").Dot("UnmarshalBinary").Call(meta), result))
+	return jen.Id("meta")
+}
+
+// refuseMetadata returns the result, then an error, if a message of type t has metadata.
+func refuseMetadata(result jen.Code) jen.Code {
+	length := jen.Len(jen.Id("meta"))
+	return jen.If(length.Clone().Op("!=").Lit(0)).Block(jen.Return(result, jen.Id("strayMetadata").Call(jen.Id("t"), length)))
 }
 
 func (o *output) emitDecodeMetadata(f *jen.File) {
@@ -130,9 +126,12 @@ func (o *output) emitDecodeMetadata(f *jen.File) {
 		jen.Switch(jen.Id("t")).BlockFunc(func(g *jen.Group) {
 			for _, group := range groupBy(o.messages, func(m *message) decoding { return decoding{m.metadata, m.longerMetadata} }) {
 				g.Case(codesOf(group)...).BlockFunc(func(g *jen.Group) {
-					if decodeMeta(g, group[0], jen.Nil()); group[0].metadata == nil {
+					if m := group[0]; m.metadata == nil {
+						g.Add(refuseMetadata(jen.Nil()))
 						g.Return(jen.Nil(), jen.Nil())
 					} else {
+						g.Var().Id("m").Id(m.metadata.goName)
+						g.Add(returnIfError(jen.Id("m").Dot("UnmarshalBinary").Call(m.ownBytes()), jen.Nil()))
 						g.Return(jen.Id("m"), jen.Nil())
 					}
 				})
@@ -140,50 +139,6 @@ func (o *output) emitDecodeMetadata(f *jen.File) {
 		}),
 		jen.Return(jen.Nil(), jen.Id("unknownType").Call(jen.Id("t"))),
 	)
-}
-
-func (o *output) emitCheckMessage(f *jen.File) {
-	params := jen.Params(jen.Id("h").Op("*").Id(headerStruct), jen.List(jen.Id("meta"), jen.Id("body")).Add(byteSlice()))
-	f.Add(comment(checkMessageFunc+" applies every rule of the message that h announces: those of its metadata, its own, "+
-		"and the length of its tail. It returns the operation that the metadata names, or 0, and allocates only to report an error.",
-		"It takes the lengths from meta and body, not from h. It does not look inside a body, nor at who sent the message.")).
-		Func().Id(checkMessageFunc).Add(params).Params(jen.Id("operationID").Uint64(), jen.Err().Error()).Block(
-		jen.Id("t").Op(":=").Id("h").Dot(find(o.header.fields, headerType).goName),
-		jen.Switch(jen.Id("t")).BlockFunc(func(g *jen.Group) {
-			for _, m := range o.messages {
-				g.Case(jen.Id(m.code.goName)).BlockFunc(func(g *jen.Group) { checkMessage(g, m) })
-			}
-		}),
-		jen.Return(jen.Lit(0), jen.Id("unknownType").Call(jen.Id("t"))),
-	)
-}
-
-func checkMessage(g *jen.Group, m *message) {
-	zero, bodyLength := jen.Lit(0), jen.Len(jen.Id("body"))
-	decodeMeta(g, m, zero)
-	for _, r := range m.rules {
-		g.Add(checkRule(m.code.name, r, zero))
-	}
-	switch {
-	case m.tail.name == tailNone && !m.strayBody:
-		g.If(bodyLength.Clone().Op("!=").Lit(0)).Block(jen.Return(zero, jen.Id("strayBody").Call(jen.Id("t"), bodyLength)))
-	case m.tail.name == tailDeclared:
-		sum := jen.Null()
-		for i, t := range m.tails() {
-			if i > 0 {
-				sum.Op("+")
-			}
-			sum.Uint64().Call(member(t.length))
-		}
-		fields := strings.Join(mapped(m.tails(), func(t *tail) string { return t.length.name }), " + ")
-		g.If(jen.Id("n").Op(":=").Add(sum), jen.Id("n").Op("!=").Uint64().Call(bodyLength)).
-			Block(jen.Return(zero, jen.Id("wrongTail").Call(jen.Lit(m.code.name), jen.Lit(fields), jen.Id("n"), bodyLength)))
-	}
-	if m.scope.name == scopeOperation {
-		g.Return(member(m.metadata.operation()), jen.Nil())
-	} else {
-		g.Return(zero, jen.Nil())
-	}
 }
 
 // emitLayouts writes the description of each struct that tools read at run time.

@@ -47,7 +47,7 @@ func (m *message) takesOperationID(receiver string) bool {
 }
 
 func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
-	params, metadata := []jen.Code{jen.Id("ctx").Qual("context", "Context")}, o.codec("NoMetadata").Values()
+	params, metadata := []jen.Code{jen.Id("ctx").Qual("context", "Context")}, o.codec(noMetadata).Values()
 	if m.metadata != nil {
 		params, metadata = append(params, jen.Id("m").Add(o.codec(m.metadata.goName))), jen.Id("m")
 	}

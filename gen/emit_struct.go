@@ -23,7 +23,7 @@ func emitStruct(f *jen.File, s *layout) {
 	emitMarshal(f, s)
 	emitUnmarshal(f, s)
 	if s.carried {
-		emitMetadataMethods(f, s)
+		emitOperation(f, s)
 	}
 }
 
@@ -73,26 +73,31 @@ func (f *field) requirement() string {
 	return fmt.Sprintf("%s must be a value of %s", f.name, f.enum.name)
 }
 
-func (s *layout) checkField(f *field, broken jen.Code, verb string, value jen.Code) jen.Code {
-	return jen.If(broken).Block(jen.Return(invalid(s.name, f.ruleID(), f.requirement(), f.name+" = "+verb, value)))
+func (s *layout) checkField(f *field, broken jen.Code, verb string, value jen.Code, results ...jen.Code) jen.Code {
+	return jen.If(broken).Block(jen.Return(append(results, invalid(s.name, f.ruleID(), f.requirement(), f.name+" = "+verb, value))...))
+}
+
+// checkValues returns the results, then an error, for the first rule that m breaks. Each codec gets
+// these lines rather than a call, which would cost more than the checks.
+func (s *layout) checkValues(g *jen.Group, results ...jen.Code) {
+	for _, field := range s.fields {
+		if field.closed {
+			g.Add(s.checkField(field, jen.Op("!").Add(member(field)).Dot("Known").Call(), "%v", member(field), results...))
+		} else if field.mask != 0 {
+			g.Add(s.checkField(field, member(field).Op("&^").Add(hex(field.mask)).Op("!=").Lit(0), "%#x", member(field), results...))
+		}
+	}
+	for _, r := range s.rules {
+		g.Add(checkRule(s.name, r, results...))
+	}
 }
 
 func emitValidate(f *jen.File, s *layout) {
 	s.method(f, "Validate", "returns a [*ValidationError] for the first rule that m breaks.").Params().Error().
-		Block(jen.Return(jen.Id("m").Dot("validate").Call()))
-	s.pointerMethod(f, "validate", "is Validate without the copy.").Params().Error().BlockFunc(func(g *jen.Group) {
-		for _, field := range s.fields {
-			if field.closed {
-				g.Add(s.checkField(field, jen.Op("!").Add(member(field)).Dot("Known").Call(), "%v", member(field)))
-			} else if field.mask != 0 {
-				g.Add(s.checkField(field, member(field).Op("&^").Add(hex(field.mask)).Op("!=").Lit(0), "%#x", member(field)))
-			}
-		}
-		for _, r := range s.rules {
-			g.Add(checkRule(s.name, r))
-		}
-		g.Return(jen.Nil())
-	})
+		BlockFunc(func(g *jen.Group) {
+			s.checkValues(g)
+			g.Return(jen.Nil())
+		})
 }
 
 // bytesOf slices a field out of the array that generated code calls w.
@@ -156,15 +161,20 @@ func emitMarshal(f *jen.File, s *layout) {
 		Params(jen.Id("b").Add(byteSlice())).Add(appended).Block(jen.Return(jen.Id("m").Dot("appendTo").Call(jen.Id("b"))))
 	s.pointerMethod(f, "appendTo", "is AppendBinary without the copy.").
 		Params(jen.Id("b").Add(byteSlice())).Add(appended).BlockFunc(func(g *jen.Group) {
-		g.Add(returnIfError(jen.Id("m").Dot("validate").Call(), jen.Id("b")))
-		g.Id("n").Op(":=").Len(jen.Id("b"))
-		g.Id("b").Op("=").Qual("slices", "Grow").Call(jen.Id("b"), s.sizeConst()).Index(jen.Empty(), jen.Id("n").Op("+").Add(s.sizeConst()))
-		g.Id("w").Op(":=").Add(s.asArray(jen.Id("b").Index(jen.Id("n"), jen.Empty())))
-		for _, slot := range s.slots {
-			g.Add(encodeField(slot))
-		}
+		s.checkValues(g, jen.Id("b"))
+		s.appendFields(g)
 		g.Return(jen.Id("b"), jen.Nil())
 	})
+}
+
+// appendFields appends the encoding of m to b.
+func (s *layout) appendFields(g *jen.Group) {
+	g.Id("n").Op(":=").Len(jen.Id("b"))
+	g.Id("b").Op("=").Qual("slices", "Grow").Call(jen.Id("b"), s.sizeConst()).Index(jen.Empty(), jen.Id("n").Op("+").Add(s.sizeConst()))
+	g.Id("w").Op(":=").Add(s.asArray(jen.Id("b").Index(jen.Id("n"), jen.Empty())))
+	for _, slot := range s.slots {
+		g.Add(encodeField(slot))
+	}
 }
 
 func (s *layout) asArray(slice jen.Code) jen.Code {
@@ -191,67 +201,33 @@ func (s *layout) checkStored(f *field) jen.Code {
 func emitUnmarshal(f *jen.File, s *layout) {
 	doc := fmt.Sprintf("decodes exactly [%sSize] bytes and validates them. After an error, m may hold the rejected values.", s.goName)
 	s.pointerMethod(f, "UnmarshalBinary", doc).Params(jen.Id("data").Add(byteSlice())).Error().BlockFunc(func(g *jen.Group) {
-		g.If(jen.Len(jen.Id("data")).Op("!=").Add(s.sizeConst())).
-			Block(jen.Return(jen.Id("wrongSize").Call(jen.Lit(s.name), s.sizeConst(), jen.Len(jen.Id("data")))))
-		g.Id("w").Op(":=").Add(s.asArray(jen.Id("data")))
-		for _, slot := range s.slots {
-			g.Add(s.checkStored(slot))
-		}
-		for _, field := range s.fields {
-			if field.kind == boolField {
-				g.Add(member(field)).Op("=").Add(load(field)).Op("==").Lit(1)
-			} else {
-				g.Add(member(field)).Op("=").Add(field.convert(field.typeName(), load(field)))
-			}
-		}
-		g.Return(jen.Id("m").Dot("validate").Call())
+		s.decode(g, jen.Id("data"))
+		g.Return(jen.Nil())
 	})
 }
 
-// fillSources names the field of Fill that goes into a field with each mark.
-var fillSources = map[string]string{markOperation: "OperationID", markSequence: "Sequence", markSender: "Sender"}
-
-// filled returns the Go names of the fields that AppendFilled sets.
-func (s *layout) filled() (names []string) {
-	for _, f := range s.fields {
-		if f.mark != "" {
-			names = append(names, f.goName)
+// decode reads data into m, and returns an error if it is invalid.
+func (s *layout) decode(g *jen.Group, data jen.Code) {
+	g.If(jen.Len(data).Op("!=").Add(s.sizeConst())).
+		Block(jen.Return(jen.Id("wrongSize").Call(jen.Lit(s.name), s.sizeConst(), jen.Len(data))))
+	g.Id("w").Op(":=").Add(s.asArray(data))
+	for _, slot := range s.slots {
+		g.Add(s.checkStored(slot))
+	}
+	for _, field := range s.fields {
+		if field.kind == boolField {
+			g.Add(member(field)).Op("=").Add(load(field)).Op("==").Lit(1)
+		} else {
+			g.Add(member(field)).Op("=").Add(field.convert(field.typeName(), load(field)))
 		}
 	}
-	return append(names, mapped(s.tails, func(t *tail) string { return t.length.goName })...)
+	s.checkValues(g)
 }
 
-// listed joins words as a sentence would.
-func listed(words []string) string {
-	if last := len(words) - 1; last > 0 {
-		return strings.Join(words[:last], ", ") + " and " + words[last]
-	}
-	return strings.Join(words, "")
-}
-
-func emitMetadataMethods(f *jen.File, s *layout) {
+func emitOperation(f *jen.File, s *layout) {
 	doc, operation := "returns 0, since m names no operation.", jen.Lit(0)
 	if field := s.operation(); field != nil {
 		doc, operation = fmt.Sprintf("returns %s.", field.goName), member(field)
 	}
 	s.method(f, "Operation", doc).Params().Uint64().Block(jen.Return(operation))
-
-	doc, fill := "is AppendBinary, since m has nothing to fill in.", "_"
-	if names := s.filled(); len(names) > 0 {
-		doc, fill = fmt.Sprintf("is AppendBinary, with %s taken from f where zero.", listed(names)), "f"
-	}
-	s.method(f, "AppendFilled", doc).Params(jen.Id("b").Add(byteSlice()), jen.Id(fill).Id("Fill")).
-		Params(byteSlice(), jen.Error()).BlockFunc(func(g *jen.Group) {
-		for _, field := range s.fields {
-			if field.mark != "" {
-				g.If(member(field).Op("==").Lit(0)).Block(member(field).Op("=").Id("f").Dot(fillSources[field.mark]))
-			}
-		}
-		for i, t := range s.tails {
-			length := jen.Id("f").Dot("Tail").Index(jen.Lit(i))
-			g.If(jen.Op("!").Id("fillLength").Call(jen.Op("&").Add(member(t.length)), length)).Block(
-				jen.Return(jen.Id("b"), jen.Id("wrongTail").Call(jen.Lit(s.name), jen.Lit(t.length.name), jen.Uint64().Call(member(t.length)), length)))
-		}
-		g.Return(jen.Id("m").Dot("appendTo").Call(jen.Id("b")))
-	})
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // structMethods are the methods that a generated struct may have, so no field can share their names.
-var structMethods = []string{"AppendBinary", "AppendFilled", "MarshalBinary", "UnmarshalBinary", "Validate", "Operation"}
+var structMethods = []string{"AppendBinary", "AppendHead", "MarshalBinary", "UnmarshalBinary", "UnmarshalMessage", "Validate", "Operation"}
 
 // methodLocals are the names that a generated session method uses, so no tail can share them.
 var methodLocals = []string{"ctx", "m", "s", "op", "gen", "context", "operationID", "sendFor"}

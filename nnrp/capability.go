@@ -73,15 +73,15 @@ func checkRegistered(tokens []string) error {
 	return nil
 }
 
-// appendCapabilities is AppendFilled that also fills in, or checks, the number of entries.
-func appendCapabilities(b []byte, m gen.CapabilityMetadata, fill gen.Fill, entries []byte) ([]byte, error) {
+// appendCapabilities is AppendHead that also fills in, or checks, the number of entries.
+func appendCapabilities(b []byte, m gen.CapabilityMetadata, fill *gen.Fill, entries []byte) ([]byte, error) {
 	tokens, err := DecodeCapabilities(entries)
 	if err != nil {
-		return nil, err
+		return b, err
 	}
 	m.CapabilityCount = cmp.Or(m.CapabilityCount, uint16(len(tokens)))
 	if err := cmp.Or(checkCapabilityCount(tokens, m.CapabilityCount), checkRegistered(tokens)); err != nil {
-		return nil, err
+		return b, err
 	}
-	return m.AppendFilled(b, fill)
+	return m.AppendHead(b, fill)
 }

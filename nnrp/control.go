@@ -44,7 +44,7 @@ func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint6
 
 func (s *Session) queueControl(t gen.MessageType, operationID uint64, m gen.Metadata, tail, secondTail []byte) (<-chan error, error) {
 	header := gen.Header{Type: t}
-	op := s.byID[operationID]
+	op := s.byID.Get(operationID)
 	switch {
 	case s.err != nil:
 		return nil, s.err

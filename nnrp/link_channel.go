@@ -140,7 +140,7 @@ func (ch *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
 	return ch.link.writer.WaitRoom(ctx, done)
 }
 
-func (ch *channel) Queue(packets []wire.Packet) (<-chan error, error) {
+func (ch *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
 	written, err := ch.link.writer.Queue(packets...)
 	if err != nil {
 		return nil, sendError(err)

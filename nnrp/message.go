@@ -10,40 +10,49 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// encode fills in and checks one message, in place: copying packets costs as much as encoding them.
-// The caller sets p's header, and may lend it a buffer as an empty Meta.
-func encode[M gen.Metadata](p *wire.Packet, m M, fill *gen.Fill, tail, secondTail []byte, maxPacket int) (err error) {
-	fill.Tail[0], fill.Tail[1] = len(tail), len(secondTail)
-	p.Body = tail
-	if len(secondTail) > 0 {
-		p.Body = secondTail
-		if len(tail) > 0 {
-			p.Body = slices.Concat(tail, secondTail)
-		}
+// joinTails returns the body that has these parts.
+func joinTails(tail, secondTail []byte) []byte {
+	switch {
+	case len(secondTail) == 0:
+		return tail
+	case len(tail) == 0:
+		return secondTail
 	}
-	if p.Header.Type.Info().Capabilities {
-		p.Meta, err = appendCapabilities(p.Meta, any(m).(gen.CapabilityMetadata), *fill, tail)
-	} else {
-		p.Meta, err = m.AppendFilled(p.Meta, *fill)
+	return slices.Concat(tail, secondTail)
+}
+
+// appendHead fills in and checks one message, and appends all but its body to b. The caller sets all
+// of fill but the tail's lengths; split is that of its first part.
+func appendHead[M gen.Metadata](b []byte, m M, fill *gen.Fill, body []byte, split, maxPacket int) ([]byte, error) {
+	fill.Tail[0], fill.Tail[1] = split, len(body)-split
+	t := fill.Header.Type
+	info := t.Info()
+	switch size := gen.HeaderSize + info.MetadataSize + len(body); {
+	case size > maxPacket:
+		return b, tooLarge(t, size, maxPacket)
+	case info.Capabilities:
+		return appendCapabilities(b, any(m).(gen.CapabilityMetadata), fill, body)
+	case t == gen.MessageTraceContext:
+		fill.Header.TraceID = any(m).(gen.TraceContextMetadata).TraceID
 	}
-	if err != nil {
-		return err
-	}
-	if p.Size() > maxPacket {
-		return fmt.Errorf("%w: %v has %d bytes, and the limit is %d", ErrTooLarge, p.Header.Type, p.Size(), maxPacket)
-	}
-	if p.Header.Type == gen.MessageTraceContext {
-		p.Header.TraceID = any(m).(gen.TraceContextMetadata).TraceID
-	}
-	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
-	_, err = gen.CheckMessage(&p.Header, p.Meta, p.Body)
-	return err
+	return m.AppendHead(b, fill)
+}
+
+func tooLarge(t gen.MessageType, size, limit int) error {
+	return fmt.Errorf("%w: %v has %d bytes, and the limit is %d", ErrTooLarge, t, size, limit)
+}
+
+// encode is appendHead for a message that is seldom sent, in memory of its own.
+func encode(m gen.Metadata, fill gen.Fill, tail, secondTail []byte, maxPacket int) (wire.Outgoing, error) {
+	body := joinTails(tail, secondTail)
+	head := make([]byte, 0, gen.HeaderSize+fill.Header.Type.Info().MetadataSize)
+	head, err := appendHead(head, m, &fill, body, len(tail), maxPacket)
+	return wire.Outgoing{Head: head, Body: body}, err
 }
 
 // queueMessage queues a message that the runtime sends of its own accord.
 func queueMessage(w *wire.Writer, header gen.Header, m gen.Metadata, body []byte) error {
-	p := wire.Packet{Header: header}
-	err := encode(&p, m, &gen.Fill{}, body, nil, gen.MaxPacketSize)
+	p, err := encode(m, gen.Fill{Header: header}, body, nil, gen.MaxPacketSize)
 	if err == nil {
 		_, err = w.Queue(p)
 	}

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -19,7 +18,6 @@ import (
 // A quarter of a second past a deadline, the server sends one by itself.
 type Operation struct {
 	session  *ServerSession
-	id       uint64
 	header   gen.Header
 	metadata gen.FrameSubmitMetadata
 	body     []byte
@@ -28,27 +26,47 @@ type Operation struct {
 	hold     hold
 	launched bool // the reader is done adding to it
 
-	over      atomic.Bool // cause is set
-	mayBlock  atomic.Bool // the handler has prepared to wait for something
+	state atomic.Uint32
+	ctx   atomic.Pointer[cancelContext]
+
+	// Under the lock of the connection's writer.
+	partials, controlsSent uint64
+
 	mu        sync.Mutex
-	cause     error
-	forgotten bool // a Rust client takes nothing more for it but a terminal
-	settled   bool // it no longer counts as in flight
-	ended     bool // nothing more may be sent
+	cause     error // never changes once opStopped is set
 	expiry    *expiry
 	watch     *observation
 	unwritten <-chan error // a body that the handler gave up waiting for
-	partials  uint64
-	sequence  uint64
-	scratch   [gen.ResultPushMetadataSize]byte
+}
 
-	ctxMu  sync.Mutex
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+// The bits of an operation's state, none of which is ever cleared. A send looks at them under the
+// writer's lock, so whatever is queued after a bit is set also follows the last packet that it forbids.
+const (
+	opStopped   uint32 = 1 << iota // the handler's context has ended
+	opForgotten                    // a Rust client takes nothing more for it but a terminal
+	opSettled                      // it no longer counts as in flight
+	opEnded                        // nothing more may be sent
+	opMayBlock                     // the handler has prepared to wait for something
+)
+
+func (op *Operation) is(bits uint32) bool { return op.state.Load()&bits != 0 }
+
+func (op *Operation) mark(bits uint32) {
+	if was := op.state.Or(bits); bits&^was&opSettled != 0 {
+		op.session.inFlight.Add(-1)
+	}
+}
+
+// stoppedBy is the cause of the handler's context, or nil.
+func (op *Operation) stoppedBy() error {
+	if op.is(opStopped) {
+		return op.cause
+	}
+	return nil
 }
 
 // ID is the operation's id, which is unique within its session.
-func (op *Operation) ID() uint64 { return op.id }
+func (op *Operation) ID() uint64 { return op.metadata.OperationID }
 
 // Session is the session that the operation belongs to.
 func (op *Operation) Session() *ServerSession { return op.session }
@@ -121,69 +139,80 @@ func (op *Operation) flush(terminal bool) {
 	}
 }
 
-func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secondTail []byte) (<-chan error, error) {
-	c := op.session.conn
-	state, terminal := t.Terminal()
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	switch named := m.Operation(); {
-	case op.cause != nil && (op.ended || isResult(t) || op.forgotten && !terminal):
-		return nil, fmt.Errorf("%w: %w", ErrOperationEnded, op.cause)
-	case op.ended:
-		return nil, ErrOperationEnded
-	case named != 0 && named != op.id:
-		return nil, fmt.Errorf("%w: this is operation %d, and the %v names %d", ErrInvalidID, op.id, t, named)
+func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secondTail []byte) (written <-chan error, err error) {
+	c, info := op.session.conn, t.Info()
+	_, terminal := t.Terminal()
+	body := joinTails(tail, secondTail)
+	if c.config.observer != nil || info.EndsOperation {
+		op.mu.Lock()
+		defer op.mu.Unlock()
 	}
-	sequence := &op.sequence
+	if c.config.observer != nil {
+		defer func() { // once the writer is unlocked
+			if err == nil {
+				op.observeSent(t, m, body)
+			}
+		}()
+	}
+	queue, err := c.writer.Lock()
+	if err != nil {
+		return nil, cmp.Or(op.refusal(t, terminal), sendError(err))
+	}
+	defer c.writer.Unlock()
+	if op.is(opStopped | opEnded) {
+		if err := op.refusal(t, terminal); err != nil {
+			return nil, err
+		}
+	}
+	if named := m.Operation(); named != 0 && named != op.ID() {
+		return nil, fmt.Errorf("%w: this is operation %d, and the %v names %d", ErrInvalidID, op.ID(), t, named)
+	}
+	sent := &op.controlsSent
 	if t == gen.MessagePartialResult {
-		sequence = &op.partials
+		sent = &op.partials
 	}
-	var packets [1]wire.Packet
-	p := &packets[0]
-	p.Header, p.Meta = op.header, op.scratch[:0]
-	p.Header.Type, p.Header.Flags = t, 0
-	var fill gen.Fill
-	fill.OperationID, fill.Sequence, fill.Sender = op.id, *sequence+1, gen.RoleServer
-	if err := encode(p, m, &fill, tail, secondTail, c.config.limits.MaxPacketBytes); err != nil {
+	fill := &c.fill
+	fill.Header = op.header
+	fill.Header.Type, fill.Header.Flags = t, 0
+	fill.OperationID, fill.Sequence = op.ID(), *sent+1
+	withHead, err := appendHead(queue, m, fill, body, len(tail), c.config.limits.MaxPacketBytes)
+	if err != nil {
 		return nil, err
 	}
-	info := t.Info()
-	if terminal || info.EndsOperation {
-		op.settle() // before the client can learn of it, and fill the slot
-	}
-	written, err := c.writer.Queue(packets[:]...)
-	if err != nil {
-		return nil, sendError(err)
-	}
-	*sequence++
-	op.watch.response(t, len(p.Body))
+	*sent++
+	// The slot is free before the client can learn of it, and fill it.
 	if terminal {
-		op.ended = true
-		op.observeTerminal(state, p)
+		op.mark(opSettled | opEnded)
 	} else if info.EndsOperation {
-		op.forgotten = true
-		op.setCause(endCause(info.Ends))
+		op.setCause(endCause(info.Ends), opSettled|opForgotten)
 	}
-	return written, nil
+	return c.writer.Add(withHead, body), nil
 }
 
-func (op *Operation) observeTerminal(state gen.ResultTerminalState, p *wire.Packet) {
-	if op.watch == nil {
+// refusal says why a message of this type may no longer be sent, if it may not.
+func (op *Operation) refusal(t gen.MessageType, terminal bool) error {
+	switch cause := op.stoppedBy(); {
+	case cause != nil && (op.is(opEnded) || isResult(t) || op.is(opForgotten) && !terminal):
+		return fmt.Errorf("%w: %w", ErrOperationEnded, cause)
+	case op.is(opEnded):
+		return ErrOperationEnded
+	}
+	return nil
+}
+
+func (op *Operation) observeSent(t gen.MessageType, m any, body []byte) {
+	op.watch.response(t, len(body))
+	state, terminal := t.Terminal()
+	if op.watch == nil || !terminal {
 		return
 	}
 	var err error
 	if state != gen.TerminalSuccess {
-		err = cmp.Or(op.cause, op.watch.summary.Err, error(dropError(metadataOf[gen.ResultDropReasonMetadata](p), p.Body)))
+		reason, _ := m.(gen.ResultDropReasonMetadata)
+		err = cmp.Or(op.cause, op.watch.summary.Err, error(dropError(reason, body)))
 	}
-	op.watch.end(op.id, state, err)
+	op.watch.end(op.ID(), state, err)
 	op.watch = nil
-}
-
-func (op *Operation) settle() {
-	if !op.settled {
-		op.settled = true
-		op.session.inFlight.Add(-1)
-	}
 }
 
 // message is the drop as it is sent.

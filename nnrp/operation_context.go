@@ -17,7 +17,7 @@ func (c *operationContext) Done() <-chan struct{}     { return (*Operation)(c).c
 func (c *operationContext) Value(key any) any         { return (*Operation)(c).standardContext().Value(key) }
 
 func (c *operationContext) Err() error {
-	if c.over.Load() {
+	if (*Operation)(c).is(opStopped) {
 		return context.Canceled
 	}
 	return nil
@@ -29,63 +29,59 @@ func (op *Operation) context() context.Context {
 	return op.standardContext()
 }
 
-// standardContext has a lock of its own, since an observer's hooks use it under the operation's.
+type cancelContext struct {
+	context.Context
+	cancel context.CancelCauseFunc
+}
+
+// standardContext takes no lock, since an observer's hooks use it under the operation's.
 func (op *Operation) standardContext() context.Context {
-	op.ctxMu.Lock()
-	defer op.ctxMu.Unlock()
-	if op.ctx == nil {
-		op.ctx, op.cancel = context.WithCancelCause(context.Background())
-		if op.over.Load() {
-			op.cancel(op.cause)
-		}
+	if op.ctx.Load() == nil {
+		ctx, cancel := context.WithCancelCause(context.Background())
+		op.ctx.CompareAndSwap(nil, &cancelContext{ctx, cancel})
 	}
-	return op.ctx
+	made := op.ctx.Load()
+	if cause := op.stoppedBy(); cause != nil {
+		made.cancel(cause) // whoever has seen Err finds the cause, even if setCause is not done
+	}
+	return made.Context
 }
 
 // leaveReader hands the reading to another goroutine, if the handler runs on the reader's.
 func (op *Operation) leaveReader() {
-	if c := op.session.conn; !op.mayBlock.Swap(true) && c.corked.Load() == op {
+	if c := op.session.conn; !op.is(opMayBlock) && op.state.Or(opMayBlock)&opMayBlock == 0 && c.corked.Load() == op {
 		c.baton.Resume()
 	}
 }
 
-// setCause ends the handler's context. The caller holds the lock.
-func (op *Operation) setCause(cause error) {
+// setCause ends the handler's context, unless it has ended, and marks the state. The caller holds the lock.
+func (op *Operation) setCause(cause error, bits uint32) {
 	if op.cause != nil {
+		op.mark(bits)
 		return
 	}
-	op.ctxMu.Lock()
 	op.cause = cause
-	op.over.Store(true)
-	if op.cancel != nil {
-		op.cancel(cause) // under the lock, so that whoever has seen Err finds the cause
+	op.mark(bits | opStopped)
+	if made := op.ctx.Load(); made != nil {
+		made.cancel(cause)
 	}
-	op.ctxMu.Unlock()
 	op.expiry.stop()
 }
 
 // stop ends the handler's context. The terminal follows when the handler sends one or returns.
-func (op *Operation) stop(cause error, forgotten bool) {
+func (op *Operation) stop(cause error, bits uint32) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	op.settle()
-	op.forgotten = op.forgotten || forgotten
-	op.setCause(cause)
-}
-
-// orphan ends an operation whose session has ended, so that it sends nothing more.
-func (op *Operation) orphan(cause error) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	op.ended = true
-	op.setCause(cause)
+	op.setCause(cause, bits|opSettled)
 }
 
 // applyControl acts on the controls that the server enforces by itself.
 func (op *Operation) applyControl(p *wire.Packet) {
 	switch t := p.Header.Type; {
+	case t == gen.MessageFrameCancel, t == gen.MessageSupersede:
+		op.stop(endCause(t.Info().Ends), opForgotten)
 	case t.Info().EndsOperation:
-		op.stop(endCause(t.Info().Ends), t == gen.MessageFrameCancel || t == gen.MessageSupersede)
+		op.stop(endCause(t.Info().Ends), 0)
 	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
 		op.expireAt(t, deadlineOf(metadataOf[gen.SchedulingMetadata](p)))
 	}
@@ -135,8 +131,7 @@ const expiryGrace = 250 * time.Millisecond
 
 // beginExpiry ends the handler's context. The caller holds the lock.
 func (op *Operation) beginExpiry() {
-	op.settle()
-	op.setCause(ErrExpired)
+	op.setCause(ErrExpired, opSettled)
 	op.expiry.passed = true
 	op.expiry.timer.Reset(expiryGrace)
 }

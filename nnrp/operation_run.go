@@ -4,19 +4,23 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// run calls the handler, and then makes sure of a terminal.
-func (op *Operation) run() {
+// run calls the handler, and then makes sure of a terminal. A start of 0 means now.
+func (op *Operation) run(start time.Duration) (end time.Duration) {
 	c := op.session.conn
-	start := wire.Now()
+	if start == 0 {
+		start = wire.Now()
+	}
 	err := errPanicked
 	defer func() {
 		c.logPanic("a handler", recover())
-		c.pace.record(wire.Now()-start < quickHandler && !op.mayBlock.Load())
+		end = wire.Now()
+		c.pace.record(end-start, op.is(opMayBlock))
 		op.finish(err)
 	}()
 	var ctx context.Context = (*operationContext)(op)
@@ -26,44 +30,44 @@ func (op *Operation) run() {
 		op.watch, ctx = watch, watch.ctx
 		op.mu.Unlock()
 	}
-	if op.over.Load() && op.refused() {
+	if op.is(opStopped) && op.refused() {
 		err = nil
-		return
+	} else {
+		err = c.server.handler.ServeNNRP(ctx, op)
 	}
-	err = c.server.handler.ServeNNRP(ctx, op)
+	return end
 }
 
 // refused tells whether the server itself dropped the operation, which then needs no handler.
 func (op *Operation) refused() bool {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	_, dropped := errors.AsType[*DropError](op.cause)
+	_, dropped := errors.AsType[*DropError](op.stoppedBy())
 	return dropped
 }
 
 func (op *Operation) finish(err error) {
 	c := op.session.conn
-	op.mu.Lock()
-	ended, cause := op.ended, op.cause
-	if op.watch != nil {
-		op.watch.summary.Err = err
+	if c.config.observer != nil {
+		op.mu.Lock()
+		if op.watch != nil {
+			op.watch.summary.Err = err
+		}
+		op.mu.Unlock()
 	}
-	op.mu.Unlock()
 	chosen, _ := errors.AsType[*DropError](err)
 	// A stopped writer means that the client has gone, and the context is about to say so.
-	if err != nil && cause == nil && chosen == nil && !errors.Is(err, errPanicked) && !c.writer.Stopped() {
-		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.id, "error", err)
+	if err != nil && !op.is(opStopped) && chosen == nil && !errors.Is(err, errPanicked) && !c.writer.Stopped() {
+		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.ID(), "error", err)
 	}
-	if !ended {
+	if !op.is(opEnded) {
 		op.sendLastWord(err, chosen)
 	}
 
 	op.mu.Lock()
-	op.ended = true
-	op.settle()
-	op.watch.end(op.id, gen.TerminalError, cmp.Or(op.cause, err, ErrLinkLost)) // unless a terminal was sent
-	op.watch = nil
-	op.setCause(context.Canceled)
+	if op.watch != nil { // no terminal was sent
+		op.watch.end(op.ID(), gen.TerminalError, cmp.Or(op.cause, err, ErrLinkLost))
+		op.watch = nil
+	}
+	op.setCause(context.Canceled, opSettled|opEnded)
 	op.expiry.stop()
 	unwritten := op.unwritten
 	op.mu.Unlock()
@@ -97,9 +101,7 @@ func (op *Operation) sendLastWord(err error, chosen *DropError) {
 }
 
 func (op *Operation) dropForCause() *DropError {
-	op.mu.Lock()
-	cause := op.cause
-	op.mu.Unlock()
+	cause := op.stoppedBy()
 	drop, ok := errors.AsType[*DropError](cause)
 	switch {
 	case ok:

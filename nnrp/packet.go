@@ -27,9 +27,11 @@ func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, erro
 	if err := checkMetadataType(header.Type, m); err != nil {
 		return Packet{}, err
 	}
-	p := wire.Packet{Header: header}
-	err := encode(&p, m, &gen.Fill{}, parts[0], parts[1], gen.MaxPacketSize)
-	return Packet(p), err
+	p, err := encode(m, gen.Fill{Header: header}, parts[0], parts[1], gen.MaxPacketSize)
+	if err != nil {
+		return Packet{}, err
+	}
+	return Packet(p.Packet()), nil
 }
 
 func checkMetadataType(t gen.MessageType, m gen.Metadata) error {

@@ -194,7 +194,7 @@ func (s *ServerSession) resolveReferences(op *Operation) {
 	}
 	references, err := op.Request().References()
 	if err != nil {
-		op.stop(dropFor(err), false)
+		op.stop(dropFor(err), 0)
 		return
 	}
 	op.cached = map[cacheKey][]byte{}
@@ -206,7 +206,7 @@ func (s *ServerSession) resolveReferences(op *Operation) {
 		}
 		if entry == nil {
 			s.reportMiss(op.header, key, reason)
-			op.stop(&DropError{Reason: gen.DropObjectInvalidated, Retryable: true, Diagnostic: "cache miss: " + reason.String()}, false)
+			op.stop(&DropError{Reason: gen.DropObjectInvalidated, Retryable: true, Diagnostic: "cache miss: " + reason.String()}, 0)
 			return
 		}
 		op.cached[key] = entry.object

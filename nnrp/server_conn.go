@@ -51,6 +51,8 @@ type serverConn struct {
 	started  int          // how many of ready have been
 	reserved int          // the body budget taken for the packet being read
 
+	fill gen.Fill // for its operations, under the writer's lock
+
 	pace       pace
 	corked     atomic.Pointer[Operation] // the reader flushes this operation's terminal
 	running    atomic.Int32
@@ -75,6 +77,7 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 		server: s, config: &s.config, conn: conn, tap: s.config.observer.tap(), load: budget.Share{Of: s.load},
 		closed: make(chan struct{}), quiet: make(chan struct{}, 1), sessions: map[uint32]*ServerSession{},
 	}
+	c.fill.Sender = gen.RoleServer
 	limits := &s.config.limits
 	lost := func(err error) { c.close(linkLost(err)) }
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())

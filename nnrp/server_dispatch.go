@@ -30,14 +30,14 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 	if info.Scope != gen.ScopeSession {
 		op = s.operation(p.Header.FrameID)
 	}
-	if op != nil && info.Scope == gen.ScopeOperation && named != op.id {
+	if op != nil && info.Scope == gen.ScopeOperation && named != op.ID() {
 		if named != 0 || p.Header.FrameID != 0 {
-			return violation("%v names operation %d on the frame of operation %d", t, named, op.id)
+			return violation("%v names operation %d on the frame of operation %d", t, named, op.ID())
 		}
 		op = nil // it is for the session, whose frame 0 a submit may also use
 	}
 	if op != nil {
-		named = op.id
+		named = op.ID()
 		op.applyControl(p)
 	}
 	var event RuntimeEvent
@@ -88,8 +88,7 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 	}
 	op := &Operation{session: s, header: p.Header, body: keepBody(p), hold: held}
 	_ = op.metadata.UnmarshalBinary(p.Meta) // checked already
-	op.id = op.metadata.OperationID
-	c.running.Add(1) // before the look at refusing, so that a drain cannot miss it
+	c.running.Add(1)                        // before the look at refusing, so that a drain cannot miss it
 	if err := s.admit(op); err != nil {
 		c.release(op.hold)
 		c.handlerDone()
@@ -112,7 +111,7 @@ func (s *ServerSession) admit(op *Operation) error {
 	switch limit := s.conn.config.limits.MaxInFlight; {
 	case s.err != nil:
 		return s.err
-	case s.ops[frame] != nil:
+	case s.ops.Get(frame) != nil:
 		return violation("frame id %d is in use", frame)
 	case s.closing != nil:
 		return violation("a submit came after the session's close")
@@ -125,7 +124,7 @@ func (s *ServerSession) admit(op *Operation) error {
 		op.controls = &early.request
 		op.hold.add(early.hold)
 	}
-	s.ops[frame] = op
+	s.ops.Add(frame, op)
 	s.inFlight.Add(1)
 	return nil
 }
@@ -219,7 +218,7 @@ func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
 func (s *ServerSession) reject(p *wire.Packet, err error) {
 	frame := p.Header.FrameID
 	s.mu.Lock()
-	op, late := s.ops[frame], frame != 0 && frame <= s.lastFrame
+	op, late := s.ops.Get(frame), frame != 0 && frame <= s.lastFrame
 	s.mu.Unlock()
 	switch submit := p.Header.Type == gen.MessageFrameSubmit; {
 	case submit && op == nil:
@@ -228,7 +227,7 @@ func (s *ServerSession) reject(p *wire.Packet, err error) {
 		s.ackPut(metadataOf[gen.CachePutMetadata](p), gen.CacheAckRejected, 0, gen.ErrorLimitExceeded)
 	case !submit && op != nil:
 		s.conn.complain("dropping an operation", err)
-		op.stop(dropFor(err), true)
+		op.stop(dropFor(err), opForgotten)
 	case !submit && late:
 		s.conn.complain("ignoring a late message", err)
 	default:

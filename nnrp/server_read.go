@@ -2,41 +2,15 @@ package nnrp
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-const (
-	quickHandler = 50 * time.Microsecond
-	minStreak    = 8
-	maxStreak    = 1024
-)
-
-// pace decides whether a connection's handlers are quick enough to run on its reader.
-type pace struct {
-	enabled bool
-	streak  atomic.Int32 // handlers in a row that were quick and never prepared to block
-	penalty atomic.Int32 // how much longer a streak must be, for each handler that kept the reader
-}
-
-func (p *pace) quick() bool { return p.enabled && p.streak.Load() >= minStreak+p.penalty.Load() }
-
-func (p *pace) record(quick bool) {
-	switch streak := p.streak.Load(); {
-	case quick && streak < minStreak+maxStreak:
-		p.streak.Store(streak + 1)
-	case !quick && streak != 0:
-		p.streak.Store(0)
-	}
-}
-
 // takeOver carries on the reading when a handler on the reader turns out to be slow.
 func (c *serverConn) takeOver() {
-	c.pace.streak.Store(0)
-	c.pace.penalty.Store(min(2*c.pace.penalty.Load()+minStreak, maxStreak))
+	c.pace.keptReader()
 	c.read()
 }
 
@@ -78,6 +52,7 @@ func (c *serverConn) paceReplies() {
 // startReady starts the operations of the last read, and reports whether it still holds the baton.
 // They start only now, so that they see the controls that came with them.
 func (c *serverConn) startReady() bool {
+	var now time.Duration // one handler's end is the next one's start, since the clock is dear
 	for c.started < len(c.ready) {
 		op := c.ready[c.started]
 		c.ready[c.started] = nil
@@ -85,11 +60,16 @@ func (c *serverConn) startReady() bool {
 		op.launched = true
 		switch {
 		case c.config.onEvent != nil && !op.session.events.Idle():
-			op.session.events.Add(0, func() { go op.run() })
+			op.session.events.Add(0, func() { go op.run(0) })
 		case !c.pace.quick():
-			go op.run()
-		case !c.runOnReader(op):
-			return false
+			go op.run(0)
+		default:
+			// With the baton put down, another goroutine takes the reading over if the handler blocks.
+			c.corked.Store(op)
+			c.baton.Release()
+			if now = op.run(now); !c.baton.Take() {
+				return false
+			}
 		}
 	}
 	c.ready, c.started = c.ready[:0], 0
@@ -99,15 +79,6 @@ func (c *serverConn) startReady() bool {
 		c.writer.Flush(!ok || !framed.InBurst())
 	}
 	return true
-}
-
-// runOnReader runs a handler with the baton put down, so that if it blocks, another goroutine
-// takes the reading over.
-func (c *serverConn) runOnReader(op *Operation) (stillReader bool) {
-	c.corked.Store(op)
-	c.baton.Release()
-	op.run()
-	return c.baton.Take()
 }
 
 // discardReady ends the operations that the connection died too soon to run.

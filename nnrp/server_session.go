@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/idtable"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
-	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -29,7 +29,7 @@ type ServerSession struct {
 	mu        sync.Mutex
 	acked     bool
 	err       error
-	ops       map[uint32]*Operation // by frame, until the handler returns
+	ops       idtable.Table[uint32, Operation] // by frame, until the handler returns
 	early     map[uint32]*earlyControls
 	lastFrame uint32
 	sequence  uint64
@@ -44,7 +44,7 @@ type pendingClose struct {
 }
 
 func newServerSession(c *serverConn, open gen.SessionOpenMetadata) *ServerSession {
-	s := &ServerSession{conn: c, open: open, ops: map[uint32]*Operation{}}
+	s := &ServerSession{conn: c, open: open}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if c.config.cache != nil {
 		s.cache = newCacheStore(c.config.cache, c.server.cached)
@@ -91,9 +91,9 @@ func (s *ServerSession) queue(t gen.MessageType, m gen.Metadata, tail, secondTai
 		return nil, cmp.Or(s.err, errNotAccepted)
 	}
 	s.sequence++
-	p := wire.Packet{Header: gen.Header{Type: t, SessionID: s.id}}
-	fill := gen.Fill{Sequence: s.sequence, Sender: gen.RoleServer}
-	if err := encode(&p, m, &fill, tail, secondTail, s.conn.config.limits.MaxPacketBytes); err != nil {
+	fill := gen.Fill{Header: gen.Header{Type: t, SessionID: s.id}, Sequence: s.sequence, Sender: gen.RoleServer}
+	p, err := encode(m, fill, tail, secondTail, s.conn.config.limits.MaxPacketBytes)
+	if err != nil {
 		return nil, err
 	}
 	if t == gen.MessageCacheAck {
@@ -134,8 +134,8 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 		return false
 	}
 	s.err = cause
-	for _, op := range s.ops {
-		op.orphan(cause)
+	for op := range s.ops.Values() {
+		op.stop(cause, opEnded)
 	}
 	for frame := range s.early {
 		s.conn.release(s.takeEarly(frame).hold)
@@ -168,7 +168,7 @@ var errClosedByClient = fmt.Errorf("session %w by the client", ErrClosed)
 // requestClose closes the session, after the operations in flight if the client asks to wait for them.
 func (s *ServerSession) requestClose(m gen.SessionCloseMetadata) {
 	s.mu.Lock()
-	wait := m.InFlightPolicy == gen.InFlightDrain && m.DrainTimeoutMs > 0 && len(s.ops) > 0
+	wait := m.InFlightPolicy == gen.InFlightDrain && m.DrainTimeoutMs > 0 && s.ops.Len() > 0
 	if wait && s.closing == nil {
 		s.closing = &pendingClose{m, time.AfterFunc(time.Duration(m.DrainTimeoutMs)*time.Millisecond, func() { s.ackClose(m) })}
 	}
@@ -191,9 +191,9 @@ func (s *ServerSession) ackClose(m gen.SessionCloseMetadata) {
 // forget drops an operation whose handler has returned.
 func (s *ServerSession) forget(op *Operation) {
 	s.mu.Lock()
-	delete(s.ops, op.header.FrameID)
+	s.ops.Remove(op.header.FrameID)
 	closing := s.closing
-	drained := closing != nil && len(s.ops) == 0
+	drained := closing != nil && s.ops.Len() == 0
 	s.mu.Unlock()
 	if drained {
 		s.ackClose(closing.request)
@@ -203,5 +203,5 @@ func (s *ServerSession) forget(op *Operation) {
 func (s *ServerSession) operation(frame uint32) *Operation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ops[frame]
+	return s.ops.Get(frame)
 }

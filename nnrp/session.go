@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
+	"github.com/nnrpgo/nnrp-go/internal/idtable"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -34,14 +34,13 @@ type Session struct {
 	err   error
 	slots slots
 
-	byFrame      map[uint32]*operation
-	byID         map[uint64]*operation
+	byFrame      idtable.Table[uint32, operation]
+	byID         idtable.Table[uint64, operation]
 	usedIDs      idset.Set
 	lastChosenID uint64
 	highestID    uint64
 	answeredID   uint64 // the highest that the server has ended
 	lastFrame    uint32
-	sequence     uint64
 	unwatched    int                               // operations that neither a Submit nor a Stream waits for
 	deadlines    map[uint64]gen.SchedulingMetadata // given before their submit
 	cachePuts    []*cachePut
@@ -53,8 +52,9 @@ type Session struct {
 	shed      int
 	localEnds int // lifecycle events in the queue
 
-	outgoing []wire.Packet // scratch space for one send
-	scratch  []byte
+	fill     gen.Fill        // its Sequence is that of the last control
+	outgoing []wire.Outgoing // scratch space for one send
+	heads    []byte
 }
 
 // operation is a submit in flight, under its session's lock.
@@ -69,11 +69,9 @@ type operation struct {
 }
 
 func newSession(c *Client, config sessionConfig, resumed Ticket) *Session {
-	s := &Session{
-		client: c, done: make(chan struct{}), released: make(chan struct{}),
-		byFrame: map[uint32]*operation{}, byID: map[uint64]*operation{},
-	}
+	s := &Session{client: c, done: make(chan struct{}), released: make(chan struct{})}
 	s.events = eventQueue{limit: c.config.limits.QueueBytes, wake: make(chan struct{}, 1)}
+	s.fill.Sender = gen.RoleClient
 	s.slots.limit, s.slots.failFast = int(config.open.MaxInFlightOperations), config.failFast
 	s.answeredID, _ = resumed.ResumeFromOperationID()
 	s.lastChosenID = s.answeredID
@@ -241,8 +239,8 @@ func (s *Session) finish(cause error, state gen.OperationState) (first bool) {
 	s.err = cause
 	close(s.done)
 	s.slots.close()
-	for _, frame := range slices.Sorted(maps.Keys(s.byFrame)) {
-		s.endLocally(s.byFrame[frame], state, cause)
+	for _, op := range slices.SortedFunc(s.byFrame.Values(), func(a, b *operation) int { return cmp.Compare(a.frame, b.frame) }) {
+		s.endLocally(op, state, cause)
 	}
 	for _, put := range s.cachePuts {
 		signal(put.wake)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -18,19 +17,17 @@ const goServerTag = 0x676f_6e6e_7270_0001
 
 // stage adds a control to the packets that queueStaged sends together. The caller holds the lock.
 func (s *Session) stage(header gen.Header, operationID uint64, m gen.Metadata, tail, secondTail []byte) error {
-	s.sequence++
-	return stageMessage(s, header, operationID, m, tail, secondTail)
+	s.fill.Header, s.fill.OperationID = header, operationID
+	s.fill.Sequence++
+	return stageMessage(s, m, joinTails(tail, secondTail), len(tail))
 }
 
-func stageMessage[M gen.Metadata](s *Session, header gen.Header, operationID uint64, m M, tail, secondTail []byte) error {
-	used := len(s.scratch)
-	s.scratch = slices.Grow(s.scratch, gen.FrameSubmitMetadataSize)
-	s.outgoing = append(s.outgoing, wire.Packet{Header: header, Meta: s.scratch[used:]})
-	p := &s.outgoing[len(s.outgoing)-1]
-	p.Header.SessionID = s.id
-	fill := gen.Fill{OperationID: operationID, Sequence: s.sequence, Sender: gen.RoleClient}
-	err := encode(p, m, &fill, tail, secondTail, s.client.link.MaxPacket())
-	s.scratch = s.scratch[:min(used+len(p.Meta), cap(s.scratch))]
+// stageMessage takes the header and the operation from s.fill.
+func stageMessage[M gen.Metadata](s *Session, m M, body []byte, split int) (err error) {
+	s.fill.Header.SessionID = s.id
+	used := len(s.heads)
+	s.heads, err = appendHead(s.heads, m, &s.fill, body, split, s.client.link.MaxPacket())
+	s.outgoing = append(s.outgoing, wire.Outgoing{Head: s.heads[used:], Body: body})
 	return err
 }
 
@@ -40,7 +37,7 @@ func (s *Session) queueStaged(stageErr error) (sent <-chan error, err error) {
 		sent, err = s.channel.Queue(s.outgoing)
 	}
 	clear(s.outgoing)
-	s.outgoing, s.scratch = s.outgoing[:0], s.scratch[:0]
+	s.outgoing, s.heads = s.outgoing[:0], s.heads[:0]
 	return sent, err
 }
 
@@ -49,19 +46,18 @@ func (s *Session) stageRequest(r *Request) (id uint64, frame uint32, err error) 
 	if id, frame, err = s.settleIDs(r); err != nil {
 		return 0, 0, err
 	}
-	header := gen.Header{FrameID: frame, TraceID: r.TraceID}
+	traceID := r.TraceID
 	if r.Trace != nil && r.TraceID == 0 {
-		header.TraceID = r.Trace.Metadata.TraceID
+		traceID = r.Trace.Metadata.TraceID
 	}
 	control := func(t gen.MessageType, m gen.Metadata, tail []byte) error {
 		if named := m.Operation(); named != 0 && named != id {
 			return fmt.Errorf("%w: the request is operation %d, and its %v names %d", ErrInvalidID, id, t, named)
 		}
-		header := header
-		header.Type = t
-		return s.stage(header, id, m, tail, nil)
+		return s.stage(gen.Header{Type: t, FrameID: frame, TraceID: traceID}, id, m, tail, nil)
 	}
-	if deadline, ok := s.takeDeadline(r, id); ok {
+	if _, held := s.deadlines[id]; held || !r.Deadline.IsZero() {
+		deadline := s.takeDeadline(r, id)
 		if !deadlineOf(deadline).After(time.Now()) {
 			return 0, 0, ErrExpired
 		}
@@ -71,9 +67,9 @@ func (s *Session) stageRequest(r *Request) (id uint64, frame uint32, err error) 
 		err = r.eachControl(control)
 	}
 	if err == nil {
-		submit := header
-		submit.Type, submit.Flags, submit.ViewID, submit.RouteID = gen.MessageFrameSubmit, r.Flags, r.ViewID, r.RouteID
-		err = stageMessage(s, submit, id, r.Metadata, r.Body, nil)
+		s.fill.Header = gen.Header{Type: gen.MessageFrameSubmit, Flags: r.Flags, FrameID: frame, ViewID: r.ViewID, RouteID: r.RouteID, TraceID: traceID}
+		s.fill.OperationID = id
+		err = stageMessage(s, r.Metadata, r.Body, len(r.Body))
 	}
 	if err == nil && !s.controlsAhead {
 		err = r.eachControl(control)
@@ -92,7 +88,7 @@ func (s *Session) settleIDs(r *Request) (id uint64, frame uint32, err error) {
 		return s.chooseID(), frame, nil
 	case r.Metadata.OperationID != 0 && r.Metadata.OperationID != id:
 		return 0, 0, fmt.Errorf("%w: the request is operation %d, and its metadata says %d", ErrInvalidID, id, r.Metadata.OperationID)
-	case s.byID[id] != nil || s.usedIDs.Has(id):
+	case s.byID.Get(id) != nil || s.usedIDs.Has(id):
 		return 0, 0, fmt.Errorf("%w: operation id %d was used before", ErrInvalidID, id)
 	}
 	s.reserveID(id)
@@ -100,16 +96,14 @@ func (s *Session) settleIDs(r *Request) (id uint64, frame uint32, err error) {
 }
 
 // takeDeadline returns the request's deadline, or else the one that was held for it.
-func (s *Session) takeDeadline(r *Request, id uint64) (gen.SchedulingMetadata, bool) {
-	held, ok := s.deadlines[id]
-	if ok {
-		delete(s.deadlines, id)
-	}
+func (s *Session) takeDeadline(r *Request, id uint64) gen.SchedulingMetadata {
+	held := s.deadlines[id]
+	delete(s.deadlines, id)
 	if r.Deadline.IsZero() {
-		return held, ok
+		return held
 	}
 	return gen.SchedulingMetadata{
 		DeadlineUnixMs: uint64(max(r.Deadline.UnixMilli(), 1)),
 		Flags:          gen.SchedulingDiscardStale | gen.SchedulingEmitDropReason,
-	}, true
+	}
 }

@@ -168,7 +168,8 @@ func (s *Session) launch(ctx context.Context, request *Request, op *operation) (
 		return nil, err
 	}
 	op.id, op.frame = id, frame
-	s.byID[id], s.byFrame[frame] = op, op
+	s.byID.Add(id, op)
+	s.byFrame.Add(frame, op)
 	s.usedIDs.Add(id)
 	s.lastFrame, s.highestID = frame, max(s.highestID, id)
 	if op.unwatched() {
@@ -229,11 +230,11 @@ func (s *Session) endLocally(op *operation, state gen.OperationState, cause erro
 // end is the one place where an operation ends. The caller holds the lock, and has set op.terminal.
 func (s *Session) end(op *operation) {
 	op.ended = true
-	delete(s.byFrame, op.frame)
-	delete(s.byID, op.id)
+	s.byFrame.Remove(op.frame)
+	s.byID.Remove(op.id)
 	s.client.awaited.Add(-1)
 	s.slots.release()
-	if len(s.byID) == 0 {
+	if s.byID.Len() == 0 {
 		s.events.arena, s.events.arenaSize = nil, 0 // an idle session holds no buffer
 	}
 	if op.watch != nil {

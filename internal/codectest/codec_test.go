@@ -15,35 +15,50 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
 )
 
-func TestAppendFilled(t *testing.T) {
-	fill := gen.Fill{OperationID: 5, Sequence: 6, Sender: gen.RoleClient, Tail: [2]int{7, 8}}
+func TestAppendHeadFillsInWhatIsZero(t *testing.T) {
 	for _, test := range []struct {
 		code        gen.MessageType
+		tail        [2]int
 		given, want gen.Metadata
 	}{
-		{gen.MessageCancel, gen.ControlRequestMetadata{}, gen.ControlRequestMetadata{OperationID: 5, ControlSequence: 6, SourceRole: gen.RoleClient, DiagnosticBytes: 7}},
-		{gen.MessageCancel, gen.ControlRequestMetadata{OperationID: 1, ControlSequence: 2, SourceRole: gen.RoleTool, DiagnosticBytes: 7}, gen.ControlRequestMetadata{OperationID: 1, ControlSequence: 2, SourceRole: gen.RoleTool, DiagnosticBytes: 7}},
-		{gen.MessageSupersede, gen.SupersedeMetadata{}, gen.SupersedeMetadata{OldOperationID: 5, ControlSequence: 6, DiagnosticBytes: 7}},
-		{gen.MessageObjectPatch, gen.ObjectDeltaMetadata{}, gen.ObjectDeltaMetadata{MetadataBytes: 7, DeltaBytes: 8}},
-		{gen.MessageResultDrop, gen.NoMetadata{}, nil},
+		{gen.MessageCancel, [2]int{7}, gen.ControlRequestMetadata{}, gen.ControlRequestMetadata{OperationID: 5, ControlSequence: 6, SourceRole: gen.RoleClient, DiagnosticBytes: 7}},
+		{gen.MessageCancel, [2]int{7}, gen.ControlRequestMetadata{OperationID: 1, ControlSequence: 2, SourceRole: gen.RoleTool, DiagnosticBytes: 7}, gen.ControlRequestMetadata{OperationID: 1, ControlSequence: 2, SourceRole: gen.RoleTool, DiagnosticBytes: 7}},
+		{gen.MessageSupersede, [2]int{7}, gen.SupersedeMetadata{NewOperationID: 9}, gen.SupersedeMetadata{OldOperationID: 5, NewOperationID: 9, ControlSequence: 6, DiagnosticBytes: 7}},
+		{gen.MessageObjectPatch, [2]int{7, 8}, gen.ObjectDeltaMetadata{ObjectID: 1}, gen.ObjectDeltaMetadata{ObjectID: 1, MetadataBytes: 7, DeltaBytes: 8}},
+		{gen.MessageResultDrop, [2]int{}, gen.NoMetadata{}, nil},
 	} {
-		require.True(t, test.code.Accepts(test.given))
-		data, err := test.given.AppendFilled(nil, fill)
+		fill := gen.Fill{Header: gen.Header{Type: test.code}, OperationID: 5, Sequence: 6, Sender: gen.RoleClient, Tail: test.tail}
+		data, err := test.given.AppendHead(nil, &fill)
 		require.NoError(t, err)
-		got, err := gen.DecodeMetadata(test.code, data)
+		var header gen.Header
+		require.NoError(t, header.UnmarshalBinary(data[:gen.HeaderSize]))
+		assert.Equal(t, gen.Header{Type: test.code, MetaLen: uint32(len(data) - gen.HeaderSize), BodyLen: uint32(test.tail[0] + test.tail[1])}, header)
+		got, err := gen.DecodeMetadata(test.code, data[gen.HeaderSize:])
 		require.NoError(t, err)
 		assert.Equal(t, test.want, got)
 	}
 }
 
-func TestAppendFilledRefusesAWrongTail(t *testing.T) {
-	b, err := gen.ProgressMetadata{BodyBytes: 3}.AppendFilled([]byte("kept"), gen.Fill{Tail: [2]int{4}})
+func TestAppendHeadRefusesAWrongTail(t *testing.T) {
+	b, err := gen.ProgressMetadata{BodyBytes: 3}.AppendHead([]byte("kept"), &gen.Fill{Header: gen.Header{Type: gen.MessageProgress}, Tail: [2]int{4}})
 	assert.EqualError(t, err, "invalid ProgressMetadata: body_bytes must give the tail's length, but it is 3 and the tail has 4 bytes (rule tail_length)")
 	assert.Equal(t, "kept", string(b))
 	if tooLong := math.MaxInt; uint64(tooLong) > math.MaxUint32 {
-		_, err = gen.ProgressMetadata{}.AppendFilled(nil, gen.Fill{Tail: [2]int{tooLong}})
-		assert.ErrorContains(t, err, "tail_length")
+		for code, m := range map[gen.MessageType]gen.Metadata{gen.MessageProgress: gen.ProgressMetadata{}, gen.MessageResultPush: gen.ResultPushMetadata{}} {
+			_, err = m.AppendHead(nil, &gen.Fill{Header: gen.Header{Type: code}, OperationID: 1, Tail: [2]int{tooLong}})
+			assert.ErrorContains(t, err, "tail_length")
+		}
 	}
+}
+
+func TestAStructServesOnlyItsOwnMessages(t *testing.T) {
+	const refusal = "invalid PING: it must have its own kind of metadata, but it has a ProgressMetadata (rule size)"
+	m, header := gen.ProgressMetadata{OperationID: 1}, gen.Header{Type: gen.MessagePing}
+	_, err := m.AppendHead(nil, &gen.Fill{Header: header})
+	assert.EqualError(t, err, refusal)
+	meta, err := m.MarshalBinary()
+	require.NoError(t, err)
+	assert.EqualError(t, m.UnmarshalMessage(&header, meta, nil), refusal)
 }
 
 func TestErrorsNameTheRuleAndTheValue(t *testing.T) {
@@ -140,33 +155,4 @@ func TestEncodingDoesNotAllocate(t *testing.T) {
 			_, _ = m.AppendBinary(b)
 		}), p.Header.Type)
 	}
-}
-
-func BenchmarkPartialResult(b *testing.B) {
-	body, buffer := make([]byte, 16), make([]byte, 0, 128)
-	m := gen.PartialResultMetadata{ResultSequence: 1}
-	h := gen.Header{Type: gen.MessagePartialResult, MetaLen: gen.PartialResultMetadataSize, BodyLen: uint32(len(body))}
-	encode := func() []byte {
-		packet, _ := h.AppendBinary(buffer)
-		packet, _ = m.AppendFilled(packet, gen.Fill{OperationID: 1, Tail: [2]int{len(body)}})
-		return append(packet, body...)
-	}
-	b.Run("encode", func(b *testing.B) {
-		for b.Loop() {
-			encode()
-		}
-	})
-	b.Run("check", func(b *testing.B) {
-		packet := encode()
-		for b.Loop() {
-			err := h.UnmarshalBinary(packet[:gen.HeaderSize])
-			if err == nil {
-				rest := packet[gen.HeaderSize:]
-				_, err = gen.CheckMessage(&h, rest[:h.MetaLen], rest[h.MetaLen:])
-			}
-			if err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
 }

@@ -81,11 +81,11 @@ type Channel interface {
 	// WaitRoom waits until more may be queued or done closes, and fails only for ctx.
 	WaitRoom(ctx context.Context, done <-chan struct{}) error
 	// Queue takes valid packets, all or none, to leave in order. It is called under the session's
-	// lock, so it never blocks or calls the sink. It keeps neither the slice nor any Meta.
+	// lock, so it never blocks or calls the sink. It keeps neither the slice nor any Head.
 	// If sent is not nil, it yields once, with the outcome, and until then Body may be read from.
 	// An error from Queue itself means that nothing leaves; errors.ErrUnsupported marks a type
 	// that the runtime cannot send.
-	Queue(packets []wire.Packet) (sent <-chan error, err error)
+	Queue(packets []wire.Outgoing) (sent <-chan error, err error)
 	// Flush follows each Queue, outside the lock, and never blocks.
 	Flush()
 	// Await waits for a value from wake or the end of ctx. The runtime may read meanwhile.

@@ -28,6 +28,16 @@ type Packet struct {
 	Body   []byte
 }
 
+// Outgoing is a valid packet whose header and metadata are encoded.
+type Outgoing struct{ Head, Body []byte }
+
+// Packet decodes the header again.
+func (o Outgoing) Packet() Packet {
+	p := Packet{Meta: o.Head[gen.HeaderSize:], Body: o.Body}
+	_ = p.Header.UnmarshalBinary(o.Head[:gen.HeaderSize]) // it was checked as it was encoded
+	return p
+}
+
 // Size is the packet's length on the wire.
 func (p *Packet) Size() int { return gen.HeaderSize + len(p.Meta) + len(p.Body) }
 
@@ -36,10 +46,7 @@ func (p *Packet) OwnsBody() bool { return len(p.Body) > MaxBorrowed }
 
 // AppendHead appends everything but the body, with the lengths that Meta and Body have.
 func (p *Packet) AppendHead(b []byte) ([]byte, error) {
-	// Storing them again just before the header is copied would stall that copy.
-	if int(p.Header.MetaLen) != len(p.Meta) || int(p.Header.BodyLen) != len(p.Body) {
-		p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
-	}
+	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
 	b, err := p.Header.AppendBinary(b)
 	if err != nil {
 		return nil, err

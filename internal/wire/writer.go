@@ -164,27 +164,50 @@ func (w *Writer) WaitRoom(ctx context.Context, done <-chan struct{}) error {
 
 // Queue adds packets, all or none, and never blocks; Flush sends them. If written is not nil,
 // a body is still being read from, until written yields.
-func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
+func (w *Writer) Queue(packets ...Outgoing) (written <-chan error, err error) {
+	if _, err := w.Lock(); err != nil {
+		return nil, err
+	}
+	defer w.Unlock()
+	for _, p := range packets {
+		written = cmp.Or(w.Add(append(w.pending.buf, p.Head...), p.Body), written)
+	}
+	return written, nil
+}
+
+// Lock returns the queue's buffer, so that a packet's head can be encoded where it will be written
+// from. Unless it fails, Unlock must follow.
+func (w *Writer) Lock() ([]byte, error) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.err != nil {
-		return nil, w.err
+	if err := w.err; err != nil {
+		w.mu.Unlock()
+		return nil, err
 	}
-	b := w.open()
-	before := *b
-	for i := range packets {
-		p := &packets[i]
-		if b.buf, err = p.AppendHead(b.buf); err != nil {
-			*b = before
-			return nil, err
-		}
-		if w.lends(len(p.Body), len(b.buf)) {
-			written = b.lend(p.Body)
-		} else {
-			b.buf = append(b.buf, p.Body...)
-		}
+	return w.open().buf, nil
+}
+
+// Unlock follows Lock.
+func (w *Writer) Unlock() { w.mu.Unlock() }
+
+// Add is Queue for one packet, whose head has been appended to the buffer from Lock.
+func (w *Writer) Add(withHead, body []byte) (written <-chan error) {
+	b := w.pending
+	if w.config.Tap != nil {
+		w.config.Tap(Outgoing{withHead[len(b.buf):], body}.Packet())
 	}
-	size := len(b.buf) + b.lent
+	if w.lends(len(body), len(withHead)) {
+		b.buf = withHead
+		written = b.lend(body)
+	} else {
+		b.buf = append(withHead, body...)
+	}
+	if size := len(b.buf) + b.lent; size >= crowdedQueue {
+		w.grown(b, size)
+	}
+	return written
+}
+
+func (w *Writer) grown(b *batch, size int) {
 	full := size >= QueueBytes || w.crowded(size)
 	if (full || size >= ripeBytes) && !w.ripe.Load() {
 		w.ripe.Store(true)
@@ -194,12 +217,6 @@ func (w *Writer) Queue(packets ...Packet) (written <-chan error, err error) {
 		w.config.Backlog.Add(int64(cap(b.buf) - b.counted))
 		b.counted = cap(b.buf)
 	}
-	if w.config.Tap != nil {
-		for _, p := range packets {
-			w.config.Tap(p)
-		}
-	}
-	return written, nil
 }
 
 // lends tells whether a body is written from the sender's memory, given what the batch holds.

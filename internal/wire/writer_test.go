@@ -43,7 +43,7 @@ func TestPacketsOfManySendersArriveWholeAndInOrder(t *testing.T) {
 				p := packet(uint32(i), 8, sizes[(i+sender)%len(sizes)])
 				p.Header.SessionID = uint32(sender)
 				assert.NoError(t, writer.WaitRoom(t.Context(), nil))
-				written, err := writer.Queue(p)
+				written, err := queue(t, writer, p)
 				assert.NoError(t, err)
 				writer.Flush(i%3 != 0)
 				if written != nil {
@@ -69,15 +69,27 @@ func TestPacketsOfManySendersArriveWholeAndInOrder(t *testing.T) {
 	sending.Wait()
 }
 
-func TestQueueTakesAllOrNone(t *testing.T) {
+func queue(t *testing.T, writer *wire.Writer, packets ...wire.Packet) (<-chan error, error) {
+	var outgoing []wire.Outgoing
+	for _, p := range packets {
+		head, err := p.AppendHead(nil)
+		assert.NoError(t, err)
+		outgoing = append(outgoing, wire.Outgoing{Head: head, Body: p.Body})
+	}
+	return writer.Queue(outgoing...)
+}
+
+func TestAHeadThatIsNotAddedIsNotSent(t *testing.T) {
 	near, far := net.Pipe()
 	writer := wire.NewWriter(near, wire.WriterConfig{})
-	bad := packet(3, 0, 0)
-	bad.Header.Type = 0xff
-	_, err := writer.Queue(packet(1, 8, 8))
+	_, err := queue(t, writer, packet(1, 8, 8))
 	require.NoError(t, err)
-	_, err = writer.Queue(packet(2, 8, 100_000), bad)
-	require.Error(t, err)
+	buffer, err := writer.Lock()
+	require.NoError(t, err)
+	abandoned := packet(2, 8, 0)
+	_, err = abandoned.AppendHead(buffer)
+	require.NoError(t, err)
+	writer.Unlock()
 	go func() {
 		assert.NoError(t, <-writer.Drained())
 		near.Close()
@@ -91,10 +103,10 @@ func TestAStalledWriteFailsItsSenders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
 		writer := wire.NewWriter(near, wire.WriterConfig{StallTimeout: time.Minute, Failed: func(error) { near.Close() }})
-		first, _ := writer.Queue(packet(1, 0, 200_000))
+		first, _ := queue(t, writer, packet(1, 0, 200_000))
 		writer.Flush(true)
 		synctest.Wait()
-		second, _ := writer.Queue(packet(2, 0, wire.QueueBytes))
+		second, _ := queue(t, writer, packet(2, 0, wire.QueueBytes))
 		require.True(t, writer.Full())
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -103,7 +115,7 @@ func TestAStalledWriteFailsItsSenders(t *testing.T) {
 		assert.Equal(t, time.Second, writer.StalledFor())
 		require.ErrorIs(t, <-first, wire.ErrStalled)
 		require.ErrorIs(t, <-second, wire.ErrStalled)
-		_, err := writer.Queue(packet(3, 0, 0))
+		_, err := queue(t, writer, packet(3, 0, 0))
 		assert.ErrorIs(t, err, wire.ErrStalled)
 	})
 }
@@ -129,7 +141,7 @@ func (h *hiccup) Write(b []byte) (int, error) {
 func TestNothingFollowsATornPacket(t *testing.T) {
 	conn := &hiccup{}
 	writer := wire.NewWriter(conn, wire.WriterConfig{Failed: func(error) {}})
-	_, err := writer.Queue(packet(1, 0, 100_000), packet(2, 0, 8))
+	_, err := queue(t, writer, packet(1, 0, 100_000), packet(2, 0, 8))
 	require.NoError(t, err)
 	assert.ErrorIs(t, <-writer.Drained(), errHiccup)
 	assert.Equal(t, 10, conn.Len())
@@ -184,10 +196,10 @@ func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
 			writer := wire.NewWriter(near, wire.WriterConfig{Failed: func(error) {}, Backlog: &backlog})
 			size := 0
 			for p := packet(1, 0, 1000); !writer.Full(); size += p.Size() {
-				_, err := writer.Queue(p)
+				_, err := queue(t, writer, p)
 				require.NoError(t, err)
 			}
-			written, _ := writer.Queue(packet(2, 0, 2000))
+			written, _ := queue(t, writer, packet(2, 0, 2000))
 			lent = append(lent, written != nil)
 			writer.Flush(true)
 			synctest.Wait()

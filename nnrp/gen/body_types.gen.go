@@ -346,11 +346,6 @@ type BodyRegionPrelude struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m BodyRegionPrelude) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *BodyRegionPrelude) validate() error {
 	if m.ObjectReferenceBytes%ObjectReferenceBlockSize != 0 {
 		return invalid("BodyRegionPrelude", "whole_references", "the reference region must hold whole blocks", "object_reference_bytes = %v", m.ObjectReferenceBytes)
 	}
@@ -375,8 +370,14 @@ func (m BodyRegionPrelude) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *BodyRegionPrelude) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if m.ObjectReferenceBytes%ObjectReferenceBlockSize != 0 {
+		return b, invalid("BodyRegionPrelude", "whole_references", "the reference region must hold whole blocks", "object_reference_bytes = %v", m.ObjectReferenceBytes)
+	}
+	if m.TypedPayloadDescriptorBytes%TypedPayloadDescriptorSize != 0 {
+		return b, invalid("BodyRegionPrelude", "whole_descriptors", "the descriptor region must hold whole descriptors", "typed_payload_descriptor_bytes = %v", m.TypedPayloadDescriptorBytes)
+	}
+	if m.ExtensionDescriptorBytes%ExtensionFrameDescriptorSize != 0 {
+		return b, invalid("BodyRegionPrelude", "whole_extensions", "the extension descriptor region must hold whole descriptors", "extension_descriptor_bytes = %v", m.ExtensionDescriptorBytes)
 	}
 	n := len(b)
 	b = slices.Grow(b, BodyRegionPreludeSize)[:n+BodyRegionPreludeSize]
@@ -407,7 +408,16 @@ func (m *BodyRegionPrelude) UnmarshalBinary(data []byte) error {
 	m.TypedPayloadFrameBytes = le.Uint32(w[12:16])
 	m.ExtensionDescriptorBytes = le.Uint32(w[16:20])
 	m.ExtensionPayloadBytes = le.Uint32(w[20:24])
-	return m.validate()
+	if m.ObjectReferenceBytes%ObjectReferenceBlockSize != 0 {
+		return invalid("BodyRegionPrelude", "whole_references", "the reference region must hold whole blocks", "object_reference_bytes = %v", m.ObjectReferenceBytes)
+	}
+	if m.TypedPayloadDescriptorBytes%TypedPayloadDescriptorSize != 0 {
+		return invalid("BodyRegionPrelude", "whole_descriptors", "the descriptor region must hold whole descriptors", "typed_payload_descriptor_bytes = %v", m.TypedPayloadDescriptorBytes)
+	}
+	if m.ExtensionDescriptorBytes%ExtensionFrameDescriptorSize != 0 {
+		return invalid("BodyRegionPrelude", "whole_extensions", "the extension descriptor region must hold whole descriptors", "extension_descriptor_bytes = %v", m.ExtensionDescriptorBytes)
+	}
+	return nil
 }
 
 // InlineObjectBlockHeaderSize is the encoded length of [InlineObjectBlockHeader], in bytes.
@@ -422,11 +432,6 @@ type InlineObjectBlockHeader struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m InlineObjectBlockHeader) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *InlineObjectBlockHeader) validate() error {
 	if !m.ObjectKind.Known() {
 		return invalid("InlineObjectBlockHeader", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
 	}
@@ -445,8 +450,8 @@ func (m InlineObjectBlockHeader) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *InlineObjectBlockHeader) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ObjectKind.Known() {
+		return b, invalid("InlineObjectBlockHeader", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
 	}
 	n := len(b)
 	b = slices.Grow(b, InlineObjectBlockHeaderSize)[:n+InlineObjectBlockHeaderSize]
@@ -479,7 +484,10 @@ func (m *InlineObjectBlockHeader) UnmarshalBinary(data []byte) error {
 	m.ObjectKind = CacheObjectKind(le.Uint16(w[0:2]))
 	m.ProfileID = ProfileID(le.Uint16(w[4:6]))
 	m.ObjectBytes = le.Uint32(w[8:12])
-	return m.validate()
+	if !m.ObjectKind.Known() {
+		return invalid("InlineObjectBlockHeader", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
+	}
+	return nil
 }
 
 // ObjectReferenceBlockSize is the encoded length of [ObjectReferenceBlock], in bytes.
@@ -495,11 +503,6 @@ type ObjectReferenceBlock struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ObjectReferenceBlock) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ObjectReferenceBlock) validate() error {
 	if !m.ObjectKind.Known() {
 		return invalid("ObjectReferenceBlock", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
 	}
@@ -518,8 +521,8 @@ func (m ObjectReferenceBlock) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ObjectReferenceBlock) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ObjectKind.Known() {
+		return b, invalid("ObjectReferenceBlock", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
 	}
 	n := len(b)
 	b = slices.Grow(b, ObjectReferenceBlockSize)[:n+ObjectReferenceBlockSize]
@@ -546,7 +549,10 @@ func (m *ObjectReferenceBlock) UnmarshalBinary(data []byte) error {
 	m.CacheNamespace = le.Uint32(w[4:8])
 	m.CacheKeyHi = le.Uint64(w[8:16])
 	m.CacheKeyLo = le.Uint64(w[16:24])
-	return m.validate()
+	if !m.ObjectKind.Known() {
+		return invalid("ObjectReferenceBlock", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
+	}
+	return nil
 }
 
 // TensorSectionDescriptorSize is the encoded length of [TensorSectionDescriptor], in bytes.
@@ -569,11 +575,6 @@ type TensorSectionDescriptor struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TensorSectionDescriptor) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TensorSectionDescriptor) validate() error {
 	if !m.SectionFlags.Known() {
 		return invalid("TensorSectionDescriptor", "section_flags_known", "section_flags must set only the bits of SectionFlags", "section_flags = %v", m.SectionFlags)
 	}
@@ -601,8 +602,17 @@ func (m TensorSectionDescriptor) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TensorSectionDescriptor) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.SectionFlags.Known() {
+		return b, invalid("TensorSectionDescriptor", "section_flags_known", "section_flags must set only the bits of SectionFlags", "section_flags = %v", m.SectionFlags)
+	}
+	if (m.CodecTableBytes != 0) != (m.SectionFlags&SectionMixedCodec != 0) {
+		return b, invalid("TensorSectionDescriptor", "codec_table_flagged", "a codec table and the mixed_codec flag go together", "codec_table_bytes = %v, section_flags = %v", m.CodecTableBytes, m.SectionFlags)
+	}
+	if (m.PayloadStrideBytes != 0) != (m.SectionFlags&SectionFixedStride != 0) {
+		return b, invalid("TensorSectionDescriptor", "stride_flagged", "a stride and the fixed_stride flag go together", "payload_stride_bytes = %v, section_flags = %v", m.PayloadStrideBytes, m.SectionFlags)
+	}
+	if m.LengthTableBytes%4 != 0 {
+		return b, invalid("TensorSectionDescriptor", "whole_lengths", "the length table must hold whole 32-bit entries", "length_table_bytes = %v", m.LengthTableBytes)
 	}
 	n := len(b)
 	b = slices.Grow(b, TensorSectionDescriptorSize)[:n+TensorSectionDescriptorSize]
@@ -643,7 +653,19 @@ func (m *TensorSectionDescriptor) UnmarshalBinary(data []byte) error {
 	m.LengthTableBytes = le.Uint32(w[16:20])
 	m.PayloadBytes = le.Uint32(w[20:24])
 	m.PayloadStrideBytes = le.Uint32(w[24:28])
-	return m.validate()
+	if !m.SectionFlags.Known() {
+		return invalid("TensorSectionDescriptor", "section_flags_known", "section_flags must set only the bits of SectionFlags", "section_flags = %v", m.SectionFlags)
+	}
+	if (m.CodecTableBytes != 0) != (m.SectionFlags&SectionMixedCodec != 0) {
+		return invalid("TensorSectionDescriptor", "codec_table_flagged", "a codec table and the mixed_codec flag go together", "codec_table_bytes = %v, section_flags = %v", m.CodecTableBytes, m.SectionFlags)
+	}
+	if (m.PayloadStrideBytes != 0) != (m.SectionFlags&SectionFixedStride != 0) {
+		return invalid("TensorSectionDescriptor", "stride_flagged", "a stride and the fixed_stride flag go together", "payload_stride_bytes = %v, section_flags = %v", m.PayloadStrideBytes, m.SectionFlags)
+	}
+	if m.LengthTableBytes%4 != 0 {
+		return invalid("TensorSectionDescriptor", "whole_lengths", "the length table must hold whole 32-bit entries", "length_table_bytes = %v", m.LengthTableBytes)
+	}
+	return nil
 }
 
 // TypedPayloadDescriptorSize is the encoded length of [TypedPayloadDescriptor], in bytes.
@@ -663,11 +685,6 @@ type TypedPayloadDescriptor struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TypedPayloadDescriptor) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TypedPayloadDescriptor) validate() error {
 	if !m.PayloadKind.Known() {
 		return invalid("TypedPayloadDescriptor", "payload_kind_known", "payload_kind must be a value of PayloadKind", "payload_kind = %v", m.PayloadKind)
 	}
@@ -689,8 +706,11 @@ func (m TypedPayloadDescriptor) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TypedPayloadDescriptor) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.PayloadKind.Known() {
+		return b, invalid("TypedPayloadDescriptor", "payload_kind_known", "payload_kind must be a value of PayloadKind", "payload_kind = %v", m.PayloadKind)
+	}
+	if !m.DescriptorFlags.Known() {
+		return b, invalid("TypedPayloadDescriptor", "descriptor_flags_known", "descriptor_flags must set only the bits of DescriptorFlags", "descriptor_flags = %v", m.DescriptorFlags)
 	}
 	n := len(b)
 	b = slices.Grow(b, TypedPayloadDescriptorSize)[:n+TypedPayloadDescriptorSize]
@@ -725,7 +745,13 @@ func (m *TypedPayloadDescriptor) UnmarshalBinary(data []byte) error {
 	m.StreamSemantics = StreamSemantics(le.Uint16(w[12:14]))
 	m.Offset = le.Uint32(w[16:20])
 	m.Length = le.Uint32(w[20:24])
-	return m.validate()
+	if !m.PayloadKind.Known() {
+		return invalid("TypedPayloadDescriptor", "payload_kind_known", "payload_kind must be a value of PayloadKind", "payload_kind = %v", m.PayloadKind)
+	}
+	if !m.DescriptorFlags.Known() {
+		return invalid("TypedPayloadDescriptor", "descriptor_flags_known", "descriptor_flags must set only the bits of DescriptorFlags", "descriptor_flags = %v", m.DescriptorFlags)
+	}
+	return nil
 }
 
 // ExtensionFrameDescriptorSize is the encoded length of [ExtensionFrameDescriptor], in bytes.
@@ -742,11 +768,6 @@ type ExtensionFrameDescriptor struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ExtensionFrameDescriptor) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ExtensionFrameDescriptor) validate() error {
 	if !m.ExtensionFlags.Known() {
 		return invalid("ExtensionFrameDescriptor", "extension_flags_known", "extension_flags must set only the bits of ExtensionFlags", "extension_flags = %v", m.ExtensionFlags)
 	}
@@ -765,8 +786,8 @@ func (m ExtensionFrameDescriptor) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ExtensionFrameDescriptor) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ExtensionFlags.Known() {
+		return b, invalid("ExtensionFrameDescriptor", "extension_flags_known", "extension_flags must set only the bits of ExtensionFlags", "extension_flags = %v", m.ExtensionFlags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ExtensionFrameDescriptorSize)[:n+ExtensionFrameDescriptorSize]
@@ -795,7 +816,10 @@ func (m *ExtensionFrameDescriptor) UnmarshalBinary(data []byte) error {
 	m.ProfileID = ProfileID(le.Uint16(w[4:6]))
 	m.PayloadOffset = le.Uint32(w[8:12])
 	m.PayloadLength = le.Uint32(w[12:16])
-	return m.validate()
+	if !m.ExtensionFlags.Known() {
+		return invalid("ExtensionFrameDescriptor", "extension_flags_known", "extension_flags must set only the bits of ExtensionFlags", "extension_flags = %v", m.ExtensionFlags)
+	}
+	return nil
 }
 
 // SchemaDescriptorHeaderSize is the encoded length of [SchemaDescriptorHeader], in bytes.
@@ -817,11 +841,6 @@ type SchemaDescriptorHeader struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SchemaDescriptorHeader) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SchemaDescriptorHeader) validate() error {
 	if !m.SchemaFlags.Known() {
 		return invalid("SchemaDescriptorHeader", "schema_flags_known", "schema_flags must set only the bits of SchemaFlags", "schema_flags = %v", m.SchemaFlags)
 	}
@@ -840,8 +859,8 @@ func (m SchemaDescriptorHeader) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SchemaDescriptorHeader) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.SchemaFlags.Known() {
+		return b, invalid("SchemaDescriptorHeader", "schema_flags_known", "schema_flags must set only the bits of SchemaFlags", "schema_flags = %v", m.SchemaFlags)
 	}
 	n := len(b)
 	b = slices.Grow(b, SchemaDescriptorHeaderSize)[:n+SchemaDescriptorHeaderSize]
@@ -880,5 +899,8 @@ func (m *SchemaDescriptorHeader) UnmarshalBinary(data []byte) error {
 	m.DependencyCount = le.Uint16(w[20:22])
 	m.DefaultStreamSemantics = StreamSemantics(le.Uint16(w[22:24]))
 	m.SchemaHash = le.Uint64(w[24:32])
-	return m.validate()
+	if !m.SchemaFlags.Known() {
+		return invalid("SchemaDescriptorHeader", "schema_flags_known", "schema_flags must set only the bits of SchemaFlags", "schema_flags = %v", m.SchemaFlags)
+	}
+	return nil
 }

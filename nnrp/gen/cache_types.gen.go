@@ -345,11 +345,6 @@ type CachePutMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m CachePutMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *CachePutMetadata) validate() error {
 	if !m.ObjectKind.Known() {
 		return invalid("CachePutMetadata", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
 	}
@@ -371,8 +366,11 @@ func (m CachePutMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *CachePutMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ObjectKind.Known() {
+		return b, invalid("CachePutMetadata", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
+	}
+	if !m.Flags.Known() {
+		return b, invalid("CachePutMetadata", "flags_known", "flags must set only the bits of CachePutFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, CachePutMetadataSize)[:n+CachePutMetadataSize]
@@ -403,20 +401,18 @@ func (m *CachePutMetadata) UnmarshalBinary(data []byte) error {
 	m.ObjectBytes = le.Uint32(w[28:32])
 	m.CodecBitmap = le.Uint32(w[32:36])
 	m.Flags = CachePutFlags(le.Uint32(w[36:40]))
-	return m.validate()
+	if !m.ObjectKind.Known() {
+		return invalid("CachePutMetadata", "object_kind_known", "object_kind must be a value of CacheObjectKind", "object_kind = %v", m.ObjectKind)
+	}
+	if !m.Flags.Known() {
+		return invalid("CachePutMetadata", "flags_known", "flags must set only the bits of CachePutFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m CachePutMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with ObjectBytes taken from f where zero.
-func (m CachePutMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.ObjectBytes, f.Tail[0]) {
-		return b, wrongTail("CachePutMetadata", "object_bytes", uint64(m.ObjectBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // CacheAckMetadataSize is the encoded length of [CacheAckMetadata], in bytes.
@@ -435,11 +431,6 @@ type CacheAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m CacheAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *CacheAckMetadata) validate() error {
 	if !m.Status.Known() {
 		return invalid("CacheAckMetadata", "status_known", "status must be a value of CacheAckStatus", "status = %v", m.Status)
 	}
@@ -458,8 +449,8 @@ func (m CacheAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *CacheAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Status.Known() {
+		return b, invalid("CacheAckMetadata", "status_known", "status must be a value of CacheAckStatus", "status = %v", m.Status)
 	}
 	n := len(b)
 	b = slices.Grow(b, CacheAckMetadataSize)[:n+CacheAckMetadataSize]
@@ -492,17 +483,15 @@ func (m *CacheAckMetadata) UnmarshalBinary(data []byte) error {
 	m.AcceptedTTLMs = le.Uint32(w[24:28])
 	m.MaxObjectBytes = le.Uint32(w[28:32])
 	m.DetailCode = le.Uint32(w[32:36])
-	return m.validate()
+	if !m.Status.Known() {
+		return invalid("CacheAckMetadata", "status_known", "status must be a value of CacheAckStatus", "status = %v", m.Status)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m CacheAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m CacheAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // CacheInvalidateMetadataSize is the encoded length of [CacheInvalidateMetadata], in bytes.
@@ -519,11 +508,6 @@ type CacheInvalidateMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m CacheInvalidateMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *CacheInvalidateMetadata) validate() error {
 	if !m.InvalidateScope.Known() {
 		return invalid("CacheInvalidateMetadata", "invalidate_scope_known", "invalidate_scope must be a value of CacheInvalidateScope", "invalidate_scope = %v", m.InvalidateScope)
 	}
@@ -551,8 +535,17 @@ func (m CacheInvalidateMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *CacheInvalidateMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.InvalidateScope.Known() {
+		return b, invalid("CacheInvalidateMetadata", "invalidate_scope_known", "invalidate_scope must be a value of CacheInvalidateScope", "invalidate_scope = %v", m.InvalidateScope)
+	}
+	if m.InvalidateScope == InvalidateWholeSession && (m.CacheNamespace != 0 || m.CacheKeyHi != 0 || m.CacheKeyLo != 0) {
+		return b, invalid("CacheInvalidateMetadata", "session_scope", "invalidating the whole session names no namespace and no key", "invalidate_scope = %v, cache_namespace = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheNamespace, m.CacheKeyHi, m.CacheKeyLo)
+	}
+	if m.InvalidateScope == InvalidateNamespace && (m.CacheKeyHi != 0 || m.CacheKeyLo != 0) {
+		return b, invalid("CacheInvalidateMetadata", "namespace_scope", "invalidating a namespace names no key", "invalidate_scope = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheKeyHi, m.CacheKeyLo)
+	}
+	if m.InvalidateScope == InvalidateObjectKind && (m.CacheKeyHi > 0xffffffff || m.CacheKeyLo != 0) {
+		return b, invalid("CacheInvalidateMetadata", "kind_scope", "invalidating a kind puts its 32-bit code in the key's high half and zero in the low half", "invalidate_scope = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheKeyHi, m.CacheKeyLo)
 	}
 	n := len(b)
 	b = slices.Grow(b, CacheInvalidateMetadataSize)[:n+CacheInvalidateMetadataSize]
@@ -581,17 +574,24 @@ func (m *CacheInvalidateMetadata) UnmarshalBinary(data []byte) error {
 	m.CacheKeyHi = le.Uint64(w[8:16])
 	m.CacheKeyLo = le.Uint64(w[16:24])
 	m.ReasonCode = le.Uint32(w[24:28])
-	return m.validate()
+	if !m.InvalidateScope.Known() {
+		return invalid("CacheInvalidateMetadata", "invalidate_scope_known", "invalidate_scope must be a value of CacheInvalidateScope", "invalidate_scope = %v", m.InvalidateScope)
+	}
+	if m.InvalidateScope == InvalidateWholeSession && (m.CacheNamespace != 0 || m.CacheKeyHi != 0 || m.CacheKeyLo != 0) {
+		return invalid("CacheInvalidateMetadata", "session_scope", "invalidating the whole session names no namespace and no key", "invalidate_scope = %v, cache_namespace = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheNamespace, m.CacheKeyHi, m.CacheKeyLo)
+	}
+	if m.InvalidateScope == InvalidateNamespace && (m.CacheKeyHi != 0 || m.CacheKeyLo != 0) {
+		return invalid("CacheInvalidateMetadata", "namespace_scope", "invalidating a namespace names no key", "invalidate_scope = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheKeyHi, m.CacheKeyLo)
+	}
+	if m.InvalidateScope == InvalidateObjectKind && (m.CacheKeyHi > 0xffffffff || m.CacheKeyLo != 0) {
+		return invalid("CacheInvalidateMetadata", "kind_scope", "invalidating a kind puts its 32-bit code in the key's high half and zero in the low half", "invalidate_scope = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheKeyHi, m.CacheKeyLo)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m CacheInvalidateMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m CacheInvalidateMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // CacheReferenceMetadataSize is the encoded length of [CacheReferenceMetadata], in bytes.
@@ -613,11 +613,6 @@ type CacheReferenceMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m CacheReferenceMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *CacheReferenceMetadata) validate() error {
 	if !m.ReuseScope.Known() {
 		return invalid("CacheReferenceMetadata", "reuse_scope_known", "reuse_scope must be a value of CacheReuseScope", "reuse_scope = %v", m.ReuseScope)
 	}
@@ -639,8 +634,11 @@ func (m CacheReferenceMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *CacheReferenceMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ReuseScope.Known() {
+		return b, invalid("CacheReferenceMetadata", "reuse_scope_known", "reuse_scope must be a value of CacheReuseScope", "reuse_scope = %v", m.ReuseScope)
+	}
+	if !m.Flags.Known() {
+		return b, invalid("CacheReferenceMetadata", "flags_known", "flags must set only the bits of CacheReferenceFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, CacheReferenceMetadataSize)[:n+CacheReferenceMetadataSize]
@@ -679,20 +677,18 @@ func (m *CacheReferenceMetadata) UnmarshalBinary(data []byte) error {
 	m.ExpirationHintMs = le.Uint32(w[40:44])
 	m.MetadataBytes = le.Uint32(w[44:48])
 	m.Flags = CacheReferenceFlags(le.Uint32(w[48:52]))
-	return m.validate()
+	if !m.ReuseScope.Known() {
+		return invalid("CacheReferenceMetadata", "reuse_scope_known", "reuse_scope must be a value of CacheReuseScope", "reuse_scope = %v", m.ReuseScope)
+	}
+	if !m.Flags.Known() {
+		return invalid("CacheReferenceMetadata", "flags_known", "flags must set only the bits of CacheReferenceFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m CacheReferenceMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with MetadataBytes taken from f where zero.
-func (m CacheReferenceMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
-		return b, wrongTail("CacheReferenceMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // CacheMissMetadataSize is the encoded length of [CacheMissMetadata], in bytes.
@@ -710,11 +706,6 @@ type CacheMissMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m CacheMissMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *CacheMissMetadata) validate() error {
 	if !m.MissReason.Known() {
 		return invalid("CacheMissMetadata", "miss_reason_known", "miss_reason must be a value of CacheMissReason", "miss_reason = %v", m.MissReason)
 	}
@@ -733,8 +724,8 @@ func (m CacheMissMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *CacheMissMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.MissReason.Known() {
+		return b, invalid("CacheMissMetadata", "miss_reason_known", "miss_reason must be a value of CacheMissReason", "miss_reason = %v", m.MissReason)
 	}
 	n := len(b)
 	b = slices.Grow(b, CacheMissMetadataSize)[:n+CacheMissMetadataSize]
@@ -765,18 +756,13 @@ func (m *CacheMissMetadata) UnmarshalBinary(data []byte) error {
 	m.CacheKeyHi = le.Uint64(w[8:16])
 	m.CacheKeyLo = le.Uint64(w[16:24])
 	m.DiagnosticBytes = le.Uint32(w[24:28])
-	return m.validate()
+	if !m.MissReason.Known() {
+		return invalid("CacheMissMetadata", "miss_reason_known", "miss_reason must be a value of CacheMissReason", "miss_reason = %v", m.MissReason)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m CacheMissMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with DiagnosticBytes taken from f where zero.
-func (m CacheMissMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("CacheMissMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }

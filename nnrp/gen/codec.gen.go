@@ -4,7 +4,8 @@
 // rules that make them valid. All of it is generated from the schema.
 //
 // Every struct has AppendBinary, MarshalBinary, UnmarshalBinary and Validate. They apply the struct's own rules, and
-// [CheckMessage] adds those of a whole message. A broken rule is a [*ValidationError]. Enums and flags marshal as text.
+// [CheckMessage] adds those of a whole message, as do a metadata struct's AppendHead and UnmarshalMessage. A broken rule
+// is a [*ValidationError]. Enums and flags marshal as text.
 package gen
 
 import (
@@ -31,12 +32,15 @@ type Metadata interface {
 	Validate() error
 	// Operation returns the operation that the message is about, or 0.
 	Operation() uint64
-	// AppendFilled is AppendBinary, after the fields that were left zero have taken their values from f.
-	AppendFilled(b []byte, f Fill) ([]byte, error)
+	// AppendHead appends all of a packet but its body: the header in f, whose lengths it sets, and then
+	// the metadata, whose fields that were left zero take their values from f. It applies every rule of
+	// [CheckMessage]. On an error it returns b as it was.
+	AppendHead(b []byte, f *Fill) ([]byte, error)
 }
 
 // Fill holds what a sender knows and its caller need not repeat. A struct ignores what it has no field for.
 type Fill struct {
+	Header      Header
 	OperationID uint64
 	Sequence    uint64 // the control sequence
 	Sender      RuntimeRole
@@ -48,9 +52,6 @@ type NoMetadata struct{}
 
 // AppendBinary returns b.
 func (NoMetadata) AppendBinary(b []byte) ([]byte, error) { return b, nil }
-
-// AppendFilled returns b.
-func (NoMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) { return b, nil }
 
 // Validate returns nil.
 func (NoMetadata) Validate() error { return nil }
@@ -162,6 +163,19 @@ func strayMetadata(t MessageType, got int) error {
 }
 
 //go:noinline
+func wrongMetadata(t MessageType, got string) error {
+	if t.Info() == nil {
+		return unknownType(t)
+	}
+	return invalid(t.String(), "size", "it must have its own kind of metadata", "it has a %s", got)
+}
+
+//go:noinline
+func longBody(got int) error {
+	return invalid("Header", "tail_length", "body_len must be able to hold the body's length", "that is %d", got)
+}
+
+//go:noinline
 func strayBody(t MessageType, got int) error {
 	return invalid(t.String(), "tail_length", "it takes no body", "there are %d bytes", got)
 }
@@ -182,6 +196,12 @@ func bit[T unsigned](set bool) T {
 		return 1
 	}
 	return 0
+}
+
+// setLength sets a length to n, and reports whether n fits.
+func setLength[T unsigned](length *T, n int) bool {
+	*length = T(n)
+	return uint64(T(n)) == uint64(n)
 }
 
 // fillLength sets a length that is zero to n, if n fits, and reports whether the length is now n.

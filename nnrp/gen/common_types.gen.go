@@ -413,11 +413,6 @@ type Header struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m Header) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *Header) validate() error {
 	if !m.Type.Known() {
 		return invalid("Header", "type_known", "type must be a value of MessageType", "type = %v", m.Type)
 	}
@@ -439,8 +434,11 @@ func (m Header) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *Header) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Type.Known() {
+		return b, invalid("Header", "type_known", "type must be a value of MessageType", "type = %v", m.Type)
+	}
+	if !m.Flags.Known() {
+		return b, invalid("Header", "flags_known", "flags must set only the bits of HeaderFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, HeaderSize)[:n+HeaderSize]
@@ -489,5 +487,11 @@ func (m *Header) UnmarshalBinary(data []byte) error {
 	m.ViewID = le.Uint16(w[28:30])
 	m.RouteID = le.Uint16(w[30:32])
 	m.TraceID = le.Uint64(w[32:40])
-	return m.validate()
+	if !m.Type.Known() {
+		return invalid("Header", "type_known", "type must be a value of MessageType", "type = %v", m.Type)
+	}
+	if !m.Flags.Known() {
+		return invalid("Header", "flags_known", "flags must set only the bits of HeaderFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }

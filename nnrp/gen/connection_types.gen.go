@@ -124,11 +124,6 @@ type ClientHelloMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ClientHelloMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ClientHelloMetadata) validate() error {
 	if m.MinVersionMajor > VersionMajor || m.MaxVersionMajor < VersionMajor {
 		return invalid("ClientHelloMetadata", "version_offered", "the range of versions must include the current one", "min_version_major = %v, max_version_major = %v", m.MinVersionMajor, m.MaxVersionMajor)
 	}
@@ -156,8 +151,17 @@ func (m ClientHelloMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ClientHelloMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if m.MinVersionMajor > VersionMajor || m.MaxVersionMajor < VersionMajor {
+		return b, invalid("ClientHelloMetadata", "version_offered", "the range of versions must include the current one", "min_version_major = %v, max_version_major = %v", m.MinVersionMajor, m.MaxVersionMajor)
+	}
+	if m.SupportedWireFormatBitmap&1 == 0 {
+		return b, invalid("ClientHelloMetadata", "wire_format_offered", "the current wire format must be offered", "supported_wire_format_bitmap = %v", m.SupportedWireFormatBitmap)
+	}
+	if m.SupportedProfileBitmap == 0 {
+		return b, invalid("ClientHelloMetadata", "profile_offered", "at least one profile must be offered", "supported_profile_bitmap = %v", m.SupportedProfileBitmap)
+	}
+	if m.SupportedPayloadKindBitmap == 0 {
+		return b, invalid("ClientHelloMetadata", "payload_kind_offered", "at least one payload kind must be offered", "supported_payload_kind_bitmap = %v", m.SupportedPayloadKindBitmap)
 	}
 	n := len(b)
 	b = slices.Grow(b, ClientHelloMetadataSize)[:n+ClientHelloMetadataSize]
@@ -216,17 +220,24 @@ func (m *ClientHelloMetadata) UnmarshalBinary(data []byte) error {
 	m.RequestedSessionID = le.Uint32(w[52:56])
 	m.AuthBytes = le.Uint32(w[56:60])
 	m.ControlExtensionBytes = le.Uint32(w[60:64])
-	return m.validate()
+	if m.MinVersionMajor > VersionMajor || m.MaxVersionMajor < VersionMajor {
+		return invalid("ClientHelloMetadata", "version_offered", "the range of versions must include the current one", "min_version_major = %v, max_version_major = %v", m.MinVersionMajor, m.MaxVersionMajor)
+	}
+	if m.SupportedWireFormatBitmap&1 == 0 {
+		return invalid("ClientHelloMetadata", "wire_format_offered", "the current wire format must be offered", "supported_wire_format_bitmap = %v", m.SupportedWireFormatBitmap)
+	}
+	if m.SupportedProfileBitmap == 0 {
+		return invalid("ClientHelloMetadata", "profile_offered", "at least one profile must be offered", "supported_profile_bitmap = %v", m.SupportedProfileBitmap)
+	}
+	if m.SupportedPayloadKindBitmap == 0 {
+		return invalid("ClientHelloMetadata", "payload_kind_offered", "at least one payload kind must be offered", "supported_payload_kind_bitmap = %v", m.SupportedPayloadKindBitmap)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ClientHelloMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m ClientHelloMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // ServerHelloAckMetadataSize is the encoded length of [ServerHelloAckMetadata], in bytes.
@@ -263,11 +274,6 @@ type ServerHelloAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ServerHelloAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ServerHelloAckMetadata) validate() error {
 	if m.ServerFlags&^0x01 != 0 {
 		return invalid("ServerHelloAckMetadata", "server_flags_known", "server_flags must set no bit outside 0x1", "server_flags = %#x", m.ServerFlags)
 	}
@@ -286,8 +292,8 @@ func (m ServerHelloAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ServerHelloAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if m.ServerFlags&^0x01 != 0 {
+		return b, invalid("ServerHelloAckMetadata", "server_flags_known", "server_flags must set no bit outside 0x1", "server_flags = %#x", m.ServerFlags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ServerHelloAckMetadataSize)[:n+ServerHelloAckMetadataSize]
@@ -356,17 +362,15 @@ func (m *ServerHelloAckMetadata) UnmarshalBinary(data []byte) error {
 	m.RetryAfterMs = le.Uint32(w[68:72])
 	m.ControlExtensionBytes = le.Uint32(w[72:76])
 	m.ServerFlags = le.Uint32(w[76:80])
-	return m.validate()
+	if m.ServerFlags&^0x01 != 0 {
+		return invalid("ServerHelloAckMetadata", "server_flags_known", "server_flags must set no bit outside 0x1", "server_flags = %#x", m.ServerFlags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ServerHelloAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m ServerHelloAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // ErrorMetadataSize is the encoded length of [ErrorMetadata], in bytes.
@@ -386,11 +390,6 @@ type ErrorMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ErrorMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ErrorMetadata) validate() error {
 	if !m.ErrorScope.Known() {
 		return invalid("ErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
 	}
@@ -409,8 +408,8 @@ func (m ErrorMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ErrorMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ErrorScope.Known() {
+		return b, invalid("ErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
 	}
 	n := len(b)
 	b = slices.Grow(b, ErrorMetadataSize)[:n+ErrorMetadataSize]
@@ -444,20 +443,15 @@ func (m *ErrorMetadata) UnmarshalBinary(data []byte) error {
 	m.RelatedFrameID = le.Uint32(w[20:24])
 	m.RelatedViewID = le.Uint32(w[24:28])
 	m.DiagnosticBytes = le.Uint32(w[28:32])
-	return m.validate()
+	if !m.ErrorScope.Known() {
+		return invalid("ErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ErrorMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with DiagnosticBytes taken from f where zero.
-func (m ErrorMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("ErrorMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // TransportProbeMetadataSize is the encoded length of [TransportProbeMetadata], in bytes.
@@ -472,11 +466,6 @@ type TransportProbeMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TransportProbeMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TransportProbeMetadata) validate() error {
 	return nil
 }
 
@@ -492,9 +481,6 @@ func (m TransportProbeMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TransportProbeMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
-	}
 	n := len(b)
 	b = slices.Grow(b, TransportProbeMetadataSize)[:n+TransportProbeMetadataSize]
 	w := (*[TransportProbeMetadataSize]byte)(b[n:])
@@ -514,20 +500,12 @@ func (m *TransportProbeMetadata) UnmarshalBinary(data []byte) error {
 	m.ProbeID = le.Uint32(w[0:4])
 	m.ProbePayloadBytes = le.Uint32(w[4:8])
 	m.ClientSendTsUs = le.Uint64(w[8:16])
-	return m.validate()
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m TransportProbeMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with ProbePayloadBytes taken from f where zero.
-func (m TransportProbeMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.ProbePayloadBytes, f.Tail[0]) {
-		return b, wrongTail("TransportProbeMetadata", "probe_payload_bytes", uint64(m.ProbePayloadBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // TransportProbeAckMetadataSize is the encoded length of [TransportProbeAckMetadata], in bytes.
@@ -541,11 +519,6 @@ type TransportProbeAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TransportProbeAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TransportProbeAckMetadata) validate() error {
 	return nil
 }
 
@@ -561,9 +534,6 @@ func (m TransportProbeAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TransportProbeAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
-	}
 	n := len(b)
 	b = slices.Grow(b, TransportProbeAckMetadataSize)[:n+TransportProbeAckMetadataSize]
 	w := (*[TransportProbeAckMetadataSize]byte)(b[n:])
@@ -585,17 +555,12 @@ func (m *TransportProbeAckMetadata) UnmarshalBinary(data []byte) error {
 	}
 	m.ProbeID = le.Uint32(w[0:4])
 	m.ServerRecvTsUs = le.Uint64(w[8:16])
-	return m.validate()
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m TransportProbeAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m TransportProbeAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // SessionMigrateMetadataSize is the encoded length of [SessionMigrateMetadata], in bytes.
@@ -611,11 +576,6 @@ type SessionMigrateMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionMigrateMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionMigrateMetadata) validate() error {
 	if !m.OldTransportID.Known() {
 		return invalid("SessionMigrateMetadata", "old_transport_id_known", "old_transport_id must be a value of TransportID", "old_transport_id = %v", m.OldTransportID)
 	}
@@ -643,8 +603,17 @@ func (m SessionMigrateMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionMigrateMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.OldTransportID.Known() {
+		return b, invalid("SessionMigrateMetadata", "old_transport_id_known", "old_transport_id must be a value of TransportID", "old_transport_id = %v", m.OldTransportID)
+	}
+	if !m.NewTransportID.Known() {
+		return b, invalid("SessionMigrateMetadata", "new_transport_id_known", "new_transport_id must be a value of TransportID", "new_transport_id = %v", m.NewTransportID)
+	}
+	if m.OldTransportID == TransportUnspecified {
+		return b, invalid("SessionMigrateMetadata", "old_transport_set", "the old carrier must be named", "old_transport_id = %v", m.OldTransportID)
+	}
+	if m.NewTransportID == TransportUnspecified {
+		return b, invalid("SessionMigrateMetadata", "new_transport_set", "the new carrier must be named", "new_transport_id = %v", m.NewTransportID)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionMigrateMetadataSize)[:n+SessionMigrateMetadataSize]
@@ -667,17 +636,24 @@ func (m *SessionMigrateMetadata) UnmarshalBinary(data []byte) error {
 	m.NewTransportID = TransportID(le.Uint32(w[4:8]))
 	m.LastResultFrameID = le.Uint64(w[8:16])
 	m.ClientMigrateTsUs = le.Uint64(w[16:24])
-	return m.validate()
+	if !m.OldTransportID.Known() {
+		return invalid("SessionMigrateMetadata", "old_transport_id_known", "old_transport_id must be a value of TransportID", "old_transport_id = %v", m.OldTransportID)
+	}
+	if !m.NewTransportID.Known() {
+		return invalid("SessionMigrateMetadata", "new_transport_id_known", "new_transport_id must be a value of TransportID", "new_transport_id = %v", m.NewTransportID)
+	}
+	if m.OldTransportID == TransportUnspecified {
+		return invalid("SessionMigrateMetadata", "old_transport_set", "the old carrier must be named", "old_transport_id = %v", m.OldTransportID)
+	}
+	if m.NewTransportID == TransportUnspecified {
+		return invalid("SessionMigrateMetadata", "new_transport_set", "the new carrier must be named", "new_transport_id = %v", m.NewTransportID)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionMigrateMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionMigrateMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // SessionMigrateAckMetadataSize is the encoded length of [SessionMigrateAckMetadata], in bytes.
@@ -693,11 +669,6 @@ type SessionMigrateAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionMigrateAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionMigrateAckMetadata) validate() error {
 	return nil
 }
 
@@ -713,9 +684,6 @@ func (m SessionMigrateAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionMigrateAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
-	}
 	n := len(b)
 	b = slices.Grow(b, SessionMigrateAckMetadataSize)[:n+SessionMigrateAckMetadataSize]
 	w := (*[SessionMigrateAckMetadataSize]byte)(b[n:])
@@ -737,15 +705,10 @@ func (m *SessionMigrateAckMetadata) UnmarshalBinary(data []byte) error {
 	m.ResumeFromFrameID = le.Uint64(w[4:12])
 	m.GraceWindowMs = le.Uint32(w[12:16])
 	m.ServerMigrateTsUs = le.Uint64(w[16:24])
-	return m.validate()
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionMigrateAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionMigrateAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }

@@ -753,11 +753,6 @@ type ControlRequestMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ControlRequestMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ControlRequestMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("ControlRequestMetadata", "flags_known", "flags must set only the bits of ControlRequestFlags", "flags = %v", m.Flags)
 	}
@@ -776,8 +771,8 @@ func (m ControlRequestMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ControlRequestMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("ControlRequestMetadata", "flags_known", "flags must set only the bits of ControlRequestFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ControlRequestMetadataSize)[:n+ControlRequestMetadataSize]
@@ -808,30 +803,15 @@ func (m *ControlRequestMetadata) UnmarshalBinary(data []byte) error {
 	m.SourceRole = RuntimeRole(w[18])
 	m.Flags = ControlRequestFlags(w[19])
 	m.DiagnosticBytes = le.Uint32(w[20:24])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("ControlRequestMetadata", "flags_known", "flags must set only the bits of ControlRequestFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m ControlRequestMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID, ControlSequence, SourceRole and DiagnosticBytes taken from f
-// where zero.
-func (m ControlRequestMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if m.ControlSequence == 0 {
-		m.ControlSequence = f.Sequence
-	}
-	if m.SourceRole == 0 {
-		m.SourceRole = f.Sender
-	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("ControlRequestMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // SchedulingMetadataSize is the encoded length of [SchedulingMetadata], in bytes.
@@ -849,11 +829,6 @@ type SchedulingMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SchedulingMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SchedulingMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("SchedulingMetadata", "flags_known", "flags must set only the bits of SchedulingFlags", "flags = %v", m.Flags)
 	}
@@ -872,8 +847,8 @@ func (m SchedulingMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SchedulingMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("SchedulingMetadata", "flags_known", "flags must set only the bits of SchedulingFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, SchedulingMetadataSize)[:n+SchedulingMetadataSize]
@@ -900,23 +875,15 @@ func (m *SchedulingMetadata) UnmarshalBinary(data []byte) error {
 	m.PriorityDelta = int16(le.Uint16(w[18:20]))
 	m.DeadlineUnixMs = le.Uint64(w[20:28])
 	m.Flags = SchedulingFlags(le.Uint32(w[28:32]))
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("SchedulingMetadata", "flags_known", "flags must set only the bits of SchedulingFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m SchedulingMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID and ControlSequence taken from f where zero.
-func (m SchedulingMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if m.ControlSequence == 0 {
-		m.ControlSequence = f.Sequence
-	}
-	return m.appendTo(b)
 }
 
 // SupersedeMetadataSize is the encoded length of [SupersedeMetadata], in bytes.
@@ -934,11 +901,6 @@ type SupersedeMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SupersedeMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SupersedeMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("SupersedeMetadata", "flags_known", "flags must set only the bits of SupersedeFlags", "flags = %v", m.Flags)
 	}
@@ -957,8 +919,8 @@ func (m SupersedeMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SupersedeMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("SupersedeMetadata", "flags_known", "flags must set only the bits of SupersedeFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, SupersedeMetadataSize)[:n+SupersedeMetadataSize]
@@ -985,27 +947,15 @@ func (m *SupersedeMetadata) UnmarshalBinary(data []byte) error {
 	m.DropReasonCode = DropReason(le.Uint16(w[24:26]))
 	m.Flags = SupersedeFlags(le.Uint16(w[26:28]))
 	m.DiagnosticBytes = le.Uint32(w[28:32])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("SupersedeMetadata", "flags_known", "flags must set only the bits of SupersedeFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OldOperationID.
 func (m SupersedeMetadata) Operation() uint64 {
 	return m.OldOperationID
-}
-
-// AppendFilled is AppendBinary, with OldOperationID, ControlSequence and DiagnosticBytes taken from f where
-// zero.
-func (m SupersedeMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OldOperationID == 0 {
-		m.OldOperationID = f.OperationID
-	}
-	if m.ControlSequence == 0 {
-		m.ControlSequence = f.Sequence
-	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("SupersedeMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // BudgetMetadataSize is the encoded length of [BudgetMetadata], in bytes.
@@ -1023,11 +973,6 @@ type BudgetMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m BudgetMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *BudgetMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("BudgetMetadata", "flags_known", "flags must set only the bits of BudgetFlags", "flags = %v", m.Flags)
 	}
@@ -1046,8 +991,8 @@ func (m BudgetMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *BudgetMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("BudgetMetadata", "flags_known", "flags must set only the bits of BudgetFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, BudgetMetadataSize)[:n+BudgetMetadataSize]
@@ -1074,20 +1019,15 @@ func (m *BudgetMetadata) UnmarshalBinary(data []byte) error {
 	m.BandwidthBudgetBytes = le.Uint64(w[24:32])
 	m.TokenBudget = le.Uint32(w[32:36])
 	m.Flags = BudgetFlags(le.Uint32(w[36:40]))
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("BudgetMetadata", "flags_known", "flags must set only the bits of BudgetFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m BudgetMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID taken from f where zero.
-func (m BudgetMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	return m.appendTo(b)
 }
 
 // ProgressMetadataSize is the encoded length of [ProgressMetadata], in bytes.
@@ -1105,11 +1045,6 @@ type ProgressMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ProgressMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ProgressMetadata) validate() error {
 	if m.PercentX100 > PercentComplete && m.PercentX100 != PercentUnknown {
 		return invalid("ProgressMetadata", "percent_in_range", "the percentage must be at most 10000, or 0xffff for unknown", "percent_x100 = %v", m.PercentX100)
 	}
@@ -1128,8 +1063,8 @@ func (m ProgressMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ProgressMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if m.PercentX100 > PercentComplete && m.PercentX100 != PercentUnknown {
+		return b, invalid("ProgressMetadata", "percent_in_range", "the percentage must be at most 10000, or 0xffff for unknown", "percent_x100 = %v", m.PercentX100)
 	}
 	n := len(b)
 	b = slices.Grow(b, ProgressMetadataSize)[:n+ProgressMetadataSize]
@@ -1156,26 +1091,15 @@ func (m *ProgressMetadata) UnmarshalBinary(data []byte) error {
 	m.PercentX100 = le.Uint16(w[18:20])
 	m.ObjectID = le.Uint64(w[20:28])
 	m.BodyBytes = le.Uint32(w[28:32])
-	return m.validate()
+	if m.PercentX100 > PercentComplete && m.PercentX100 != PercentUnknown {
+		return invalid("ProgressMetadata", "percent_in_range", "the percentage must be at most 10000, or 0xffff for unknown", "percent_x100 = %v", m.PercentX100)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m ProgressMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID, ProgressSequence and BodyBytes taken from f where zero.
-func (m ProgressMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if m.ProgressSequence == 0 {
-		m.ProgressSequence = f.Sequence
-	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
-		return b, wrongTail("ProgressMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // PartialResultMetadataSize is the encoded length of [PartialResultMetadata], in bytes.
@@ -1193,11 +1117,6 @@ type PartialResultMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m PartialResultMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *PartialResultMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("PartialResultMetadata", "flags_known", "flags must set only the bits of PartialResultFlags", "flags = %v", m.Flags)
 	}
@@ -1216,8 +1135,8 @@ func (m PartialResultMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *PartialResultMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("PartialResultMetadata", "flags_known", "flags must set only the bits of PartialResultFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, PartialResultMetadataSize)[:n+PartialResultMetadataSize]
@@ -1244,26 +1163,15 @@ func (m *PartialResultMetadata) UnmarshalBinary(data []byte) error {
 	m.DeltaSequence = le.Uint64(w[24:32])
 	m.BodyBytes = le.Uint32(w[32:36])
 	m.Flags = PartialResultFlags(le.Uint32(w[36:40]))
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("PartialResultMetadata", "flags_known", "flags must set only the bits of PartialResultFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m PartialResultMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID, ResultSequence and BodyBytes taken from f where zero.
-func (m PartialResultMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if m.ResultSequence == 0 {
-		m.ResultSequence = f.Sequence
-	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
-		return b, wrongTail("PartialResultMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // PressureMetadataSize is the encoded length of [PressureMetadata], in bytes.
@@ -1281,11 +1189,6 @@ type PressureMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m PressureMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *PressureMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("PressureMetadata", "flags_known", "flags must set only the bits of PressureFlags", "flags = %v", m.Flags)
 	}
@@ -1304,8 +1207,8 @@ func (m PressureMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *PressureMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("PressureMetadata", "flags_known", "flags must set only the bits of PressureFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, PressureMetadataSize)[:n+PressureMetadataSize]
@@ -1336,17 +1239,15 @@ func (m *PressureMetadata) UnmarshalBinary(data []byte) error {
 	m.PressureReason = PressureReason(le.Uint16(w[18:20]))
 	m.RetryAfterMs = le.Uint32(w[20:24])
 	m.Flags = PressureFlags(le.Uint32(w[24:28]))
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("PressureMetadata", "flags_known", "flags must set only the bits of PressureFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m PressureMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m PressureMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // CapabilityMetadataSize is the encoded length of [CapabilityMetadata], in bytes.
@@ -1366,11 +1267,6 @@ type CapabilityMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m CapabilityMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *CapabilityMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("CapabilityMetadata", "flags_known", "flags must set only the bits of CapabilityFlags", "flags = %v", m.Flags)
 	}
@@ -1389,8 +1285,8 @@ func (m CapabilityMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *CapabilityMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("CapabilityMetadata", "flags_known", "flags must set only the bits of CapabilityFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, CapabilityMetadataSize)[:n+CapabilityMetadataSize]
@@ -1421,20 +1317,15 @@ func (m *CapabilityMetadata) UnmarshalBinary(data []byte) error {
 	m.LimitUnits = le.Uint64(w[16:24])
 	m.BodyBytes = le.Uint32(w[24:28])
 	m.Flags = CapabilityFlags(le.Uint32(w[28:32]))
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("CapabilityMetadata", "flags_known", "flags must set only the bits of CapabilityFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m CapabilityMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with BodyBytes taken from f where zero.
-func (m CapabilityMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
-		return b, wrongTail("CapabilityMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // RouteHintMetadataSize is the encoded length of [RouteHintMetadata], in bytes.
@@ -1453,11 +1344,6 @@ type RouteHintMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m RouteHintMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *RouteHintMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("RouteHintMetadata", "flags_known", "flags must set only the bits of RouteHintFlags", "flags = %v", m.Flags)
 	}
@@ -1476,8 +1362,8 @@ func (m RouteHintMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *RouteHintMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("RouteHintMetadata", "flags_known", "flags must set only the bits of RouteHintFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, RouteHintMetadataSize)[:n+RouteHintMetadataSize]
@@ -1506,23 +1392,15 @@ func (m *RouteHintMetadata) UnmarshalBinary(data []byte) error {
 	m.DeadlineUnixMs = le.Uint64(w[16:24])
 	m.BodyBytes = le.Uint32(w[24:28])
 	m.Flags = RouteHintFlags(le.Uint32(w[28:32]))
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("RouteHintMetadata", "flags_known", "flags must set only the bits of RouteHintFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m RouteHintMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID and BodyBytes taken from f where zero.
-func (m RouteHintMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
-		return b, wrongTail("RouteHintMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // TraceContextMetadataSize is the encoded length of [TraceContextMetadata], in bytes.
@@ -1540,11 +1418,6 @@ type TraceContextMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TraceContextMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TraceContextMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("TraceContextMetadata", "flags_known", "flags must set only the bits of TraceFlags", "flags = %v", m.Flags)
 	}
@@ -1563,8 +1436,8 @@ func (m TraceContextMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TraceContextMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("TraceContextMetadata", "flags_known", "flags must set only the bits of TraceFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, TraceContextMetadataSize)[:n+TraceContextMetadataSize]
@@ -1591,20 +1464,15 @@ func (m *TraceContextMetadata) UnmarshalBinary(data []byte) error {
 	m.StageCode = Stage(le.Uint16(w[24:26]))
 	m.Flags = TraceFlags(le.Uint16(w[26:28]))
 	m.BodyBytes = le.Uint32(w[28:32])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("TraceContextMetadata", "flags_known", "flags must set only the bits of TraceFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m TraceContextMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with BodyBytes taken from f where zero.
-func (m TraceContextMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
-		return b, wrongTail("TraceContextMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // ResultDropReasonMetadataSize is the encoded length of [ResultDropReasonMetadata], in bytes.
@@ -1622,11 +1490,6 @@ type ResultDropReasonMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ResultDropReasonMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ResultDropReasonMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("ResultDropReasonMetadata", "flags_known", "flags must set only the bits of DropFlags", "flags = %v", m.Flags)
 	}
@@ -1645,8 +1508,8 @@ func (m ResultDropReasonMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ResultDropReasonMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("ResultDropReasonMetadata", "flags_known", "flags must set only the bits of DropFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ResultDropReasonMetadataSize)[:n+ResultDropReasonMetadataSize]
@@ -1677,26 +1540,15 @@ func (m *ResultDropReasonMetadata) UnmarshalBinary(data []byte) error {
 	m.SourceRole = RuntimeRole(w[18])
 	m.Flags = DropFlags(w[19])
 	m.DiagnosticBytes = le.Uint32(w[20:24])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("ResultDropReasonMetadata", "flags_known", "flags must set only the bits of DropFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m ResultDropReasonMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID, SourceRole and DiagnosticBytes taken from f where zero.
-func (m ResultDropReasonMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if m.SourceRole == 0 {
-		m.SourceRole = f.Sender
-	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("ResultDropReasonMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // RecoverableErrorMetadataSize is the encoded length of [RecoverableErrorMetadata], in bytes.
@@ -1718,11 +1570,6 @@ type RecoverableErrorMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m RecoverableErrorMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *RecoverableErrorMetadata) validate() error {
 	if !m.ErrorScope.Known() {
 		return invalid("RecoverableErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
 	}
@@ -1744,8 +1591,11 @@ func (m RecoverableErrorMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *RecoverableErrorMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ErrorScope.Known() {
+		return b, invalid("RecoverableErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
+	}
+	if m.Flags&^0x03 != 0 {
+		return b, invalid("RecoverableErrorMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, RecoverableErrorMetadataSize)[:n+RecoverableErrorMetadataSize]
@@ -1780,23 +1630,18 @@ func (m *RecoverableErrorMetadata) UnmarshalBinary(data []byte) error {
 	m.RelatedFrameID = le.Uint32(w[20:24])
 	m.RelatedViewID = le.Uint32(w[24:28])
 	m.DiagnosticBytes = le.Uint32(w[28:32])
-	return m.validate()
+	if !m.ErrorScope.Known() {
+		return invalid("RecoverableErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
+	}
+	if m.Flags&^0x03 != 0 {
+		return invalid("RecoverableErrorMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m RecoverableErrorMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with SourceRole and DiagnosticBytes taken from f where zero.
-func (m RecoverableErrorMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.SourceRole == 0 {
-		m.SourceRole = f.Sender
-	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("RecoverableErrorMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // RetryAfterMetadataSize is the encoded length of [RetryAfterMetadata], in bytes.
@@ -1816,11 +1661,6 @@ type RetryAfterMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m RetryAfterMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *RetryAfterMetadata) validate() error {
 	if m.Flags&^0x03 != 0 {
 		return invalid("RetryAfterMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
 	}
@@ -1839,8 +1679,8 @@ func (m RetryAfterMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *RetryAfterMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if m.Flags&^0x03 != 0 {
+		return b, invalid("RetryAfterMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, RetryAfterMetadataSize)[:n+RetryAfterMetadataSize]
@@ -1871,24 +1711,13 @@ func (m *RetryAfterMetadata) UnmarshalBinary(data []byte) error {
 	m.SourceRole = RuntimeRole(w[26])
 	m.Flags = w[27]
 	m.DiagnosticBytes = le.Uint32(w[28:32])
-	return m.validate()
+	if m.Flags&^0x03 != 0 {
+		return invalid("RetryAfterMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m RetryAfterMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with ControlSequence, SourceRole and DiagnosticBytes taken from f where zero.
-func (m RetryAfterMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.ControlSequence == 0 {
-		m.ControlSequence = f.Sequence
-	}
-	if m.SourceRole == 0 {
-		m.SourceRole = f.Sender
-	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("RetryAfterMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }

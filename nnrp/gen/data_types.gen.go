@@ -802,11 +802,6 @@ type FrameSubmitMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m FrameSubmitMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *FrameSubmitMetadata) validate() error {
 	if !m.InputProfile.Known() {
 		return invalid("FrameSubmitMetadata", "input_profile_known", "input_profile must be a value of InputProfile", "input_profile = %v", m.InputProfile)
 	}
@@ -846,8 +841,29 @@ func (m FrameSubmitMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *FrameSubmitMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.InputProfile.Known() {
+		return b, invalid("FrameSubmitMetadata", "input_profile_known", "input_profile must be a value of InputProfile", "input_profile = %v", m.InputProfile)
+	}
+	if !m.TileIndexMode.Known() {
+		return b, invalid("FrameSubmitMetadata", "tile_index_mode_known", "tile_index_mode must be a value of TileIndexMode", "tile_index_mode = %v", m.TileIndexMode)
+	}
+	if !m.SubmitMode.Known() {
+		return b, invalid("FrameSubmitMetadata", "submit_mode_known", "submit_mode must be a value of SubmitMode", "submit_mode = %v", m.SubmitMode)
+	}
+	if !m.BudgetPolicy.Known() {
+		return b, invalid("FrameSubmitMetadata", "budget_policy_known", "budget_policy must set only the bits of BudgetPolicy", "budget_policy = %v", m.BudgetPolicy)
+	}
+	if !m.LossTolerancePolicy.Known() {
+		return b, invalid("FrameSubmitMetadata", "loss_tolerance_policy_known", "loss_tolerance_policy must be a value of LossTolerancePolicy", "loss_tolerance_policy = %v", m.LossTolerancePolicy)
+	}
+	if !m.PayloadKindBitmap.Known() {
+		return b, invalid("FrameSubmitMetadata", "payload_kind_bitmap_known", "payload_kind_bitmap must set only the bits of PayloadKindBitmap", "payload_kind_bitmap = %v", m.PayloadKindBitmap)
+	}
+	if m.OperationID == 0 {
+		return b, invalid("FrameSubmitMetadata", "operation_set", "the operation id must not be zero", "operation_id = %v", m.OperationID)
+	}
+	if m.PayloadKindBitmap&PayloadTensor == 0 && (m.SrcWidth != 0 || m.SrcHeight != 0 || m.TileWidth != 0 || m.TileHeight != 0 || m.TileCount != 0 || m.SectionCount != 0 || m.TileBaseID != 0 || m.CameraBytes != 0 || m.TileIndexBytes != 0 || m.InputProfile != InputUnspecified) {
+		return b, invalid("FrameSubmitMetadata", "tiles_need_tensor", "without a tensor, the tile fields must be zero", "payload_kind_bitmap = %v, src_width = %v, src_height = %v, tile_width = %v, tile_height = %v, tile_count = %v, section_count = %v, tile_base_id = %v, camera_bytes = %v, tile_index_bytes = %v, input_profile = %v", m.PayloadKindBitmap, m.SrcWidth, m.SrcHeight, m.TileWidth, m.TileHeight, m.TileCount, m.SectionCount, m.TileBaseID, m.CameraBytes, m.TileIndexBytes, m.InputProfile)
 	}
 	n := len(b)
 	b = slices.Grow(b, FrameSubmitMetadataSize)[:n+FrameSubmitMetadataSize]
@@ -928,20 +944,36 @@ func (m *FrameSubmitMetadata) UnmarshalBinary(data []byte) error {
 	m.DependencyFrameID = le.Uint32(w[60:64])
 	m.PayloadKindBitmap = PayloadKindBitmap(le.Uint32(w[64:68]))
 	m.PayloadFrameCount = le.Uint16(w[68:70])
-	return m.validate()
+	if !m.InputProfile.Known() {
+		return invalid("FrameSubmitMetadata", "input_profile_known", "input_profile must be a value of InputProfile", "input_profile = %v", m.InputProfile)
+	}
+	if !m.TileIndexMode.Known() {
+		return invalid("FrameSubmitMetadata", "tile_index_mode_known", "tile_index_mode must be a value of TileIndexMode", "tile_index_mode = %v", m.TileIndexMode)
+	}
+	if !m.SubmitMode.Known() {
+		return invalid("FrameSubmitMetadata", "submit_mode_known", "submit_mode must be a value of SubmitMode", "submit_mode = %v", m.SubmitMode)
+	}
+	if !m.BudgetPolicy.Known() {
+		return invalid("FrameSubmitMetadata", "budget_policy_known", "budget_policy must set only the bits of BudgetPolicy", "budget_policy = %v", m.BudgetPolicy)
+	}
+	if !m.LossTolerancePolicy.Known() {
+		return invalid("FrameSubmitMetadata", "loss_tolerance_policy_known", "loss_tolerance_policy must be a value of LossTolerancePolicy", "loss_tolerance_policy = %v", m.LossTolerancePolicy)
+	}
+	if !m.PayloadKindBitmap.Known() {
+		return invalid("FrameSubmitMetadata", "payload_kind_bitmap_known", "payload_kind_bitmap must set only the bits of PayloadKindBitmap", "payload_kind_bitmap = %v", m.PayloadKindBitmap)
+	}
+	if m.OperationID == 0 {
+		return invalid("FrameSubmitMetadata", "operation_set", "the operation id must not be zero", "operation_id = %v", m.OperationID)
+	}
+	if m.PayloadKindBitmap&PayloadTensor == 0 && (m.SrcWidth != 0 || m.SrcHeight != 0 || m.TileWidth != 0 || m.TileHeight != 0 || m.TileCount != 0 || m.SectionCount != 0 || m.TileBaseID != 0 || m.CameraBytes != 0 || m.TileIndexBytes != 0 || m.InputProfile != InputUnspecified) {
+		return invalid("FrameSubmitMetadata", "tiles_need_tensor", "without a tensor, the tile fields must be zero", "payload_kind_bitmap = %v, src_width = %v, src_height = %v, tile_width = %v, tile_height = %v, tile_count = %v, section_count = %v, tile_base_id = %v, camera_bytes = %v, tile_index_bytes = %v, input_profile = %v", m.PayloadKindBitmap, m.SrcWidth, m.SrcHeight, m.TileWidth, m.TileHeight, m.TileCount, m.SectionCount, m.TileBaseID, m.CameraBytes, m.TileIndexBytes, m.InputProfile)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m FrameSubmitMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID taken from f where zero.
-func (m FrameSubmitMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	return m.appendTo(b)
 }
 
 // ResultPushMetadataSize is the encoded length of [ResultPushMetadata], in bytes.
@@ -970,11 +1002,6 @@ type ResultPushMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ResultPushMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ResultPushMetadata) validate() error {
 	if !m.ResultFlags.Known() {
 		return invalid("ResultPushMetadata", "result_flags_known", "result_flags must set only the bits of ResultFlags", "result_flags = %v", m.ResultFlags)
 	}
@@ -1014,8 +1041,29 @@ func (m ResultPushMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ResultPushMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ResultFlags.Known() {
+		return b, invalid("ResultPushMetadata", "result_flags_known", "result_flags must set only the bits of ResultFlags", "result_flags = %v", m.ResultFlags)
+	}
+	if !m.ResultClass.Known() {
+		return b, invalid("ResultPushMetadata", "result_class_known", "result_class must be a value of ResultClass", "result_class = %v", m.ResultClass)
+	}
+	if !m.AppliedBudgetPolicy.Known() {
+		return b, invalid("ResultPushMetadata", "applied_budget_policy_known", "applied_budget_policy must set only the bits of BudgetPolicy", "applied_budget_policy = %v", m.AppliedBudgetPolicy)
+	}
+	if !m.PayloadKindBitmap.Known() {
+		return b, invalid("ResultPushMetadata", "payload_kind_bitmap_known", "payload_kind_bitmap must set only the bits of PayloadKindBitmap", "payload_kind_bitmap = %v", m.PayloadKindBitmap)
+	}
+	if (m.ResultClass == ResultClassStaleReuse || m.ResultFlags&ResultStale != 0) != (m.ReusedFrameID != 0) {
+		return b, invalid("ResultPushMetadata", "stale_names_frame", "a stale result, and only a stale result, names the frame that it reuses", "result_class = %v, result_flags = %v, reused_frame_id = %v", m.ResultClass, m.ResultFlags, m.ReusedFrameID)
+	}
+	if m.PayloadKindBitmap&PayloadTensor == 0 && (m.SectionCount != 0 || m.TileCount != 0 || m.TileBaseID != 0 || m.TileIndexBytes != 0 || m.CoveredTileCount != 0 || m.DroppedTileCount != 0) {
+		return b, invalid("ResultPushMetadata", "tiles_need_tensor", "without a tensor, the tile fields must be zero", "payload_kind_bitmap = %v, section_count = %v, tile_count = %v, tile_base_id = %v, tile_index_bytes = %v, covered_tile_count = %v, dropped_tile_count = %v", m.PayloadKindBitmap, m.SectionCount, m.TileCount, m.TileBaseID, m.TileIndexBytes, m.CoveredTileCount, m.DroppedTileCount)
+	}
+	if m.PayloadKindBitmap&PayloadTensor != 0 && m.DroppedTileCount == 0 && (m.ResultClass == ResultClassPartial || m.ResultFlags&ResultPartial != 0) {
+		return b, invalid("ResultPushMetadata", "partial_drops_tiles", "a partial tensor result must drop at least one tile", "payload_kind_bitmap = %v, dropped_tile_count = %v, result_class = %v, result_flags = %v", m.PayloadKindBitmap, m.DroppedTileCount, m.ResultClass, m.ResultFlags)
+	}
+	if uint64(m.CoveredTileCount)+uint64(m.DroppedTileCount) != uint64(m.TileCount) {
+		return b, invalid("ResultPushMetadata", "tiles_add_up", "the covered and dropped tiles must add up to the tile count", "covered_tile_count = %v, dropped_tile_count = %v, tile_count = %v", m.CoveredTileCount, m.DroppedTileCount, m.TileCount)
 	}
 	n := len(b)
 	b = slices.Grow(b, ResultPushMetadataSize)[:n+ResultPushMetadataSize]
@@ -1084,17 +1132,36 @@ func (m *ResultPushMetadata) UnmarshalBinary(data []byte) error {
 	m.DroppedTileCount = le.Uint16(w[54:56])
 	m.PayloadKindBitmap = PayloadKindBitmap(le.Uint32(w[56:60]))
 	m.PayloadFrameCount = le.Uint16(w[60:62])
-	return m.validate()
+	if !m.ResultFlags.Known() {
+		return invalid("ResultPushMetadata", "result_flags_known", "result_flags must set only the bits of ResultFlags", "result_flags = %v", m.ResultFlags)
+	}
+	if !m.ResultClass.Known() {
+		return invalid("ResultPushMetadata", "result_class_known", "result_class must be a value of ResultClass", "result_class = %v", m.ResultClass)
+	}
+	if !m.AppliedBudgetPolicy.Known() {
+		return invalid("ResultPushMetadata", "applied_budget_policy_known", "applied_budget_policy must set only the bits of BudgetPolicy", "applied_budget_policy = %v", m.AppliedBudgetPolicy)
+	}
+	if !m.PayloadKindBitmap.Known() {
+		return invalid("ResultPushMetadata", "payload_kind_bitmap_known", "payload_kind_bitmap must set only the bits of PayloadKindBitmap", "payload_kind_bitmap = %v", m.PayloadKindBitmap)
+	}
+	if (m.ResultClass == ResultClassStaleReuse || m.ResultFlags&ResultStale != 0) != (m.ReusedFrameID != 0) {
+		return invalid("ResultPushMetadata", "stale_names_frame", "a stale result, and only a stale result, names the frame that it reuses", "result_class = %v, result_flags = %v, reused_frame_id = %v", m.ResultClass, m.ResultFlags, m.ReusedFrameID)
+	}
+	if m.PayloadKindBitmap&PayloadTensor == 0 && (m.SectionCount != 0 || m.TileCount != 0 || m.TileBaseID != 0 || m.TileIndexBytes != 0 || m.CoveredTileCount != 0 || m.DroppedTileCount != 0) {
+		return invalid("ResultPushMetadata", "tiles_need_tensor", "without a tensor, the tile fields must be zero", "payload_kind_bitmap = %v, section_count = %v, tile_count = %v, tile_base_id = %v, tile_index_bytes = %v, covered_tile_count = %v, dropped_tile_count = %v", m.PayloadKindBitmap, m.SectionCount, m.TileCount, m.TileBaseID, m.TileIndexBytes, m.CoveredTileCount, m.DroppedTileCount)
+	}
+	if m.PayloadKindBitmap&PayloadTensor != 0 && m.DroppedTileCount == 0 && (m.ResultClass == ResultClassPartial || m.ResultFlags&ResultPartial != 0) {
+		return invalid("ResultPushMetadata", "partial_drops_tiles", "a partial tensor result must drop at least one tile", "payload_kind_bitmap = %v, dropped_tile_count = %v, result_class = %v, result_flags = %v", m.PayloadKindBitmap, m.DroppedTileCount, m.ResultClass, m.ResultFlags)
+	}
+	if uint64(m.CoveredTileCount)+uint64(m.DroppedTileCount) != uint64(m.TileCount) {
+		return invalid("ResultPushMetadata", "tiles_add_up", "the covered and dropped tiles must add up to the tile count", "covered_tile_count = %v, dropped_tile_count = %v, tile_count = %v", m.CoveredTileCount, m.DroppedTileCount, m.TileCount)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ResultPushMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m ResultPushMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // ResultHintMetadataSize is the encoded length of [ResultHintMetadata], in bytes.
@@ -1110,11 +1177,6 @@ type ResultHintMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ResultHintMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ResultHintMetadata) validate() error {
 	if !m.AppliedBudgetPolicy.Known() {
 		return invalid("ResultHintMetadata", "applied_budget_policy_known", "applied_budget_policy must be a value of ResultHintBudgetPolicy", "applied_budget_policy = %v", m.AppliedBudgetPolicy)
 	}
@@ -1139,8 +1201,14 @@ func (m ResultHintMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ResultHintMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.AppliedBudgetPolicy.Known() {
+		return b, invalid("ResultHintMetadata", "applied_budget_policy_known", "applied_budget_policy must be a value of ResultHintBudgetPolicy", "applied_budget_policy = %v", m.AppliedBudgetPolicy)
+	}
+	if !m.CongestionState.Known() {
+		return b, invalid("ResultHintMetadata", "congestion_state_known", "congestion_state must be a value of ResultHintCongestionState", "congestion_state = %v", m.CongestionState)
+	}
+	if !m.Reason.Known() {
+		return b, invalid("ResultHintMetadata", "reason_known", "reason must be a value of ResultHintReason", "reason = %v", m.Reason)
 	}
 	n := len(b)
 	b = slices.Grow(b, ResultHintMetadataSize)[:n+ResultHintMetadataSize]
@@ -1163,17 +1231,21 @@ func (m *ResultHintMetadata) UnmarshalBinary(data []byte) error {
 	m.CongestionState = ResultHintCongestionState(le.Uint32(w[4:8]))
 	m.Reason = ResultHintReason(le.Uint32(w[8:12]))
 	m.RetryAfterMs = le.Uint32(w[12:16])
-	return m.validate()
+	if !m.AppliedBudgetPolicy.Known() {
+		return invalid("ResultHintMetadata", "applied_budget_policy_known", "applied_budget_policy must be a value of ResultHintBudgetPolicy", "applied_budget_policy = %v", m.AppliedBudgetPolicy)
+	}
+	if !m.CongestionState.Known() {
+		return invalid("ResultHintMetadata", "congestion_state_known", "congestion_state must be a value of ResultHintCongestionState", "congestion_state = %v", m.CongestionState)
+	}
+	if !m.Reason.Known() {
+		return invalid("ResultHintMetadata", "reason_known", "reason must be a value of ResultHintReason", "reason = %v", m.Reason)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ResultHintMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m ResultHintMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // FlowUpdateMetadataSize is the encoded length of [FlowUpdateMetadata], in bytes.
@@ -1195,11 +1267,6 @@ type FlowUpdateMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m FlowUpdateMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *FlowUpdateMetadata) validate() error {
 	if !m.ScopeKind.Known() {
 		return invalid("FlowUpdateMetadata", "scope_kind_known", "scope_kind must be a value of FlowScopeKind", "scope_kind = %v", m.ScopeKind)
 	}
@@ -1227,8 +1294,17 @@ func (m FlowUpdateMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *FlowUpdateMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ScopeKind.Known() {
+		return b, invalid("FlowUpdateMetadata", "scope_kind_known", "scope_kind must be a value of FlowScopeKind", "scope_kind = %v", m.ScopeKind)
+	}
+	if !m.UpdateReason.Known() {
+		return b, invalid("FlowUpdateMetadata", "update_reason_known", "update_reason must be a value of FlowUpdateReason", "update_reason = %v", m.UpdateReason)
+	}
+	if !m.BackpressureLevel.Known() {
+		return b, invalid("FlowUpdateMetadata", "backpressure_level_known", "backpressure_level must be a value of BackpressureLevel", "backpressure_level = %v", m.BackpressureLevel)
+	}
+	if !m.FlowFlags.Known() {
+		return b, invalid("FlowUpdateMetadata", "flow_flags_known", "flow_flags must set only the bits of FlowUpdateFlags", "flow_flags = %v", m.FlowFlags)
 	}
 	n := len(b)
 	b = slices.Grow(b, FlowUpdateMetadataSize)[:n+FlowUpdateMetadataSize]
@@ -1271,15 +1347,22 @@ func (m *FlowUpdateMetadata) UnmarshalBinary(data []byte) error {
 	m.RetryAfterMs = le.Uint32(w[20:24])
 	m.CreditEpoch = le.Uint32(w[24:28])
 	m.FlowFlags = FlowUpdateFlags(le.Uint32(w[28:32]))
-	return m.validate()
+	if !m.ScopeKind.Known() {
+		return invalid("FlowUpdateMetadata", "scope_kind_known", "scope_kind must be a value of FlowScopeKind", "scope_kind = %v", m.ScopeKind)
+	}
+	if !m.UpdateReason.Known() {
+		return invalid("FlowUpdateMetadata", "update_reason_known", "update_reason must be a value of FlowUpdateReason", "update_reason = %v", m.UpdateReason)
+	}
+	if !m.BackpressureLevel.Known() {
+		return invalid("FlowUpdateMetadata", "backpressure_level_known", "backpressure_level must be a value of BackpressureLevel", "backpressure_level = %v", m.BackpressureLevel)
+	}
+	if !m.FlowFlags.Known() {
+		return invalid("FlowUpdateMetadata", "flow_flags_known", "flow_flags must set only the bits of FlowUpdateFlags", "flow_flags = %v", m.FlowFlags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m FlowUpdateMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m FlowUpdateMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }

@@ -335,11 +335,6 @@ type ObjectDescriptorMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ObjectDescriptorMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ObjectDescriptorMetadata) validate() error {
 	if !m.ObjectKind.Known() {
 		return invalid("ObjectDescriptorMetadata", "object_kind_known", "object_kind must be a value of RuntimeObjectKind", "object_kind = %v", m.ObjectKind)
 	}
@@ -370,8 +365,20 @@ func (m ObjectDescriptorMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ObjectDescriptorMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ObjectKind.Known() {
+		return b, invalid("ObjectDescriptorMetadata", "object_kind_known", "object_kind must be a value of RuntimeObjectKind", "object_kind = %v", m.ObjectKind)
+	}
+	if !m.ProducerRole.Known() {
+		return b, invalid("ObjectDescriptorMetadata", "producer_role_known", "producer_role must be a value of RuntimeRole", "producer_role = %v", m.ProducerRole)
+	}
+	if !m.ConsumerRole.Known() {
+		return b, invalid("ObjectDescriptorMetadata", "consumer_role_known", "consumer_role must be a value of RuntimeRole", "consumer_role = %v", m.ConsumerRole)
+	}
+	if !m.MemoryLocationHint.Known() {
+		return b, invalid("ObjectDescriptorMetadata", "memory_location_hint_known", "memory_location_hint must be a value of MemoryLocationHint", "memory_location_hint = %v", m.MemoryLocationHint)
+	}
+	if !m.OwnershipHint.Known() {
+		return b, invalid("ObjectDescriptorMetadata", "ownership_hint_known", "ownership_hint must be a value of OwnershipHint", "ownership_hint = %v", m.OwnershipHint)
 	}
 	n := len(b)
 	b = slices.Grow(b, ObjectDescriptorMetadataSize)[:n+ObjectDescriptorMetadataSize]
@@ -412,20 +419,27 @@ func (m *ObjectDescriptorMetadata) UnmarshalBinary(data []byte) error {
 	m.OwnershipHint = OwnershipHint(le.Uint16(w[30:32]))
 	m.LifetimeHintMs = le.Uint32(w[32:36])
 	m.MetadataBytes = le.Uint32(w[36:40])
-	return m.validate()
+	if !m.ObjectKind.Known() {
+		return invalid("ObjectDescriptorMetadata", "object_kind_known", "object_kind must be a value of RuntimeObjectKind", "object_kind = %v", m.ObjectKind)
+	}
+	if !m.ProducerRole.Known() {
+		return invalid("ObjectDescriptorMetadata", "producer_role_known", "producer_role must be a value of RuntimeRole", "producer_role = %v", m.ProducerRole)
+	}
+	if !m.ConsumerRole.Known() {
+		return invalid("ObjectDescriptorMetadata", "consumer_role_known", "consumer_role must be a value of RuntimeRole", "consumer_role = %v", m.ConsumerRole)
+	}
+	if !m.MemoryLocationHint.Known() {
+		return invalid("ObjectDescriptorMetadata", "memory_location_hint_known", "memory_location_hint must be a value of MemoryLocationHint", "memory_location_hint = %v", m.MemoryLocationHint)
+	}
+	if !m.OwnershipHint.Known() {
+		return invalid("ObjectDescriptorMetadata", "ownership_hint_known", "ownership_hint must be a value of OwnershipHint", "ownership_hint = %v", m.OwnershipHint)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ObjectDescriptorMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with MetadataBytes taken from f where zero.
-func (m ObjectDescriptorMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
-		return b, wrongTail("ObjectDescriptorMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // ObjectReferenceMetadataSize is the encoded length of [ObjectReferenceMetadata], in bytes.
@@ -444,11 +458,6 @@ type ObjectReferenceMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ObjectReferenceMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ObjectReferenceMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("ObjectReferenceMetadata", "flags_known", "flags must set only the bits of ObjectReferenceFlags", "flags = %v", m.Flags)
 	}
@@ -467,8 +476,8 @@ func (m ObjectReferenceMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ObjectReferenceMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("ObjectReferenceMetadata", "flags_known", "flags must set only the bits of ObjectReferenceFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ObjectReferenceMetadataSize)[:n+ObjectReferenceMetadataSize]
@@ -497,23 +506,15 @@ func (m *ObjectReferenceMetadata) UnmarshalBinary(data []byte) error {
 	m.Length = le.Uint64(w[32:40])
 	m.Flags = ObjectReferenceFlags(le.Uint32(w[40:44]))
 	m.MetadataBytes = le.Uint32(w[44:48])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("ObjectReferenceMetadata", "flags_known", "flags must set only the bits of ObjectReferenceFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m ObjectReferenceMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID and MetadataBytes taken from f where zero.
-func (m ObjectReferenceMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
-		return b, wrongTail("ObjectReferenceMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // ObjectReleaseMetadataSize is the encoded length of [ObjectReleaseMetadata], in bytes.
@@ -531,11 +532,6 @@ type ObjectReleaseMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ObjectReleaseMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ObjectReleaseMetadata) validate() error {
 	if !m.ReleaseReason.Known() {
 		return invalid("ObjectReleaseMetadata", "release_reason_known", "release_reason must be a value of ObjectReleaseReason", "release_reason = %v", m.ReleaseReason)
 	}
@@ -560,8 +556,14 @@ func (m ObjectReleaseMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ObjectReleaseMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.ReleaseReason.Known() {
+		return b, invalid("ObjectReleaseMetadata", "release_reason_known", "release_reason must be a value of ObjectReleaseReason", "release_reason = %v", m.ReleaseReason)
+	}
+	if !m.SourceRole.Known() {
+		return b, invalid("ObjectReleaseMetadata", "source_role_known", "source_role must be a value of RuntimeRole", "source_role = %v", m.SourceRole)
+	}
+	if !m.Flags.Known() {
+		return b, invalid("ObjectReleaseMetadata", "flags_known", "flags must set only the bits of ObjectReleaseFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ObjectReleaseMetadataSize)[:n+ObjectReleaseMetadataSize]
@@ -592,26 +594,21 @@ func (m *ObjectReleaseMetadata) UnmarshalBinary(data []byte) error {
 	m.SourceRole = RuntimeRole(w[18])
 	m.Flags = ObjectReleaseFlags(w[19])
 	m.DiagnosticBytes = le.Uint32(w[20:24])
-	return m.validate()
+	if !m.ReleaseReason.Known() {
+		return invalid("ObjectReleaseMetadata", "release_reason_known", "release_reason must be a value of ObjectReleaseReason", "release_reason = %v", m.ReleaseReason)
+	}
+	if !m.SourceRole.Known() {
+		return invalid("ObjectReleaseMetadata", "source_role_known", "source_role must be a value of RuntimeRole", "source_role = %v", m.SourceRole)
+	}
+	if !m.Flags.Known() {
+		return invalid("ObjectReleaseMetadata", "flags_known", "flags must set only the bits of ObjectReleaseFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns OperationID.
 func (m ObjectReleaseMetadata) Operation() uint64 {
 	return m.OperationID
-}
-
-// AppendFilled is AppendBinary, with OperationID, SourceRole and DiagnosticBytes taken from f where zero.
-func (m ObjectReleaseMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if m.OperationID == 0 {
-		m.OperationID = f.OperationID
-	}
-	if m.SourceRole == 0 {
-		m.SourceRole = f.Sender
-	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
-		return b, wrongTail("ObjectReleaseMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // ObjectDeltaMetadataSize is the encoded length of [ObjectDeltaMetadata], in bytes.
@@ -630,11 +627,6 @@ type ObjectDeltaMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m ObjectDeltaMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *ObjectDeltaMetadata) validate() error {
 	if !m.Flags.Known() {
 		return invalid("ObjectDeltaMetadata", "flags_known", "flags must set only the bits of ObjectDeltaFlags", "flags = %v", m.Flags)
 	}
@@ -653,8 +645,8 @@ func (m ObjectDeltaMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *ObjectDeltaMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("ObjectDeltaMetadata", "flags_known", "flags must set only the bits of ObjectDeltaFlags", "flags = %v", m.Flags)
 	}
 	n := len(b)
 	b = slices.Grow(b, ObjectDeltaMetadataSize)[:n+ObjectDeltaMetadataSize]
@@ -683,21 +675,13 @@ func (m *ObjectDeltaMetadata) UnmarshalBinary(data []byte) error {
 	m.DeltaBytes = le.Uint32(w[28:32])
 	m.Flags = ObjectDeltaFlags(le.Uint32(w[32:36]))
 	m.MetadataBytes = le.Uint32(w[36:40])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("ObjectDeltaMetadata", "flags_known", "flags must set only the bits of ObjectDeltaFlags", "flags = %v", m.Flags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m ObjectDeltaMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with MetadataBytes and DeltaBytes taken from f where zero.
-func (m ObjectDeltaMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
-		return b, wrongTail("ObjectDeltaMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
-	}
-	if !fillLength(&m.DeltaBytes, f.Tail[1]) {
-		return b, wrongTail("ObjectDeltaMetadata", "delta_bytes", uint64(m.DeltaBytes), f.Tail[1])
-	}
-	return m.appendTo(b)
 }

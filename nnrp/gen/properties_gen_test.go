@@ -4,6 +4,7 @@ package gen_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -130,10 +131,37 @@ func agrees(t gen.MessageType, meta []byte, operationID uint64) bool {
 	return err == nil && m.Operation() == operationID && bytes.Equal(again, meta[:t.Info().MetadataSize])
 }
 
+// encodesAlike reports whether AppendHead, given the values in p, makes only what CheckMessage accepts,
+// and makes p itself if that is valid and has nothing to fill in.
+func encodesAlike(p gentest.Packet) bool {
+	info, fill := p.Header.Type.Info(), gen.Fill{Header: p.Header, Tail: [2]int{len(p.Body)}}
+	var m gen.Metadata = gen.NoMetadata{}
+	same := p.Rule == "" && len(p.Meta) == info.MetadataSize
+	if layout := info.Metadata; layout != nil && len(p.Meta) >= layout.Size {
+		decoded := layout.New()
+		_ = decoded.UnmarshalBinary(p.Meta[:layout.Size]) // it keeps the values that it rejects
+		m, same = decoded.(gen.Metadata), same && (len(layout.Tail) == 0 || info.Tail == gen.TailDeclared)
+		for _, field := range layout.Fields {
+			if len(layout.Tail) > 1 && field.Name == layout.Tail[1] {
+				var length [8]byte
+				copy(length[:field.Width], p.Meta[field.Offset:])
+				fill.Tail[1] = int(min(binary.LittleEndian.Uint64(length[:]), uint64(len(p.Body))))
+				fill.Tail[0] -= fill.Tail[1]
+			}
+		}
+	}
+	head, err := m.AppendHead(nil, &fill)
+	if err != nil {
+		return !same
+	}
+	_, err = gen.CheckMessage(&fill.Header, head[gen.HeaderSize:], p.Body)
+	return err == nil && (!same || bytes.Equal(head, p.Data[:len(head)]))
+}
+
 func checkMessage(t *testing.T, code gen.MessageType) {
 	checksAsSaid := func(p gentest.Packet) bool {
 		operationID, err := gen.CheckMessage(&p.Header, p.Meta, p.Body)
-		return ruleOf(err) == p.Rule && (err != nil || agrees(code, p.Meta, operationID))
+		return ruleOf(err) == p.Rule && (err != nil || agrees(code, p.Meta, operationID)) && encodesAlike(p)
 	}
 	forAll(t, "valid packets are accepted", manyRuns, gentest.Packets(code), checksAsSaid)
 	tried := map[string]bool{"": true}

@@ -519,11 +519,6 @@ type SessionOpenMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionOpenMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionOpenMetadata) validate() error {
 	if !m.PriorityClass.Known() {
 		return invalid("SessionOpenMetadata", "priority_class_known", "priority_class must be a value of SessionPriorityClass", "priority_class = %v", m.PriorityClass)
 	}
@@ -545,8 +540,11 @@ func (m SessionOpenMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionOpenMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.PriorityClass.Known() {
+		return b, invalid("SessionOpenMetadata", "priority_class_known", "priority_class must be a value of SessionPriorityClass", "priority_class = %v", m.PriorityClass)
+	}
+	if !m.SessionFlags.Known() {
+		return b, invalid("SessionOpenMetadata", "session_flags_known", "session_flags must set only the bits of SessionFlags", "session_flags = %v", m.SessionFlags)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionOpenMetadataSize)[:n+SessionOpenMetadataSize]
@@ -591,20 +589,18 @@ func (m *SessionOpenMetadata) UnmarshalBinary(data []byte) error {
 	m.AuthBytes = le.Uint32(w[32:36])
 	m.SessionExtensionBytes = le.Uint32(w[36:40])
 	m.ClientSessionTag = le.Uint64(w[40:48])
-	return m.validate()
+	if !m.PriorityClass.Known() {
+		return invalid("SessionOpenMetadata", "priority_class_known", "priority_class must be a value of SessionPriorityClass", "priority_class = %v", m.PriorityClass)
+	}
+	if !m.SessionFlags.Known() {
+		return invalid("SessionOpenMetadata", "session_flags_known", "session_flags must set only the bits of SessionFlags", "session_flags = %v", m.SessionFlags)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionOpenMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, with ResumeTokenBytes taken from f where zero.
-func (m SessionOpenMetadata) AppendFilled(b []byte, f Fill) ([]byte, error) {
-	if !fillLength(&m.ResumeTokenBytes, f.Tail[0]) {
-		return b, wrongTail("SessionOpenMetadata", "resume_token_bytes", uint64(m.ResumeTokenBytes), f.Tail[0])
-	}
-	return m.appendTo(b)
 }
 
 // SessionOpenAckMetadataSize is the encoded length of [SessionOpenAckMetadata], in bytes.
@@ -632,11 +628,6 @@ type SessionOpenAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionOpenAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionOpenAckMetadata) validate() error {
 	if !m.AcceptedPriorityClass.Known() {
 		return invalid("SessionOpenAckMetadata", "accepted_priority_class_known", "accepted_priority_class must be a value of SessionPriorityClass", "accepted_priority_class = %v", m.AcceptedPriorityClass)
 	}
@@ -661,8 +652,14 @@ func (m SessionOpenAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionOpenAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.AcceptedPriorityClass.Known() {
+		return b, invalid("SessionOpenAckMetadata", "accepted_priority_class_known", "accepted_priority_class must be a value of SessionPriorityClass", "accepted_priority_class = %v", m.AcceptedPriorityClass)
+	}
+	if !m.SessionStatus.Known() {
+		return b, invalid("SessionOpenAckMetadata", "session_status_known", "session_status must be a value of SessionStatus", "session_status = %v", m.SessionStatus)
+	}
+	if !m.SessionFlagsAck.Known() {
+		return b, invalid("SessionOpenAckMetadata", "session_flags_ack_known", "session_flags_ack must set only the bits of SessionAckFlags", "session_flags_ack = %v", m.SessionFlagsAck)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionOpenAckMetadataSize)[:n+SessionOpenAckMetadataSize]
@@ -709,17 +706,21 @@ func (m *SessionOpenAckMetadata) UnmarshalBinary(data []byte) error {
 	m.RouteScopeID = le.Uint32(w[44:48])
 	m.SessionErrorCode = SessionErrorCode(le.Uint32(w[48:52]))
 	m.SessionFlagsAck = SessionAckFlags(le.Uint32(w[52:56]))
-	return m.validate()
+	if !m.AcceptedPriorityClass.Known() {
+		return invalid("SessionOpenAckMetadata", "accepted_priority_class_known", "accepted_priority_class must be a value of SessionPriorityClass", "accepted_priority_class = %v", m.AcceptedPriorityClass)
+	}
+	if !m.SessionStatus.Known() {
+		return invalid("SessionOpenAckMetadata", "session_status_known", "session_status must be a value of SessionStatus", "session_status = %v", m.SessionStatus)
+	}
+	if !m.SessionFlagsAck.Known() {
+		return invalid("SessionOpenAckMetadata", "session_flags_ack_known", "session_flags_ack must set only the bits of SessionAckFlags", "session_flags_ack = %v", m.SessionFlagsAck)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionOpenAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionOpenAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // SessionCloseMetadataSize is the encoded length of [SessionCloseMetadata], in bytes.
@@ -737,11 +738,6 @@ type SessionCloseMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionCloseMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionCloseMetadata) validate() error {
 	if !m.CloseReason.Known() {
 		return invalid("SessionCloseMetadata", "close_reason_known", "close_reason must be a value of SessionCloseReason", "close_reason = %v", m.CloseReason)
 	}
@@ -763,8 +759,11 @@ func (m SessionCloseMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionCloseMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.CloseReason.Known() {
+		return b, invalid("SessionCloseMetadata", "close_reason_known", "close_reason must be a value of SessionCloseReason", "close_reason = %v", m.CloseReason)
+	}
+	if !m.InFlightPolicy.Known() {
+		return b, invalid("SessionCloseMetadata", "in_flight_policy_known", "in_flight_policy must be a value of InFlightPolicy", "in_flight_policy = %v", m.InFlightPolicy)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionCloseMetadataSize)[:n+SessionCloseMetadataSize]
@@ -795,17 +794,18 @@ func (m *SessionCloseMetadata) UnmarshalBinary(data []byte) error {
 	m.LastOperationID = le.Uint64(w[8:16])
 	m.SessionErrorCode = SessionErrorCode(le.Uint32(w[16:20]))
 	m.SessionCloseTag = le.Uint32(w[20:24])
-	return m.validate()
+	if !m.CloseReason.Known() {
+		return invalid("SessionCloseMetadata", "close_reason_known", "close_reason must be a value of SessionCloseReason", "close_reason = %v", m.CloseReason)
+	}
+	if !m.InFlightPolicy.Known() {
+		return invalid("SessionCloseMetadata", "in_flight_policy_known", "in_flight_policy must be a value of InFlightPolicy", "in_flight_policy = %v", m.InFlightPolicy)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionCloseMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionCloseMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // SessionCloseAckMetadataSize is the encoded length of [SessionCloseAckMetadata], in bytes.
@@ -820,11 +820,6 @@ type SessionCloseAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionCloseAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionCloseAckMetadata) validate() error {
 	if !m.CloseStatus.Known() {
 		return invalid("SessionCloseAckMetadata", "close_status_known", "close_status must be a value of SessionCloseStatus", "close_status = %v", m.CloseStatus)
 	}
@@ -843,8 +838,8 @@ func (m SessionCloseAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionCloseAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.CloseStatus.Known() {
+		return b, invalid("SessionCloseAckMetadata", "close_status_known", "close_status must be a value of SessionCloseStatus", "close_status = %v", m.CloseStatus)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionCloseAckMetadataSize)[:n+SessionCloseAckMetadataSize]
@@ -869,17 +864,15 @@ func (m *SessionCloseAckMetadata) UnmarshalBinary(data []byte) error {
 	m.CloseStatus = SessionCloseStatus(w[0])
 	m.LastOperationID = le.Uint64(w[4:12])
 	m.SessionErrorCode = SessionErrorCode(le.Uint32(w[12:16]))
-	return m.validate()
+	if !m.CloseStatus.Known() {
+		return invalid("SessionCloseAckMetadata", "close_status_known", "close_status must be a value of SessionCloseStatus", "close_status = %v", m.CloseStatus)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionCloseAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionCloseAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // SessionPatchMetadataSize is the encoded length of [SessionPatchMetadata], in bytes.
@@ -900,11 +893,6 @@ type SessionPatchMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionPatchMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionPatchMetadata) validate() error {
 	if !m.PatchMask.Known() {
 		return invalid("SessionPatchMetadata", "patch_mask_known", "patch_mask must set only the bits of SessionPatchFields", "patch_mask = %v", m.PatchMask)
 	}
@@ -923,8 +911,8 @@ func (m SessionPatchMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionPatchMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.PatchMask.Known() {
+		return b, invalid("SessionPatchMetadata", "patch_mask_known", "patch_mask must set only the bits of SessionPatchFields", "patch_mask = %v", m.PatchMask)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionPatchMetadataSize)[:n+SessionPatchMetadataSize]
@@ -961,17 +949,15 @@ func (m *SessionPatchMetadata) UnmarshalBinary(data []byte) error {
 	m.PreferredCodecBitmap = le.Uint32(w[24:28])
 	m.PreferredCompressionBitmap = le.Uint32(w[28:32])
 	m.ProfilePatchBytes = le.Uint32(w[32:36])
-	return m.validate()
+	if !m.PatchMask.Known() {
+		return invalid("SessionPatchMetadata", "patch_mask_known", "patch_mask must set only the bits of SessionPatchFields", "patch_mask = %v", m.PatchMask)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionPatchMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionPatchMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // SessionPatchAckMetadataSize is the encoded length of [SessionPatchAckMetadata], in bytes.
@@ -996,11 +982,6 @@ type SessionPatchAckMetadata struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m SessionPatchAckMetadata) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *SessionPatchAckMetadata) validate() error {
 	if !m.AckStatus.Known() {
 		return invalid("SessionPatchAckMetadata", "ack_status_known", "ack_status must be a value of SessionPatchAckStatus", "ack_status = %v", m.AckStatus)
 	}
@@ -1028,8 +1009,17 @@ func (m SessionPatchAckMetadata) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *SessionPatchAckMetadata) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.AckStatus.Known() {
+		return b, invalid("SessionPatchAckMetadata", "ack_status_known", "ack_status must be a value of SessionPatchAckStatus", "ack_status = %v", m.AckStatus)
+	}
+	if !m.RejectReason.Known() {
+		return b, invalid("SessionPatchAckMetadata", "reject_reason_known", "reject_reason must be a value of SessionPatchRejectReason", "reject_reason = %v", m.RejectReason)
+	}
+	if !m.AppliedPatchMask.Known() {
+		return b, invalid("SessionPatchAckMetadata", "applied_patch_mask_known", "applied_patch_mask must set only the bits of SessionPatchFields", "applied_patch_mask = %v", m.AppliedPatchMask)
+	}
+	if !m.RejectedPatchMask.Known() {
+		return b, invalid("SessionPatchAckMetadata", "rejected_patch_mask_known", "rejected_patch_mask must set only the bits of SessionPatchFields", "rejected_patch_mask = %v", m.RejectedPatchMask)
 	}
 	n := len(b)
 	b = slices.Grow(b, SessionPatchAckMetadataSize)[:n+SessionPatchAckMetadataSize]
@@ -1074,17 +1064,24 @@ func (m *SessionPatchAckMetadata) UnmarshalBinary(data []byte) error {
 	m.EffectiveCodecBitmap = le.Uint32(w[36:40])
 	m.EffectiveCompressionBitmap = le.Uint32(w[40:44])
 	m.ProfilePatchAckBytes = le.Uint32(w[44:48])
-	return m.validate()
+	if !m.AckStatus.Known() {
+		return invalid("SessionPatchAckMetadata", "ack_status_known", "ack_status must be a value of SessionPatchAckStatus", "ack_status = %v", m.AckStatus)
+	}
+	if !m.RejectReason.Known() {
+		return invalid("SessionPatchAckMetadata", "reject_reason_known", "reject_reason must be a value of SessionPatchRejectReason", "reject_reason = %v", m.RejectReason)
+	}
+	if !m.AppliedPatchMask.Known() {
+		return invalid("SessionPatchAckMetadata", "applied_patch_mask_known", "applied_patch_mask must set only the bits of SessionPatchFields", "applied_patch_mask = %v", m.AppliedPatchMask)
+	}
+	if !m.RejectedPatchMask.Known() {
+		return invalid("SessionPatchAckMetadata", "rejected_patch_mask_known", "rejected_patch_mask must set only the bits of SessionPatchFields", "rejected_patch_mask = %v", m.RejectedPatchMask)
+	}
+	return nil
 }
 
 // Operation returns 0, since m names no operation.
 func (m SessionPatchAckMetadata) Operation() uint64 {
 	return 0
-}
-
-// AppendFilled is AppendBinary, since m has nothing to fill in.
-func (m SessionPatchAckMetadata) AppendFilled(b []byte, _ Fill) ([]byte, error) {
-	return m.appendTo(b)
 }
 
 // TensorProfilePatchBlockSize is the encoded length of [TensorProfilePatchBlock], in bytes.
@@ -1101,11 +1098,6 @@ type TensorProfilePatchBlock struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TensorProfilePatchBlock) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TensorProfilePatchBlock) validate() error {
 	return nil
 }
 
@@ -1121,9 +1113,6 @@ func (m TensorProfilePatchBlock) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TensorProfilePatchBlock) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
-	}
 	n := len(b)
 	b = slices.Grow(b, TensorProfilePatchBlockSize)[:n+TensorProfilePatchBlockSize]
 	w := (*[TensorProfilePatchBlockSize]byte)(b[n:])
@@ -1145,7 +1134,7 @@ func (m *TensorProfilePatchBlock) UnmarshalBinary(data []byte) error {
 	m.MinHeight = le.Uint32(w[4:8])
 	m.MaxWidth = le.Uint32(w[8:12])
 	m.MaxHeight = le.Uint32(w[12:16])
-	return m.validate()
+	return nil
 }
 
 // TicketHeaderSize is the encoded length of [TicketHeader], in bytes.
@@ -1162,11 +1151,6 @@ type TicketHeader struct {
 
 // Validate returns a [*ValidationError] for the first rule that m breaks.
 func (m TicketHeader) Validate() error {
-	return m.validate()
-}
-
-// validate is Validate without the copy.
-func (m *TicketHeader) validate() error {
 	if !m.Flags.Known() {
 		return invalid("TicketHeader", "flags_known", "flags must set only the bits of TicketFlags", "flags = %v", m.Flags)
 	}
@@ -1191,8 +1175,14 @@ func (m TicketHeader) AppendBinary(b []byte) ([]byte, error) {
 
 // appendTo is AppendBinary without the copy.
 func (m *TicketHeader) appendTo(b []byte) ([]byte, error) {
-	if err := m.validate(); err != nil {
-		return b, err
+	if !m.Flags.Known() {
+		return b, invalid("TicketHeader", "flags_known", "flags must set only the bits of TicketFlags", "flags = %v", m.Flags)
+	}
+	if m.SessionID == 0 {
+		return b, invalid("TicketHeader", "session_set", "the session id must not be zero", "session_id = %v", m.SessionID)
+	}
+	if m.ResumeTokenBytes == 0 {
+		return b, invalid("TicketHeader", "token_present", "the resume token must not be empty", "resume_token_bytes = %v", m.ResumeTokenBytes)
 	}
 	n := len(b)
 	b = slices.Grow(b, TicketHeaderSize)[:n+TicketHeaderSize]
@@ -1225,5 +1215,14 @@ func (m *TicketHeader) UnmarshalBinary(data []byte) error {
 	m.ResumeTokenBytes = le.Uint32(w[12:16])
 	m.ResumeWindowMs = le.Uint32(w[16:20])
 	m.ResumeFromOperationID = le.Uint64(w[20:28])
-	return m.validate()
+	if !m.Flags.Known() {
+		return invalid("TicketHeader", "flags_known", "flags must set only the bits of TicketFlags", "flags = %v", m.Flags)
+	}
+	if m.SessionID == 0 {
+		return invalid("TicketHeader", "session_set", "the session id must not be zero", "session_id = %v", m.SessionID)
+	}
+	if m.ResumeTokenBytes == 0 {
+		return invalid("TicketHeader", "token_present", "the resume token must not be empty", "resume_token_bytes = %v", m.ResumeTokenBytes)
+	}
+	return nil
 }

@@ -191,10 +191,10 @@ func (p *Peer) Reply(submit nnrp.Packet, t gen.MessageType, m gen.Metadata, tail
 	p.t.Helper()
 	request, err := submit.Metadata()
 	must(p.t, err)
-	filled, err := m.AppendFilled(nil, gen.Fill{OperationID: request.Operation(), Tail: [2]int{len(tail)}})
-	must(p.t, err)
 	header := gen.Header{Type: t, SessionID: submit.Header.SessionID, FrameID: submit.Header.FrameID}
-	p.sendPacket(nnrp.Packet{Header: header, Meta: filled, Body: tail})
+	head, err := m.AppendHead(nil, &gen.Fill{Header: header, OperationID: request.Operation(), Tail: [2]int{len(tail)}})
+	must(p.t, err)
+	p.sendPacket(nnrp.Packet{Header: header, Meta: head[gen.HeaderSize:], Body: tail})
 }
 
 // Partial sends body as a partial result of submit.

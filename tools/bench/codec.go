@@ -30,7 +30,7 @@ func local(contender string, operation measure.Operation) *cell {
 
 // codec works on one packet, the same as `nnrp-peer codec` does.
 type codec struct {
-	header  gen.Header
+	fill    gen.Fill
 	partial gen.PartialResultMetadata
 	submit  gen.FrameSubmitMetadata
 	body    []byte
@@ -39,7 +39,7 @@ type codec struct {
 
 func newCodec(t gen.MessageType, bodyBytes int) *codec {
 	c := &codec{
-		header:  gen.Header{Type: t, MetaLen: uint32(t.Info().MetadataSize), BodyLen: uint32(bodyBytes), SessionID: 1, FrameID: 1},
+		fill:    gen.Fill{Header: gen.Header{Type: t, SessionID: 1, FrameID: 1}, Tail: [2]int{bodyBytes}},
 		partial: gen.PartialResultMetadata{OperationID: 1, ResultSequence: 1, BodyBytes: uint32(bodyBytes)},
 		submit:  nnrp.TokenRequest("x").Metadata,
 		body:    measure.Pattern(bodyBytes),
@@ -57,21 +57,14 @@ func (c *codec) encode(context.Context) (int, error) {
 	return codecBatch, nil
 }
 
-func (c *codec) encodeOne() error {
-	head, err := c.header.AppendBinary(c.packet[:0])
-	if err != nil {
-		return err
-	}
-	if c.header.Type == gen.MessagePartialResult {
-		head, err = c.partial.AppendBinary(head)
+func (c *codec) encodeOne() (err error) {
+	head := c.packet[:0]
+	if c.fill.Header.Type == gen.MessagePartialResult {
+		head, err = c.partial.AppendHead(head, &c.fill)
 	} else {
-		head, err = c.submit.AppendBinary(head)
-	}
-	if err != nil {
-		return err
+		head, err = c.submit.AppendHead(head, &c.fill)
 	}
 	c.packet = append(head, c.body...)
-	_, err = gen.CheckMessage(&c.header, head[gen.HeaderSize:], c.body)
 	return err
 }
 
@@ -84,7 +77,7 @@ func (c *codec) parser(typed bool) measure.Operation {
 			err = parsed.parseOne(c.packet, typed)
 		}
 		sameMetadata := parsed.partial == c.partial || parsed.submit == c.submit
-		if err == nil && (parsed.header != c.header || !bytes.Equal(parsed.body, c.body) || typed && !sameMetadata) {
+		if err == nil && (parsed.fill.Header != c.fill.Header || !bytes.Equal(parsed.body, c.body) || typed && !sameMetadata) {
 			err = errors.New("the packet parsed is not the one encoded")
 		}
 		return codecBatch, err
@@ -92,22 +85,24 @@ func (c *codec) parser(typed bool) measure.Operation {
 }
 
 func (c *codec) parseOne(packet []byte, typed bool) error {
-	if err := c.header.UnmarshalBinary(packet[:min(len(packet), gen.HeaderSize)]); err != nil {
+	h := &c.fill.Header
+	if err := h.UnmarshalBinary(packet[:min(len(packet), gen.HeaderSize)]); err != nil {
 		return err
 	}
 	rest := packet[gen.HeaderSize:]
-	if uint64(c.header.MetaLen)+uint64(c.header.BodyLen) != uint64(len(rest)) {
+	if uint64(h.MetaLen)+uint64(h.BodyLen) != uint64(len(rest)) {
 		return io.ErrUnexpectedEOF
 	}
-	meta := rest[:c.header.MetaLen]
-	c.body = rest[len(meta):]
-	if _, err := gen.CheckMessage(&c.header, meta, c.body); err != nil || !typed {
+	meta, body := rest[:h.MetaLen], rest[h.MetaLen:]
+	c.body = body
+	switch {
+	case !typed:
+		_, err := gen.CheckMessage(h, meta, body)
 		return err
+	case h.Type == gen.MessagePartialResult:
+		return c.partial.UnmarshalMessage(h, meta, body)
 	}
-	if c.header.Type == gen.MessagePartialResult {
-		return c.partial.UnmarshalBinary(meta)
-	}
-	return c.submit.UnmarshalBinary(meta)
+	return c.submit.UnmarshalMessage(h, meta, body)
 }
 
 // rustCodec holds the nanoseconds of one run of `nnrp-peer codec`, each until a cell has taken it.
@@ -153,7 +148,7 @@ func nanoseconds(s sample) float64 { return 1e9 / s.FramesPerSecond }
 func printCodec(w io.Writer, t *table) {
 	t.printMatrix(w, "Nanoseconds per packet:", func(c *cell) string { return withSpread(c, nanoseconds) })
 	fmt.Fprint(w, `
-- go: the header's codec, the metadata's codec and gen.CheckMessage, on one reused buffer
+- go: the metadata's AppendHead, or the header's codec and the metadata's UnmarshalMessage, on one reused buffer
 - go-check: the header's codec and gen.CheckMessage, which is all that a received packet needs until its metadata is asked for
 - rust-core: nnrp-core, on one reused buffer
 - rust-runtime: the Rust runtime's own path, which copies into new buffers
