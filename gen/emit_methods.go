@@ -55,6 +55,9 @@ func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
 	if len(body) > 0 {
 		params = append(params, jen.List(body...).Add(byteSlice()))
 	}
+	if receiver == onOperation {
+		metadata = jen.Op("&").Add(metadata)
+	}
 	content := slices.Concat([]jen.Code{metadata}, body, slices.Repeat([]jen.Code{jen.Nil()}, maxTails-len(body)))
 
 	self, send, lead := "s", jen.Id("s").Dot("send"), []jen.Code{jen.Id("ctx"), o.codec(m.code.goName)}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -32,7 +33,8 @@ func viewErrors(v bodyViews) (errs [5]error) {
 func pushedResult(t testing.TB, m gen.ResultPushMetadata, body []byte) Result {
 	meta, err := m.MarshalBinary()
 	require.NoError(t, err)
-	event := Event{kind: KindRuntime, terminal: true, runtime: RuntimeEvent{Header: gen.Header{Type: gen.MessageResultPush}, meta: meta, Body: body}}
+	event := keepAlone(&wire.Packet{Header: gen.Header{Type: gen.MessageResultPush, MetaLen: uint32(len(meta))}, Meta: meta, Body: body}, 0)
+	event.head.terminal = true
 	result, _ := event.Result()
 	return result
 }

@@ -42,12 +42,44 @@ type LifecycleEvent struct {
 
 // Event is exactly one of a [RuntimeEvent] and a [LifecycleEvent].
 type Event struct {
-	runtime  RuntimeEvent
-	cause    error
-	state    gen.OperationState
-	kind     EventKind
-	terminal bool
+	// Four words, so that it travels in registers.
+	data []byte // the metadata, and then the body unless head has it
+	head *eventHead
 }
+
+// eventHead is the rest of an Event. It never changes, so a run of partial results shares one.
+type eventHead struct {
+	header      gen.Header // with BodyLen zero
+	operationID uint64
+	largeBody   []byte
+	cause       error
+	state       gen.OperationState
+	kind        EventKind
+	terminal    bool
+}
+
+var noEvent eventHead
+
+func (e Event) about() *eventHead {
+	if e.head == nil {
+		return &noEvent
+	}
+	return e.head
+}
+
+func (e Event) meta() []byte {
+	size := e.head.header.MetaLen
+	return e.data[:size:size]
+}
+
+func (e Event) body() []byte {
+	if e.head.largeBody != nil {
+		return e.head.largeBody
+	}
+	return e.data[e.head.header.MetaLen:]
+}
+
+func (e Event) is(t gen.MessageType) bool { return e.head != nil && e.head.header.Type == t }
 
 // Match calls the function for the event's kind and returns its result. Both are required.
 // For the zero Event it calls neither.
@@ -65,75 +97,91 @@ func Match[T any](e Event, runtime func(RuntimeEvent) T, lifecycle func(Lifecycl
 }
 
 // Kind tells which form the event has.
-func (e Event) Kind() EventKind { return e.kind }
+func (e Event) Kind() EventKind { return e.about().kind }
 
 // OperationID is the operation that the event is about, or 0.
-func (e Event) OperationID() uint64 { return e.runtime.OperationID }
+func (e Event) OperationID() uint64 { return e.about().operationID }
 
 // Runtime returns the message, if the event is one.
 func (e Event) Runtime() (RuntimeEvent, bool) {
-	if e.kind != KindRuntime {
+	if e.Kind() != KindRuntime {
 		return RuntimeEvent{}, false
 	}
-	return e.runtime, true
+	r := RuntimeEvent{Header: e.head.header, OperationID: e.head.operationID, Body: e.body(), meta: e.meta()}
+	r.Header.BodyLen = uint32(len(r.Body))
+	return r, true
 }
 
 // Lifecycle returns the local ending, if the event is one.
 func (e Event) Lifecycle() (LifecycleEvent, bool) {
-	if e.kind != KindLifecycle {
+	if e.Kind() != KindLifecycle {
 		return LifecycleEvent{}, false
 	}
-	return LifecycleEvent{OperationID: e.runtime.OperationID, State: e.state, Cause: e.cause}, true
+	return LifecycleEvent{OperationID: e.head.operationID, State: e.head.state, Cause: e.head.cause}, true
 }
 
 // Partial returns the body, if the event is a PARTIAL_RESULT.
 func (e Event) Partial() ([]byte, bool) {
-	if e.runtime.Header.Type != gen.MessagePartialResult {
+	if !e.is(gen.MessagePartialResult) {
 		return nil, false
 	}
-	return e.runtime.Body, true
+	return e.body(), true
 }
 
 // Result returns the outcome, if the event is the one that ended its operation. A drop reason that
 // comes after the end is not.
 func (e Event) Result() (Result, bool) {
-	if !e.terminal {
+	head := e.about()
+	if !head.terminal {
 		return Result{}, false
 	}
-	state, _ := e.state.Terminal()
-	if e.kind == KindRuntime {
-		state, _ = e.runtime.Header.Type.Terminal()
+	state, _ := head.state.Terminal()
+	if head.kind == KindRuntime {
+		state, _ = head.header.Type.Terminal()
 	}
-	return Result{OperationID: e.runtime.OperationID, State: state, Event: e}, true
+	return Result{OperationID: head.operationID, State: state, Event: e}, true
 }
 
 // String names the event without showing its body.
 func (e Event) String() string {
-	switch e.kind {
+	switch e.Kind() {
 	case KindRuntime:
-		return fmt.Sprintf("%v for operation %d, %d bytes", e.runtime.Header.Type, e.OperationID(), len(e.runtime.Body))
+		return fmt.Sprintf("%v for operation %d, %d bytes", e.head.header.Type, e.OperationID(), len(e.body()))
 	case KindLifecycle:
-		return fmt.Sprintf("operation %d %v", e.OperationID(), e.state)
+		return fmt.Sprintf("operation %d %v", e.OperationID(), e.head.state)
 	}
 	return "no event"
 }
 
 func lifecycleEvent(operationID uint64, state gen.OperationState, cause error) Event {
-	return Event{runtime: RuntimeEvent{OperationID: operationID}, kind: KindLifecycle, state: state, cause: cause, terminal: true}
+	return Event{head: &eventHead{operationID: operationID, kind: KindLifecycle, state: state, cause: cause, terminal: true}}
 }
 
-// keep makes e a copy of a packet in the reader's buffer, in memory from alloc.
-func (e *RuntimeEvent) keep(p *wire.Packet, operationID uint64, alloc func(int) []byte) {
-	e.Header, e.OperationID = p.Header, operationID
-	metaSize := len(p.Meta)
+// keptBytes is how much memory keepEvent needs for p.
+func keptBytes(p *wire.Packet) int {
 	if p.OwnsBody() {
-		e.meta, e.Body = alloc(metaSize), p.Body
-	} else {
-		data := alloc(metaSize + len(p.Body))
-		e.meta, e.Body = data[:metaSize:metaSize], data[metaSize:]
-		copy(e.Body, p.Body)
+		return len(p.Meta)
 	}
-	copy(e.meta, p.Meta)
+	return len(p.Meta) + len(p.Body)
 }
 
-func allocate(size int) []byte { return make([]byte, size) }
+// keepEvent copies a packet from the reader's buffer into data. It shares the head of an earlier event
+// of the same operation, if there is one and it fits.
+func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHead) Event {
+	copy(data[copy(data, p.Meta):], p.Body)
+	header := p.Header
+	header.MetaLen, header.BodyLen = uint32(len(p.Meta)), 0
+	if earlier != nil && earlier.header == header && !p.OwnsBody() {
+		return Event{data, earlier}
+	}
+	head := &eventHead{header: header, operationID: operationID, kind: KindRuntime}
+	if p.OwnsBody() {
+		head.largeBody = p.Body
+	}
+	return Event{data, head}
+}
+
+// keepAlone is keepEvent with nothing shared.
+func keepAlone(p *wire.Packet, operationID uint64) Event {
+	return keepEvent(p, operationID, make([]byte, keptBytes(p)), nil)
+}

@@ -152,7 +152,7 @@ func (ch *channel) Flush() {
 	// More than a cancel and a submit with no answer in between is a burst, and worth batching.
 	const burst = 3
 	l := ch.link
-	l.writer.Flush(l.config.Awaited.Load() <= 1 && l.loneSends.Load() < burst && l.loneSends.Add(1) < burst)
+	l.writer.Flush(l.config.Awaited.Load() <= 1 && l.waiters.Load() <= 1 && l.loneSends.Load() < burst && l.loneSends.Add(1) < burst)
 }
 
 func (ch *channel) Await(ctx context.Context, wake <-chan struct{}) error {

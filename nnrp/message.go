@@ -22,8 +22,9 @@ func joinTails(tail, secondTail []byte) []byte {
 }
 
 // appendHead fills in and checks one message, and appends all but its body to b. The caller sets all
-// of fill but the tail's lengths; split is that of its first part.
-func appendHead[M gen.Metadata](b []byte, m M, fill *gen.Fill, body []byte, split, maxPacket int) ([]byte, error) {
+// of fill but the tail's lengths; split is that of its first part. It takes m by pointer because copying
+// a struct that was just written stalls for as long as the encoding takes.
+func appendHead[M gen.Metadata](b []byte, m *M, fill *gen.Fill, body []byte, split, maxPacket int) ([]byte, error) {
 	fill.Tail[0], fill.Tail[1] = split, len(body)-split
 	t := fill.Header.Type
 	info := t.Info()
@@ -31,11 +32,11 @@ func appendHead[M gen.Metadata](b []byte, m M, fill *gen.Fill, body []byte, spli
 	case size > maxPacket:
 		return b, tooLarge(t, size, maxPacket)
 	case info.Capabilities:
-		return appendCapabilities(b, any(m).(gen.CapabilityMetadata), fill, body)
+		return appendCapabilities(b, any(*m).(gen.CapabilityMetadata), fill, body)
 	case t == gen.MessageTraceContext:
-		fill.Header.TraceID = any(m).(gen.TraceContextMetadata).TraceID
+		fill.Header.TraceID = any(*m).(gen.TraceContextMetadata).TraceID
 	}
-	return m.AppendHead(b, fill)
+	return (*m).AppendHead(b, fill)
 }
 
 func tooLarge(t gen.MessageType, size, limit int) error {
@@ -46,7 +47,7 @@ func tooLarge(t gen.MessageType, size, limit int) error {
 func encode(m gen.Metadata, fill gen.Fill, tail, secondTail []byte, maxPacket int) (wire.Outgoing, error) {
 	body := joinTails(tail, secondTail)
 	head := make([]byte, 0, gen.HeaderSize+fill.Header.Type.Info().MetadataSize)
-	head, err := appendHead(head, m, &fill, body, len(tail), maxPacket)
+	head, err := appendHead(head, &m, &fill, body, len(tail), maxPacket)
 	return wire.Outgoing{Head: head, Body: body}, err
 }
 
@@ -65,22 +66,22 @@ func checkInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, e
 	if sender == gen.RoleServer && !info.FromServer || sender == gen.RoleClient && !info.FromClient {
 		return 0, violation("a %v may not send %v", sender, p.Header.Type)
 	}
-	if operationID, err = checkMessage(p); err != nil {
+	if operationID, err = gen.CheckMessage(&p.Header, p.Meta, p.Body); err == nil && info.Capabilities {
+		err = checkCapabilities(p)
+	}
+	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrProtocol, err)
 	}
 	return operationID, nil
 }
 
-func checkMessage(p *wire.Packet) (operationID uint64, err error) {
-	operationID, err = gen.CheckMessage(&p.Header, p.Meta, p.Body)
-	if err != nil || !p.Header.Type.Info().Capabilities {
-		return operationID, err
-	}
+// checkCapabilities checks the body of a valid message that has a list of them.
+func checkCapabilities(p *wire.Packet) error {
 	tokens, err := DecodeCapabilities(p.Body)
 	if err != nil {
-		return operationID, err
+		return err
 	}
-	return operationID, checkCapabilityCount(tokens, metadataOf[gen.CapabilityMetadata](p).CapabilityCount)
+	return checkCapabilityCount(tokens, metadataOf[gen.CapabilityMetadata](p).CapabilityCount)
 }
 
 // metadataOf decodes the metadata of a packet that checkInbound has passed.

@@ -102,7 +102,7 @@ func (op *Operation) rawResult() gen.ResultPushMetadata {
 }
 
 // sendFor is under every generated method of Operation.
-func sendFor[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageType, m M, tail, secondTail []byte) error {
+func sendFor[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageType, m *M, tail, secondTail []byte) error {
 	c := op.session.conn
 	state, terminal := t.Terminal()
 	if terminal && state != gen.TerminalSuccess {
@@ -139,7 +139,7 @@ func (op *Operation) flush(terminal bool) {
 	}
 }
 
-func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secondTail []byte) (written <-chan error, err error) {
+func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, secondTail []byte) (written <-chan error, err error) {
 	c, info := op.session.conn, t.Info()
 	_, terminal := t.Terminal()
 	body := joinTails(tail, secondTail)
@@ -150,7 +150,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secon
 	if c.config.observer != nil {
 		defer func() { // once the writer is unlocked
 			if err == nil {
-				op.observeSent(t, m, body)
+				op.observeSent(t, *m, body)
 			}
 		}()
 	}
@@ -164,7 +164,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m M, tail, secon
 			return nil, err
 		}
 	}
-	if named := m.Operation(); named != 0 && named != op.ID() {
+	if named := (*m).Operation(); named != 0 && named != op.ID() {
 		return nil, fmt.Errorf("%w: this is operation %d, and the %v names %d", ErrInvalidID, op.ID(), t, named)
 	}
 	sent := &op.controlsSent

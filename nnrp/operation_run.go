@@ -82,7 +82,8 @@ func (op *Operation) finish(err error) {
 func (op *Operation) sendLastWord(err error, chosen *DropError) {
 	op.session.conn.sendingUnpaced(0)
 	if err == nil {
-		if _, refused := queueFor(op, gen.MessageResultPush, op.rawResult(), nil, nil); refused == nil {
+		m := op.rawResult()
+		if _, refused := queueFor(op, gen.MessageResultPush, &m, nil, nil); refused == nil {
 			op.flush(true)
 			return
 		}
@@ -91,11 +92,11 @@ func (op *Operation) sendLastWord(err error, chosen *DropError) {
 		chosen = op.dropForCause()
 	}
 	if chosen.Reason == gen.DropNone {
-		_, _ = queueFor(op, gen.MessageResultDrop, gen.NoMetadata{}, nil, nil)
+		_, _ = queueFor(op, gen.MessageResultDrop, &gen.NoMetadata{}, nil, nil)
 	} else {
 		m, diagnostic := chosen.message()
 		op.session.conn.sendingUnpaced(len(diagnostic))
-		_, _ = queueFor(op, gen.MessageResultDropReason, m, diagnostic, nil)
+		_, _ = queueFor(op, gen.MessageResultDropReason, &m, diagnostic, nil)
 	}
 	op.flush(true)
 }

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	chunkEvents = 64
+	chunkEvents = 128
 	maxArena    = 16 << 10
 )
 
@@ -47,7 +47,7 @@ type eventQueue struct {
 // eventOverhead is about what a queued event takes beside its bytes.
 const eventOverhead = 112
 
-func (e *Event) cost() int { return eventOverhead + len(e.runtime.meta) + len(e.runtime.Body) }
+func (e Event) cost() int { return eventOverhead + len(e.data) + len(e.head.largeBody) }
 
 func signal(wake chan struct{}) {
 	select {
@@ -59,10 +59,10 @@ func signal(wake chan struct{}) {
 func (q *eventQueue) alloc(size int) []byte {
 	if size > len(q.arena) {
 		if size > maxArena/8 {
-			return allocate(size)
+			return make([]byte, size)
 		}
 		q.arenaSize = min(max(size, 4*q.arenaSize), maxArena)
-		q.arena = allocate(q.arenaSize)
+		q.arena = make([]byte, q.arenaSize)
 	}
 	data := q.arena[:size:size]
 	q.arena = q.arena[size:]
@@ -71,13 +71,7 @@ func (q *eventQueue) alloc(size int) []byte {
 
 func (q *eventQueue) full() bool { return q.bytes > q.limit }
 
-func (q *eventQueue) push(e *Event) {
-	*q.grow() = *e
-	q.count(e)
-}
-
-// grow adds a zero event, for the caller to fill in and count.
-func (q *eventQueue) grow() *Event {
+func (q *eventQueue) push(e Event) {
 	switch {
 	case q.tail == nil:
 		q.head = eventChunks.Get().(*eventChunk)
@@ -87,11 +81,8 @@ func (q *eventQueue) grow() *Event {
 		q.tail.next = eventChunks.Get().(*eventChunk)
 		q.tail = q.tail.next
 	}
+	q.tail.events[q.tail.end] = e
 	q.tail.end++
-	return &q.tail.events[q.tail.end-1]
-}
-
-func (q *eventQueue) count(e *Event) {
 	q.tail.bytes += e.cost()
 	q.bytes += e.cost()
 }
@@ -143,11 +134,11 @@ func (q *eventQueue) shed(bytes int) (events, freed int) {
 	old := eventQueue{head: q.head, tail: q.tail}
 	q.head, q.tail, q.bytes = nil, nil, 0
 	for e, ok := old.pop(); ok; e, ok = old.pop() {
-		if !e.terminal && freed < bytes && old.head != nil {
+		if !e.head.terminal && freed < bytes && old.head != nil {
 			events++
 			freed += e.cost()
 		} else {
-			q.push(&e)
+			q.push(e)
 		}
 	}
 	return events, freed

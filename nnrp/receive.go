@@ -76,8 +76,8 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	op.watch.response(t, len(p.Body))
 	if _, terminal := t.Terminal(); terminal {
 		s.answeredID = max(s.answeredID, op.id)
-		op.terminal.kind, op.terminal.terminal = KindRuntime, true
-		op.terminal.runtime.keep(p, op.id, allocate)
+		op.terminal = keepAlone(p, op.id)
+		op.terminal.head.terminal = true
 		s.end(op)
 		return false, nil
 	}
@@ -133,19 +133,24 @@ func (s *Session) queueOf(op *operation) *eventQueue {
 
 func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 	q := s.queueOf(op)
-	e := q.grow()
-	e.kind = KindRuntime
-	e.runtime.keep(p, operationID, q.alloc)
-	q.count(e)
-	s.queued(q, e)
+	var earlier *eventHead
+	if op != nil {
+		earlier = op.lastHead
+	}
+	e := keepEvent(p, operationID, q.alloc(keptBytes(p)), earlier)
+	if op != nil && e.head != earlier && !p.OwnsBody() {
+		op.lastHead = e.head
+	}
+	s.enqueue(q, e)
 }
 
-// queued applies the bounds of q, whose newest event is e.
-func (s *Session) queued(q *eventQueue, e *Event) {
-	if q.owner == nil && e.kind == KindLifecycle {
+// enqueue adds e to q, and applies the bounds of q.
+func (s *Session) enqueue(q *eventQueue, e Event) {
+	q.push(e)
+	if q.owner == nil && e.head.kind == KindLifecycle {
 		s.localEnds++
 	}
-	if q.owner == nil && !s.listening && !e.terminal {
+	if q.owner == nil && !s.listening && !e.head.terminal {
 		if s.sheddable += e.cost(); s.sheddable > q.limit {
 			events, freed := q.shed(s.sheddable - q.limit/2)
 			s.shed += events

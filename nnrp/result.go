@@ -19,16 +19,17 @@ var errNoResult = errors.New("nnrp: the operation did not start")
 
 // Err is nil on success. Otherwise it is a [*DropError], or the cause of the lifecycle event.
 func (r Result) Err() error {
-	switch {
-	case r.Event.kind == KindLifecycle:
-		return r.Event.cause
-	case r.Event.kind != KindRuntime:
+	switch head := r.Event.about(); {
+	case head.kind == KindLifecycle:
+		return head.cause
+	case head.kind != KindRuntime:
 		return errNoResult
 	case r.State == gen.TerminalSuccess:
 		return nil
 	}
-	m, _ := r.Event.runtime.Metadata().(gen.ResultDropReasonMetadata)
-	return dropError(m, r.Event.runtime.Body)
+	drop, _ := r.Event.Runtime()
+	m, _ := drop.Metadata().(gen.ResultDropReasonMetadata)
+	return dropError(m, drop.Body)
 }
 
 func dropError(m gen.ResultDropReasonMetadata, diagnostic []byte) *DropError {
@@ -37,16 +38,16 @@ func dropError(m gen.ResultDropReasonMetadata, diagnostic []byte) *DropError {
 
 // Body is the raw body of a successful result, and nil for any other.
 func (r Result) Body() []byte {
-	if r.Event.runtime.Header.Type != gen.MessageResultPush {
+	if !r.Event.is(gen.MessageResultPush) {
 		return nil
 	}
-	return r.Event.runtime.Body
+	return r.Event.body()
 }
 
 // Metadata is the metadata of a successful result, and zero for any other.
 func (r Result) Metadata() (m gen.ResultPushMetadata) {
-	if r.Event.runtime.Header.Type == gen.MessageResultPush {
-		_ = m.UnmarshalBinary(r.Event.runtime.meta) // validated on arrival
+	if r.Event.is(gen.MessageResultPush) {
+		_ = m.UnmarshalBinary(r.Event.meta()) // validated on arrival
 	}
 	return m
 }

@@ -40,8 +40,7 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		named = op.ID()
 		op.applyControl(p)
 	}
-	var event RuntimeEvent
-	event.keep(p, named, allocate)
+	event, _ := keepAlone(p, named).Runtime()
 	if travelsWithRequest(t) {
 		if err := s.attach(p, event, op); err != nil {
 			return err

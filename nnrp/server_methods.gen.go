@@ -9,12 +9,12 @@ import (
 
 // SendResult sends RESULT_PUSH, which ends an operation with its result. The body is its output.
 func (op *Operation) SendResult(ctx context.Context, m gen.ResultPushMetadata, body []byte) error {
-	return sendFor(ctx, op, gen.MessageResultPush, m, body, nil)
+	return sendFor(ctx, op, gen.MessageResultPush, &m, body, nil)
 }
 
 // SendDrop sends RESULT_DROP, which ends an operation with no result and no reason.
 func (op *Operation) SendDrop(ctx context.Context) error {
-	return sendFor(ctx, op, gen.MessageResultDrop, gen.NoMetadata{}, nil, nil)
+	return sendFor(ctx, op, gen.MessageResultDrop, &gen.NoMetadata{}, nil, nil)
 }
 
 // SendCancel sends CANCEL, which asks an operation to stop, and ends it as cancelled. The peer need not answer.
@@ -23,7 +23,7 @@ func (op *Operation) SendDrop(ctx context.Context) error {
 // ControlSequence, SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from
 // 0x80.
 func (op *Operation) SendCancel(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageCancel, m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageCancel, &m, diagnostic, nil)
 }
 
 // SendAbort sends ABORT, which stops an operation at once, and ends it as failed. The peer need not answer.
@@ -32,14 +32,14 @@ func (op *Operation) SendCancel(ctx context.Context, m gen.ControlRequestMetadat
 // ControlSequence, SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from
 // 0x80.
 func (op *Operation) SendAbort(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageAbort, m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageAbort, &m, diagnostic, nil)
 }
 
 // SendPriorityUpdate sends PRIORITY_UPDATE, which changes how urgently an operation runs.
 //
 // Filled in when left zero: OperationID and ControlSequence.
 func (op *Operation) SendPriorityUpdate(ctx context.Context, m gen.SchedulingMetadata) error {
-	return sendFor(ctx, op, gen.MessagePriorityUpdate, m, nil, nil)
+	return sendFor(ctx, op, gen.MessagePriorityUpdate, &m, nil, nil)
 }
 
 // SendDeadline sends DEADLINE, which sets the time by which an operation should finish. It is the one control
@@ -47,7 +47,7 @@ func (op *Operation) SendPriorityUpdate(ctx context.Context, m gen.SchedulingMet
 //
 // Filled in when left zero: OperationID and ControlSequence. The time must not be zero.
 func (op *Operation) SendDeadline(ctx context.Context, m gen.SchedulingMetadata) error {
-	return sendFor(ctx, op, gen.MessageDeadline, m, nil, nil)
+	return sendFor(ctx, op, gen.MessageDeadline, &m, nil, nil)
 }
 
 // SendExpireAt sends EXPIRE_AT, which sets the time after which an operation's result is worthless. It takes
@@ -55,7 +55,7 @@ func (op *Operation) SendDeadline(ctx context.Context, m gen.SchedulingMetadata)
 //
 // Filled in when left zero: OperationID and ControlSequence. The time must not be zero.
 func (op *Operation) SendExpireAt(ctx context.Context, m gen.SchedulingMetadata) error {
-	return sendFor(ctx, op, gen.MessageExpireAt, m, nil, nil)
+	return sendFor(ctx, op, gen.MessageExpireAt, &m, nil, nil)
 }
 
 // SendSupersede sends SUPERSEDE, which ends an operation as superseded, in favor of a newer one.
@@ -63,14 +63,14 @@ func (op *Operation) SendExpireAt(ctx context.Context, m gen.SchedulingMetadata)
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OldOperationID,
 // ControlSequence and DiagnosticBytes.
 func (op *Operation) SendSupersede(ctx context.Context, m gen.SupersedeMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageSupersede, m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageSupersede, &m, diagnostic, nil)
 }
 
 // SendBudgetUpdate sends BUDGET_UPDATE, which limits what an operation, or the whole session, may spend.
 //
 // Filled in when left zero: OperationID.
 func (op *Operation) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata) error {
-	return sendFor(ctx, op, gen.MessageBudgetUpdate, m, nil, nil)
+	return sendFor(ctx, op, gen.MessageBudgetUpdate, &m, nil, nil)
 }
 
 // SendProgress sends PROGRESS, which tells how far an operation has come.
@@ -78,7 +78,7 @@ func (op *Operation) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata)
 // The body argument is optional detail in the application's own format. Filled in when left zero: OperationID,
 // ProgressSequence and BodyBytes. The operation id must not be zero.
 func (op *Operation) SendProgress(ctx context.Context, m gen.ProgressMetadata, body []byte) error {
-	return sendFor(ctx, op, gen.MessageProgress, m, body, nil)
+	return sendFor(ctx, op, gen.MessageProgress, &m, body, nil)
 }
 
 // SendPartialResult sends PARTIAL_RESULT, which carries one piece of an operation's output, ahead of its result.
@@ -87,7 +87,7 @@ func (op *Operation) SendProgress(ctx context.Context, m gen.ProgressMetadata, b
 // The operation id must not be zero. The object_ref flag needs an object id. A partial result needs a body or an
 // object id.
 func (op *Operation) SendPartialResult(ctx context.Context, m gen.PartialResultMetadata, body []byte) error {
-	return sendFor(ctx, op, gen.MessagePartialResult, m, body, nil)
+	return sendFor(ctx, op, gen.MessagePartialResult, &m, body, nil)
 }
 
 // SendRouteHint sends ROUTE_HINT, which suggests the route that work should take.
@@ -95,7 +95,7 @@ func (op *Operation) SendPartialResult(ctx context.Context, m gen.PartialResultM
 // The hint argument is optional detail in the application's own format. Filled in when left zero: OperationID
 // and BodyBytes.
 func (op *Operation) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return sendFor(ctx, op, gen.MessageRouteHint, m, hint, nil)
+	return sendFor(ctx, op, gen.MessageRouteHint, &m, hint, nil)
 }
 
 // SendExecutionHint sends EXECUTION_HINT, which suggests the kind of worker that should run the work.
@@ -103,7 +103,7 @@ func (op *Operation) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata,
 // The hint argument is optional detail in the application's own format. Filled in when left zero: OperationID
 // and BodyBytes.
 func (op *Operation) SendExecutionHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return sendFor(ctx, op, gen.MessageExecutionHint, m, hint, nil)
+	return sendFor(ctx, op, gen.MessageExecutionHint, &m, hint, nil)
 }
 
 // SendTraceContext sends TRACE_CONTEXT, which places an operation, or the whole session, in a distributed trace.
@@ -111,7 +111,7 @@ func (op *Operation) SendExecutionHint(ctx context.Context, m gen.RouteHintMetad
 // The attributes argument is the span's optional attributes. Filled in when left zero: BodyBytes. The trace and
 // span ids must not be zero. The header's trace id must be zero or the same.
 func (op *Operation) SendTraceContext(ctx context.Context, m gen.TraceContextMetadata, attributes []byte) error {
-	return sendFor(ctx, op, gen.MessageTraceContext, m, attributes, nil)
+	return sendFor(ctx, op, gen.MessageTraceContext, &m, attributes, nil)
 }
 
 // SendDropReason sends RESULT_DROP_REASON, which ends an operation with no result, and says why.
@@ -120,7 +120,7 @@ func (op *Operation) SendTraceContext(ctx context.Context, m gen.TraceContextMet
 // and DiagnosticBytes. The operation id must not be zero. The drop reason must not be zero. The source role must
 // be a standard one, or a private one from 0x80.
 func (op *Operation) SendDropReason(ctx context.Context, m gen.ResultDropReasonMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageResultDropReason, m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageResultDropReason, &m, diagnostic, nil)
 }
 
 // SendObjectRef sends OBJECT_REF, which points at a declared object instead of sending it.
@@ -128,7 +128,7 @@ func (op *Operation) SendDropReason(ctx context.Context, m gen.ResultDropReasonM
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // OperationID and MetadataBytes.
 func (op *Operation) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMetadata, metadata []byte) error {
-	return sendFor(ctx, op, gen.MessageObjectRef, m, metadata, nil)
+	return sendFor(ctx, op, gen.MessageObjectRef, &m, metadata, nil)
 }
 
 // SendObjectRelease sends OBJECT_RELEASE, which lets go of an object.
@@ -136,7 +136,7 @@ func (op *Operation) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMet
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OperationID, SourceRole
 // and DiagnosticBytes.
 func (op *Operation) SendObjectRelease(ctx context.Context, m gen.ObjectReleaseMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageObjectRelease, m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageObjectRelease, &m, diagnostic, nil)
 }
 
 // SendCacheAck sends CACHE_ACK, which answers a CACHE_PUT.

@@ -65,6 +65,7 @@ type operation struct {
 	stream   *eventQueue   // set for Stream
 	wake     chan struct{} // set for Submit, and signalled once terminal is set
 	terminal Event
+	lastHead *eventHead // for its next event to share
 	watch    *observation
 }
 
@@ -159,7 +160,7 @@ func (s *Session) NextResult(ctx context.Context) (Result, error) {
 
 func (s *Session) next(ctx context.Context, terminalOnly bool) (Event, error) {
 	for ctx.Err() == nil {
-		if event, err := s.poll(terminalOnly); err != nil || event.kind != 0 {
+		if event, err := s.poll(terminalOnly); err != nil || event.head != nil {
 			return event, err
 		}
 		_ = s.channel.Await(ctx, s.events.wake)
@@ -178,11 +179,11 @@ func (s *Session) poll(terminalOnly bool) (event Event, err error) {
 		}
 	}
 	found := true
-	for found && (event.kind == 0 || terminalOnly && !event.terminal) {
-		if event, found = s.events.pop(); found && !event.terminal && !s.listening {
+	for found && (event.head == nil || terminalOnly && !event.head.terminal) {
+		if event, found = s.events.pop(); found && !event.head.terminal && !s.listening {
 			s.sheddable -= event.cost()
 		}
-		if event.kind == KindLifecycle {
+		if event.Kind() == KindLifecycle {
 			s.localEnds--
 		}
 	}

@@ -19,11 +19,11 @@ const goServerTag = 0x676f_6e6e_7270_0001
 func (s *Session) stage(header gen.Header, operationID uint64, m gen.Metadata, tail, secondTail []byte) error {
 	s.fill.Header, s.fill.OperationID = header, operationID
 	s.fill.Sequence++
-	return stageMessage(s, m, joinTails(tail, secondTail), len(tail))
+	return stageMessage(s, &m, joinTails(tail, secondTail), len(tail))
 }
 
 // stageMessage takes the header and the operation from s.fill.
-func stageMessage[M gen.Metadata](s *Session, m M, body []byte, split int) (err error) {
+func stageMessage[M gen.Metadata](s *Session, m *M, body []byte, split int) (err error) {
 	s.fill.Header.SessionID = s.id
 	used := len(s.heads)
 	s.heads, err = appendHead(s.heads, m, &s.fill, body, split, s.client.link.MaxPacket())
@@ -69,7 +69,7 @@ func (s *Session) stageRequest(r *Request) (id uint64, frame uint32, err error) 
 	if err == nil {
 		s.fill.Header = gen.Header{Type: gen.MessageFrameSubmit, Flags: r.Flags, FrameID: frame, ViewID: r.ViewID, RouteID: r.RouteID, TraceID: traceID}
 		s.fill.OperationID = id
-		err = stageMessage(s, r.Metadata, r.Body, len(r.Body))
+		err = stageMessage(s, &r.Metadata, r.Body, len(r.Body))
 	}
 	if err == nil && !s.controlsAhead {
 		err = r.eachControl(control)

@@ -77,10 +77,9 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 		return true
 	}
 	defer chunk.recycle()
-	for i := range chunk.end {
-		event := &chunk.events[i]
-		if event.terminal {
-			yield(*event, event.failure())
+	for _, event := range chunk.events[:chunk.end] {
+		if event.head.terminal {
+			yield(event, event.failure())
 			return false
 		}
 		if ctx.Err() != nil {
@@ -89,7 +88,7 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 			yield(lifecycleEvent(op.id, gen.OperationCancelled, cause), cause)
 			return false
 		}
-		if !yield(*event, nil) {
+		if !yield(event, nil) {
 			return false
 		}
 	}
@@ -98,11 +97,11 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 
 // failure is the error that goes with a terminal: the cause of a lifecycle event, unless a
 // control from either side asked for it.
-func (e *Event) failure() error {
-	if e.kind != KindLifecycle || e.cause == endCause(e.state) { //nolint:errorlint // a context's cause may wrap one
+func (e Event) failure() error {
+	if e.head.kind != KindLifecycle || e.head.cause == endCause(e.head.state) { //nolint:errorlint // a context's cause may wrap one
 		return nil
 	}
-	return e.cause
+	return e.head.cause
 }
 
 // start sends the request as op. If op.frame is set afterwards, op will get a terminal.
@@ -247,8 +246,6 @@ func (s *Session) end(op *operation) {
 	if op.wake != nil {
 		signal(op.wake) // the last touch: Submit reuses op
 	} else {
-		q := s.queueOf(op)
-		q.push(&op.terminal)
-		s.queued(q, &op.terminal)
+		s.enqueue(s.queueOf(op), op.terminal)
 	}
 }

@@ -15,6 +15,7 @@ import (
 const (
 	smallBuffer = 4 << 10  // all that a quiet connection holds
 	largeBuffer = 64 << 10 // borrowed from a pool while data comes fast
+	quietReads  = 16       // that many short reads give it back
 	maxBatch    = 128
 	bodySteps   = 64 // so that the more a body holds, the faster it must come
 )
@@ -42,7 +43,7 @@ type Reader struct {
 	small      []byte
 	buf        []byte
 	start, end int
-	lastRead   int
+	shortReads int // in a row, that the small buffer could have taken
 	batch      []Packet
 
 	large    Packet // the packet whose body is read straight into its own memory
@@ -150,14 +151,16 @@ func (r *Reader) fill() error {
 	switch isSmall := len(r.buf) == smallBuffer; {
 	case isSmall && r.end == smallBuffer:
 		r.buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
-	case !isSmall && len(rest) == 0 && r.lastRead < smallBuffer:
+	case !isSmall && len(rest) == 0 && r.shortReads >= quietReads:
 		largeBuffers.Put((*[largeBuffer]byte)(r.buf))
 		r.buf = r.small
 	}
 	r.start, r.end = 0, copy(r.buf, rest)
 	n, err := r.read(r.buf[r.end:], len(rest) > 0)
 	r.end += n
-	r.lastRead = n
+	if r.shortReads++; r.end >= smallBuffer {
+		r.shortReads = 0
+	}
 	return err
 }
 

@@ -332,7 +332,7 @@ func (w *Writer) write(head, data []byte) error {
 	defer w.stall.endStep()
 	defer w.stall.stop()
 	for w.torn == nil && len(head)+len(data) > 0 {
-		if len(head) == 0 && len(data) > writeStep && w.tryWrite != nil {
+		if len(head) == 0 && w.tryWrite != nil {
 			// Steps are for telling a slow peer from a stalled one. A fast one takes far more at once.
 			if n := w.tryWrite(data); n > 0 {
 				data = data[n:]
