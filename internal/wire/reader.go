@@ -37,7 +37,8 @@ type ReaderConfig struct {
 type Reader struct {
 	src    io.Reader
 	config ReaderConfig
-	stall  stallTimer
+	stall  stallWatch
+	step   stopwatch
 	reads  atomic.Uint32
 
 	small      []byte
@@ -66,7 +67,7 @@ func NewReader(src io.Reader, config ReaderConfig) *Reader {
 func (r *Reader) Reads() uint32 { return r.reads.Load() }
 
 // StalledFor is how long the current step of a large body, a 64th of it or 64 KiB, has been awaited.
-func (r *Reader) StalledFor() time.Duration { return r.stall.stalledFor() }
+func (r *Reader) StalledFor() time.Duration { return r.step.elapsed() }
 
 // Buffered tells whether bytes were read that Next has not returned.
 func (r *Reader) Buffered() bool { return r.start != r.end || r.inLarge }
@@ -166,8 +167,8 @@ func (r *Reader) fill() error {
 
 func (r *Reader) read(into []byte, midPacket bool) (int, error) {
 	if midPacket {
-		r.stall.start()
-		defer r.stall.stop()
+		r.stall.begin()
+		defer r.stall.end()
 	}
 	n, err := r.src.Read(into)
 	if n > 0 {
@@ -191,11 +192,11 @@ func (r *Reader) beginLarge(header gen.Header, meta, firstPart []byte) {
 }
 
 func (r *Reader) finishLarge() error {
-	defer r.stall.endStep()
+	defer r.step.stop()
 	size, stepEnd := int(r.large.Header.BodyLen), 0
 	for r.received < size {
 		if r.received >= stepEnd {
-			r.stall.beginStep()
+			r.step.start()
 			stepEnd = r.received + max(largeBuffer, size/bodySteps)
 		}
 		into := r.buf[:min(len(r.buf), size-r.received)]

@@ -47,7 +47,7 @@ type Writer struct {
 	conn     net.Conn
 	config   WriterConfig
 	tryWrite func([]byte) int // writes what fits without blocking; nil where the carrier cannot
-	stall    stallTimer
+	stall    stallWatch
 	torn     error // of the write that failed; what followed it would be read as the rest of its packet
 
 	drainSoon func() // bound once, so that starting a goroutine allocates nothing
@@ -57,7 +57,6 @@ type Writer struct {
 	ripe      atomic.Bool // pending is worth a write of its own
 	full      atomic.Bool
 	bulkSteps atomic.Uint32
-	excusedAt atomic.Int64 // 0 for never
 
 	mu      sync.Mutex
 	pending *batch
@@ -97,8 +96,7 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w := &Writer{conn: conn, config: config, tryWrite: nonBlockingWrite(conn)}
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
 	w.stall.limit = config.StallTimeout
-	w.stall.timer = time.AfterFunc(time.Hour, w.checkStall)
-	w.stall.stop()
+	w.stall.expire = func() { _ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout)) }
 	w.drainSoon = func() {
 		runtime.Gosched() // senders that are ready to run join this batch
 		w.scheduled.Store(false)
@@ -111,30 +109,14 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 func (w *Writer) Full() bool { return w.full.Load() }
 
 // StalledFor is how long the write under way has taken.
-func (w *Writer) StalledFor() time.Duration { return w.stall.stalledFor() }
+func (w *Writer) StalledFor() time.Duration { return w.stall.wait.elapsed() }
 
 // Excuse records that the peer has said it holds back on purpose. A blocked write then counts as
 // stalled only from now.
-func (w *Writer) Excuse() { w.excusedAt.Store(int64(Now())) }
+func (w *Writer) Excuse() { w.stall.excuse.start() }
 
 // ExcusedFor is how much longer the last excuse holds, or 0.
-func (w *Writer) ExcusedFor() time.Duration {
-	if at := w.excusedAt.Load(); at != 0 {
-		return max(w.config.StallTimeout-(Now()-time.Duration(at)), 0)
-	}
-	return 0
-}
-
-func (w *Writer) checkStall() {
-	if !w.stall.inStep() {
-		return // the write ended while the timer was being set again
-	}
-	if left := max(w.ExcusedFor(), w.config.StallTimeout-w.StalledFor()); left > 0 {
-		w.stall.timer.Reset(left)
-		return
-	}
-	_ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, w.config.StallTimeout))
-}
+func (w *Writer) ExcusedFor() time.Duration { return w.stall.excusedFor() }
 
 // BulkSteps counts the steps of large bodies that the peer has taken.
 func (w *Writer) BulkSteps() uint32 { return w.bulkSteps.Load() }
@@ -329,10 +311,9 @@ func (w *Writer) drain(b *batch) {
 
 // write sends head and then data, a step at a time.
 func (w *Writer) write(head, data []byte) error {
-	defer w.stall.endStep()
-	defer w.stall.stop()
+	defer w.stall.end()
 	for w.torn == nil && len(head)+len(data) > 0 {
-		if len(head) == 0 && w.tryWrite != nil {
+		if len(head) == 0 && len(data) > writeStep && w.tryWrite != nil {
 			// Steps are for telling a slow peer from a stalled one. A fast one takes far more at once.
 			if n := w.tryWrite(data); n > 0 {
 				data = data[n:]
@@ -341,8 +322,7 @@ func (w *Writer) write(head, data []byte) error {
 			}
 		}
 		step := data[:min(len(data), writeStep)]
-		w.stall.beginStep()
-		w.stall.start()
+		w.stall.begin()
 		var err error
 		switch {
 		case len(head) == 0:
