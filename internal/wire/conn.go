@@ -34,6 +34,14 @@ func ListenTCP(address string, config *tls.Config) (net.Listener, error) {
 	return tls.NewListener(listener, config), nil
 }
 
+// WidenSendBuffer readies a Unix socket for large bodies. Its buffer does not grow by itself as TCP's
+// does, and at the default size the two ends mostly wait for each other.
+func WidenSendBuffer(conn net.Conn) {
+	if socket, ok := conn.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(1 << 20) // the system may grant less
+	}
+}
+
 // CloseWrite ends the sending half of conn, and reports whether it could.
 func CloseWrite(conn net.Conn) bool {
 	half, ok := conn.(interface{ CloseWrite() error })

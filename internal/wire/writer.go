@@ -48,6 +48,7 @@ type Writer struct {
 	config   WriterConfig
 	tryWrite func([]byte) int // writes what fits without blocking; nil where the carrier cannot
 	stall    stallWatch
+	widened  bool
 	torn     error // of the write that failed; what followed it would be read as the rest of its packet
 
 	drainSoon func() // bound once, so that starting a goroutine allocates nothing
@@ -312,6 +313,10 @@ func (w *Writer) drain(b *batch) {
 // write sends head and then data, a step at a time.
 func (w *Writer) write(head, data []byte) error {
 	defer w.stall.end()
+	if len(data) > writeStep && !w.widened {
+		w.widened = true
+		WidenSendBuffer(w.conn)
+	}
 	for w.torn == nil && len(head)+len(data) > 0 {
 		if len(head) == 0 && len(data) > writeStep && w.tryWrite != nil {
 			// Steps are for telling a slow peer from a stalled one. A fast one takes far more at once.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 )
 
 // listenAddress is a new loopback locator.
@@ -42,8 +45,23 @@ func (j job) listen(serve func(net.Listener) error) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	go func() { panic(serve(listener)) }()
+	go func() { panic(serve(wideListener{listener})) }()
 	return listener.Addr().Network() + "://" + listener.Addr().String(), nil
+}
+
+// wideListener gives the other Go contenders the send buffer that ours takes for large bodies, as dial does.
+type wideListener struct{ net.Listener }
+
+func (l wideListener) Accept() (net.Conn, error) { return widened(l.Listener.Accept()) }
+
+func (j job) dial(ctx context.Context) (net.Conn, error) {
+	network, address := j.socket()
+	return widened(new(net.Dialer).DialContext(ctx, network, address))
+}
+
+func widened(conn net.Conn, err error) (net.Conn, error) {
+	wire.WidenSendBuffer(conn)
+	return conn, err
 }
 
 func certFile(dir string) string { return filepath.Join(dir, "cert.der") }

@@ -63,9 +63,8 @@ func serveBare(j job) (string, error) {
 	})
 }
 
-func dialBare(_ context.Context, j job) (link, error) {
-	network, address := j.socket()
-	conn, err := net.Dial(network, address)
+func dialBare(ctx context.Context, j job) (link, error) {
+	conn, err := j.dial(ctx)
 	if err != nil {
 		return link{}, err
 	}

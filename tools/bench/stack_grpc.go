@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"runtime"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -119,7 +119,8 @@ func echoBorrowed(stream grpc.ServerStream) error {
 }
 
 func dialGRPC(j job) (*grpc.ClientConn, error) {
-	return grpc.NewClient(strings.Replace(j.Address, "tcp://", "passthrough:///", 1),
+	return grpc.NewClient("passthrough:///bench",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return j.dial(ctx) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithDisableRetry(),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(gen.MaxPacketSize)),
 		grpc.WithStaticStreamWindowSize(grpcWindow), grpc.WithStaticConnWindowSize(grpcWindow),
