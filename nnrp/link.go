@@ -48,7 +48,7 @@ const lastWords = time.Second
 
 func newLink(conn net.Conn, config driver.Config) *link {
 	l := &link{
-		conn: conn, config: config, lends: wire.IsSocket(conn), maxPacket: config.MaxPacket,
+		conn: conn, config: config, lends: wire.Interruptible(conn), maxPacket: config.MaxPacket,
 		done: make(chan struct{}), channels: map[uint32]*channel{},
 	}
 	l.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: config.MaxPacket, StallTimeout: config.StallTimeout, Stalled: l.fail})

@@ -42,11 +42,13 @@ func timerSource(tick func()) func() {
 	return func() { timer.Reset(BatonTick) }
 }
 
-// IsSocket tells whether conn reads straight from a socket. Only then is a read known to survive
-// an interruption, so only then may its baton be borrowed.
-func IsSocket(conn net.Conn) bool {
-	_, ok := underTLS(conn).(syscall.Conn)
-	return ok
+// Interruptible tells whether a read of conn is known to survive a deadline. Only then may its baton be borrowed.
+func Interruptible(conn net.Conn) bool {
+	switch underTLS(conn).(type) {
+	case syscall.Conn, udpStream:
+		return true
+	}
+	return false
 }
 
 // Release puts the baton down.

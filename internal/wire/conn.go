@@ -59,13 +59,20 @@ type Framed interface {
 // OnNetwork tells whether conn is known to run on a real socket, and so in real time.
 func OnNetwork(conn net.Conn) bool {
 	switch underLayers(conn).(type) {
-	case *net.TCPConn, *net.UnixConn, interface{ overUDP() }:
+	case *net.TCPConn, *net.UnixConn, udpStream:
 		return true
 	}
 	return false
 }
 
-// OverUDP is embedded by a carrier's connection that runs on a UDP socket.
+// udpStream runs on a UDP socket, and does what a stream socket can: a read survives its deadline.
+type udpStream interface {
+	overUDP()
+	// TryWrite writes all of b without blocking, or nothing.
+	TryWrite(b []byte) int
+}
+
+// OverUDP is embedded by a carrier's connection that is a udpStream.
 type OverUDP struct{}
 
 func (OverUDP) overUDP() {}

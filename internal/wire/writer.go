@@ -95,6 +95,9 @@ func (w *Writer) recycle(b *batch) {
 // NewWriter returns a Writer to conn. It runs a goroutine only while there is something to write.
 func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w := &Writer{conn: conn, config: config, tryWrite: nonBlockingWrite(conn)}
+	if stream, ok := conn.(udpStream); ok {
+		w.tryWrite = stream.TryWrite
+	}
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
 	w.stall.limit = config.StallTimeout
 	w.stall.expire = func() { _ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout)) }

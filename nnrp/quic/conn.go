@@ -22,6 +22,9 @@ const (
 	noError quic.ApplicationErrorCode = 0
 	// linger bounds the wait of Close for the peer to read what was written.
 	linger = time.Second
+	// maxTried bounds what TryWrite queues between two Writes. The library would queue all that the
+	// peer gives credit for, and only a Write waits for that queue to empty.
+	maxTried = 64 << 10
 )
 
 // conn is a QUIC connection's one stream.
@@ -36,6 +39,8 @@ type conn struct {
 	release func()
 
 	reading, writing sync.Mutex
+	tried            int        // under writing
+	deadline         sync.Mutex // keeps Close's own deadlines from being replaced
 	closeOnce        sync.Once
 }
 
@@ -54,13 +59,44 @@ func (c *conn) ConnectionState() tls.ConnectionState { return c.link.ConnectionS
 func (c *conn) LocalAddr() net.Addr                  { return c.link.LocalAddr() }
 func (c *conn) RemoteAddr() net.Addr                 { return c.link.RemoteAddr() }
 
-func (c *conn) Read(b []byte) (int, error)  { return c.use(&c.reading, (*quic.Stream).Read, b) }
-func (c *conn) Write(b []byte) (int, error) { return c.use(&c.writing, (*quic.Stream).Write, b) }
+func (c *conn) Read(b []byte) (int, error) { return c.use(&c.reading, (*quic.Stream).Read, b) }
+
+func (c *conn) Write(b []byte) (int, error) {
+	return c.use(&c.writing, func(s *quic.Stream, b []byte) (int, error) {
+		c.tried = 0
+		return s.Write(b)
+	}, b)
+}
+
+// TryWrite reports no error, because the Write that follows meets the same one.
+func (c *conn) TryWrite(b []byte) int {
+	if !c.started.Load() {
+		return 0
+	}
+	n, _ := c.use(&c.writing, func(s *quic.Stream, b []byte) (int, error) {
+		if c.tried+len(b) > maxTried || s.TryWriteAll(b) != nil {
+			return 0, nil
+		}
+		c.tried += len(b)
+		return len(b), nil
+	}, b)
+	return n
+}
+
+func (c *conn) SetReadDeadline(t time.Time) error {
+	if !c.started.Load() {
+		return errNoStream
+	}
+	_, err := c.use(&c.deadline, func(s *quic.Stream, _ []byte) (int, error) { return 0, s.SetReadDeadline(t) }, nil)
+	return err
+}
+
+var errNoStream = errors.New("the connection has no stream yet")
 
 // CloseWrite ends the stream, which tells the peer that this end is done with the connection.
 func (c *conn) CloseWrite() error {
 	if !c.started.Load() {
-		return errors.New("the connection has no stream yet")
+		return errNoStream
 	}
 	_, err := c.use(&c.writing, func(s *quic.Stream, _ []byte) (int, error) { return 0, s.Close() }, nil)
 	return err
@@ -100,7 +136,9 @@ func (c *conn) Close() error {
 }
 
 func (c *conn) finish(stream *quic.Stream) {
+	c.deadline.Lock()
 	_ = stream.SetDeadline(time.Now()) // ends the calls that are blocked
+	c.deadline.Unlock()
 	c.writing.Lock()
 	_ = stream.Close()
 	c.writing.Unlock()
