@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -33,8 +32,8 @@ func viewErrors(v bodyViews) (errs [5]error) {
 func pushedResult(t testing.TB, m gen.ResultPushMetadata, body []byte) Result {
 	meta, err := m.MarshalBinary()
 	require.NoError(t, err)
-	event := keepAlone(&wire.Packet{Header: gen.Header{Type: gen.MessageResultPush, MetaLen: uint32(len(meta))}, Meta: meta, Body: body}, 0)
-	event.head.terminal = true
+	header := gen.Header{Type: gen.MessageResultPush, MetaLen: uint32(len(meta))}
+	event := Event{meta, &eventHead{header: header, largeBody: body, kind: KindRuntime, terminal: true}}
 	result, _ := event.Result()
 	return result
 }

@@ -81,7 +81,7 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	limits := &s.config.limits
 	lost := func(err error) { c.close(linkLost(err)) }
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.pace.enabled = wire.Interruptible(conn) || wire.OnNetwork(conn)
+	c.pace.enabled = wire.Interruptible(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
 	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: tapSent(c.tap), Backlog: &s.backlog})
 	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, StallTimeout: limits.StallTimeout, Stalled: c.fail, Admit: c.admitBody})

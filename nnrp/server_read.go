@@ -75,8 +75,7 @@ func (c *serverConn) startReady() bool {
 	c.ready, c.started = c.ready[:0], 0
 	if c.corked.Load() != nil {
 		c.corked.Store(nil)
-		framed, ok := c.conn.(wire.Framed)
-		c.writer.Flush(!ok || !framed.InBurst())
+		c.writer.Flush(true)
 	}
 	return true
 }

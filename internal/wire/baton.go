@@ -44,7 +44,7 @@ func timerSource(tick func()) func() {
 
 // Interruptible tells whether a read of conn is known to survive a deadline. Only then may its baton be borrowed.
 func Interruptible(conn net.Conn) bool {
-	switch underTLS(conn).(type) {
+	switch underLayers(conn).(type) {
 	case syscall.Conn, udpStream:
 		return true
 	}

@@ -3,7 +3,6 @@ package wire
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"time"
 )
@@ -49,12 +48,8 @@ func CloseWrite(conn net.Conn) bool {
 }
 
 // Framed is a carrier's connection that only frames what it writes to the one under it.
-// Each of its reads yields one packet at most.
-type Framed interface {
-	FramedConn() net.Conn
-	// InBurst tells whether the last read was served from bytes that came with an earlier one.
-	InBurst() bool
-}
+// A read survives a deadline if one of that connection does.
+type Framed interface{ FramedConn() net.Conn }
 
 // OnNetwork tells whether conn is known to run on a real socket, and so in real time.
 func OnNetwork(conn net.Conn) bool {
@@ -77,7 +72,8 @@ type OverUDP struct{}
 
 func (OverUDP) overUDP() {}
 
-func underTLS(conn net.Conn) net.Conn {
+// UnderTLS returns the connection that conn secures, or else conn.
+func UnderTLS(conn net.Conn) net.Conn {
 	if secured, ok := conn.(*tls.Conn); ok {
 		return secured.NetConn()
 	}
@@ -88,17 +84,5 @@ func underLayers(conn net.Conn) net.Conn {
 	if framed, ok := conn.(Framed); ok {
 		conn = framed.FramedConn()
 	}
-	return underTLS(conn)
+	return UnderTLS(conn)
 }
-
-// NoDeadlines completes a net.Conn for a carrier, which needs none.
-type NoDeadlines struct{}
-
-// SetDeadline is not supported.
-func (NoDeadlines) SetDeadline(time.Time) error { return errors.ErrUnsupported }
-
-// SetReadDeadline is not supported.
-func (NoDeadlines) SetReadDeadline(time.Time) error { return errors.ErrUnsupported }
-
-// SetWriteDeadline is not supported.
-func (NoDeadlines) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

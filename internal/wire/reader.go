@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	smallBuffer = 4 << 10  // all that a quiet connection holds
-	largeBuffer = 64 << 10 // borrowed from a pool while data comes fast
-	quietReads  = 16       // that many short reads give it back
+	smallBuffer = 4 << 10             // all that a quiet connection holds
+	largeBuffer = 64 << 10            // borrowed from a pool while data comes fast
+	nearlyFull  = smallBuffer * 3 / 4 // a carrier that strips its own framing never fills a buffer
 	maxBatch    = 128
 	bodySteps   = 64 // so that the more a body holds, the faster it must come
 )
@@ -44,7 +44,7 @@ type Reader struct {
 	small      []byte
 	buf        []byte
 	start, end int
-	shortReads int // in a row, that the small buffer could have taken
+	lastRead   int
 	batch      []Packet
 
 	large    Packet // the packet whose body is read straight into its own memory
@@ -150,18 +150,16 @@ func (r *Reader) oversize(header gen.Header, size int64) error {
 func (r *Reader) fill() error {
 	rest := r.buf[r.start:r.end]
 	switch isSmall := len(r.buf) == smallBuffer; {
-	case isSmall && r.end == smallBuffer:
+	case isSmall && (r.end == smallBuffer || r.end >= nearlyFull && len(rest) > 0):
 		r.buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
-	case !isSmall && len(rest) == 0 && r.shortReads >= quietReads:
+	case !isSmall && len(rest) == 0 && r.lastRead < nearlyFull:
 		largeBuffers.Put((*[largeBuffer]byte)(r.buf))
 		r.buf = r.small
 	}
 	r.start, r.end = 0, copy(r.buf, rest)
 	n, err := r.read(r.buf[r.end:], len(rest) > 0)
 	r.end += n
-	if r.shortReads++; r.end >= smallBuffer {
-		r.shortReads = 0
-	}
+	r.lastRead = n
 	return err
 }
 

@@ -29,7 +29,6 @@ const (
 
 // conn is a QUIC connection's one stream.
 type conn struct {
-	wire.NoDeadlines
 	wire.OverUDP
 	link    *quic.Conn
 	stream  func() (*quic.Stream, error) // a server has it only once the client has written
@@ -82,6 +81,9 @@ func (c *conn) TryWrite(b []byte) int {
 	}, b)
 	return n
 }
+
+func (c *conn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (c *conn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
 
 func (c *conn) SetReadDeadline(t time.Time) error {
 	if !c.started.Load() {

@@ -78,6 +78,37 @@ func (s site) dialRaw(protocols ...string) (*quicgo.Conn, error) {
 	return quicgo.Dial(s.t.Context(), socket, s.Addr(), config, nil)
 }
 
+func TestWritesThatDoNotWaitAreBoundedAndKeepTheirOrder(t *testing.T) {
+	s := listen(t, quic.Carrier{})
+	client, server := s.pair(quic.Carrier{}, s.Addr())
+	direct := client.(interface{ TryWrite([]byte) int })
+	var sent []byte
+	for range 2 {
+		before := len(sent)
+		for piece := make([]byte, 1000); direct.TryWrite(piece) > 0; piece[0]++ {
+			sent = append(sent, piece...)
+		}
+		assert.Equal(t, 65_000, len(sent)-before, "of a window of 512 KiB")
+		_, err := client.Write([]byte("waited"))
+		require.NoError(t, err)
+		sent = append(sent, "waited"...)
+	}
+	got := make([]byte, len(sent))
+	_, err := io.ReadFull(server, got)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(sent, got))
+}
+
+func TestAReadSurvivesItsDeadline(t *testing.T) {
+	s := listen(t, quic.Carrier{})
+	client, server := s.pair(quic.Carrier{}, s.Addr())
+	require.NoError(t, client.SetReadDeadline(time.Now()))
+	_, err := client.Read(make([]byte, 1))
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+	require.NoError(t, client.SetReadDeadline(time.Time{}))
+	pass(t, server, client)
+}
+
 func TestCloseLosesNothingWritten(t *testing.T) {
 	s := listen(t, quic.Carrier{})
 	client, server := s.pair(quic.Carrier{}, s.Addr())

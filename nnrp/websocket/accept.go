@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/coder/websocket"
+	"github.com/gobwas/ws"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
@@ -29,22 +30,22 @@ type hijack func() (net.Conn, *bufio.ReadWriter, error)
 
 func accept(w http.ResponseWriter, r *http.Request, origins []string, take hijack) (*conn, error) {
 	u := &upgrader{ResponseWriter: w, take: take}
-	ws, err := websocket.Accept(u, r, &websocket.AcceptOptions{OriginPatterns: origins})
+	unused, err := websocket.Accept(u, r, &websocket.AcceptOptions{OriginPatterns: origins})
 	if err != nil {
 		return nil, faultyUpgrade(err)
 	}
-	conn := newConn(ws, u.socket)
+	_ = unused.CloseNow()
 	if r.TLS != nil {
-		conn.tls = *r.TLS
+		u.conn.tls = *r.TLS
 	}
-	return conn, nil
+	return u.conn, nil
 }
 
-// upgrader puts a socket between the library and the connection that it hijacks.
+// upgrader keeps the connection that the library hijacks.
 type upgrader struct {
 	http.ResponseWriter
-	take   hijack
-	socket *socket
+	take hijack
+	conn *conn
 }
 
 // WriteHeader leaves the upgrade to Hijack, since some routers hold a header back until a body comes.
@@ -61,8 +62,9 @@ func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	_, _ = conn.Write(answer) // the first read meets the same failure
-	u.socket = newSocket(conn, buffered.Reader)
-	return u.socket, bufio.NewReadWriter(bufio.NewReader(u.socket), bufio.NewWriter(u.socket)), nil
+	u.conn = newConn(conn, buffered.Reader, ws.StateServerSide)
+	none := detached()
+	return none, bufio.NewReadWriter(bufio.NewReader(none), bufio.NewWriter(none)), nil
 }
 
 func responseHead(status int, header http.Header) []byte {

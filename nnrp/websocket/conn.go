@@ -1,185 +1,130 @@
 package websocket
 
 import (
-	"cmp"
-	"context"
+	"bufio"
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/coder/websocket"
+	"github.com/gobwas/ws"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
-	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// readBytes bounds one read. The library fills what it is given, so a longer one would look stalled.
-const readBytes = 64 << 10
+// linger bounds each wait for a peer to take the last bytes of a connection.
+const linger = time.Second
 
-// conn is a stream of packets over the messages of a WebSocket.
+// conn is a stream of packets over the messages of a WebSocket. It frames whole batches by itself,
+// because a library that moves one message at a time costs several times what the rest of the runtime does.
 type conn struct {
-	wire.NoDeadlines
-	ws      *websocket.Conn
-	socket  *socket
-	tls     tls.ConnectionState
-	goodbye func() // the closing handshake
+	net.Conn
+	tls tls.ConnectionState
+	out outbound
 
-	reading  sync.Mutex
-	inbound  wire.Cutter
-	received io.Reader // the message being read, if any
-	readErr  error
-	beyond   [1]byte
+	reading    sync.Mutex
+	source     io.Reader
+	in         inbound
+	readErr    error
+	peerClosed bool
 
-	writing  sync.Mutex
-	outbound wire.Cutter
-	sent     io.WriteCloser // the message being written in fragments, if any
+	closed    atomic.Bool
+	closeOnce sync.Once
 }
 
-func newConn(ws *websocket.Conn, socket *socket) *conn {
-	ws.SetReadLimit(-1) // a message ends where its packet does, and the runtime bounds packets
-	c := &conn{ws: ws, socket: socket}
-	c.goodbye = sync.OnceFunc(func() { _ = ws.Close(websocket.StatusNormalClosure, "") })
+// newConn takes a socket over from the handshake, whose reader may have read ahead.
+func newConn(socket net.Conn, handshake *bufio.Reader, side ws.State) *conn {
+	ahead, _ := handshake.Peek(handshake.Buffered())
+	c := &conn{Conn: socket, source: io.MultiReader(bytes.NewReader(bytes.Clone(ahead)), socket)}
+	c.in.state, c.in.onControl = side, c.answer
+	c.out.socket, c.out.masked = socket, side.ClientSide()
 	return c
 }
 
 func (c *conn) Transport() gen.TransportID           { return gen.TransportWebSocket }
 func (c *conn) ConnectionState() tls.ConnectionState { return c.tls }
-func (c *conn) FramedConn() net.Conn                 { return c.socket.Conn }
-func (c *conn) InBurst() bool                        { return c.socket.ahead.Load() }
-func (c *conn) LocalAddr() net.Addr                  { return c.socket.LocalAddr() }
-func (c *conn) RemoteAddr() net.Addr                 { return c.socket.RemoteAddr() }
+func (c *conn) FramedConn() net.Conn                 { return c.Conn }
+func (c *conn) Write(b []byte) (int, error)          { return c.out.Write(b) }
 
+// Read carries on after a deadline, as that of the socket does.
 func (c *conn) Read(b []byte) (n int, err error) {
 	c.reading.Lock()
 	defer c.reading.Unlock()
-	if c.readErr == nil && len(b) > 0 {
-		c.socket.ahead.Store(true)
-		if n, err = c.read(b[:min(len(b), readBytes)]); err != nil {
-			n, c.readErr = 0, explainEnd(err)
+	for n == 0 && len(b) > 0 {
+		switch {
+		case c.closed.Load():
+			return 0, net.ErrClosed
+		case c.readErr != nil:
+			return 0, c.readErr
 		}
-	}
-	return n, c.readErr
-}
-
-func (c *conn) read(b []byte) (int, error) {
-	if c.received == nil {
-		kind, message, err := c.ws.Reader(context.Background())
-		if err != nil {
+		if n, err = c.source.Read(b); n > 0 {
+			n, c.readErr = c.in.unframe(b[:n])
+		} else if errors.Is(err, io.EOF) && c.in.midMessage() {
+			return 0, io.ErrUnexpectedEOF
+		} else if err != nil {
 			return 0, err
 		}
-		if kind != websocket.MessageBinary {
-			return 0, violation("a WebSocket text message came, and NNRP takes only binary ones")
-		}
-		c.received = message
 	}
-	n, err := c.received.Read(b)
-	switch {
-	case errors.Is(err, io.EOF) && c.socket.ended.Load():
-		return 0, io.ErrUnexpectedEOF
-	case errors.Is(err, io.EOF):
-		return 0, violation("a WebSocket message ends before its packet does: each must hold exactly one")
-	case err != nil:
-		return 0, err
-	}
-	taken, err := c.inbound.Take(b[:n])
-	if err != nil || !c.inbound.Between() {
-		return n, err
-	}
-	return n, c.endMessage(n - taken)
+	return n, nil
 }
 
-// endMessage checks that nothing follows the packet, before its last bytes are handed on.
-func (c *conn) endMessage(extra int) (err error) {
-	if extra == 0 {
-		extra, err = c.received.Read(c.beyond[:])
-	}
-	c.received = nil
-	if extra > 0 {
-		return violation("a WebSocket message goes on after its packet: each must hold exactly one")
-	}
-	if errors.Is(err, io.EOF) {
+// answer acts on a control frame. An orderly close is the end of the stream; Rust's has no status.
+func (c *conn) answer(op ws.OpCode, payload []byte) error {
+	if op == ws.OpPing {
+		return c.out.queueControl(ws.OpPong, payload)
+	} else if op != ws.OpClose {
 		return nil
 	}
-	return err
-}
-
-func violation(text string) error { return fmt.Errorf("%w: %s", nnrp.ErrProtocol, text) }
-
-// explainEnd turns an orderly close into the end of the stream. Rust's has no status.
-func explainEnd(err error) error {
-	closed, ok := errors.AsType[websocket.CloseError](err)
-	switch {
-	case !ok && errors.Is(err, io.EOF):
-		return io.EOF
-	case !ok:
-		return err
-	case closed.Code == websocket.StatusNormalClosure, closed.Code == websocket.StatusNoStatusRcvd:
+	c.peerClosed = true
+	code, reason := ws.ParseCloseFrameData(payload)
+	_ = c.CloseWrite()
+	if code.Empty() || code == ws.StatusNormalClosure {
 		return io.EOF
 	}
-	return fmt.Errorf("WebSocket close %d %q: %w", int(closed.Code), closed.Reason, io.EOF)
+	return fmt.Errorf("WebSocket close %d %q: %w", int(code), reason, io.EOF)
 }
 
-// Write takes any part of a stream of packets.
-func (c *conn) Write(b []byte) (int, error) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	for done := 0; done < len(b); {
-		c.socket.cork(true)
-		n, err := c.gather(b[done:])
-		c.socket.cork(false)
-		if err = cmp.Or(c.socket.flush(), err); err != nil {
-			return done, err
-		}
-		done += n
-	}
-	return len(b), nil
-}
-
-// gather frames enough of b for one write to the socket.
-func (c *conn) gather(b []byte) (done int, err error) {
-	for done < min(len(b), writeBytes) {
-		rest := b[done:]
-		n, err := c.outbound.Take(rest[:min(len(rest), writeBytes)])
-		if err == nil {
-			err = c.frame(rest[:n], c.outbound.Between())
-		}
-		if err != nil {
-			return done, err
-		}
-		done += n
-	}
-	return done, nil
-}
-
-func (c *conn) frame(piece []byte, last bool) (err error) {
-	if c.sent == nil {
-		if last {
-			return c.ws.Write(context.Background(), websocket.MessageBinary, piece)
-		}
-		if c.sent, err = c.ws.Writer(context.Background(), websocket.MessageBinary); err != nil {
-			return err
-		}
-	}
-	if _, err = c.sent.Write(piece); err == nil && last {
-		err = c.sent.Close()
-		c.sent = nil
-	}
-	return err
-}
-
-// CloseWrite starts the closing handshake. WebSocket has no half-close, so what comes later may be dropped.
+// CloseWrite starts the closing handshake. WebSocket has no half-close, so the peer may drop what it has yet to send.
 func (c *conn) CloseWrite() error {
-	go c.goodbye()
-	return nil
+	return c.out.queueControl(ws.OpClose, ws.NewCloseFrameBody(ws.StatusNormalClosure, ""))
 }
 
 // Close waits briefly for the peer's own close, which shows that it has read all that was written.
 func (c *conn) Close() error {
-	defer limitClose(c.socket.Conn)()
-	c.goodbye()
+	c.closeOnce.Do(func() {
+		defer limitClose(c.Conn)()
+		defer c.Conn.Close()
+		c.closed.Store(true)
+		_ = c.CloseWrite()
+		c.out.flushControls()
+		wire.CloseWrite(c.Conn) // a browser leaves it to the server to hang up
+		c.reading.Lock()
+		defer c.reading.Unlock()
+		for !c.peerClosed && c.SetReadDeadline(time.Time{}) == nil {
+			if _, err := io.Copy(io.Discard, c.source); !errors.Is(err, os.ErrDeadlineExceeded) {
+				break
+			}
+		}
+	})
 	return nil
+}
+
+// limitClose breaks conn unless the returned function is called within the linger time.
+func limitClose(conn net.Conn) (done func() bool) {
+	socket := wire.UnderTLS(conn) // TLS would wait to say goodbye
+	return time.AfterFunc(linger, func() { socket.Close() }).Stop
+}
+
+// detached is what the library that does the handshake gets for a connection, which it must not touch.
+func detached() net.Conn {
+	near, far := net.Pipe()
+	far.Close()
+	return near
 }

@@ -5,10 +5,13 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/assert"
@@ -22,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func packet(t *testing.T, bodyBytes int) []byte {
+func packet(t testing.TB, bodyBytes int) []byte {
 	data, err := nnrp.Packet{Header: gen.Header{Type: gen.MessageClose}, Body: bytes.Repeat([]byte("abcdefg"), bodyBytes)[:bodyBytes]}.AppendBinary(nil)
 	require.NoError(t, err)
 	return data
@@ -55,19 +58,36 @@ func pair(t *testing.T) (client, server *conn, counted *countedConn) {
 	return client, <-accepted, counted
 }
 
+// foreignPair returns our server's end, and a client whose frames another library reads and writes.
+func foreignPair(t *testing.T) (client *websocket.Conn, server *conn) {
+	link := nnrptest.NewLink()
+	accepted := make(chan *conn)
+	go func() {
+		server, err := handshake(link.Server, nil)
+		assert.NoError(t, err)
+		accepted <- server
+	}()
+	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return link.Client, nil }}
+	client, _, err := websocket.Dial(t.Context(), "ws://server", &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}})
+	require.NoError(t, err)
+	client.SetReadLimit(-1)
+	t.Cleanup(func() { link.Cut(); _ = client.CloseNow() })
+	return client, <-accepted
+}
+
 func TestEachPacketIsOneMessageHoweverItIsWritten(t *testing.T) {
 	packets := [][]byte{packet(t, 0), packet(t, 1), packet(t, 3*writeBytes), packet(t, 0), packet(t, writeBytes-gen.HeaderSize)}
 	stream := slices.Concat(packets...)
 	for _, step := range []int{13, gen.HeaderSize, 4096, len(stream)} {
-		client, server, _ := pair(t)
+		client, server := foreignPair(t)
 		go func() {
 			for piece := range slices.Chunk(stream, step) {
-				_, err := client.Write(piece)
+				_, err := server.Write(piece)
 				assert.NoError(t, err)
 			}
 		}()
 		for _, want := range packets {
-			kind, got, err := server.ws.Read(t.Context())
+			kind, got, err := client.Read(t.Context())
 			require.NoError(t, err)
 			require.Equal(t, websocket.MessageBinary, kind)
 			require.True(t, bytes.Equal(want, got), "in steps of %d", step)
@@ -103,8 +123,8 @@ func TestBadMessages(t *testing.T) {
 		"no packet":     {websocket.MessageBinary, make([]byte, 50), "does not speak NNRP"},
 	} {
 		for _, buffer := range []int{1, 4096} {
-			client, server, _ := pair(t)
-			require.NoError(t, client.ws.Write(t.Context(), c.kind, c.data))
+			client, server := foreignPair(t)
+			require.NoError(t, client.Write(t.Context(), c.kind, c.data))
 			var got bytes.Buffer
 			_, err := io.CopyBuffer(struct{ io.Writer }{&got}, server, make([]byte, buffer))
 			assert.ErrorIs(t, err, nnrp.ErrProtocol, name)
@@ -115,15 +135,16 @@ func TestBadMessages(t *testing.T) {
 }
 
 func TestHowTheStreamEnds(t *testing.T) {
-	for want, end := range map[string]func(*conn){
-		"EOF":                                    func(c *conn) { c.ws.Close(websocket.StatusNoStatusRcvd, "") },
-		`WebSocket close 1008 "two\nlines": EOF`: func(c *conn) { c.ws.Close(websocket.StatusPolicyViolation, "two\nlines") },
-		"unexpected EOF": func(c *conn) {
-			_, _ = c.Write(packet(t, 20_000)[:10_000])
-			c.socket.Close()
+	for want, end := range map[string]func(*websocket.Conn){
+		"EOF":                                    func(c *websocket.Conn) { _ = c.Close(websocket.StatusNoStatusRcvd, "") },
+		`WebSocket close 1008 "two\nlines": EOF`: func(c *websocket.Conn) { _ = c.Close(websocket.StatusPolicyViolation, "two\nlines") },
+		"unexpected EOF": func(c *websocket.Conn) {
+			message, _ := c.Writer(t.Context(), websocket.MessageBinary)
+			_, _ = message.Write(packet(t, 20_000)[:10_000])
+			_ = c.CloseNow()
 		},
 	} {
-		client, server, _ := pair(t)
+		client, server := foreignPair(t)
 		go end(client)
 		var err error
 		for err == nil {
@@ -157,7 +178,7 @@ func TestReadingGoesOnWhileAWriteIsBlockedAndCloseEndsBoth(t *testing.T) {
 	require.NoError(t, err)
 
 	const maskedPing = "\x89\x80\x00\x00\x00\x00"
-	_, err = io.WriteString(client.socket.Conn, maskedPing)
+	_, err = io.WriteString(client.Conn, maskedPing)
 	require.NoError(t, err)
 	_, err = client.Write(packet(t, 0))
 	require.NoError(t, err)
@@ -174,16 +195,30 @@ func TestReadingGoesOnWhileAWriteIsBlockedAndCloseEndsBoth(t *testing.T) {
 }
 
 func TestPingsAreAnswered(t *testing.T) {
-	client, server, _ := pair(t)
+	client, server := foreignPair(t)
 	go server.Read(make([]byte, 1)) //nolint:errcheck // it ends with the link
-	go client.Read(make([]byte, 1)) //nolint:errcheck // likewise
-	require.NoError(t, client.ws.Ping(context.Background()))
+	require.NoError(t, client.Ping(client.CloseRead(t.Context())))
+}
+
+func TestCloseIsAnOrderlyOneAndDoesNotLinger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := foreignPair(t)
+		ended := make(chan error, 1)
+		go func() {
+			_, _, err := client.Read(t.Context())
+			ended <- err
+		}()
+		start := time.Now()
+		require.NoError(t, server.Close())
+		assert.Zero(t, time.Since(start))
+		assert.Equal(t, websocket.StatusNormalClosure, websocket.CloseStatus(<-ended))
+	})
 }
 
 func TestUnreadPongsAreBounded(t *testing.T) {
 	client, server, _ := pair(t)
 	ping := append([]byte{0x89, 0x80 | 125, 0, 0, 0, 0}, make([]byte, 125)...)
-	go client.socket.Conn.Write(bytes.Repeat(ping, 4*maxUnwritten/len(ping))) //nolint:errcheck // it ends with the link
+	go client.Conn.Write(bytes.Repeat(ping, 4*maxUnwritten/len(ping))) //nolint:errcheck // it ends with the link
 	_, err := server.Read(make([]byte, 1))
 	assert.ErrorIs(t, err, errPingFlood)
 }

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/coder/websocket"
+	"github.com/gobwas/ws"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -45,7 +46,7 @@ func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config)
 
 func (c Carrier) upgrade(ctx context.Context, tcp net.Conn, locator *url.URL) (*conn, error) {
 	exchange := &exchange{conn: tcp}
-	ws, _, err := websocket.Dial(ctx, locator.String(), &websocket.DialOptions{
+	unused, _, err := websocket.Dial(ctx, locator.String(), &websocket.DialOptions{
 		HTTPClient: &http.Client{Transport: exchange}, HTTPHeader: c.Header, Host: c.Header.Get("Host"),
 	})
 	if failed, ok := errors.AsType[*url.Error](err); ok {
@@ -53,7 +54,8 @@ func (c Carrier) upgrade(ctx context.Context, tcp net.Conn, locator *url.URL) (*
 	} else if err != nil {
 		return nil, faultyUpgrade(err)
 	}
-	conn := newConn(ws, exchange.socket)
+	_ = unused.CloseNow()
+	conn := exchange.upgraded
 	if secured, ok := tcp.(*tls.Conn); ok {
 		conn.tls = secured.ConnectionState()
 	}
@@ -62,8 +64,8 @@ func (c Carrier) upgrade(ctx context.Context, tcp net.Conn, locator *url.URL) (*
 
 // exchange sends the upgrade request on a connection of ours. Any answer but an upgrade is an error.
 type exchange struct {
-	conn   net.Conn
-	socket *socket
+	conn     net.Conn
+	upgraded *conn
 }
 
 func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -86,8 +88,8 @@ func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	if response.StatusCode != http.StatusSwitchingProtocols {
 		return nil, e.refusal(response)
 	}
-	e.socket = newSocket(e.conn, reader)
-	response.Body = e.socket
+	e.upgraded = newConn(e.conn, reader, ws.StateClientSide)
+	response.Body = detached()
 	return response, nil
 }
 

@@ -54,11 +54,6 @@ type pendingConn struct {
 func (p *pendingConn) Transport() gen.TransportID { return gen.TransportWebSocket }
 func (p *pendingConn) FramedConn() net.Conn       { return p.Conn }
 
-func (p *pendingConn) InBurst() bool {
-	conn := p.upgraded.Load()
-	return conn != nil && conn.InBurst()
-}
-
 func (p *pendingConn) ConnectionState() tls.ConnectionState {
 	conn, err := p.upgrade()
 	if err != nil {

@@ -1,0 +1,121 @@
+package websocket
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/gobwas/ws"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+)
+
+// inbound turns frames, which come in any pieces, into a stream of packets.
+type inbound struct {
+	state     ws.State
+	onControl func(ws.OpCode, []byte) error
+
+	head    []byte // of the next frame, as far as it has come
+	parsing bytes.Reader
+	scratch [ws.MaxHeaderSize]byte
+
+	frame   ws.Header
+	inFrame bool
+	left    int64 // of its payload
+	control []byte
+
+	packets    wire.Cutter
+	packetDone bool // that of the current message
+}
+
+var (
+	errShortMessage = violation("a WebSocket message ends before its packet does: each must hold exactly one")
+	errLongMessage  = violation("a WebSocket message goes on after its packet: each must hold exactly one")
+)
+
+func violation(text string) error { return fmt.Errorf("%w: %s", nnrp.ErrProtocol, text) }
+
+// midMessage tells whether the end of the stream would cut something short.
+func (in *inbound) midMessage() bool { return len(in.head) > 0 || in.inFrame || in.state.Fragmented() }
+
+// unframe moves the packets' bytes in b to its start, and counts them. They are good even with an error.
+func (in *inbound) unframe(b []byte) (n int, err error) {
+	for rest := b; len(rest) > 0; {
+		if !in.inFrame {
+			if rest, err = in.takeHeader(rest); err != nil || !in.inFrame {
+				return n, err
+			}
+		}
+		piece := rest[:min(int64(len(rest)), in.left)]
+		if in.frame.Masked {
+			ws.Cipher(piece, in.frame.Mask, int((in.frame.Length-in.left)%int64(len(in.frame.Mask))))
+		}
+		rest, in.left = rest[len(piece):], in.left-int64(len(piece))
+		in.inFrame = in.left > 0
+		if in.frame.OpCode.IsControl() {
+			err = in.takeControl(piece)
+		} else if err = in.takeData(piece); err == nil {
+			n += copy(b[n:], piece)
+		}
+		if err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+func (in *inbound) takeHeader(b []byte) (rest []byte, err error) {
+	had := len(in.head)
+	in.head = append(in.head, b[:min(len(b), ws.MaxHeaderSize-had)]...)
+	in.parsing.Reset(in.head)
+	if in.frame, err = ws.ReadHeaderBuffer(&in.parsing, in.scratch[:]); err == nil {
+		err = ws.CheckHeader(in.frame, in.state)
+	}
+	switch {
+	case err == nil && in.frame.OpCode == ws.OpText:
+		return nil, violation("a WebSocket text message came, and NNRP takes only binary ones")
+	case err == nil:
+		rest = b[len(in.head)-in.parsing.Len()-had:]
+		in.head, in.inFrame, in.left = in.head[:0], true, in.frame.Length
+		return rest, nil
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, nil
+	}
+	return nil, violation("a bad WebSocket frame came: " + err.Error())
+}
+
+func (in *inbound) takeControl(piece []byte) error {
+	if in.control = append(in.control, piece...); in.inFrame {
+		return nil
+	}
+	payload := in.control
+	in.control = payload[:0]
+	return in.onControl(in.frame.OpCode, payload)
+}
+
+func (in *inbound) takeData(piece []byte) error {
+	if len(piece) > 0 {
+		if in.packetDone {
+			return errLongMessage
+		}
+		taken, err := in.packets.Take(piece)
+		if err != nil {
+			return err
+		}
+		if in.packetDone = in.packets.Between(); in.packetDone && (taken < len(piece) || in.inFrame) {
+			return errLongMessage
+		}
+	}
+	switch {
+	case in.inFrame:
+	case !in.frame.Fin:
+		in.state = in.state.Set(ws.StateFragmented)
+	case !in.packetDone:
+		return errShortMessage
+	default:
+		in.state, in.packetDone = in.state.Clear(ws.StateFragmented), false
+	}
+	return nil
+}
