@@ -95,21 +95,23 @@ func tapReceived(show tap, packets []wire.Packet) {
 type observation struct {
 	observer   *Observer
 	ctx        context.Context
-	start      time.Time
+	start      time.Duration
 	summary    OperationSummary
 	sawPartial bool
 }
 
-// observe takes and returns the request by value, so that an unobserved one stays off the heap.
-func (o *Observer) observe(ctx context.Context, sessionID uint32, request Request) (*observation, Request) {
-	w := &observation{observer: o, ctx: ctx, start: time.Now()}
+// observe shows the hook a copy of the request, so that an unobserved one stays off the heap.
+func (o *Observer) observe(ctx context.Context, sessionID uint32, request *Request) *observation {
+	w := &observation{observer: o, ctx: ctx, start: wire.Now()}
 	if o.OperationStart != nil {
-		if derived := o.OperationStart(ctx, &request); derived != nil {
+		shown := *request
+		if derived := o.OperationStart(ctx, &shown); derived != nil {
 			w.ctx = derived
 		}
+		*request = shown
 	}
-	w.summary = OperationSummary{SessionID: sessionID, RequestBytes: len(request.Body)}
-	return w, request
+	w.summary.SessionID, w.summary.RequestBytes = sessionID, len(request.Body)
+	return w
 }
 
 func (w *observation) waitedSince(start time.Time) {
@@ -132,7 +134,7 @@ func (w *observation) response(t gen.MessageType, bodyBytes int) {
 func (w *observation) end(operationID uint64, state gen.ResultTerminalState, err error) {
 	if w != nil && w.observer.OperationEnd != nil {
 		w.summary.OperationID, w.summary.State, w.summary.Err = operationID, state, err
-		w.summary.Duration = time.Since(w.start)
+		w.summary.Duration = wire.Now() - w.start
 		w.observer.OperationEnd(w.ctx, w.summary)
 	}
 }

@@ -25,7 +25,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 	}()
 	var ctx context.Context = (*operationContext)(op)
 	if observer := c.config.observer; observer != nil {
-		watch, _ := observer.observe(ctx, op.session.id, op.Request())
+		watch := observer.observe(ctx, op.session.id, new(op.Request()))
 		op.mu.Lock()
 		op.watch, ctx = watch, watch.ctx
 		op.mu.Unlock()

@@ -56,7 +56,7 @@ func (p *Pool) Stream(ctx context.Context, request Request) iter.Seq2[Event, err
 func (p *Pool) begin(ctx context.Context, request *Request) *poolCall {
 	call := &poolCall{Context: ctx, pool: p}
 	if p.observer != nil {
-		call.watch, *request = p.observer.observe(ctx, 0, *request)
+		call.watch = p.observer.observe(ctx, 0, request)
 	}
 	return call
 }

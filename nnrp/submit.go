@@ -107,7 +107,7 @@ func (e Event) failure() error {
 // start sends the request as op. If op.frame is set afterwards, op will get a terminal.
 func (s *Session) start(ctx context.Context, request *Request, op *operation) error {
 	if observer := s.client.config.observer; observer != nil {
-		op.watch, *request = observer.observe(ctx, s.id, *request)
+		op.watch = observer.observe(ctx, s.id, request)
 	}
 	sent, err := s.launch(ctx, request, op)
 	if err != nil {
