@@ -95,7 +95,7 @@ func (l *link) startHeartbeat() {
 	const silentSpansWhenLost = 3
 	var seen uint32
 	silent := 0
-	l.heartbeat = time.AfterFunc(l.config.KeepAlive, func() {
+	l.heartbeat = time.AfterFunc(l.untilBeat(), func() {
 		l.mu.Lock()
 		if progress := l.reader.Reads() + l.writer.BulkSteps(); progress != seen || l.pushingBack.Load() {
 			seen, silent = progress, 0
@@ -104,7 +104,7 @@ func (l *link) startHeartbeat() {
 		}
 		spans := silent
 		if l.err == nil {
-			l.heartbeat.Reset(l.config.KeepAlive)
+			l.heartbeat.Reset(l.untilBeat())
 		}
 		l.mu.Unlock()
 		if l.excused.Store(false); l.pushingBack.Load() {
@@ -117,6 +117,15 @@ func (l *link) startHeartbeat() {
 			l.fail(fmt.Errorf("%w: it was silent for %v", ErrStalled, silentSpansWhenLost*l.config.KeepAlive))
 		}
 	})
+}
+
+// untilBeat is KeepAlive, rounded on a real socket so that the idle links of a process wake it together.
+func (l *link) untilBeat() time.Duration {
+	if !wire.OnNetwork(l.conn) {
+		return l.config.KeepAlive
+	}
+	now := wire.Now()
+	return (now + l.config.KeepAlive).Round(l.config.KeepAlive/8) - now
 }
 
 // excuse tells a Go server, with a PONG that it did not ask for, that the link is unread on purpose.

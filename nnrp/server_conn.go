@@ -47,9 +47,10 @@ type serverConn struct {
 	// Owned by whoever holds the baton.
 	reader   *wire.Reader
 	greeted  bool
-	ready    []*Operation // submitted, and not yet started
-	started  int          // how many of ready have been
-	reserved int          // the body budget taken for the packet being read
+	recent   *ServerSession // of the last packet in this read
+	ready    []*Operation   // submitted, and not yet started
+	started  int            // how many of ready have been
+	reserved int            // the body budget taken for the packet being read
 
 	fill gen.Fill // for its operations, under the writer's lock
 

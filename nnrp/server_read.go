@@ -29,6 +29,7 @@ func (c *serverConn) read() {
 			}
 		}
 		c.releaseReserved()
+		c.recent = nil
 		if err != nil {
 			c.fail(err)
 			c.discardReady()
@@ -99,9 +100,7 @@ func (c *serverConn) dispatch(p *wire.Packet) error {
 	if p.Header.SessionID == 0 || !c.greeted || t == gen.MessageSessionOpen || t == gen.MessageTransportProbe {
 		return c.dispatchOwn(p, err)
 	}
-	c.mu.Lock()
-	s := c.sessions[p.Header.SessionID]
-	c.mu.Unlock()
+	s := c.session(p.Header.SessionID)
 	// A packet for a closed session was on its way, and any answer would kill a Rust client's link.
 	if s == nil {
 		return nil
@@ -113,6 +112,16 @@ func (c *serverConn) dispatch(p *wire.Packet) error {
 		s.reject(p, err)
 	}
 	return nil
+}
+
+// session returns the open session with this id, or nil. A run of its packets looks it up once.
+func (c *serverConn) session(id uint32) *ServerSession {
+	if s := c.recent; s == nil || s.id != id || s.ctx.Err() != nil {
+		c.mu.Lock()
+		c.recent = c.sessions[id]
+		c.mu.Unlock()
+	}
+	return c.recent
 }
 
 // dispatchOwn acts on a packet that belongs to no session.

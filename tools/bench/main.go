@@ -62,7 +62,7 @@ func parseFlags(args []string, stderr io.Writer) (*settings, error) {
 	flags.Var(&s.workloads, "workloads", "run only these `names`, as in the tables' rows")
 	flags.Var(&s.carriers, "carriers", "run only these `names`: tcp, ipc, tls, quic, ws")
 	flags.DurationVar(&s.duration, "duration", 0, "how long each measurement lasts, after a warm-up of a quarter of that (default 750ms for main, 450ms for the rest)")
-	flags.DurationVar(&s.idle, "idle", 12*time.Second, "how long idle sessions are watched; the default spans one keep-alive")
+	flags.DurationVar(&s.idle, "idle", 42*time.Second, "how long idle sessions are watched; the default spans two keep-alive probes")
 	flags.IntVar(&s.rounds, "rounds", 3, "how often each measurement is made")
 	flags.StringVar(&s.profiles, "profiles", "", "write the last round's CPU profile of each Go client and server into this `folder`")
 	flags.StringVar(&s.peer, "peer", "../../native/target/release/nnrp-peer", "the Rust peer, which make native builds")
