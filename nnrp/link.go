@@ -25,7 +25,7 @@ type link struct {
 	done   chan struct{}
 
 	waiters     atomic.Int32
-	loneSends   atomic.Int32 // since the last read
+	burst       atomic.Int32 // the other operations in flight at the last read, and the sends since
 	pushingBack atomic.Bool
 	goServer    atomic.Bool
 	excused     atomic.Bool // in this span of the heartbeat

@@ -149,14 +149,10 @@ func (ch *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
 }
 
 func (ch *channel) Flush() {
-	// More than a cancel and a submit with no answer in between is a burst, and worth batching.
-	const burst = 3
+	// More than a cancel and a submit is worth batching.
+	const batched = 3
 	l := ch.link
-	l.writer.Flush(l.config.Awaited.Load() <= 1 && l.waiters.Load() <= 1 && l.loneSends.Load() < burst && l.loneSends.Add(1) < burst)
-}
-
-func (ch *channel) Await(ctx context.Context, wake <-chan struct{}) error {
-	return ch.link.await(ctx, wake)
+	l.writer.Flush(l.config.Awaited.Load() <= 1 && l.burst.Load() < batched && l.burst.Add(1) < batched)
 }
 
 func (ch *channel) sendClose(m gen.SessionCloseMetadata) error {

@@ -28,9 +28,10 @@ func (l *link) read() {
 	}
 }
 
-// await reads on the caller's goroutine, if nobody else is reading, until wake has a value.
+// Await reads on the caller's goroutine, if nobody else is reading, until wake has a value.
 // The baton's interruption bounds that, so the end of ctx needs no watcher.
-func (l *link) await(ctx context.Context, wake <-chan struct{}) error {
+func (ch *channel) Await(ctx context.Context, wake <-chan struct{}) error {
+	l := ch.link
 	if !l.lends {
 		return driver.Wait(ctx, wake)
 	}
@@ -55,7 +56,7 @@ func (l *link) await(ctx context.Context, wake <-chan struct{}) error {
 func (l *link) next() []wire.Packet {
 	packets, err := l.reader.Next()
 	if err == nil {
-		l.loneSends.Store(0)
+		l.burst.Store(max(l.config.Awaited.Load()-1, 0))
 		return packets
 	}
 	if l.lends && errors.Is(err, os.ErrDeadlineExceeded) {

@@ -44,8 +44,8 @@ type eventQueue struct {
 	drained int
 }
 
-// eventOverhead is about what a queued event takes beside its bytes.
-const eventOverhead = 112
+// eventOverhead is about what a queued event takes beside its bytes, if it has a head of its own.
+const eventOverhead = 128
 
 func (e Event) cost() int { return eventOverhead + len(e.data) + len(e.head.largeBody) }
 

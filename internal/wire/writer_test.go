@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -207,5 +209,34 @@ func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
 		}
 		assert.Equal(t, []int{128, 8}, []int{queued[0], queued[199]})
 		assert.Equal(t, []bool{false, true}, []bool{lent[0], lent[199]})
+	})
+}
+
+func TestAFinishedWriteLeavesNoTimerThatHoldsTheWriter(t *testing.T) {
+	writer := wire.NewWriter(&sink{}, wire.WriterConfig{StallTimeout: time.Hour})
+	_, err := queue(t, writer, packet(1, 8, 8))
+	require.NoError(t, err)
+	require.NoError(t, <-writer.Drained())
+	gone := weak.Make(writer)
+	assert.Eventually(t, func() bool { runtime.GC(); return gone.Value() == nil }, 10*time.Second, time.Millisecond)
+}
+
+type sink struct{ net.Conn }
+
+func (*sink) Write(b []byte) (int, error) { return len(b), nil }
+
+func TestAStallIsTimedFromItsOwnStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		writer := wire.NewWriter(near, wire.WriterConfig{StallTimeout: time.Minute, Failed: func(error) { near.Close() }})
+		go far.Read(make([]byte, 100)) //nolint:errcheck // it takes the first packet only
+		for _, want := range []time.Duration{0, time.Minute} {
+			time.Sleep(40 * time.Second)
+			start := time.Now()
+			_, err := queue(t, writer, packet(1, 8, 8))
+			require.NoError(t, err)
+			assert.Equal(t, want > 0, errors.Is(<-writer.Drained(), wire.ErrStalled))
+			assert.Equal(t, want, time.Since(start))
+		}
 	})
 }

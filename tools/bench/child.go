@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/pprof"
 
 	"github.com/nnrpgo/nnrp-go/internal/measure"
@@ -52,6 +53,7 @@ var stacks = map[string]stack{
 	"nnrp":        {serveNNRP, dialNNRP},
 	"nnrp-events": {dial: dialEvents},
 	"nnrp-reuse":  {serveNNRP, dialNNRP},
+	oneThread:     {serveNNRP, dialNNRP},
 	"nnrp-pool":   {dial: dialPool},
 	"grpc":        {serveGRPC, dialGRPCCalls},
 	"grpc-stream": {dial: dialGRPCStream},
@@ -63,6 +65,9 @@ func runChild(text string) error {
 	var j job
 	if err := json.Unmarshal([]byte(text), &j); err != nil {
 		return fmt.Errorf("%s: %w", jobVariable, err)
+	}
+	if j.Stack == oneThread {
+		runtime.GOMAXPROCS(1)
 	}
 	if j.Profile != "" {
 		if err := startProfile(j.Profile); err != nil {

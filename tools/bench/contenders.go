@@ -14,20 +14,22 @@ type contender struct{ client, server, about string }
 const (
 	rustDefault = "rust-default"
 	rustTuned   = "rust-tuned"
+	oneThread   = "nnrp-one-thread"
 )
 
 var contenders = map[string]contender{
-	"go":          {"nnrp", "nnrp", "this SDK with default options; a goroutine in Submit or Stream for each operation in flight"},
-	"go-events":   {"nnrp-events", "nnrp", "this SDK from one goroutine, with SubmitNoWait and NextEvent"},
-	"go-reuse":    {"nnrp-reuse", "nnrp-reuse", "this SDK with nnrp.Recycle at both ends"},
-	"go-pool":     {"nnrp-pool", "nnrp", "this SDK through a Pool with default options"},
-	"go-to-rust":  {"nnrp", rustTuned, "this SDK's client and the tuned Rust server"},
-	rustDefault:   {rustDefault, rustDefault, "the Rust SDK as it comes, in a release build"},
-	rustTuned:     {rustTuned, rustTuned, "the Rust SDK with TCP_NODELAY and tokio's single-threaded runtime"},
-	"grpc-calls":  {"grpc", "grpc", "gRPC-Go with fixed 16 MiB windows, 512 KiB buffers and a raw-bytes codec; a call for each operation"},
-	"grpc-stream": {"grpc-stream", "grpc", "gRPC-Go tuned in the same way, with all operations on one long stream"},
-	"grpc-reuse":  {"grpc-reuse", "grpc-reuse", "grpc-stream with a codec that borrows pooled buffers, and copies nothing in the server"},
-	"bare":        {"bare", "bare", "length-prefixed messages on a buffered socket, with one reused buffer and no protocol"},
+	"go":            {"nnrp", "nnrp", "this SDK with default options; a goroutine in Submit or Stream for each operation in flight"},
+	"go-events":     {"nnrp-events", "nnrp", "this SDK from one goroutine, with SubmitNoWait and NextEvent"},
+	"go-reuse":      {"nnrp-reuse", "nnrp-reuse", "this SDK with nnrp.Recycle at both ends"},
+	"go-pool":       {"nnrp-pool", "nnrp", "this SDK through a Pool with default options"},
+	"go-to-rust":    {"nnrp", rustTuned, "this SDK's client and the tuned Rust server"},
+	"go-one-thread": {oneThread, oneThread, "this SDK with GOMAXPROCS=1 at both ends, which shows what waking a second thread costs"},
+	rustDefault:     {rustDefault, rustDefault, "the Rust SDK as it comes, in a release build"},
+	rustTuned:       {rustTuned, rustTuned, "the Rust SDK with TCP_NODELAY and tokio's single-threaded runtime"},
+	"grpc-calls":    {"grpc", "grpc", "gRPC-Go with fixed 16 MiB windows, 512 KiB buffers and a raw-bytes codec; a call for each operation"},
+	"grpc-stream":   {"grpc-stream", "grpc", "gRPC-Go tuned in the same way, with all operations on one long stream"},
+	"grpc-reuse":    {"grpc-reuse", "grpc-reuse", "grpc-stream with a codec that borrows pooled buffers, and copies nothing in the server"},
+	"bare":          {"bare", "bare", "length-prefixed messages on a buffered socket, with one reused buffer and no protocol"},
 }
 
 func isRust(end string) bool { return end == rustDefault || end == rustTuned }

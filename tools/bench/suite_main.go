@@ -36,7 +36,7 @@ const (
 
 func mainTable() *table {
 	t := &table{title: "Main workloads", duration: 750 * time.Millisecond, print: printMain}
-	all := slices.Concat([]string{"go"}, rustForms, grpcForms, []string{"bare", "go-to-rust"})
+	all := slices.Concat([]string{"go"}, rustForms, grpcForms, []string{"bare", "go-to-rust", "go-one-thread"})
 	for _, carrier := range []string{"tcp", "ipc"} {
 		t.rows = append(t.rows,
 			duel(carrier, unary, all...),

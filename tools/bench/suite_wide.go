@@ -64,7 +64,7 @@ func carrierTable() *table {
 	t := wideTable("Other carriers")
 	for _, carrier := range []string{"tls", "quic", "ws"} {
 		for _, work := range []workload{unary, window, stream, large} {
-			t.rows = append(t.rows, duel(carrier, work, "go", rustTuned))
+			t.rows = append(t.rows, duel(carrier, work, "go", rustTuned, "go-one-thread"))
 		}
 	}
 	return t
@@ -74,7 +74,7 @@ func sizeTable() *table {
 	t := wideTable("Echoes by size in bytes")
 	for _, size := range []int{0, 1_021, 30_011, 70_001, 1_000_003, 13_000_027, 60<<20 - 13} {
 		work := workload{Name: strconv.Itoa(size), Size: size, InFlight: 1}
-		t.rows = append(t.rows, duel("tcp", work, slices.Concat([]string{"go", rustTuned}, grpcForms)...))
+		t.rows = append(t.rows, duel("tcp", work, slices.Concat([]string{"go", "go-reuse", rustTuned}, grpcForms)...))
 	}
 	return t
 }
