@@ -61,9 +61,11 @@ func OnNetwork(conn net.Conn) bool {
 }
 
 // udpStream runs on a UDP socket, and does what a stream socket can: a read survives its deadline.
-type udpStream interface {
-	overUDP()
-	// TryWrite writes all of b without blocking, or nothing.
+type udpStream interface{ overUDP() }
+
+// tryWriter is a udpStream that can write all of b without blocking, or nothing.
+type tryWriter interface {
+	udpStream
 	TryWrite(b []byte) int
 }
 
