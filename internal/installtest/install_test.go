@@ -106,7 +106,8 @@ func publish(checkout shell) (repository, proxy string) {
 var ownGit = []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file"}
 
 // newUser has an empty folder and an empty module cache. Their paths are the same in every run of
-// one checkout, because the build cache knows a package by its path.
+// one checkout, because the build cache knows a package by its path. The module index is off, since it
+// takes a version's list of files to be fixed.
 func newUser(t *testing.T, source ...string) shell {
 	caches, err := os.UserCacheDir()
 	require.NoError(t, err)
@@ -116,7 +117,7 @@ func newUser(t *testing.T, source ...string) shell {
 	user := shell{t: t, dir: filepath.Join(home, "module"), env: slices.Concat(ownGit, source)}
 	require.NoError(t, os.MkdirAll(user.dir, 0o700))
 	return user.with("GOMODCACHE="+filepath.Join(home, "modules"), "GOBIN="+filepath.Join(home, "bin"),
-		"GOFLAGS=-modcacherw -buildvcs=false", "GOSUMDB=off", "GOWORK=off", "CGO_ENABLED=0")
+		"GOFLAGS=-modcacherw -buildvcs=false", "GOSUMDB=off", "GOWORK=off", "GODEBUG=goindex=0", "CGO_ENABLED=0")
 }
 
 type shell struct {
