@@ -194,12 +194,12 @@ func (l *link) end(err error) {
 		l.config.Down(err)
 	}
 	if !up || !badInput(err) {
-		l.conn.Close()
+		wire.Close(l.conn, l.reader, l.writer)
 		return
 	}
 	go func() {
 		l.awaitLastWords()
-		l.conn.Close()
+		wire.Close(l.conn, l.reader, l.writer)
 	}()
 }
 

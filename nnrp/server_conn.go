@@ -185,7 +185,7 @@ func (c *serverConn) close(cause error) {
 		c.writer.Stop(cause)
 		c.endSessions(cause)
 		c.handshake.Stop()
-		c.conn.Close()
+		wire.Close(c.conn, c.reader, c.writer)
 		c.baton.Resume() // the reader gives back what it holds
 		c.server.forget(c)
 		close(c.closed)

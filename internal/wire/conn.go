@@ -88,3 +88,10 @@ func underLayers(conn net.Conn) net.Conn {
 	}
 	return UnderTLS(conn)
 }
+
+// Close closes conn, and stops the timers that would keep its reader and writer in memory.
+func Close(conn net.Conn, r *Reader, w *Writer) {
+	conn.Close()
+	r.stall.retire()
+	w.stall.retire()
+}

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"weak"
 )
 
 var processStart = time.Now()
@@ -37,6 +36,7 @@ type stallWatch struct {
 	armed   atomic.Bool
 	arming  sync.Mutex
 	checker *time.Timer
+	retired bool
 }
 
 func (s *stallWatch) begin() {
@@ -59,16 +59,19 @@ func (s *stallWatch) arm(after time.Duration) {
 	s.arming.Lock()
 	defer s.arming.Unlock()
 	switch {
-	case s.armed.Swap(true):
+	case s.armed.Swap(true), s.retired:
 	case s.checker != nil:
 		s.checker.Reset(after)
 	default:
-		watch := weak.Make(s) // the timer must not keep a closed connection's buffers alive
-		s.checker = time.AfterFunc(after, func() {
-			if s := watch.Value(); s != nil {
-				s.check()
-			}
-		})
+		s.checker = time.AfterFunc(after, s.check)
+	}
+}
+
+func (s *stallWatch) retire() {
+	s.arming.Lock()
+	defer s.arming.Unlock()
+	if s.retired = true; s.checker != nil {
+		s.checker.Stop()
 	}
 }
 

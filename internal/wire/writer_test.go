@@ -212,18 +212,20 @@ func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
 	})
 }
 
-func TestAFinishedWriteLeavesNoTimerThatHoldsTheWriter(t *testing.T) {
-	writer := wire.NewWriter(&sink{}, wire.WriterConfig{StallTimeout: time.Hour})
+func TestCloseLeavesNoTimerThatHoldsTheWriter(t *testing.T) {
+	writer := wire.NewWriter(sink{}, wire.WriterConfig{StallTimeout: time.Hour})
 	_, err := queue(t, writer, packet(1, 8, 8))
 	require.NoError(t, err)
 	require.NoError(t, <-writer.Drained())
+	wire.Close(sink{}, wire.NewReader(sink{}, wire.ReaderConfig{}), writer)
 	gone := weak.Make(writer)
 	assert.Eventually(t, func() bool { runtime.GC(); return gone.Value() == nil }, 10*time.Second, time.Millisecond)
 }
 
 type sink struct{ net.Conn }
 
-func (*sink) Write(b []byte) (int, error) { return len(b), nil }
+func (sink) Write(b []byte) (int, error) { return len(b), nil }
+func (sink) Close() error                { return nil }
 
 func TestAStallIsTimedFromItsOwnStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
