@@ -153,8 +153,7 @@ func packetOf(event *abi.Event) wire.Packet {
 	p.Meta, p.Body = payload[:split], payload[split:]
 	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
 	if p.OwnsBody() {
-		p.Body = wire.NewBody(len(p.Body))
-		copy(p.Body, payload[split:])
+		p.Body = wire.CloneBody(p.Body)
 	}
 	return p
 }

@@ -159,10 +159,10 @@ func lifecycleEvent(operationID uint64, state gen.OperationState, cause error) E
 
 // keptBytes is how much memory keepEvent needs for p.
 func keptBytes(p *wire.Packet) int {
-	if p.OwnsBody() {
-		return len(p.Meta)
+	if p.SmallBody() {
+		return len(p.Meta) + len(p.Body)
 	}
-	return len(p.Meta) + len(p.Body)
+	return len(p.Meta)
 }
 
 // keepEvent copies a packet from the reader's buffer into data. It shares the head of an earlier event
@@ -171,12 +171,12 @@ func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHe
 	copy(data[copy(data, p.Meta):], p.Body)
 	header := p.Header
 	header.MetaLen, header.BodyLen = uint32(len(p.Meta)), 0
-	if earlier != nil && earlier.header == header && !p.OwnsBody() {
+	if earlier != nil && earlier.header == header && p.SmallBody() {
 		return Event{data, earlier}
 	}
 	head := &eventHead{header: header, operationID: operationID, kind: KindRuntime}
-	if p.OwnsBody() {
-		head.largeBody = p.Body
+	if !p.SmallBody() {
+		head.largeBody = p.KeepBody()
 	}
 	return Event{data, head}
 }

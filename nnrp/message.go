@@ -1,7 +1,6 @@
 package nnrp
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,14 +88,6 @@ func metadataOf[M gen.Metadata](p *wire.Packet) M {
 	decoded, _ := gen.DecodeMetadata(p.Header.Type, p.Meta)
 	m, _ := decoded.(M)
 	return m
-}
-
-// keepBody returns a received body that outlives the read.
-func keepBody(p *wire.Packet) []byte {
-	if p.OwnsBody() {
-		return p.Body
-	}
-	return bytes.Clone(p.Body)
 }
 
 var errPeerClosed = errors.New("the peer sent CLOSE")

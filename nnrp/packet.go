@@ -98,10 +98,10 @@ func (r *PacketReader) Read() (Packet, error) {
 	}
 	p := &r.batch[0]
 	r.batch = r.batch[1:]
-	return Packet{Header: p.Header, Meta: bytes.Clone(p.Meta), Body: keepBody(p)}, nil
+	return Packet{Header: p.Header, Meta: bytes.Clone(p.Meta), Body: p.KeepBody()}, nil
 }
 
 // Recycle gives the memory of a received body back, for a later large packet to be read into. It is
-// optional, and saves the allocation of bodies above 60 KiB. Nothing may use body, or a view of it,
+// optional, and saves the allocation of bodies above 8 KiB. Nothing may use body, or a view of it,
 // afterwards. Any other slice is left alone, as is a body given twice in a row.
 func Recycle(body []byte) { wire.Recycle(body) }

@@ -138,7 +138,7 @@ func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 		earlier = op.lastHead
 	}
 	e := keepEvent(p, operationID, q.alloc(keptBytes(p)), earlier)
-	if op != nil && e.head != earlier && !p.OwnsBody() {
+	if op != nil && e.head != earlier && p.SmallBody() {
 		op.lastHead = e.head
 	}
 	s.enqueue(q, e)

@@ -85,7 +85,7 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 	if err != nil {
 		return err
 	}
-	op := &Operation{session: s, header: p.Header, body: keepBody(p), hold: held}
+	op := &Operation{session: s, header: p.Header, body: p.KeepBody(), hold: held}
 	_ = op.metadata.UnmarshalBinary(p.Meta) // checked already
 	c.running.Add(1)                        // before the look at refusing, so that a drain cannot miss it
 	if err := s.admit(op); err != nil {

@@ -6,10 +6,13 @@ import (
 	"sync"
 )
 
+// maxSmallBody is the longest body that is not worth recycling.
+const maxSmallBody = 8 << 10
+
 // recycled holds bodies given back by Recycle, in eight size classes per doubling.
 var recycled [33 * 8]sync.Pool
 
-// sizeClass rounds n, which is above MaxBorrowed, up by at most an eighth.
+// sizeClass rounds n, which is above maxSmallBody, up by at most an eighth.
 func sizeClass(n int) (class, size int) {
 	shift := bits.Len(uint(n-1)) - 4
 	steps := (n-1)>>shift + 1
@@ -22,7 +25,7 @@ const markSize = 8
 
 func markOf(size int) uint64 { return 0x9e37_79b9_7f4a_7c15 ^ uint64(size) }
 
-// NewBody returns n bytes, more than MaxBorrowed, that the caller must overwrite whole.
+// NewBody returns n bytes, more than maxSmallBody, that the caller must overwrite whole.
 func NewBody(n int) []byte {
 	class, size := sizeClass(n)
 	var body []byte
@@ -35,10 +38,13 @@ func NewBody(n int) []byte {
 	return body[:n]
 }
 
+// CloneBody returns a NewBody with the same bytes.
+func CloneBody(body []byte) []byte { return append(NewBody(len(body))[:0], body...) }
+
 // Recycle offers a body's memory to a later NewBody.
 func Recycle(body []byte) {
 	size := cap(body) - markSize
-	if size <= MaxBorrowed || binary.LittleEndian.Uint64(body[size:cap(body)]) != markOf(size) {
+	if size <= maxSmallBody || binary.LittleEndian.Uint64(body[size:cap(body)]) != markOf(size) {
 		return
 	}
 	whole := body[:cap(body)]

@@ -2,6 +2,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -43,6 +44,20 @@ func (p *Packet) Size() int { return gen.HeaderSize + len(p.Meta) + len(p.Body) 
 
 // OwnsBody tells whether a received body is an allocation of its own, which the receiver may keep.
 func (p *Packet) OwnsBody() bool { return len(p.Body) > MaxBorrowed }
+
+// SmallBody tells whether a received body may share its memory, since nobody can recycle it.
+func (p *Packet) SmallBody() bool { return len(p.Body) <= maxSmallBody }
+
+// KeepBody returns a received body that outlives the read.
+func (p *Packet) KeepBody() []byte {
+	switch {
+	case p.SmallBody():
+		return bytes.Clone(p.Body)
+	case p.OwnsBody():
+		return p.Body
+	}
+	return CloneBody(p.Body)
+}
 
 // AppendHead appends everything but the body, with the lengths that Meta and Body have.
 func (p *Packet) AppendHead(b []byte) ([]byte, error) {
