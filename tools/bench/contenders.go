@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/measure"
 )
@@ -39,10 +40,28 @@ func duel(carrier string, work workload, names ...string) row {
 	r := row{carrier: carrier, workload: work.Name}
 	for _, name := range names {
 		r.cells = append(r.cells, &cell{contender: name, run: func(ctx context.Context, s *settings, plan measure.Plan) (sample, error) {
-			return runPair(ctx, s, name, job{Carrier: carrier, Workload: work, Plan: plan})
+			j := job{Carrier: carrier, Workload: work, Plan: plan}
+			if carrier == "tls" && isRust(name) {
+				return retryStalls(ctx, plan, func(ctx context.Context) (sample, error) { return runPair(ctx, s, name, j) })
+			}
+			return runPair(ctx, s, name, j)
 		}})
 	}
 	return r
+}
+
+// retryStalls starts a run again if it hangs, as Rust's now and then does on TLS: it does not flush its writes.
+func retryStalls(ctx context.Context, plan measure.Plan, run func(context.Context) (sample, error)) (sample, error) {
+	const tries, stalledAfter = 5, 5 * time.Second
+	for try := 1; ; try++ {
+		attempt, cancel := context.WithTimeout(ctx, stalledAfter+plan.Warmup+plan.Duration)
+		measured, err := run(attempt)
+		stalled := err != nil && attempt.Err() != nil && ctx.Err() == nil
+		cancel()
+		if !stalled || try == tries {
+			return measured, err
+		}
+	}
 }
 
 // runPair measures with a new server and a new client.
