@@ -18,7 +18,7 @@ type Packet struct {
 }
 
 // NewPacket encodes and checks a message, filling in the lengths in the header and in m. A message
-// without metadata takes [gen.NoMetadata]. An object delta takes two tails, and others one at most.
+// without metadata takes [gen.NoMetadata] or nil. An object delta takes two tails, and others one at most.
 func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, error) {
 	var parts [2][]byte
 	if copy(parts[:], tails) < len(tails) {
@@ -26,6 +26,9 @@ func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, erro
 	}
 	if err := checkMetadataType(header.Type, m); err != nil {
 		return Packet{}, err
+	}
+	if m == nil {
+		m = gen.NoMetadata{}
 	}
 	p, err := encode(m, gen.Fill{Header: header}, parts[0], parts[1], gen.MaxPacketSize)
 	if err != nil {
