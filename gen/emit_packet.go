@@ -154,6 +154,10 @@ func (o *output) emitAppendHead(f *jen.File, s *layout, group []*message) {
 	b := jen.Id("b")
 	s.method(f, "AppendHead", doc).Params(jen.Id("b").Add(byteSlice()), jen.Id("f").Op("*").Id("Fill")).
 		Params(byteSlice(), jen.Error()).BlockFunc(func(g *jen.Group) {
+		if len(group) == 0 { // go vet would call the rest unreachable
+			g.Return(b, jen.Id("wrongMetadata").Call(jen.Id("f").Dot(headerStruct).Dot(find(o.header.fields, headerType).goName), jen.Lit(s.name)))
+			return
+		}
 		for _, field := range s.fields {
 			if field.mark != "" {
 				g.If(member(field).Op("==").Lit(0)).Block(member(field).Op("=").Id("f").Dot(fillSources[field.mark]))
