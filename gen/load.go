@@ -95,8 +95,8 @@ func newLoader() *loader {
 	return l
 }
 
-// isSchemaFile reports whether [Load] reads a file of this name. Editors leave hidden files, which it skips.
-func isSchemaFile(name string) bool {
+// IsSchemaFile reports whether [Load] reads a file of this name. Editors leave hidden files, which it skips.
+func IsSchemaFile(name string) bool {
 	extension := strings.ToLower(path.Ext(name))
 	return (extension == ".yaml" || extension == ".yml") && !strings.HasPrefix(name, ".")
 }
@@ -110,7 +110,7 @@ func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
 	keys := mapped(sections, func(s section) string { return s.key + "?" })
 	files := []map[string]*node{l.record(l.parseFile(builtinFile, support("builtin.yaml")), "a schema file", keys...)}
 	for _, file := range listing {
-		if file.IsDir() || !isSchemaFile(file.Name()) {
+		if file.IsDir() || !IsSchemaFile(file.Name()) {
 			continue
 		}
 		name := filepath.Join(dir, file.Name())

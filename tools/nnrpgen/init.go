@@ -2,11 +2,11 @@ package main
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nnrpgo/nnrp-go/gen"
 	"github.com/nnrpgo/nnrp-go/schema"
 )
 
@@ -17,8 +17,11 @@ func initCommand() *cobra.Command {
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := args[0]
-			if existing, _ := fs.Glob(os.DirFS(dir), "[^.]*.y*ml"); len(existing) > 0 { // the pattern is well formed
-				return fmt.Errorf("%s already holds %s; choose a folder without YAML files", dir, existing[0])
+			existing, _ := os.ReadDir(dir) // CopyFS reports a folder that cannot be used
+			for _, file := range existing {
+				if gen.IsSchemaFile(file.Name()) {
+					return fmt.Errorf("%s already holds %s; choose a folder without YAML files", dir, file.Name())
+				}
 			}
 			if err := os.CopyFS(dir, schema.Files); err != nil {
 				return err

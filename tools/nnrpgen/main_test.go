@@ -88,6 +88,13 @@ func TestUsageMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func TestInitRefusesAFolderWithAnyFileThatWouldJoinTheSchema(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.WriteFile("MINE.YAML", nil, 0o600))
+	_, stderr := nnrpgen(t, 2, "init", ".")
+	assert.Contains(t, stderr, "already holds MINE.YAML")
+}
+
 func TestGenerateAndCheck(t *testing.T) {
 	enterSmallModule(t)
 	generate := []string{"generate", "--out", "my-codec", "--package", "codec"}
