@@ -253,8 +253,7 @@ func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
 	names := reserved(append(nativeKeywords, "l", "result", "unsafe", "function")...)
 	for _, item := range a.items(r["params"]) {
 		p := a.loadMember(item, a.record(item, "a parameter", "name", "type?", "out?"), "out", names)
-		first, rest, _ := strings.Cut(p.name, "_")
-		if p.goName = first + a.camel(rest); token.IsKeyword(p.goName) {
+		if p.goName = a.lowerCamel(p.name); token.IsKeyword(p.goName) {
 			p.goName = "the" + withFirst(p.goName, unicode.ToUpper)
 		}
 		f.params = append(f.params, p)

@@ -234,8 +234,7 @@ func (l *loader) loadTails(s *layout, n *node) {
 		}
 		r := l.record(item, "a tail", "name", "length", "doc")
 		t := &tail{decl: l.declare(r["name"], r["doc"], fieldNaming)}
-		first, rest, _ := strings.Cut(t.name, "_")
-		t.goName = first + l.camel(rest)
+		t.goName = l.lowerCamel(t.name)
 		if token.IsKeyword(t.goName) || types.Universe.Lookup(t.goName) != nil {
 			params[t.goName] = position{}
 		}

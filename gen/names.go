@@ -51,6 +51,11 @@ func (l *loader) camel(name string) string {
 	return out.String()
 }
 
+func (l *loader) lowerCamel(name string) string {
+	first, rest, _ := strings.Cut(name, "_")
+	return first + l.camel(rest)
+}
+
 func withFirst(s string, convert func(rune) rune) string {
 	first, size := utf8.DecodeRuneInString(s)
 	if size == 0 {
