@@ -55,10 +55,10 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 		return cmp.Or(l.cause(), err)
 	}
 	c.sink = sink
-	ticket, newToken := l.ticketOf(c.handle)
+	ticket := l.ticketOf(c.handle)
 	sink.Opened(c, gen.SessionOpenAckMetadata{
-		SessionID: c.id, MaxInFlightOperations: open.MaxInFlightOperations, ResumeWindowMs: ticket.ResumeWindowMs,
-	}, newToken)
+		SessionID: c.id, MaxInFlightOperations: open.MaxInFlightOperations, ResumeWindowMs: uint32(ticket.ResumeWindow().Milliseconds()),
+	}, ticket.ResumeToken())
 	go func() {
 		defer l.users.Done()
 		c.pump()
@@ -130,16 +130,12 @@ func (l *link) openFailed(status abi.Status) error {
 	return status.Err()
 }
 
-// ticketOf returns zero values for a session that cannot be resumed.
-func (l *link) ticketOf(session abi.Handle) (header gen.TicketHeader, token []byte) {
+// ticketOf returns the zero Ticket for a session that cannot be resumed.
+func (l *link) ticketOf(session abi.Handle) (ticket nnrp.Ticket) {
 	var owner abi.Handle
 	var view abi.BufferView
-	if !l.lib.ClientSessionRecoveryTicket(session, &owner, &view).OK() {
-		return header, nil
+	if l.lib.ClientSessionRecoveryTicket(session, &owner, &view).OK() {
+		ticket, _ = nnrp.ParseTicket(take(l.lib, owner, view))
 	}
-	ticket := take(l.lib, owner, view)
-	if header.UnmarshalBinary(ticket[:gen.TicketHeaderSize]) != nil {
-		return header, nil
-	}
-	return header, ticket[gen.TicketHeaderSize:]
+	return ticket
 }

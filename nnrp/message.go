@@ -65,22 +65,22 @@ func checkInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, e
 	if sender == gen.RoleServer && !info.FromServer || sender == gen.RoleClient && !info.FromClient {
 		return 0, violation("a %v may not send %v", sender, p.Header.Type)
 	}
-	if operationID, err = gen.CheckMessage(&p.Header, p.Meta, p.Body); err == nil && info.Capabilities {
-		err = checkCapabilities(p)
-	}
-	if err != nil {
+	if operationID, err = checkMessage(p); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrProtocol, err)
 	}
 	return operationID, nil
 }
 
-// checkCapabilities checks the body of a valid message that has a list of them.
-func checkCapabilities(p *wire.Packet) error {
+func checkMessage(p *wire.Packet) (operationID uint64, err error) {
+	operationID, err = gen.CheckMessage(&p.Header, p.Meta, p.Body)
+	if err != nil || !p.Header.Type.Info().Capabilities {
+		return operationID, err
+	}
 	tokens, err := DecodeCapabilities(p.Body)
 	if err != nil {
-		return err
+		return operationID, err
 	}
-	return checkCapabilityCount(tokens, metadataOf[gen.CapabilityMetadata](p).CapabilityCount)
+	return operationID, checkCapabilityCount(tokens, metadataOf[gen.CapabilityMetadata](p).CapabilityCount)
 }
 
 // metadataOf decodes the metadata of a packet that checkInbound has passed.

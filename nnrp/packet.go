@@ -49,10 +49,8 @@ func (p Packet) Validate() error {
 	if err := p.Header.Validate(); err != nil {
 		return err
 	}
-	if _, err := gen.CheckMessage(&p.Header, p.Meta, p.Body); err != nil || !p.Header.Type.Info().Capabilities {
-		return err
-	}
-	return checkCapabilities((*wire.Packet)(&p))
+	_, err := checkMessage((*wire.Packet)(&p))
+	return err
 }
 
 // Metadata decodes the packet's metadata. It is nil for a message that has none.

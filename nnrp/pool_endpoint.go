@@ -107,7 +107,7 @@ func lasting(err error) bool {
 	route, ok := errors.AsType[*RouteError](err)
 	return ok && !slices.ContainsFunc(route.Candidates, func(c Candidate) bool {
 		_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.Err)
-		return !distrusted && (c.Rejection == RejectedByProbe || c.Rejection == RejectedByConnect)
+		return !distrusted && c.dialled()
 	})
 }
 

@@ -47,13 +47,16 @@ type RouteError struct {
 	Candidates []Candidate
 }
 
+func (c Candidate) dialled() bool {
+	return c.Rejection == RejectedByProbe || c.Rejection == RejectedByConnect
+}
+
 // Error names the routes that were dialled or, if none was, all that the policy allows.
 func (e *RouteError) Error() string {
-	dialled := func(c Candidate) bool { return c.Rejection == RejectedByProbe || c.Rejection == RejectedByConnect }
-	anyDialled := slices.ContainsFunc(e.Candidates, dialled)
+	anyDialled := slices.ContainsFunc(e.Candidates, Candidate.dialled)
 	var causes []string
 	for _, c := range e.Candidates {
-		if dialled(c) || !anyDialled && c.Rejection != RejectedByPolicy {
+		if c.dialled() || !anyDialled && c.Rejection != RejectedByPolicy {
 			causes = append(causes, fmt.Sprintf("%v: %s: %v", c.Transport, c.Rejection, c.Err))
 		}
 	}
