@@ -30,7 +30,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 		op.watch, ctx = watch, watch.ctx
 		op.mu.Unlock()
 	}
-	if op.is(opStopped) && op.refused() {
+	if op.refused() {
 		err = nil
 	} else {
 		err = c.server.handler.ServeNNRP(ctx, op)

@@ -14,21 +14,20 @@ const (
 	probeBytes = 32 << 10
 )
 
-// ProbePacket returns a probe with a body of the given size.
-func ProbePacket(id uint32, size int) (wire.Packet, error) {
+func probePacket(id uint32) (wire.Packet, error) {
 	meta, err := gen.TransportProbeMetadata{
 		ProbeID:           id,
-		ProbePayloadBytes: uint32(size),
+		ProbePayloadBytes: probeBytes,
 		ClientSendTsUs:    uint64(time.Now().UnixMicro()),
 	}.MarshalBinary()
-	return wire.Packet{Header: gen.Header{Type: gen.MessageTransportProbe}, Meta: meta, Body: make([]byte, size)}, err
+	return wire.Packet{Header: gen.Header{Type: gen.MessageTransportProbe}, Meta: meta, Body: make([]byte, probeBytes)}, err
 }
 
 // RunProbes times count probes. exchange writes one encoded packet and reads the next.
 func RunProbes(count int, exchange func(request []byte) (wire.Packet, error)) ([]time.Duration, error) {
 	var times []time.Duration
 	for id := uint32(1); int(id) <= count; id++ {
-		probe, err := ProbePacket(id, probeBytes)
+		probe, err := probePacket(id)
 		if err != nil {
 			return nil, err
 		}

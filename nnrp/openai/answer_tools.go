@@ -9,12 +9,14 @@ import (
 
 // toolCall is a streamed call. It starts once its name is known, and ends exactly once.
 type toolCall struct {
-	index          int // among all calls of the answer
-	id, name       string
-	arguments      strings.Builder
-	reported       int // bytes of arguments
-	started, ended bool
+	index     int // among all calls of the answer
+	id, name  string
+	arguments strings.Builder
+	reported  int // bytes of arguments
+	ended     bool
 }
+
+func (t *toolCall) started() bool { return t.name != "" }
 
 func (t *toolCall) event(kind EventType, more fields) fields {
 	more["type"], more["index"], more["item_id"], more["call_id"] = kind, t.index, "item-"+strconv.Itoa(t.index), t.id
@@ -35,7 +37,7 @@ func (a *answer) addToolCalls(c *choice, data json.RawMessage) error {
 	for _, part := range parts {
 		call := c.open[part.Index]
 		// Some backends number every call 0, and tell them apart by id alone.
-		if call == nil || call.started && part.ID != "" && part.ID != call.id && part.Function.Name != "" {
+		if call == nil || call.started() && part.ID != "" && part.ID != call.id && part.Function.Name != "" {
 			call = &toolCall{index: len(a.calls)}
 			a.calls, c.calls, c.open[part.Index] = append(a.calls, call), append(c.calls, call), call
 			a.size += entryBytes
@@ -52,12 +54,12 @@ func (a *answer) extendToolCall(call *toolCall, part ToolCall) error {
 	if a.size += len(part.ID) + len(part.Function.Name) + len(part.Function.Arguments); a.size > maxAnswerBytes {
 		return errAnswerTooLarge
 	}
-	if !call.started {
+	if !call.started() {
 		call.id, call.name = cmp.Or(part.ID, call.id), part.Function.Name
 		if call.name == "" {
 			return nil
 		}
-		call.id, call.started = cmp.Or(call.id, "call-"+strconv.Itoa(call.index)), true
+		call.id = cmp.Or(call.id, "call-"+strconv.Itoa(call.index))
 		if err := a.emit(call.event(ToolCallStarted, fields{"name": call.name})); err != nil {
 			return err
 		}
@@ -74,7 +76,7 @@ func (a *answer) endToolCalls(c *choice) error {
 	clear(c.open)
 	for ; c.ended < len(c.calls); c.ended++ {
 		call := c.calls[c.ended]
-		if !call.started {
+		if !call.started() {
 			return backendError("the backend's stream holds a tool call without a name")
 		}
 		call.ended = true
@@ -94,7 +96,7 @@ func (a *answer) endToolCalls(c *choice) error {
 func (a *answer) interrupt() error {
 	cause := toolCallInterrupted("the answer ended before the call did")
 	for _, call := range a.calls {
-		if call.started && !call.ended {
+		if call.started() && !call.ended {
 			if err := a.send(call.event(ToolCallFailed, fields{"error": cause})); err != nil {
 				return err
 			}

@@ -22,7 +22,6 @@ type inbound struct {
 	scratch [ws.MaxHeaderSize]byte
 
 	frame   ws.Header
-	inFrame bool
 	left    int64 // of its payload
 	control []byte
 
@@ -37,14 +36,18 @@ var (
 
 func violation(text string) error { return fmt.Errorf("%w: %s", nnrp.ErrProtocol, text) }
 
+func (in *inbound) inFrame() bool { return in.left > 0 }
+
 // midMessage tells whether the end of the stream would cut something short.
-func (in *inbound) midMessage() bool { return len(in.head) > 0 || in.inFrame || in.state.Fragmented() }
+func (in *inbound) midMessage() bool {
+	return len(in.head) > 0 || in.inFrame() || in.state.Fragmented()
+}
 
 // unframe moves the packets' bytes in b to its start, and counts them. They are good even with an error.
 func (in *inbound) unframe(b []byte) (n int, err error) {
 	for rest := b; len(rest) > 0; {
-		if !in.inFrame {
-			if rest, err = in.takeHeader(rest); err != nil || !in.inFrame {
+		if !in.inFrame() {
+			if rest, err = in.takeHeader(rest); err != nil || len(in.head) > 0 {
 				return n, err
 			}
 		}
@@ -53,7 +56,6 @@ func (in *inbound) unframe(b []byte) (n int, err error) {
 			ws.Cipher(piece, in.frame.Mask, int((in.frame.Length-in.left)%int64(len(in.frame.Mask))))
 		}
 		rest, in.left = rest[len(piece):], in.left-int64(len(piece))
-		in.inFrame = in.left > 0
 		if in.frame.OpCode.IsControl() {
 			err = in.takeControl(piece)
 		} else if err = in.takeData(piece); err == nil {
@@ -78,7 +80,7 @@ func (in *inbound) takeHeader(b []byte) (rest []byte, err error) {
 		return nil, violation("a WebSocket text message came, and NNRP takes only binary ones")
 	case err == nil:
 		rest = b[len(in.head)-in.parsing.Len()-had:]
-		in.head, in.inFrame, in.left = in.head[:0], true, in.frame.Length
+		in.head, in.left = in.head[:0], in.frame.Length
 		return rest, nil
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, nil
@@ -87,7 +89,7 @@ func (in *inbound) takeHeader(b []byte) (rest []byte, err error) {
 }
 
 func (in *inbound) takeControl(piece []byte) error {
-	if in.control = append(in.control, piece...); in.inFrame {
+	if in.control = append(in.control, piece...); in.inFrame() {
 		return nil
 	}
 	payload := in.control
@@ -104,12 +106,12 @@ func (in *inbound) takeData(piece []byte) error {
 		if err != nil {
 			return err
 		}
-		if in.packetDone = in.packets.Between(); in.packetDone && (taken < len(piece) || in.inFrame) {
+		if in.packetDone = in.packets.Between(); in.packetDone && (taken < len(piece) || in.inFrame()) {
 			return errLongMessage
 		}
 	}
 	switch {
-	case in.inFrame:
+	case in.inFrame():
 	case !in.frame.Fin:
 		in.state = in.state.Set(ws.StateFragmented)
 	case !in.packetDone:
