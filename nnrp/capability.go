@@ -5,15 +5,16 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-const capabilityLengthSize = 2
-
-var capabilityToken = regexp.MustCompile(`^[a-z0-9._-]+$`)
+const (
+	capabilityLengthSize = 2
+	capabilityAlphabet   = "abcdefghijklmnopqrstuvwxyz0123456789._-"
+)
 
 // EncodeCapabilities returns the entries for [Session.NegotiateCapabilities] and its kin, sorted
 // and without repeats as the wire needs them. Peers reject a token that the protocol does not
@@ -45,7 +46,7 @@ func DecodeCapabilities(entries []byte) ([]string, error) {
 			return nil, fmt.Errorf("capability list: entry %d is cut short", len(tokens)+1)
 		}
 		token := string(entries[capabilityLengthSize:end])
-		if !capabilityToken.MatchString(token) {
+		if token == "" || strings.TrimLeft(token, capabilityAlphabet) != "" {
 			return nil, fmt.Errorf("capability list: entry %d must be made of a-z, 0-9, dots, dashes and underscores%s", len(tokens)+1, quoted(token))
 		}
 		if len(tokens) > 0 && token <= tokens[len(tokens)-1] {

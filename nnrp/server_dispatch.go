@@ -1,7 +1,6 @@
 package nnrp
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -155,7 +154,9 @@ func (s *ServerSession) attach(p *wire.Packet, event RuntimeEvent, op *Operation
 		return err
 	}
 	if op != nil {
-		op.controls = cmp.Or(op.controls, &Request{})
+		if op.controls == nil {
+			op.controls = &Request{}
+		}
 		op.controls.absorb(event)
 		op.hold.add(held)
 		return nil
@@ -163,11 +164,14 @@ func (s *ServerSession) attach(p *wire.Packet, event RuntimeEvent, op *Operation
 	if s.early == nil {
 		s.early = map[uint32]*earlyControls{}
 	}
-	early := cmp.Or(s.early[frame], &earlyControls{})
+	early := s.early[frame]
+	if early == nil {
+		early = &earlyControls{}
+		s.early[frame] = early
+	}
 	early.request.absorb(event)
 	early.hold.add(held)
 	s.conn.holdEarly(held)
-	s.early[frame] = early
 	return nil
 }
 

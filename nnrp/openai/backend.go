@@ -28,7 +28,7 @@ const (
 // call is one request to the backend. As a reader of the response, it gives up on silence.
 type call struct {
 	handler *Handler
-	request *envelope
+	request *envelope[json.RawMessage]
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	idle    time.Duration
@@ -36,7 +36,7 @@ type call struct {
 	body    io.ReadCloser
 }
 
-func (h *Handler) newCall(ctx context.Context, request *envelope) *call {
+func (h *Handler) newCall(ctx context.Context, request *envelope[json.RawMessage]) *call {
 	c := &call{handler: h, request: request, idle: h.idle, body: http.NoBody}
 	if ms := request.Policy.TimeoutMs; ms > 0 && ms < h.idle.Milliseconds() {
 		c.idle = time.Duration(ms) * time.Millisecond

@@ -73,12 +73,8 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 }
 
 func (r Request) encode() (nnrp.Request, error) {
-	body, err := json.Marshal(r.Body)
-	if err != nil {
-		return nnrp.Request{}, err
-	}
-	data, err := json.Marshal(envelope{
-		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, chatCompletions), RequestID: r.ID, Body: body, Policy: r.Policy,
+	data, err := json.Marshal(envelope[any]{
+		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, chatCompletions), RequestID: r.ID, Body: r.Body, Policy: r.Policy,
 	})
 	if err != nil {
 		return nnrp.Request{}, err

@@ -137,12 +137,12 @@ func (h *Handler) redact(text string) string {
 }
 
 // readRequest refuses with the codes of the authors' vLLM adapter.
-func readRequest(submit nnrp.Request) (*envelope, *Error) {
+func readRequest(submit nnrp.Request) (*envelope[json.RawMessage], *Error) {
 	data, err := unwrap(submit.Payloads())
 	if err != nil {
 		return nil, invalidRequest("invalid_submit_body", "want one structured_event snapshot of %s, but got: %v", schemaVersion, err)
 	}
-	var request envelope
+	var request envelope[json.RawMessage]
 	if err := json.Unmarshal(data, &request); err != nil {
 		return nil, invalidRequest("invalid_submit_body", "the request is unreadable: %.256s", err)
 	}

@@ -5,7 +5,6 @@
 package openai
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 
@@ -19,12 +18,12 @@ const (
 )
 
 // envelope is the JSON of a submit.
-type envelope struct {
-	SchemaVersion string          `json:"schema_version"`
-	Operation     string          `json:"operation"`
-	RequestID     string          `json:"request_id,omitempty"`
-	Body          json.RawMessage `json:"body"`
-	Policy        Policy          `json:"nnrp,omitzero"`
+type envelope[B any] struct {
+	SchemaVersion string `json:"schema_version"`
+	Operation     string `json:"operation"`
+	RequestID     string `json:"request_id,omitempty"`
+	Body          B      `json:"body"`
+	Policy        Policy `json:"nnrp,omitzero"`
 }
 
 // Policy is a request's hints to the server, which never reach the model.
