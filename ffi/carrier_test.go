@@ -21,7 +21,7 @@ import (
 // tour probes, streams, echoes a large body, detaches, resumes and closes.
 func tour(t *testing.T, carrier rustpeer.Carrier, rust nnrp.ClientOption) {
 	ctx, server := bounded(t), rustpeer.StartServer(t, carrier)
-	options := []nnrp.ClientOption{rust, trust(t, server.Cert)}
+	options := []nnrp.ClientOption{rust, trust(server.Cert)}
 	routes, err := nnrp.Probe(ctx, server.Locator, options...)
 	require.NoError(t, err)
 	for _, route := range routes {
@@ -85,7 +85,7 @@ func TestASubmitIsOneNativeCallThatCarriesTheHeader(t *testing.T) {
 
 func TestTLSSettingsThatRustWouldIgnoreRuleTheRouteOut(t *testing.T) {
 	lib, rust := audit(t)
-	root := trust(t, rustpeer.NewCert(t))
+	root := trust(rustpeer.NewCert(t))
 	for want, config := range map[string]*tls.Config{
 		"Certificates":          {Certificates: make([]tls.Certificate, 1)},
 		"GetClientCertificate":  {GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return nil, nil }},
@@ -117,9 +117,9 @@ func TestAServerThatIsNotTheTrustedOneIsRefused(t *testing.T) {
 			t.Parallel()
 			_, rust := audit(t)
 			server := rustpeer.StartServer(t, carrier)
-			_, err := nnrp.Dial(bounded(t), server.Locator, rust, trust(t, rustpeer.NewCert(t)))
+			_, err := nnrp.Dial(bounded(t), server.Locator, rust, trust(rustpeer.NewCert(t)))
 			assert.ErrorContains(t, err, `certificate for "127.0.0.1"`)
-			_, err = nnrp.Dial(bounded(t), server.Locator, rust, trust(t, server.Cert), nnrp.WithTLS(&tls.Config{ServerName: "other.test"}))
+			_, err = nnrp.Dial(bounded(t), server.Locator, rust, trust(server.Cert), nnrp.WithTLS(&tls.Config{ServerName: "other.test"}))
 			assert.ErrorContains(t, err, map[bool]string{false: "other.test", true: "ServerName"}[carrier == rustpeer.WSS])
 		})
 	}

@@ -2,7 +2,6 @@ package ffi
 
 import (
 	"context"
-	"crypto/x509"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -161,15 +160,7 @@ func audit(t testing.TB) (*audited, nnrp.ClientOption) {
 	return a, nnrp.WithProviders(providers...)
 }
 
-func trust(t testing.TB, cert *rustpeer.Cert) nnrp.ClientOption {
-	t.Helper()
-	if cert == nil {
-		return nnrp.WithRootCertificate(nil)
-	}
-	root, err := x509.ParseCertificate(cert.DER)
-	require.NoError(t, err)
-	return nnrp.WithRootCertificate(root)
-}
+func trust(cert *rustpeer.Cert) nnrp.ClientOption { return nnrp.WithRootCertificate(cert.Root()) }
 
 func dial(t testing.TB, locator string, options ...nnrp.ClientOption) *nnrp.Client {
 	t.Helper()
@@ -202,7 +193,7 @@ func newRig(t testing.TB, carrier rustpeer.Carrier, options ...nnrp.ClientOption
 func rigOn(t testing.TB, server *rustpeer.Server, options ...nnrp.ClientOption) rig {
 	t.Helper()
 	lib, rust := audit(t)
-	client := dial(t, server.Locator, append(options, rust, trust(t, server.Cert))...)
+	client := dial(t, server.Locator, append(options, rust, trust(server.Cert))...)
 	return rig{openSession(t, client), client, server, lib}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/url"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -17,6 +16,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 )
 
 // pipeCarrier is a custom carrier whose speed and faults a test sets.
@@ -30,26 +30,6 @@ type pipeCarrier struct {
 	tls       *tls.Config
 }
 
-type laggingConn struct {
-	net.Conn
-	latency time.Duration
-	closed  chan struct{}
-	once    sync.Once
-}
-
-func (c *laggingConn) Write(b []byte) (int, error) {
-	select {
-	case <-time.After(c.latency):
-	case <-c.closed:
-	}
-	return c.Conn.Write(b)
-}
-
-func (c *laggingConn) Close() error {
-	c.once.Do(func() { close(c.closed) })
-	return c.Conn.Close()
-}
-
 var errUnplugged = errors.New("unplugged")
 
 func (c *pipeCarrier) Transport() gen.TransportID { return c.transport }
@@ -59,9 +39,10 @@ func (c *pipeCarrier) Dial(_ context.Context, locator *url.URL, config *tls.Conf
 	if n := c.dials.Add(1); c.failFrom != 0 && n >= c.failFrom {
 		return nil, errUnplugged
 	}
-	near, far := net.Pipe()
-	go c.server.ServeConn(far) //nolint:errcheck // it ends with the pipe
-	return &laggingConn{Conn: near, latency: c.latency, closed: make(chan struct{})}, nil
+	link := nnrptest.NewLink()
+	link.ToServer.Delay(c.latency)
+	go c.server.ServeConn(link.Server) //nolint:errcheck // it ends with the link
+	return link.Client, nil
 }
 
 type fourCarriers struct{ ipc, quic, tcp, ws *pipeCarrier }

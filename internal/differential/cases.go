@@ -44,7 +44,7 @@ func (s *subject) brokenRound(r *rand.Rand) [][]byte { return flips(draw(s.broke
 // nearExamples returns the cases around the schema's valid examples. These are mostly zeros, so clearing one
 // field and flipping one bit reaches the corners that rules over several fields guard, which chance seldom does.
 func (s *subject) nearExamples() (cases [][]byte) {
-	for _, example := range s.examples {
+	for _, example := range s.examples() {
 		cases = slices.Concat(cases, flips(example), s.boundaries(example))
 		for _, slot := range s.slots {
 			if get(example, slot) != 0 {

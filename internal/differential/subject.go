@@ -23,7 +23,7 @@ type subject struct {
 	fields []string // the names of a verdict's values
 	slots  []gen.LayoutField
 
-	examples      [][]byte // the schema's valid ones
+	examples      func() [][]byte // the schema's valid ones
 	valid, broken gopter.Gen
 	// frame makes any bytes into a case.
 	frame func([]byte) []byte
@@ -41,7 +41,7 @@ func structSubject(layout *gen.Layout, index int, fields []string) subject {
 		index:    byte(index),
 		fields:   fields,
 		slots:    slices.Concat(layout.Fields, layout.Fixed),
-		examples: validOnes(gentest.Seeds(layout)),
+		examples: func() [][]byte { return validOnes(gentest.Seeds(layout)) },
 		valid:    gentest.Samples(layout),
 		broken:   gentest.BadSamples(layout),
 		// nnrp-core ignores bytes past a struct's end, and we refuse them.
@@ -99,7 +99,7 @@ func messageSubject(info *gen.MessageInfo, coreChecksTail bool) subject {
 		name:     info.Name,
 		index:    packetSubject,
 		slots:    slots,
-		examples: validOnes(gentest.PacketSeeds(info.Type)),
+		examples: func() [][]byte { return validOnes(gentest.PacketSeeds(info.Type)) },
 		valid:    gentest.Packets(info.Type),
 		broken:   gentest.BadPackets(info.Type),
 		frame:    func(data []byte) []byte { return framePacket(info, data) },

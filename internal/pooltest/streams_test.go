@@ -2,7 +2,6 @@ package pooltest
 
 import (
 	"context"
-	"crypto/x509"
 	"fmt"
 	"sync"
 	"testing"
@@ -29,12 +28,7 @@ func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
 		for _, carrier := range rustpeer.Carriers {
 			t.Run(name+" runtime over "+string(carrier), func(t *testing.T) {
 				server := rustpeer.StartServer(t, carrier)
-				options := []nnrp.ClientOption{nnrp.WithProviders(providers...)}
-				if server.Cert != nil {
-					root, err := x509.ParseCertificate(server.Cert.DER)
-					require.NoError(t, err)
-					options = append(options, nnrp.WithRootCertificate(root))
-				}
+				options := []nnrp.ClientOption{nnrp.WithProviders(providers...), nnrp.WithRootCertificate(server.Cert.Root())}
 				pool, err := nnrp.NewPool([]string{server.Locator}, nnrp.WithClientOptions(options...))
 				require.NoError(t, err)
 				defer pool.Close()

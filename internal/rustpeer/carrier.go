@@ -95,6 +95,14 @@ func NewCert(t testing.TB) *Cert {
 	return cert
 }
 
+// Root is the certificate itself. It is nil for a nil Cert.
+func (c *Cert) Root() *x509.Certificate {
+	if c == nil {
+		return nil
+	}
+	return c.pair.Leaf
+}
+
 // ClientConfig trusts this certificate alone. It is nil for a nil Cert.
 func (c *Cert) ClientConfig() *tls.Config {
 	if c == nil {

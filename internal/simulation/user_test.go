@@ -35,7 +35,6 @@ type session struct {
 	hurry     bool
 	shed      bool
 	endedAt   time.Time
-	healthy   bool // it was still sound once all had come to rest
 	err       error
 }
 
@@ -219,7 +218,7 @@ func (s *session) pump(rest <-chan struct{}) {
 }
 
 func (s *session) atRest() {
-	if s.healthy = s.Err() == nil && !s.link.broken; !s.healthy {
+	if s.Err() != nil || s.link.broken {
 		return
 	}
 	stats := s.Stats()
@@ -235,7 +234,7 @@ func (s *session) judge() {
 	case errors.Is(s.err, nnrp.ErrSlowConsumer):
 		s.check(s.tight && (s.slow || s.deaf), "7: a session that kept up failed: %v", s.err)
 	case errors.Is(s.err, nnrp.ErrLinkLost):
-		s.check(s.mayLoseLink() || s.shuttingDown, "3: a sound link was lost: %v; the server says: %v", s.err, s.link.serverErr)
+		s.check(s.linkWasLost(), "3: a sound link was lost: %v; the server says: %v", s.err, s.link.serverErr)
 	default:
 		s.check(errors.Is(s.err, nnrp.ErrClosed), "a session failed: %v", s.err)
 	}
