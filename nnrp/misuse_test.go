@@ -64,7 +64,7 @@ func TestAnExpiredOperationEndsThoughItsHandlerIgnoresItsContext(t *testing.T) {
 	})
 }
 
-// briefGoodbye ends a link as WebSocket does, whose closing handshake waits only 5 s.
+// briefGoodbye is a carrier whose closing handshake waits only 5 s.
 type briefGoodbye struct {
 	net.Conn
 	link *nnrptest.Link

@@ -43,7 +43,7 @@ type clientOption func(*clientConfig)
 
 func (o clientOption) applyToClient(c *clientConfig) { o(c) }
 
-// WithLimits replaces the limits that are not zero in limits.
+// WithLimits sets all of the limits; a field left zero takes its default. Given twice, the last one applies.
 func WithLimits(limits Limits) Option {
 	return sharedOption(func(c *sharedConfig) { c.limits = limits })
 }

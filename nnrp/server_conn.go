@@ -259,7 +259,7 @@ func (c *serverConn) drain() {
 }
 
 // seeOff waits until the client has read it all and hung up. One that is far behind learns of the end
-// from a CLOSE, since WebSocket's own closing handshake would not wait for it.
+// from a CLOSE, since a carrier's own closing handshake need not wait for it.
 func (c *serverConn) seeOff() {
 	if c.writer.ExcusedFor() > 0 {
 		c.reply(gen.Header{Type: gen.MessageClose}, gen.NoMetadata{}, nil)
