@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [haproxy, install, live, long, python]
+  build-tags: [conformance, haproxy, install, live, long, python]
 linters:
   enable: [errorlint, misspell, revive, unconvert, unparam, nolintlint]
   exclusions:

@@ -1,17 +1,57 @@
 .DEFAULT_GOAL := test
-.PHONY: test lint cross-build go-test help need-go need-cc
+# A target that names no file is a command.
+.PHONY: $(shell sed -nE 's/^([a-z][a-z-]*):.*/\1/p' Makefile)
 
 LINTER_VERSION := v2.15.0
 LINTER := $(CURDIR)/bin/golangci-lint-$(LINTER_VERSION)/golangci-lint
 MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod tools/*/go.mod))
+WHEEL := native/target/wheel
+PYTHON ?= python3
+SEED ?= 1
 
 # in_modules runs a command in each Go module, and stops at the first failure.
 in_modules = @for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || exit 1; done
 
-test: need-go need-cc need-cargo generate-check lint cross-build go-test install-test ## Set up, lint and test everything
+help: ## List the targets
+	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 18
 
-go-test: native
-	$(call in_modules,go test -race ./...)
+# Building
+
+demo: need-cc need-cargo generate native ## Stream, cancel, send a tensor and resume, through cgo against the Rust server
+	go run ./examples/demo native/target/release
+
+generate: ## Regenerate everything that comes from schema/
+	go run ./tools/nnrpgen generate
+
+generate-check: ## Fail if a generated file is stale, missing or orphaned
+	go run ./tools/nnrpgen generate --check
+
+native: need-cargo ## Build the Rust library, reference peer, conformance runner and oracle, into native/target/release
+	cargo build --release --locked --workspace --manifest-path native/Cargo.toml --target-dir native/target
+
+prebuilt: $(WHEEL)/nnrp/native_artifacts ## Fetch the authors' prebuilt per-carrier libraries
+
+$(WHEEL)/nnrp/native_artifacts:
+	@$(PYTHON) -m pip --version >/dev/null || { echo "$(PYTHON) has no pip, which fetches the authors' prebuilt libraries" >&2; exit 1; }
+	$(PYTHON) -m pip install --quiet --no-deps --only-binary :all: --upgrade --target $(WHEEL) nnrp-py==1.0.0rc4.post20
+
+# A VERSION such as 4.15 is a preview of 1.0.0.
+upstream: need-cargo ## List how another release of nnrp-core differs from schema/ (VERSION=4.15)
+	@test -n '$(VERSION)' || { echo "say which release of nnrp-core: make upstream VERSION=4.15" >&2; exit 1; }
+	go run ./tools/differential -rounds 10 -upstream '$(if $(word 3,$(subst ., ,$(VERSION))),,1.0.0-preview.)$(VERSION)'
+
+need-go:
+	@command -v go >/dev/null || { echo "go is not on PATH: install Go 1.26 or later (https://go.dev/dl)" >&2; exit 1; }
+
+need-cc: need-go
+	@command -v $$(go env CC) >/dev/null || { echo "no C compiler is on PATH: ffi and the race detector need gcc or clang" >&2; exit 1; }
+
+need-cargo:
+	@command -v cargo >/dev/null || { echo "cargo is not on PATH: the Rust runtime and test peers need a Rust toolchain (https://rustup.rs)" >&2; exit 1; }
+
+# The tests, which need nothing outside the clone
+
+test: need-go need-cc need-cargo generate-check lint cross-build go-test test-ffi install-test ## Set up, lint and test everything
 
 lint: $(LINTER) ## Run gofmt, go vet and golangci-lint, and check that go.mod is tidy
 	$(call in_modules,go mod tidy -diff)
@@ -23,13 +63,103 @@ $(LINTER):
 cross-build:
 	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os go build ./... || exit 1; done
 
-need-go:
-	@command -v go >/dev/null || { echo "go is not on PATH: install Go 1.26 or later (https://go.dev/dl)" >&2; exit 1; }
+go-test: native prebuilt
+	$(call in_modules,go test -race ./...)
 
-need-cc: need-go
-	@command -v $$(go env CC) >/dev/null || { echo "no C compiler is on PATH: ffi and the race detector need gcc or clang" >&2; exit 1; }
+test-ffi: native prebuilt ## Test the binding under cgo's strictest pointer checks, and without cgo
+	GOEXPERIMENT=cgocheck2 go test ./ffi/...
+	CGO_ENABLED=0 go test ./ffi -run WithoutCgo
 
-help: ## List the targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | expand -t 18
+install-test: native ## Install the module and its tools as a user would, from a git URL and from a zip
+	go test -tags install -count=1 ./tests/install
 
-include $(wildcard make/*.mk)
+# Tests that need something more
+
+CONFORMANCE ?= ../shared/conformance
+
+conformance: ## Test against the authors' vectors and recipes (CONFORMANCE=folder)
+	@for part in cases vectors openai-compatible; do test -d '$(CONFORMANCE)'/$$part || { \
+		echo "$(CONFORMANCE) has no folder $$part. Get https://github.com/NagareWorks/nnrp-conformance at commit 54f7f6c."; \
+		echo "Copy cases/ and vectors/ from its protocol/nnrp-1-preview4 to one folder, and its chat recipes to openai-compatible/ there."; \
+		echo "Then run: make conformance CONFORMANCE=that/folder"; exit 1; } >&2; done
+	CONFORMANCE="$$(cd '$(CONFORMANCE)' && pwd)" go test -tags conformance -count=1 ./tests/conformance ./nnrp/openai
+
+# The authors' Python SDK, and the other Python packages that talk to us.
+VENV := $(CURDIR)/bin/venv
+
+$(VENV)/installed: tests/python/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r $<
+	touch $@
+
+test-python: $(VENV)/installed native ## Test against the authors' Python SDK
+	PYTHON=$(VENV)/bin/python go test -tags python -count=1 -run Python ./nnrp ./tests/python
+
+test-proxy: ## Restart servers behind HAProxy, which must be installed, a few times
+	go test -race -tags haproxy ./tests/proxy
+
+openai-live: ## Compare a real model's text, direct and over NNRP (BASE_URL=http://localhost:8080/v1 MODEL=name)
+	go test -tags live -count=1 -v -run TestLiveBackend ./nnrp/openai
+
+# Long runs
+
+FUZZTIME ?= 10s
+FUZZ ?= .
+ROUNDS ?= 100
+SCHEDULES ?= 100000
+LONG_FAULTS := go test ./tests/faults -count=1 -timeout=2h -v
+
+# Go fuzzes one target at a time. Its listing has a package's targets first, then its name on an "ok" line.
+fuzz: ## Run each fuzz target whose name matches FUZZ, for FUZZTIME
+	@ran=0 failed=; for module in $(MODULES); do \
+		listing=$$(go test -C $$module -list '^Fuzz' ./...) || { echo "$$listing" >&2; exit 1; }; \
+		for found in $$(echo "$$listing" | awk -v pattern='$(FUZZ)' '/^Fuzz/ && $$1 ~ pattern { names[n++] = $$1 } \
+				$$1 == "ok" { for (i = 0; i < n; i++) print $$2 ":" names[i]; n = 0 }'); do \
+			echo "== $$found"; ran=$$((ran + 1)); \
+			go test -C $$module -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime '$(FUZZTIME)' $${found%:*} || failed="$$failed $$found"; \
+		done; \
+	done; \
+	test $$ran -gt 0 || { echo "no fuzz target matches '$(FUZZ)'" >&2; exit 1; }; \
+	test -z "$$failed" || { printf 'FAILED %s\n' $$failed >&2; exit 1; }; \
+	echo "$$ran fuzz targets passed, $(FUZZTIME) each"
+
+differential: native ## Compare the codecs with the pinned nnrp-core, on far more cases than the tests do
+	go run ./tools/differential -rounds '$(ROUNDS)' -seed '$(SEED)'
+
+random-schemas: ## Compile 1000 random schemas and run the generated tests of 40; SEED=n picks others
+	go test ./gen -count=1 -timeout=30m -run='Compiles|OwnTests' -schemas=1000 -schemas.run=40 -schemas.seed=$(SEED)
+
+simulate: ## Run 100,000 random schedules over faulty links; SEED=n starts elsewhere
+	cd tests/simulation && go test -timeout=2h -schedules=$(SCHEDULES) -seed=$(SEED)
+
+siege: ## Measure a server under 1,000 bad peers (Linux)
+	$(LONG_FAULTS) -run Siege -siege.connections=1000
+
+soak: ## Run 10 million operations on one session, and 100,000 sessions (Linux)
+	$(LONG_FAULTS) -run Soak -soak.operations=10000000 -soak.sessions=100000
+
+soak-ffi: native ## Soak the Rust runtime against the Rust server, with a tenth of the operations (Linux)
+	$(LONG_FAULTS) -run Soak -soak.operations=1000000 -soak.sessions=100000 -soak.ffi
+
+proxy-soak: ## Restart servers behind HAProxy 100 times for each carrier, under load
+	go test -tags haproxy -count=1 -v -timeout 20m ./tests/proxy -restarts 100
+
+idle-quic: native ## Leave QUIC links to and from the Rust runtime idle for 70 s, with the default times
+	go test ./tests/interop -count=1 -run=TestIdleQUIC -idle=70s
+
+test-ffi-idle: native ## Leave a QUIC link idle for longer than Rust allows (45 s)
+	go test ./ffi -count=1 -tags long -run IdleQUIC
+
+# Benchmarks. BENCH takes more flags, as in: make bench BENCH='-workloads unary -carriers tcp'. BENCH=-help lists them.
+
+bench: bench-build ## Compare our speed with the Rust SDK, gRPC-Go and a bare socket
+	@bin/bench -peer native/target/release/nnrp-peer $(BENCH)
+
+bench-wide: bench-build ## Time other carriers, sizes, latency, codecs, tensors and idle sessions
+	@bin/bench -peer native/target/release/nnrp-peer -suite wide $(BENCH)
+
+bench-ffi: native ## Time the binding against bare calls to the C ABI, and measure its CPU use while waiting
+	go test ./ffi -run '^$$' -bench . -benchtime 3s -count 3
+
+bench-build: native
+	@go build -C tools/bench -o ../../bin/bench .

@@ -13,9 +13,9 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 var benchBody = make([]byte, 64)

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

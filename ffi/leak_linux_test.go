@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func TestNothingAccumulates(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func names(providers []nnrp.Provider) (all []string) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func TestAnIdleQUICLinkOutlivesRustsTimeout(t *testing.T) {

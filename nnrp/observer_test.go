@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,10 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
-	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/tests/script"
 )
 
 // hookLog records what an observer is told.
@@ -315,15 +313,4 @@ func TestUnusedObserverAllocatesNothing(t *testing.T) {
 	}
 	assert.Zero(t, allocations(), "on the client and the server")
 	assert.Positive(t, allocations(nnrp.WithObserver(nnrp.Observer{})), "the count does see an observer")
-}
-
-// An observer may change the request, which must not move an unobserved one to the heap.
-func TestUnobservedRequestStaysOffTheHeap(t *testing.T) {
-	session, request := loopbackSession(t, rustpeer.StartServer(t, rustpeer.TCP, "--nodelay").Locator), rawText("echo")
-	// The race detector empties pools at random, so the fewest of many counts is the true one.
-	fewest := math.Inf(1)
-	for range 200 {
-		fewest = min(fewest, testing.AllocsPerRun(1, func() { _, _ = session.Submit(context.Background(), request) }))
-	}
-	assert.Equal(t, 2.0, fewest, "both for the result")
 }

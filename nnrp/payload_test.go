@@ -1,8 +1,6 @@
 package nnrp
 
 import (
-	"encoding/json"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -10,28 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
-
-// The golden descriptor is that of 24 bytes of tokens which follow 8 others.
-func TestTokenRequestWritesTheGoldenDescriptor(t *testing.T) {
-	file, err := os.ReadFile("../../shared/conformance/cases/typed-payload-core.json")
-	require.NoError(t, err)
-	var manifest struct {
-		Cases []struct {
-			Parameters struct {
-				Descriptor rustpeer.Hex `json:"descriptor_hex"`
-			}
-		}
-	}
-	require.NoError(t, json.Unmarshal(file, &manifest))
-	require.Len(t, manifest.Cases, 1)
-
-	body := TokenRequest(strings.Repeat("a", 8), strings.Repeat("b", 24)).Body
-	second := body[gen.BodyRegionPreludeSize+gen.TypedPayloadDescriptorSize:][:gen.TypedPayloadDescriptorSize]
-	assert.Equal(t, []byte(manifest.Cases[0].Parameters.Descriptor), second)
-}
 
 func TestTokenRequestTakesAnyNumberOfChunks(t *testing.T) {
 	for chunks, payloads := range map[int]uint16{0: 1, maxPayloads: maxPayloads, maxPayloads + 9: maxPayloads} {

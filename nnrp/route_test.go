@@ -13,10 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
+	"github.com/nnrpgo/nnrp-go/tests/script"
 )
 
 // pipeCarrier is a custom carrier whose speed and faults a test sets.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func TestTheDemoTakesEveryStep(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
+	"github.com/nnrpgo/nnrp-go/tests/script"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 // peer sends progress before each of its partial results, and then ends as told.

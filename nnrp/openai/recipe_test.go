@@ -1,3 +1,5 @@
+//go:build conformance
+
 package openai_test
 
 import (
@@ -5,7 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
+	"github.com/nnrpgo/nnrp-go/tests/conformance"
 )
 
 type recipe struct {
@@ -59,14 +61,11 @@ func scriptedModel(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestConformanceRecipes(t *testing.T) {
-	paths, err := filepath.Glob("../../../shared/conformance/openai-compatible/*.json")
-	require.NoError(t, err)
-	require.Len(t, paths, 8)
+	files := conformance.Read(t, "openai-compatible/*.json")
+	require.Len(t, files, 8)
 	client := clientOf(t, scriptedModel)
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			file, err := os.ReadFile(path)
-			require.NoError(t, err)
+	for name, file := range files {
+		t.Run(name, func(t *testing.T) {
 			var r recipe
 			require.NoError(t, json.Unmarshal(file, &r))
 			body := os.Expand(string(r.Request.Body), func(name string) string { return r.Parameters[name] })

@@ -17,11 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
-	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/quic"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
+	"github.com/nnrpgo/nnrp-go/tests/script"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

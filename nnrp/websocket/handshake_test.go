@@ -19,11 +19,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
-	"github.com/nnrpgo/nnrp-go/internal/script"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
+	"github.com/nnrpgo/nnrp-go/tests/script"
 )
 
 func newServer(t *testing.T, options ...nnrp.ServerOption) *nnrp.Server {

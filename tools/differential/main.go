@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/nnrpgo/nnrp-go/internal/differential"
+	"github.com/nnrpgo/nnrp-go/tests/differential"
 )
 
 func main() {

@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func runtimeFlags(*testing.T) [][]string { return [][]string{nil} }

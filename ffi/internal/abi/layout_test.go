@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
-	"github.com/nnrpgo/nnrp-go/internal/rustpeer"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 // describe notes the layout of t and of the structs within it, as nnrp-layout prints them.

@@ -1,2 +1,0 @@
-// Package codectest holds the hand-written tests of nnrp/gen, a package that is itself wholly generated.
-package codectest

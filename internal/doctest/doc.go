@@ -1,2 +1,0 @@
-// Package doctest keeps the manual true: its code compiles, and its links and commands exist.
-package doctest

@@ -1,2 +1,0 @@
-// Package installtest installs this module as a user would. `make install-test` runs it.
-package installtest

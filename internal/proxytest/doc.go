@@ -1,2 +1,0 @@
-// Package proxytest restarts servers behind HAProxy, with the configuration that the manual shows.
-package proxytest

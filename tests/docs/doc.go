@@ -1,0 +1,2 @@
+// Package docs keeps the manual true: its code compiles, and its links and commands exist.
+package docs
