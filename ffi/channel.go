@@ -37,17 +37,17 @@ type channel struct {
 
 	borrowed atomic.Bool // a caller has polled since the pump last looked
 
-	turn        sync.Mutex          // the pump's, unless it is lent; it guards the rest
-	writesAlone bool                // the holder of the turn holds link.writing too
-	live        map[uint32]struct{} // frames that are neither answered nor called off
-	unruly      bool                // packets may yet come that nobody reads, or that Rust rejects
-	doubtedAt   time.Time           // when a status that may mean a lost link was first left unexplained
-	crowded     chan struct{}       // not nil while the sink is full, and closed when it has room
-	trace       []byte              // the payload of the session's last TRACE_CONTEXT
-	event       *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
-	count       *uintptr
-	operation   *abi.Handle
-	received    [1]wire.Packet
+	turn         sync.Mutex          // the pump's, unless it is lent; it guards the rest
+	writesAlone  bool                // the holder of the turn holds link.writing too
+	live         map[uint32]struct{} // frames that are neither answered nor called off
+	mustDrain    bool                // packets may yet come that nobody reads, or that Rust rejects
+	suspectSince time.Time           // when a status that may mean a lost link was first left unexplained
+	sinkRoom     chan struct{}       // not nil while the sink is full, and closed when it has room
+	trace        []byte              // the payload of the session's last TRACE_CONTEXT
+	event        *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
+	count        *uintptr
+	operation    *abi.Handle
+	received     [1]wire.Packet
 }
 
 // batch is the packets of one Queue.

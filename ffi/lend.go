@@ -80,7 +80,7 @@ func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
 func (c *channel) pollInPumpsPlace(ctx context.Context, wake <-chan struct{}) {
 	for len(wake) == 0 && len(c.live) > 0 {
 		c.borrowed.Store(true)
-		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.crowded != nil || c.poll() < news {
+		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.sinkRoom != nil || c.poll() < news {
 			c.wakePump()
 			return
 		}

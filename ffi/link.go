@@ -21,8 +21,8 @@ const (
 	maxWebSocketPacket = 16 << 20
 	// maxQUICSilence is well within the 30 s after which Rust gives up an idle QUIC connection.
 	maxQUICSilence = 10 * time.Second
-	// lastWords bounds the wait for sessions to finish with a connection that is ending.
-	lastWords = time.Second
+	// closeGrace bounds the wait for sessions to finish with a connection that is ending.
+	closeGrace = time.Second
 )
 
 // frameKey names a frame among all of a link's sessions.
@@ -136,7 +136,7 @@ func (l *link) lose(status abi.Status) error {
 func (l *link) awaitRelease() {
 	select {
 	case <-l.released:
-	case <-time.After(min(lastWords, l.config.CloseTimeout)):
+	case <-time.After(min(closeGrace, l.config.CloseTimeout)):
 	}
 }
 

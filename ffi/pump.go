@@ -22,8 +22,8 @@ const (
 	pollMs = 1
 	// With nothing in flight, the pause between polls doubles from the first of these to the second.
 	shortestRest, longestRest = 5 * time.Millisecond, 100 * time.Millisecond
-	// doubtLimit is how long other traffic has to show that the link lives, before it is tested.
-	doubtLimit = 100 * time.Millisecond
+	// suspectLimit is how long other traffic has to show that the link lives, before it is tested.
+	suspectLimit = 100 * time.Millisecond
 	// quietMs is how long a closing session must be silent. It outlasts the 40 ms by which Rust's
 	// sockets delay a small packet.
 	quietMs = 50
@@ -51,7 +51,7 @@ func (c *channel) pump() {
 			return
 		}
 		got := nothing
-		if c.crowded == nil && (!sent || held || len(c.live) > 0) {
+		if c.sinkRoom == nil && (!sent || held || len(c.live) > 0) {
 			got = c.poll()
 			c.watchLink()
 		}
@@ -63,7 +63,7 @@ func (c *channel) pump() {
 		if sent || got != nothing {
 			rest = shortestRest
 		}
-		if expecting := held || len(c.live) > 0 || got == news || got == rejection; !expecting || c.crowded != nil {
+		if expecting := held || len(c.live) > 0 || got == news || got == rejection; !expecting || c.sinkRoom != nil {
 			timer.Reset(rest)
 			rest = min(2*rest, longestRest)
 			c.rest(timer.C, held)
@@ -78,8 +78,8 @@ func (c *channel) rest(elapsed <-chan time.Time, held bool) {
 		select {
 		case <-c.wake:
 			continue
-		case <-c.crowded:
-			c.crowded = nil
+		case <-c.sinkRoom:
+			c.sinkRoom = nil
 		case <-elapsed:
 		case <-c.link.done:
 		}
@@ -92,7 +92,7 @@ func (c *channel) rest(elapsed <-chan time.Time, held bool) {
 func (c *channel) windDown() {
 	cause := c.link.cause()
 	if errors.Is(cause, driver.ErrLinkLost) {
-		for limit := time.Now().Add(lastWords); c.crowded == nil && time.Now().Before(limit) && c.poll() >= news; {
+		for limit := time.Now().Add(closeGrace); c.sinkRoom == nil && time.Now().Before(limit) && c.poll() >= news; {
 			continue
 		}
 	} else {
@@ -115,19 +115,19 @@ func (c *channel) poll() polled {
 	case status.TimedOut():
 		return nothing
 	case !status.OK():
-		c.doubtedAt = cmp.Or(c.doubtedAt, time.Now())
+		c.suspectSince = cmp.Or(c.suspectSince, time.Now())
 		return rejection
 	}
 	defer c.releaseEvent()
 	if c.event.Header.Present == 0 {
 		return news // the session raises lifecycle events of its own
 	}
-	c.doubtedAt = time.Time{}
+	c.suspectSince = time.Time{}
 	p := &c.received[0]
 	*p = packetOf(c.event)
 	c.link.travelled(false, p)
 	got := c.track(&p.Header)
-	if c.sink.Receive(c.received[:]) && c.crowded == nil {
+	if c.sink.Receive(c.received[:]) && c.sinkRoom == nil {
 		c.waitForSink()
 	}
 	return got
@@ -175,13 +175,13 @@ func (c *channel) track(h *gen.Header) polled {
 
 func (c *channel) abandon(frame uint32) {
 	delete(c.live, frame)
-	c.unruly = true
+	c.mustDrain = true
 }
 
 // waitForSink stops the polling but not the sending, which the slow reader itself may be waiting for.
 func (c *channel) waitForSink() {
 	room := make(chan struct{})
-	c.crowded, c.unruly = room, true
+	c.sinkRoom, c.mustDrain = room, true
 	go func() {
 		defer close(room)
 		c.sink.WaitRoom(false)
@@ -189,7 +189,7 @@ func (c *channel) waitForSink() {
 }
 
 func (c *channel) watchLink() {
-	if !c.doubtedAt.IsZero() && time.Since(c.doubtedAt) > doubtLimit || c.link.needsKeepAlive() {
+	if !c.suspectSince.IsZero() && time.Since(c.suspectSince) > suspectLimit || c.link.needsKeepAlive() {
 		_ = c.testLink() // a failure ends the link
 	}
 }
@@ -202,7 +202,7 @@ func (c *channel) close(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.unruly {
+	if c.mustDrain {
 		c.discardEvents(ctx, pollMs)
 	}
 	status := c.link.call(func() abi.Status { return c.link.lib.ClientClose(c.handle) })
@@ -211,7 +211,7 @@ func (c *channel) close(ctx context.Context) error {
 	}
 	// If a late packet ended Rust's wait, SESSION_CLOSE has left and the ack will be rejected in its turn.
 	// The link cannot be tested instead: a Rust server hangs up on anything for a closed session.
-	for c.unruly && !status.TimedOut() && ctx.Err() == nil && c.link.cause() == nil {
+	for c.mustDrain && !status.TimedOut() && ctx.Err() == nil && c.link.cause() == nil {
 		if c.discardEvents(ctx, quietMs) {
 			return nil
 		}

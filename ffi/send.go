@@ -131,7 +131,7 @@ func (c *channel) transmit(m *message) abi.Status {
 		}
 	})
 	if status.OK() {
-		c.doubtedAt = time.Time{}
+		c.suspectSince = time.Time{}
 		c.link.travelled(true, &m.Packet)
 	}
 	return status

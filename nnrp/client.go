@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -36,8 +37,8 @@ type Client struct {
 // and completes the handshake. The context bounds this call only. If no route works, the error is a
 // [*RouteError].
 func Connect(ctx context.Context, endpoint string, options ...ClientOption) (*Client, error) {
-	if a, err := parseAddress(endpoint, false); err == nil && !a.endpoint {
-		return nil, fmt.Errorf("nnrp: %s is a carrier's locator, not an nnrp:// or nnrps:// endpoint; use Dial or WithRoute", shown(a.url))
+	if a, err := route.Parse(endpoint, false); err == nil && !a.Endpoint {
+		return nil, fmt.Errorf("nnrp: %s is a carrier's locator, not an nnrp:// or nnrps:// endpoint; use Dial or WithRoute", route.Redact(a.URL))
 	}
 	return Dial(ctx, endpoint, options...)
 }
@@ -63,8 +64,8 @@ func Dial(ctx context.Context, address string, options ...ClientOption) (*Client
 	return c, nil
 }
 
-func prepare(text string, options []ClientOption) (*clientConfig, address, error) {
-	a, err := parseAddress(text, false)
+func prepare(text string, options []ClientOption) (*clientConfig, route.Address, error) {
+	a, err := route.Parse(text, false)
 	if err != nil {
 		return nil, a, err
 	}
@@ -94,7 +95,7 @@ func (c *Client) connect(ctx context.Context, k *candidate) error {
 			_ = c.end(err, gen.OperationFailed)
 		},
 	}
-	return redial(ctx, func() (err error) {
+	return route.Redial(ctx, func() (err error) {
 		c.link, err = k.provider.Connect(ctx, k.route, config)
 		return err
 	})
@@ -138,7 +139,7 @@ func (c *Client) ResumeSession(ctx context.Context, ticket Ticket, options ...Se
 		return ok && refused.Code == gen.SessionErrorResumeRejected
 	}
 	var session *Session
-	err := retryBriefly(ctx, tooSoon, func() (err error) {
+	err := route.RetryBriefly(ctx, tooSoon, func() (err error) {
 		session, err = c.open(ctx, config, ticket)
 		return err
 	})
@@ -159,7 +160,7 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 		return nil, &RefusedError{Code: refusal.Code, Diagnostic: string(refusal.Diagnostic)}
 	} else if err != nil {
 		if ctx.Err() != nil {
-			err = contextError(ctx)
+			err = driver.ContextError(ctx)
 		}
 		return nil, fmt.Errorf("nnrp: opening a session: %w", cmp.Or(c.Err(), err))
 	}
@@ -175,7 +176,7 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 }
 
 func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
-	if err := cmp.Or(config.check(), c.Err(), contextError(ctx)); err != nil {
+	if err := cmp.Or(config.check(), c.Err(), driver.ContextError(ctx)); err != nil {
 		return err
 	}
 	for _, kind := range config.cacheHints {

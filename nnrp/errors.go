@@ -1,13 +1,12 @@
 package nnrp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -29,11 +28,11 @@ var (
 	// ErrStalled reports a peer that stopped reading, or stopped sending in mid-packet.
 	ErrStalled = wire.ErrStalled
 	// ErrLimit reports a count or queue that reached its bound.
-	ErrLimit = errors.New("limit reached")
+	ErrLimit = driver.ErrLimit
 	// ErrBusy reports a submit that would have had to wait, on a session opened [WithFailFast].
 	ErrBusy = errors.New("the session is full or paused")
 	// ErrSlowConsumer reports events left unread while others waited; see [Limits.QueueBytes].
-	ErrSlowConsumer = errors.New("events were read too slowly")
+	ErrSlowConsumer = driver.ErrSlowConsumer
 	// ErrEventsShed is returned once, by the first [Session.NextEvent], if events were discarded
 	// because nobody had asked for any. The session is unharmed.
 	ErrEventsShed = errors.New("events were shed before the first NextEvent")
@@ -69,7 +68,7 @@ func (e *DropError) Error() string {
 	if e.Reason == gen.DropNone {
 		return "the server dropped the operation and gave no reason"
 	}
-	return "the server dropped the operation: " + e.Reason.String() + quoted(e.Diagnostic)
+	return "the server dropped the operation: " + e.Reason.String() + message.Quoted(e.Diagnostic)
 }
 
 // RefusedError is a server's refusal to open or resume a session. The function given to
@@ -80,7 +79,7 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
-	return "the server refused the session: " + e.Code.String() + quoted(e.Diagnostic)
+	return "the server refused the session: " + e.Code.String() + message.Quoted(e.Diagnostic)
 }
 
 // PeerError is an ERROR message with which the peer ended an operation, a session or a connection.
@@ -90,41 +89,10 @@ type PeerError struct {
 }
 
 func (e *PeerError) Error() string {
-	return "the peer reported " + e.Code.String() + quoted(e.Diagnostic)
-}
-
-// maxQuoted is how much of a peer's text goes into an error's message.
-const maxQuoted = 256
-
-// quoted makes a peer's text safe for a log or a terminal.
-func quoted(text string) string {
-	switch {
-	case text == "":
-		return ""
-	case len(text) > maxQuoted:
-		return ": " + strconv.Quote(text[:maxQuoted]) + "..."
-	}
-	return ": " + strconv.Quote(text)
+	return "the peer reported " + e.Code.String() + message.Quoted(e.Diagnostic)
 }
 
 func notSent(err error) error { return fmt.Errorf("%w: %w", ErrNotSent, err) }
-
-func violation(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrProtocol, fmt.Errorf(format, args...))
-}
-
-// contextError is ctx's error, with its cause where that says more.
-func contextError(ctx context.Context) error {
-	err := ctx.Err()
-	if err == nil {
-		return nil
-	}
-	cause := context.Cause(ctx)
-	if cause == nil || errors.Is(cause, err) {
-		return cmp.Or(cause, err)
-	}
-	return fmt.Errorf("%w: %w", err, cause)
-}
 
 // endCause is why a message that ends an operation did so.
 func endCause(state gen.OperationState) error {
@@ -136,4 +104,9 @@ func endCause(state gen.OperationState) error {
 	default:
 		return ErrCancelled
 	}
+}
+
+// peerError reads an ERROR message.
+func peerError(p *wire.Packet) error {
+	return &PeerError{Code: message.MetadataOf[gen.ErrorMetadata](p).ErrorCode, Diagnostic: string(p.Body)}
 }

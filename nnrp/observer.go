@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -61,33 +62,16 @@ func (o *Observer) linkDown(link LinkInfo, cause error) {
 	}
 }
 
-type tap = func(sent bool, p wire.Packet)
-
-func (o *Observer) tap() tap {
+func (o *Observer) tap() wire.Tap {
 	if o == nil || o.Frame == nil {
 		return nil
 	}
 	return func(sent bool, p wire.Packet) {
 		if p.Header.Type == gen.MessageSessionOpen ||
-			p.Header.Type == gen.MessageSessionOpenAck && metadataOf[gen.SessionOpenAckMetadata](&p).ResumeTokenBytes != 0 {
+			p.Header.Type == gen.MessageSessionOpenAck && message.MetadataOf[gen.SessionOpenAckMetadata](&p).ResumeTokenBytes != 0 {
 			p.Body = nil
 		}
 		o.Frame(sent, Packet(p))
-	}
-}
-
-func tapSent(show tap) func(wire.Packet) {
-	if show == nil {
-		return nil
-	}
-	return func(p wire.Packet) { show(true, p) }
-}
-
-func tapReceived(show tap, packets []wire.Packet) {
-	if show != nil {
-		for _, p := range packets {
-			show(false, p)
-		}
 	}
 }
 

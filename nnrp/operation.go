@@ -40,11 +40,11 @@ type Operation struct {
 // The bits of an operation's state, none of which is ever cleared. A send looks at them under the
 // writer's lock, so no packet that a bit forbids can follow one that was queued after it was set.
 const (
-	opStopped   uint32 = 1 << iota // the handler's context has ended
-	opForgotten                    // a Rust client takes nothing more for it but a terminal
-	opSettled                      // it no longer counts as in flight
-	opEnded                        // nothing more may be sent
-	opMayBlock                     // the handler has prepared to wait for something
+	opStopped      uint32 = 1 << iota // the handler's context has ended
+	opTerminalOnly                    // the client has dropped it, and a Rust one rejects any message for it except a terminal
+	opSettled                         // it no longer counts as in flight
+	opEnded                           // nothing more may be sent
+	opMayBlock                        // the handler has prepared to wait for something
 )
 
 func (op *Operation) is(bits uint32) bool { return op.state.Load()&bits != 0 }

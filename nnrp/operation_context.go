@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -49,7 +50,7 @@ func (op *Operation) standardContext() context.Context {
 
 // leaveReader hands the reading to another goroutine, if the handler runs on the reader's.
 func (op *Operation) leaveReader() {
-	if c := op.session.conn; !op.is(opMayBlock) && op.state.Or(opMayBlock)&opMayBlock == 0 && c.corked.Load() == op {
+	if c := op.session.conn; !op.is(opMayBlock) && op.state.Or(opMayBlock)&opMayBlock == 0 && c.inline.Load() == op {
 		c.baton.Resume()
 	}
 }
@@ -79,11 +80,11 @@ func (op *Operation) stop(cause error, bits uint32) {
 func (op *Operation) applyControl(p *wire.Packet) {
 	switch t := p.Header.Type; {
 	case t == gen.MessageFrameCancel, t == gen.MessageSupersede:
-		op.stop(endCause(t.Info().Ends), opForgotten)
+		op.stop(endCause(t.Info().Ends), opTerminalOnly)
 	case t.Info().EndsOperation:
 		op.stop(endCause(t.Info().Ends), 0)
 	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
-		op.expireAt(t, deadlineOf(metadataOf[gen.SchedulingMetadata](p)))
+		op.expireAt(t, deadlineOf(message.MetadataOf[gen.SchedulingMetadata](p)))
 	}
 }
 
@@ -146,6 +147,6 @@ func (op *Operation) expire() {
 	}
 	op.mu.Unlock()
 	if overdue {
-		op.sendLastWord(ErrExpired, nil) // refused if a terminal has been sent
+		op.sendTerminal(ErrExpired, nil) // refused if a terminal has been sent
 	}
 }

@@ -20,7 +20,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 	defer func() {
 		c.logPanic("a handler", recover())
 		end = wire.Now()
-		c.pace.record(end-start, op.is(opMayBlock))
+		c.inlinePolicy.record(end-start, op.is(opMayBlock))
 		op.finish(err)
 	}()
 	var ctx context.Context = (*operationContext)(op)
@@ -59,7 +59,7 @@ func (op *Operation) finish(err error) {
 		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.ID(), "error", err)
 	}
 	if !op.is(opEnded) {
-		op.sendLastWord(err, chosen)
+		op.sendTerminal(err, chosen)
 	}
 
 	op.mu.Lock()
@@ -79,8 +79,8 @@ func (op *Operation) finish(err error) {
 	c.handlerDone()
 }
 
-func (op *Operation) sendLastWord(err error, chosen *DropError) {
-	op.session.conn.sendingUnpaced(0)
+func (op *Operation) sendTerminal(err error, chosen *DropError) {
+	op.session.conn.countUnthrottled(0)
 	if err == nil {
 		m := op.rawResult()
 		if _, refused := queueFor(op, gen.MessageResultPush, &m, nil, nil); refused == nil {
@@ -95,7 +95,7 @@ func (op *Operation) sendLastWord(err error, chosen *DropError) {
 		_, _ = queueFor(op, gen.MessageResultDrop, &gen.NoMetadata{}, nil, nil)
 	} else {
 		m, diagnostic := chosen.message()
-		op.session.conn.sendingUnpaced(len(diagnostic))
+		op.session.conn.countUnthrottled(len(diagnostic))
 		_, _ = queueFor(op, gen.MessageResultDropReason, &m, diagnostic, nil)
 	}
 	op.flush(true)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -13,9 +15,9 @@ func sendFor[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageTy
 	c := op.session.conn
 	state, terminal := t.Terminal()
 	if terminal && state != gen.TerminalSuccess {
-		c.sendingUnpaced(len(tail))
+		c.countUnthrottled(len(tail))
 	} else if ctx.Err() != nil || c.writer.Full() && op.waitRoom(ctx) != nil {
-		return notSent(contextError(ctx))
+		return notSent(driver.ContextError(ctx))
 	}
 	written, err := queueFor(op, t, m, tail, secondTail)
 	if err != nil {
@@ -41,7 +43,7 @@ func (op *Operation) waitRoom(ctx context.Context) error {
 }
 
 func (op *Operation) flush(terminal bool) {
-	if c := op.session.conn; !terminal || c.corked.Load() != op {
+	if c := op.session.conn; !terminal || c.inline.Load() != op {
 		c.writer.Flush(terminal && c.running.Load() <= 1)
 	}
 }
@@ -49,7 +51,7 @@ func (op *Operation) flush(terminal bool) {
 func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, secondTail []byte) (written <-chan error, err error) {
 	c, info := op.session.conn, t.Info()
 	_, terminal := t.Terminal()
-	body := joinTails(tail, secondTail)
+	body := message.JoinTails(tail, secondTail)
 	if c.config.observer != nil || info.EndsOperation { // for the watch, or the cause
 		op.mu.Lock()
 		defer op.mu.Unlock()
@@ -63,7 +65,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, seco
 	}
 	queue, err := c.writer.Lock()
 	if err != nil {
-		return nil, cmp.Or(op.refusal(t, terminal), sendError(err))
+		return nil, cmp.Or(op.refusal(t, terminal), driver.SendError(err))
 	}
 	defer c.writer.Unlock()
 	if op.is(opStopped | opEnded) {
@@ -82,7 +84,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, seco
 	fill.Header = op.header
 	fill.Header.Type, fill.Header.Flags = t, 0
 	fill.OperationID, fill.Sequence = op.ID(), *sent+1
-	withHead, err := appendHead(queue, m, fill, body, len(tail), c.config.limits.MaxPacketBytes)
+	withHead, err := message.AppendHead(queue, m, fill, body, len(tail), c.config.limits.MaxPacketBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +93,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, seco
 	if terminal {
 		op.mark(opSettled | opEnded)
 	} else if info.EndsOperation {
-		op.setCause(endCause(info.Ends), opSettled|opForgotten)
+		op.setCause(endCause(info.Ends), opSettled|opTerminalOnly)
 	}
 	return c.writer.Add(withHead, body), nil
 }
@@ -99,7 +101,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, seco
 // refusal says why a message of this type may no longer be sent, if it may not.
 func (op *Operation) refusal(t gen.MessageType, terminal bool) error {
 	switch cause := op.stoppedBy(); {
-	case cause != nil && (op.is(opEnded) || isResult(t) || op.is(opForgotten) && !terminal):
+	case cause != nil && (op.is(opEnded) || message.IsOutput(t) || op.is(opTerminalOnly) && !terminal):
 		return fmt.Errorf("%w: %w", ErrOperationEnded, cause)
 	case op.is(opEnded):
 		return ErrOperationEnded
@@ -128,5 +130,5 @@ func (e *DropError) message() (gen.ResultDropReasonMetadata, []byte) {
 	if e.Retryable {
 		m.Flags |= gen.DropRetryable
 	}
-	return m, clip(e.Diagnostic)
+	return m, message.Clip(e.Diagnostic)
 }

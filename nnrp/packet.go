@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -30,7 +31,7 @@ func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, erro
 	if m == nil {
 		m = gen.NoMetadata{}
 	}
-	p, err := encode(m, gen.Fill{Header: header}, parts[0], parts[1], gen.MaxPacketSize)
+	p, err := message.Encode(m, gen.Fill{Header: header}, parts[0], parts[1], gen.MaxPacketSize)
 	if err != nil {
 		return Packet{}, err
 	}
@@ -49,7 +50,7 @@ func (p Packet) Validate() error {
 	if err := p.Header.Validate(); err != nil {
 		return err
 	}
-	_, err := checkMessage((*wire.Packet)(&p))
+	_, err := message.Check((*wire.Packet)(&p))
 	return err
 }
 
@@ -106,3 +107,13 @@ func (r *PacketReader) Read() (Packet, error) {
 // optional, and saves the allocation of bodies above 8 KiB. Nothing may use body, or a view of it,
 // afterwards. Any other slice is left alone, as is a body given twice in a row.
 func Recycle(body []byte) { wire.Recycle(body) }
+
+// EncodeCapabilities returns the entries for [Session.NegotiateCapabilities] and its kin, sorted
+// and without repeats as the wire needs them. Peers reject a token that the protocol does not
+// register, so that is an error here.
+func EncodeCapabilities(tokens ...string) ([]byte, error) {
+	return message.EncodeCapabilities(tokens...)
+}
+
+// DecodeCapabilities returns the tokens in the body of a CAPABILITY_NEGOTIATION or DEGRADE_PROFILE.
+func DecodeCapabilities(entries []byte) ([]string, error) { return message.DecodeCapabilities(entries) }

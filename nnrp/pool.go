@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/route"
 )
 
 // ErrUnreachable reports that a [Pool] could open no session in time. It comes with each address's cause.
@@ -101,7 +103,7 @@ func NewPool(addresses []string, options ...PoolOption) (*Pool, error) {
 			return nil, err
 		}
 		p.observer = config.observer
-		p.endpoints = append(p.endpoints, &poolEndpoint{address: text, name: shown(a.url)})
+		p.endpoints = append(p.endpoints, &poolEndpoint{address: text, name: route.Redact(a.URL)})
 	}
 	p.client = append(p.client, WithObserver(p.attemptObserver()))
 	p.ctx, p.cancel = context.WithCancel(context.Background())

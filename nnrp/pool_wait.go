@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 )
 
 const (
@@ -27,7 +29,7 @@ type poolWaiter struct {
 // acquire reserves a slot for the call, and waits for one if it must.
 func (p *Pool) acquire(call *poolCall) (*poolSession, error) {
 	if call.Err() != nil {
-		return nil, contextError(call)
+		return nil, driver.ContextError(call)
 	}
 	session, place, err := p.takeOrQueue(call.attempts > 0)
 	if place == nil {
@@ -46,7 +48,7 @@ func (p *Pool) acquire(call *poolCall) (*poolSession, error) {
 			p.release(w.session)
 		}
 	})
-	return nil, contextError(call)
+	return nil, driver.ContextError(call)
 }
 
 func (p *Pool) takeOrQueue(hadItsTurn bool) (*poolSession, *list.Element, error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 )
 
 // Handler answers operations. ServeNNRP is called for each submit, concurrently, with a context
@@ -157,7 +158,7 @@ func (s *Server) admit(conn net.Conn) (*serverConn, error) {
 	}
 	s.mu.Unlock()
 	if err != nil {
-		turnAway(conn, err)
+		refuseConn(conn, err)
 		return nil, err
 	}
 	go c.start()
@@ -198,7 +199,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		select {
 		case <-c.closed:
 		case <-ctx.Done():
-			return errors.Join(contextError(ctx), s.Close())
+			return errors.Join(driver.ContextError(ctx), s.Close())
 		}
 	}
 	return err

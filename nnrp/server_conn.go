@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -35,7 +37,7 @@ type serverConn struct {
 	config    *serverConfig
 	conn      net.Conn
 	peer      Peer
-	tap       tap
+	tap       wire.Tap
 	writer    *wire.Writer
 	baton     *wire.Baton
 	ctx       context.Context // ends when the sessions do; its cause is why
@@ -54,17 +56,17 @@ type serverConn struct {
 
 	fill gen.Fill // for its operations, under the writer's lock
 
-	pace       pace
-	corked     atomic.Pointer[Operation] // the reader flushes this operation's terminal
-	running    atomic.Int32
-	unpaced    atomic.Int64 // bytes queued without waiting for room
-	complaints atomic.Int32
-	load       budget.Share
-	earlyBytes atomic.Int64 // held for controls that came ahead of their submits
-	earlySince atomic.Int64 // when that last became much
-	opens      serial.Queue
-	refusing   atomic.Bool
-	quiet      chan struct{} // signalled when the last handler returns while refusing
+	inlinePolicy inlinePolicy
+	inline       atomic.Pointer[Operation] // the reader flushes this operation's terminal
+	running      atomic.Int32
+	unthrottled  atomic.Int64 // bytes queued without waiting for room
+	faultsLogged atomic.Int32
+	load         budget.Share
+	earlyBytes   atomic.Int64 // held for controls that came ahead of their submits
+	earlySince   atomic.Int64 // when that last became much
+	opens        serial.Queue
+	refusing     atomic.Bool
+	quiet        chan struct{} // signalled when the last handler returns while refusing
 
 	mu       sync.Mutex
 	sessions map[uint32]*ServerSession
@@ -80,11 +82,11 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	}
 	c.fill.Sender = gen.RoleServer
 	limits := &s.config.limits
-	lost := func(err error) { c.close(linkLost(err)) }
+	lost := func(err error) { c.close(driver.LinkLost(err)) }
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.pace.enabled = wire.Interruptible(conn)
+	c.inlinePolicy.enabled = wire.Interruptible(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
-	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: tapSent(c.tap), Backlog: &s.backlog})
+	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: c.tap, Backlog: &s.backlog})
 	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, StallTimeout: limits.StallTimeout, Stalled: c.fail, Admit: c.admitBody})
 	c.handshake = time.AfterFunc(time.Hour, func() {
 		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))
@@ -108,11 +110,11 @@ func (c *serverConn) start() {
 func (c *serverConn) failHandshake(secured *tls.Conn, err error) {
 	err = explainHandshake(err)
 	if errors.Is(err, errPlainPeer) {
-		turnAway(secured.NetConn(), violation("this port takes TLS: use nnrps://"))
+		refuseConn(secured.NetConn(), message.Violation("this port takes TLS: use nnrps://"))
 	} else if errors.Is(err, wire.ErrHTTP) {
-		turnAway(secured.NetConn(), err)
+		refuseConn(secured.NetConn(), err)
 	}
-	c.close(linkLost(err))
+	c.close(driver.LinkLost(err))
 }
 
 func peerOf(conn net.Conn) Peer {
@@ -137,24 +139,24 @@ func (c *serverConn) linkInfo() LinkInfo {
 // reply queues a message of the server's own, which never waits for room. The reader makes up for
 // that: it stops reading from a peer that lets such replies pile up.
 func (c *serverConn) reply(header gen.Header, m gen.Metadata, body []byte) {
-	c.sendingUnpaced(len(body))
-	_ = queueMessage(c.writer, header, m, body) // a failed writer closes the connection
+	c.countUnthrottled(len(body))
+	_ = message.Queue(c.writer, header, m, body) // a failed writer closes the connection
 	c.writer.Flush(false)
 }
 
-func (c *serverConn) sendingUnpaced(bodyBytes int) {
+func (c *serverConn) countUnthrottled(bodyBytes int) {
 	const typicalHead = 128
-	c.unpaced.Add(int64(typicalHead + bodyBytes))
+	c.unthrottled.Add(int64(typicalHead + bodyBytes))
 }
 
-// complain logs a peer's fault, up to a number that keeps one connection from flooding the log.
-func (c *serverConn) complain(what string, err error) {
-	const maxComplaints = 10
+// logPeerFault logs a peer's fault, up to a number that keeps one connection from flooding the log.
+func (c *serverConn) logPeerFault(what string, err error) {
+	const maxWarnings = 10
 	level := slog.LevelWarn
-	if c.complaints.Load() >= maxComplaints {
+	if c.faultsLogged.Load() >= maxWarnings {
 		level = slog.LevelDebug
 	} else {
-		c.complaints.Add(1)
+		c.faultsLogged.Add(1)
 	}
 	c.config.log.Log(context.Background(), level, "nnrp: "+what, "peer", fmt.Sprint(c.conn.RemoteAddr()), "error", err)
 }
@@ -172,8 +174,8 @@ func (c *serverConn) endSessions(cause error) {
 	if !first {
 		return
 	}
-	if _, reported := errors.AsType[*PeerError](cause); reported || peerAtFault(cause) {
-		c.complain("closing a connection", cause)
+	if _, reported := errors.AsType[*PeerError](cause); reported || message.IsPeerFault(cause) {
+		c.logPeerFault("closing a connection", cause)
 	}
 	if up {
 		c.config.observer.linkDown(c.linkInfo(), cause)
@@ -194,27 +196,27 @@ func (c *serverConn) close(cause error) {
 
 // fail ends the connection for what was read, or failed to come. It tells a peer that is at fault why.
 func (c *serverConn) fail(err error) {
-	cause := linkLost(err)
-	if peerAtFault(err) {
+	cause := driver.LinkLost(err)
+	if message.IsPeerFault(err) {
 		c.endSessions(cause)
 		c.writer.Stop(cause)
 		select {
 		case <-c.writer.Drained(): //nolint:errcheck // the connection ends either way
-			turnAway(c.conn, err)
-		case <-time.After(lastWords):
+			refuseConn(c.conn, err)
+		case <-time.After(wire.CloseGrace):
 		}
 	}
 	c.close(cause)
 }
 
-// turnAway tells a peer why it is not served, and closes the connection.
-func turnAway(conn net.Conn, cause error) {
+// refuseConn tells a peer why it is not served, and closes the connection.
+func refuseConn(conn net.Conn, cause error) {
 	defer conn.Close()
-	defer time.AfterFunc(lastWords, func() { conn.Close() }).Stop()
+	defer time.AfterFunc(wire.CloseGrace, func() { conn.Close() }).Stop()
 	if errors.Is(cause, wire.ErrHTTP) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"+
 			"This port speaks NNRP, not HTTP or WebSocket. Use an nnrp:// or nnrps:// address.\n")
-	} else if p, err := NewPacket(gen.Header{Type: gen.MessageError}, fatalError(cause, 0), []byte(cause.Error())); err == nil {
+	} else if p, err := NewPacket(gen.Header{Type: gen.MessageError}, message.FatalError(cause, 0), []byte(cause.Error())); err == nil {
 		_, _ = p.WriteTo(conn)
 	}
 	// Closing with unread input would reset the connection, and lose those words.
@@ -254,13 +256,13 @@ func (c *serverConn) drain() {
 		}
 	}
 	c.endSessions(ErrServerClosed)
-	c.seeOff()
+	c.awaitHangUp()
 	c.close(ErrServerClosed)
 }
 
-// seeOff waits until the client has read it all and hung up. One that is far behind learns of the end
+// awaitHangUp waits until the client has read it all and hung up. One that is far behind learns of the end
 // from a CLOSE, since a carrier's own closing handshake need not wait for it.
-func (c *serverConn) seeOff() {
+func (c *serverConn) awaitHangUp() {
 	if c.writer.ExcusedFor() > 0 {
 		c.reply(gen.Header{Type: gen.MessageClose}, gen.NoMetadata{}, nil)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -31,7 +32,7 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 	}
 	if op != nil && info.Scope == gen.ScopeOperation && named != op.ID() {
 		if named != 0 || p.Header.FrameID != 0 {
-			return violation("%v names operation %d on the frame of operation %d", t, named, op.ID())
+			return message.Violation("%v names operation %d on the frame of operation %d", t, named, op.ID())
 		}
 		op = nil // it is for the session, whose frame 0 a submit may also use
 	}
@@ -54,23 +55,23 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 func (s *ServerSession) dispatchOwn(p *wire.Packet) error {
 	switch t := p.Header.Type; t {
 	case gen.MessageSessionClose:
-		s.requestClose(metadataOf[gen.SessionCloseMetadata](p))
+		s.requestClose(message.MetadataOf[gen.SessionCloseMetadata](p))
 	case gen.MessageClose:
 		s.end(errClosedByClient, false)
 	case gen.MessageError:
-		if m, err := peerError(p); m.IsFatal && m.ErrorScope != gen.ErrorScopeFrame {
-			s.end(err, false)
+		if m := message.MetadataOf[gen.ErrorMetadata](p); m.IsFatal && m.ErrorScope != gen.ErrorScopeFrame {
+			s.end(peerError(p), false)
 		}
 	case gen.MessagePing:
-		s.reply(pong(p.Header), gen.NoMetadata{}, nil)
+		s.reply(message.Pong(p.Header), gen.NoMetadata{}, nil)
 	case gen.MessagePong:
 	case gen.MessageSessionPatch:
 		s.reply(gen.Header{Type: gen.MessageSessionPatchAck}, gen.SessionPatchAckMetadata{
 			AckStatus: gen.PatchStatusRejected, RejectReason: gen.PatchRejectUnsupportedField,
-			RejectedPatchMask: metadataOf[gen.SessionPatchMetadata](p).PatchMask, EffectiveProfileID: s.open.ProfileID,
+			RejectedPatchMask: message.MetadataOf[gen.SessionPatchMetadata](p).PatchMask, EffectiveProfileID: s.open.ProfileID,
 		}, nil)
 	default:
-		return violation("this server does not take %v on a session", t)
+		return message.Violation("this server does not take %v on a session", t)
 	}
 	return nil
 }
@@ -110,9 +111,9 @@ func (s *ServerSession) admit(op *Operation) error {
 	case s.err != nil:
 		return s.err
 	case s.ops.Get(frame) != nil:
-		return violation("frame id %d is in use", frame)
+		return message.Violation("frame id %d is in use", frame)
 	case s.closing != nil:
-		return violation("a submit came after the session's close")
+		return message.Violation("a submit came after the session's close")
 	case s.conn.refusing.Load():
 		return errShuttingDown
 	case int(s.inFlight.Load()) >= limit:
@@ -147,7 +148,7 @@ func (s *ServerSession) attach(p *wire.Packet, event RuntimeEvent, op *Operation
 		return nil
 	}
 	if op == nil && s.early[frame] == nil && len(s.early) >= s.conn.config.limits.MaxInFlight {
-		return violation("controls came ahead of more than %d submits", len(s.early))
+		return message.Violation("controls came ahead of more than %d submits", len(s.early))
 	}
 	held, err := s.conn.holdFor(p, eventCost)
 	if err != nil {
@@ -196,7 +197,7 @@ func (s *ServerSession) publish(p *wire.Packet, event RuntimeEvent) error {
 	case <-s.ctx.Done():
 	case <-time.After(limits.SlowConsumerTimeout):
 		err := fmt.Errorf("%w: the server's application is %d bytes behind", ErrSlowConsumer, queued)
-		c.complain("failing a session", err)
+		c.logPeerFault("failing a session", err)
 		s.fail(err)
 	}
 	return nil
@@ -227,14 +228,14 @@ func (s *ServerSession) reject(p *wire.Packet, err error) {
 	case submit && op == nil:
 		s.refuseSubmit(p, err)
 	case p.Header.Type == gen.MessageCachePut && errors.Is(err, errNoBodyBudget):
-		s.ackPut(metadataOf[gen.CachePutMetadata](p), gen.CacheAckRejected, 0, gen.ErrorLimitExceeded)
+		s.ackPut(message.MetadataOf[gen.CachePutMetadata](p), gen.CacheAckRejected, 0, gen.ErrorLimitExceeded)
 	case !submit && op != nil:
-		s.conn.complain("dropping an operation", err)
-		op.stop(dropFor(err), opForgotten)
+		s.conn.logPeerFault("dropping an operation", err)
+		op.stop(dropFor(err), opTerminalOnly)
 	case !submit && late:
-		s.conn.complain("ignoring a late message", err)
+		s.conn.logPeerFault("ignoring a late message", err)
 	default:
-		s.conn.complain("failing a session", err)
+		s.conn.logPeerFault("failing a session", err)
 		s.fail(err)
 	}
 }
@@ -249,7 +250,7 @@ func dropFor(err error) *DropError {
 
 func (s *ServerSession) refuseSubmit(p *wire.Packet, err error) {
 	if !errors.Is(err, errShuttingDown) && !errors.Is(err, ErrClosed) {
-		s.conn.complain("dropping a submit", err)
+		s.conn.logPeerFault("dropping a submit", err)
 	}
 	s.mu.Lock()
 	if early := s.takeEarly(p.Header.FrameID); early != nil {
@@ -257,7 +258,7 @@ func (s *ServerSession) refuseSubmit(p *wire.Packet, err error) {
 	}
 	s.mu.Unlock()
 	header := gen.Header{FrameID: p.Header.FrameID, TraceID: p.Header.TraceID}
-	if id := metadataOf[gen.FrameSubmitMetadata](p).OperationID; id != 0 {
+	if id := message.MetadataOf[gen.FrameSubmitMetadata](p).OperationID; id != 0 {
 		m, diagnostic := dropFor(err).message()
 		m.OperationID, m.SourceRole = id, gen.RoleServer
 		header.Type = gen.MessageResultDropReason
@@ -267,9 +268,9 @@ func (s *ServerSession) refuseSubmit(p *wire.Packet, err error) {
 	// A drop reason must name the operation, which malformed metadata does not give.
 	header.Type = gen.MessageErrorRecoverable
 	s.reply(header, gen.RecoverableErrorMetadata{
-		ErrorCode: errorCode(err), ErrorScope: gen.ErrorScopeFrame, SourceRole: gen.RoleServer,
+		ErrorCode: message.ErrorCode(err), ErrorScope: gen.ErrorScopeFrame, SourceRole: gen.RoleServer,
 		RelatedSessionID: s.id, RelatedFrameID: header.FrameID,
-	}, clip(err.Error()))
+	}, message.Clip(err.Error()))
 	header.Type = gen.MessageResultDrop
 	s.reply(header, gen.NoMetadata{}, nil)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -75,34 +76,34 @@ func (s *Server) bindAll(addresses []string) (listeners []*net.Listener, bound [
 }
 
 func (s *Server) bind(text string) (net.Listener, string, error) {
-	a, err := parseAddress(text, true)
+	a, err := route.Parse(text, true)
 	if err != nil {
 		return nil, "", err
 	}
 	listener, err := s.config.listen(a)
 	if err != nil {
-		return nil, "", fmt.Errorf("nnrp: listening on %s: %w", shown(a.url), err)
+		return nil, "", fmt.Errorf("nnrp: listening on %s: %w", route.Redact(a.URL), err)
 	}
-	if a.transport != gen.TransportIPC {
+	if a.Transport != gen.TransportIPC {
 		// A host's name stays, because certificates are issued for it.
 		if host, port, err := net.SplitHostPort(listener.Addr().String()); err == nil {
-			a.url.Host = net.JoinHostPort(cmp.Or(a.url.Hostname(), host), port)
+			a.URL.Host = net.JoinHostPort(cmp.Or(a.URL.Hostname(), host), port)
 		}
 	}
-	return listener, a.url.String(), nil
+	return listener, a.URL.String(), nil
 }
 
-func (c *serverConfig) listen(a address) (net.Listener, error) {
-	i := slices.IndexFunc(c.carriers, func(k ServerCarrier) bool { return k.Transport() == a.transport })
+func (c *serverConfig) listen(a route.Address) (net.Listener, error) {
+	i := slices.IndexFunc(c.carriers, func(k ServerCarrier) bool { return k.Transport() == a.Transport })
 	if i < 0 {
-		return nil, fmt.Errorf("it needs the carrier of the package nnrp/%v; see WithCarriers", a.transport)
+		return nil, fmt.Errorf("it needs the carrier of the package nnrp/%v; see WithCarriers", a.Transport)
 	}
 	var config *tls.Config
-	if a.secure {
+	if a.Secure {
 		if c.tls == nil || len(c.tls.Certificates) == 0 && c.tls.GetCertificate == nil && c.tls.GetConfigForClient == nil {
 			return nil, errors.New("it needs a certificate; see WithTLS")
 		}
 		config = c.tls.Clone()
 	}
-	return c.carriers[i].Listen(a.url, config)
+	return c.carriers[i].Listen(a.URL, config)
 }

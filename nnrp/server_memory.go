@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 )
 
@@ -95,5 +96,5 @@ func (h *budgetHolder) StalledFor() time.Duration {
 }
 
 func (h *budgetHolder) Evict() {
-	(*serverConn)(h).close(linkLost(fmt.Errorf("%w while it held memory that others were waiting for", ErrStalled)))
+	(*serverConn)(h).close(driver.LinkLost(fmt.Errorf("%w while it held memory that others were waiting for", ErrStalled)))
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -20,12 +21,12 @@ const maxPendingOpens = 4096
 
 // open answers a SESSION_OPEN. Answers must leave in order, since they carry no request id.
 func (c *serverConn) open(p *wire.Packet, invalid error) {
-	open := metadataOf[gen.SessionOpenMetadata](p)
+	open := message.MetadataOf[gen.SessionOpenMetadata](p)
 	// A longer token is wrong anyway, and is not worth keeping.
 	token := bytes.Clone(p.Body[:min(len(p.Body), resumeTokenSize+1)])
 	answer := func() {
 		if invalid != nil {
-			c.complain("refusing a malformed open", invalid)
+			c.logPeerFault("refusing a malformed open", invalid)
 			c.refuse(open, &RefusedError{gen.SessionErrorAuthFailed, invalid.Error()})
 		} else if refusal := c.grant(open, token); refusal != nil {
 			c.refuse(open, refusal)
@@ -48,17 +49,11 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 }
 
 func (c *serverConn) refuse(open gen.SessionOpenMetadata, refusal *RefusedError) {
-	diagnostic := clip(refusal.Diagnostic)
+	diagnostic := message.Clip(refusal.Diagnostic)
 	ack := c.config.openAck(open)
 	ack.SessionStatus, ack.SessionErrorCode = gen.SessionStatusRejected, cmp.Or(refusal.Code, gen.SessionErrorAuthFailed)
 	ack.SessionExtensionBytes = uint32(len(diagnostic))
 	c.reply(gen.Header{Type: gen.MessageSessionOpenAck}, ack, diagnostic)
-}
-
-// clip bounds a diagnostic that is sent without waiting for room.
-func clip(text string) []byte {
-	const maxDiagnostic = 16 << 10
-	return []byte(text[:min(len(text), maxDiagnostic)])
 }
 
 func (c *serverConfig) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckMetadata {
@@ -71,7 +66,7 @@ func (c *serverConfig) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckM
 		MaxInFlightOperations:  uint16(c.limits.MaxInFlight),
 		LeaseTTLMs:             open.LeaseTTLHintMs,
 		ResumeWindowMs:         uint32(c.limits.ResumeWindow / time.Millisecond),
-		ServerSessionTag:       goServerTag,
+		ServerSessionTag:       message.GoServerTag,
 	}
 }
 
@@ -83,7 +78,7 @@ func (c *serverConn) grant(open gen.SessionOpenMetadata, token []byte) *RefusedE
 	refusal := c.ask(s)
 	if refusal == nil {
 		var displaced *ServerSession
-		displaced, refusal = c.enrol(s, token)
+		displaced, refusal = c.register(s, token)
 		if displaced != nil {
 			displaced.fail(errResumedElsewhere)
 		}
@@ -115,7 +110,7 @@ func (c *serverConn) ask(s *ServerSession) *RefusedError {
 	if refusal, ok := errors.AsType[*RefusedError](err); ok || err == nil {
 		return refusal
 	}
-	c.complain("refusing a session", err)
+	c.logPeerFault("refusing a session", err)
 	return &RefusedError{Code: gen.SessionErrorAuthFailed}
 }
 
@@ -127,8 +122,8 @@ func (c *serverConn) logPanic(what string, value any) {
 	}
 }
 
-// enrol gives an accepted session its id and acks it.
-func (c *serverConn) enrol(s *ServerSession, token []byte) (displaced *ServerSession, refusal *RefusedError) {
+// register gives an accepted session its id and acks it.
+func (c *serverConn) register(s *ServerSession, token []byte) (displaced *ServerSession, refusal *RefusedError) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -142,7 +137,7 @@ func (c *serverConn) enrol(s *ServerSession, token []byte) (displaced *ServerSes
 	// The session can be found from here on, and must send nothing before its ack.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	granted, refusal := c.server.registry.enrol(s, token, &c.askedIDs)
+	granted, refusal := c.server.registry.register(s, token, &c.askedIDs)
 	if refusal != nil {
 		return nil, refusal
 	}

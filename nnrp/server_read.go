@@ -4,22 +4,23 @@ import (
 	"context"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // takeOver carries on the reading when a handler on the reader turns out to be slow.
 func (c *serverConn) takeOver() {
-	c.pace.keptReader()
+	c.inlinePolicy.keptReader()
 	c.read()
 }
 
 // read is entered holding the baton.
 func (c *serverConn) read() {
 	for c.startReady() {
-		c.paceReplies()
+		c.throttleReplies()
 		packets, err := c.reader.Next()
-		tapReceived(c.tap, packets)
+		c.tap.Received(packets)
 		for i := 0; i < len(packets) && err == nil; i++ {
 			if packets[i].Header.Type == gen.MessagePong {
 				c.writer.Excuse() // it counts during a drain too
@@ -38,15 +39,15 @@ func (c *serverConn) read() {
 	}
 }
 
-// paceReplies stops the reading while the server's own replies pile up behind a full queue.
-func (c *serverConn) paceReplies() {
-	switch unpaced := c.unpaced.Load(); {
-	case unpaced == 0:
+// throttleReplies stops the reading while the server's own replies pile up behind a full queue.
+func (c *serverConn) throttleReplies() {
+	switch unthrottled := c.unthrottled.Load(); {
+	case unthrottled == 0:
 	case !c.writer.Full():
-		c.unpaced.Store(0)
-	case unpaced > wire.QueueBytes/2:
+		c.unthrottled.Store(0)
+	case unthrottled > wire.QueueBytes/2:
 		_ = c.writer.WaitRoom(context.Background(), c.closed)
-		c.unpaced.Store(0)
+		c.unthrottled.Store(0)
 	}
 }
 
@@ -62,11 +63,11 @@ func (c *serverConn) startReady() bool {
 		switch {
 		case c.config.onEvent != nil && !op.session.events.Idle():
 			op.session.events.Add(0, func() { go op.run(0) })
-		case !c.pace.quick():
+		case !c.inlinePolicy.quick():
 			go op.run(0)
 		default:
 			// With the baton put down, another goroutine takes the reading over if the handler blocks.
-			c.corked.Store(op)
+			c.inline.Store(op)
 			c.baton.Release()
 			if now = op.run(now); !c.baton.Take() {
 				return false
@@ -74,8 +75,8 @@ func (c *serverConn) startReady() bool {
 		}
 	}
 	c.ready, c.started = c.ready[:0], 0
-	if c.corked.Load() != nil {
-		c.corked.Store(nil)
+	if c.inline.Load() != nil {
+		c.inline.Store(nil)
 		c.writer.Flush(true)
 	}
 	return true
@@ -94,7 +95,7 @@ func (c *serverConn) dispatch(p *wire.Packet) error {
 	var named uint64
 	err := errNoBodyBudget
 	if len(p.Body) == int(p.Header.BodyLen) {
-		named, err = checkInbound(p, gen.RoleClient)
+		named, err = message.CheckInbound(p, gen.RoleClient)
 	}
 	t := p.Header.Type
 	if p.Header.SessionID == 0 || !c.greeted || t == gen.MessageSessionOpen || t == gen.MessageTransportProbe {
@@ -134,30 +135,33 @@ func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 	case t == gen.MessageTransportProbe:
 		c.handshake.Stop() // the Rust runtime may send its hello long after
 		c.reply(gen.Header{Type: gen.MessageTransportProbeAck}, gen.TransportProbeAckMetadata{
-			ProbeID: metadataOf[gen.TransportProbeMetadata](p).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
+			ProbeID: message.MetadataOf[gen.TransportProbeMetadata](p).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
 		}, nil)
 	case t == gen.MessageClientHello && !c.greeted:
-		return c.greet(metadataOf[gen.ClientHelloMetadata](p))
+		return c.greet(message.MetadataOf[gen.ClientHelloMetadata](p))
 	case t == gen.MessageClose:
-		return errPeerClosed
+		return message.ErrPeerClosed
 	case t == gen.MessageError:
-		if m, err := peerError(p); m.IsFatal {
-			return err
+		if message.MetadataOf[gen.ErrorMetadata](p).IsFatal {
+			return peerError(p)
 		}
 	case !c.greeted:
-		return violation("%v came before the hello", t)
+		return message.Violation("%v came before the hello", t)
 	case t == gen.MessagePing:
-		c.reply(pong(p.Header), gen.NoMetadata{}, nil)
+		c.reply(message.Pong(p.Header), gen.NoMetadata{}, nil)
 	case t == gen.MessageClientHello, t == gen.MessageFrameSubmit:
-		return violation("unexpected %v with session id 0", t)
+		return message.Violation("unexpected %v with session id 0", t)
 	}
 	return nil // the rest is advice about the whole connection
 }
 
 func (c *serverConn) greet(hello gen.ClientHelloMetadata) error {
-	ack := c.config.answerHello(hello)
+	ack := message.AnswerHello(hello, c.config.profiles)
+	limits := &c.config.limits
+	ack.MaxConcurrentFrames, ack.MaxBodyBytes = uint16(limits.MaxInFlight), uint32(limits.MaxPacketBytes)
+	ack.TokenTTLMs = uint32(limits.ResumeWindow.Milliseconds())
 	if ack.AcceptedProfileBitmap == 0 {
-		return violation("the hello offers none of the served profiles, %v", c.config.profiles)
+		return message.Violation("the hello offers none of the served profiles, %v", c.config.profiles)
 	}
 	c.handshake.Stop()
 	c.greeted = true

@@ -54,8 +54,8 @@ func (c *serverConn) allowed(limit int) int {
 	return limit - limit/4
 }
 
-// enrol sets the id of a new or resumed session. asked holds the ids that its client has chosen.
-func (r *registry) enrol(s *ServerSession, token []byte, asked *idset.Set) (enrolment, *RefusedError) {
+// register sets the id of a new or resumed session. asked holds the ids that its client has chosen.
+func (r *registry) register(s *ServerSession, token []byte, asked *idset.Set) (enrolment, *RefusedError) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.expire()

@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/idtable"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -73,7 +75,7 @@ func (s *ServerSession) send(ctx context.Context, t gen.MessageType, m gen.Metad
 	}
 	writer := s.conn.writer
 	if ctx.Err() != nil || writer.Full() && writer.WaitRoom(ctx, s.ctx.Done()) != nil {
-		return notSent(contextError(ctx))
+		return notSent(driver.ContextError(ctx))
 	}
 	written, err := s.queue(t, m, tail, secondTail)
 	if err != nil {
@@ -92,7 +94,7 @@ func (s *ServerSession) queue(t gen.MessageType, m gen.Metadata, tail, secondTai
 	}
 	s.sequence++
 	fill := gen.Fill{Header: gen.Header{Type: t, SessionID: s.id}, Sequence: s.sequence, Sender: gen.RoleServer}
-	p, err := encode(m, fill, tail, secondTail, s.conn.config.limits.MaxPacketBytes)
+	p, err := message.Encode(m, fill, tail, secondTail, s.conn.config.limits.MaxPacketBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +102,7 @@ func (s *ServerSession) queue(t gen.MessageType, m gen.Metadata, tail, secondTai
 		s.cacheAcks++
 	}
 	written, err := s.conn.writer.Queue(p)
-	return written, sendError(err)
+	return written, driver.SendError(err)
 }
 
 // awaitWritten waits until the writer is done with a body, and reports whether it is.
@@ -110,9 +112,9 @@ func awaitWritten(ctx context.Context, written <-chan error) (bool, error) {
 	}
 	select {
 	case err := <-written:
-		return true, sendError(err)
+		return true, driver.SendError(err)
 	case <-ctx.Done():
-		return false, contextError(ctx)
+		return false, driver.ContextError(ctx)
 	}
 }
 
@@ -159,7 +161,7 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 // fail ends the session and tells the client why. The cause is the server's own text.
 func (s *ServerSession) fail(cause error) {
 	if s.end(cause, false) {
-		s.conn.reply(gen.Header{Type: gen.MessageError, SessionID: s.id}, fatalError(cause, s.id), clip(cause.Error()))
+		s.conn.reply(gen.Header{Type: gen.MessageError, SessionID: s.id}, message.FatalError(cause, s.id), message.Clip(cause.Error()))
 	}
 }
 
@@ -180,7 +182,7 @@ func (s *ServerSession) requestClose(m gen.SessionCloseMetadata) {
 
 func (s *ServerSession) ackClose(m gen.SessionCloseMetadata) {
 	if m.CloseReason == gen.CloseProtocolError {
-		s.conn.complain("a client closed a session", violation("it could not take what session %d sent", s.id))
+		s.conn.logPeerFault("a client closed a session", message.Violation("it could not take what session %d sent", s.id))
 	}
 	if s.end(errClosedByClient, false) {
 		ack := gen.SessionCloseAckMetadata{CloseStatus: gen.CloseStatusClosed, LastOperationID: m.LastOperationID}

@@ -12,6 +12,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
 	"github.com/nnrpgo/nnrp-go/internal/idtable"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -45,12 +46,12 @@ type Session struct {
 	deadlines    map[uint64]gen.SchedulingMetadata // given before their submit
 	cachePuts    []*cachePut
 
-	events    eventQueue
-	crowded   []*eventQueue // full queues, which the link must wait for
-	listening bool          // NextEvent has been called
-	sheddable int           // bytes of non-terminal events queued until then
-	shed      int
-	localEnds int // lifecycle events in the queue
+	events     eventQueue
+	fullQueues []*eventQueue // full queues, which the link must wait for
+	listening  bool          // NextEvent has been called
+	sheddable  int           // bytes of non-terminal events queued until then
+	shed       int
+	localEnds  int // lifecycle events in the queue
 
 	fill     gen.Fill        // its Sequence is that of the last control
 	outgoing []wire.Outgoing // scratch space for one send
@@ -84,7 +85,7 @@ type sessionSink Session
 
 func (k *sessionSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetadata, token []byte) {
 	k.channel, k.id = channel, ack.SessionID
-	k.controlsAhead = ack.ServerSessionTag == goServerTag
+	k.controlsAhead = ack.ServerSessionTag == message.GoServerTag
 	k.slots.limit = min(cmp.Or(k.slots.limit, math.MaxUint16), cmp.Or(int(ack.MaxInFlightOperations), math.MaxUint16))
 	if len(token) > 0 {
 		k.ticket = newTicket(gen.TicketHeader{SessionID: ack.SessionID, ResumeWindowMs: ack.ResumeWindowMs}, token)
@@ -166,7 +167,7 @@ func (s *Session) next(ctx context.Context, terminalOnly bool) (Event, error) {
 		_ = s.channel.Await(ctx, s.events.wake)
 	}
 	signal(s.events.wake) // a wake-up that this call took may be another's
-	return Event{}, contextError(ctx)
+	return Event{}, driver.ContextError(ctx)
 }
 
 func (s *Session) poll(terminalOnly bool) (event Event, err error) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"net/url"
 	"sync/atomic"
 	"time"
@@ -14,12 +13,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
-
-// ErrLinkLost is in every error that reports a dead connection.
-var ErrLinkLost = Closed("link lost")
-
-// ErrSecurity is in an error from Dialer.Check that rules a route out for its TLS settings.
-var ErrSecurity = errors.New("unusable TLS settings")
 
 // Route is a resolved way to the server.
 type Route struct {
@@ -40,7 +33,7 @@ type Config struct {
 	// Awaited counts the operations and acks that the client expects on the link.
 	Awaited *atomic.Int32
 	// Tap, if not nil, is shown each packet.
-	Tap func(sent bool, p wire.Packet)
+	Tap wire.Tap
 	// Down is called at most once, with an ErrLinkLost. The client then fails its sessions and
 	// calls Link.Close.
 	Down func(error)

@@ -95,3 +95,6 @@ func Close(conn net.Conn, r *Reader, w *Writer) {
 	r.stall.retire()
 	w.stall.retire()
 }
+
+// CloseGrace bounds the wait for bytes that explain, or precede, the end of a connection.
+const CloseGrace = time.Second

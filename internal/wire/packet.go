@@ -68,3 +68,15 @@ func (p *Packet) AppendHead(b []byte) ([]byte, error) {
 	}
 	return append(b, p.Meta...), nil
 }
+
+// Tap is shown each packet that a connection sends or receives. It may be nil.
+type Tap func(sent bool, p Packet)
+
+// Received shows the tap what one read brought.
+func (t Tap) Received(packets []Packet) {
+	if t != nil {
+		for _, p := range packets {
+			t(false, p)
+		}
+	}
+}

@@ -14,14 +14,14 @@ import (
 const (
 	// QueueBytes is how much may wait to be written before senders wait too.
 	QueueBytes = 128 << 10
-	ripeBytes  = 24 << 10
+	flushBytes = 24 << 10
 	maxCopied  = 32 << 10  // a longer body is written from the sender's memory, unless it fits the queue
 	writeStep  = 256 << 10 // each step must be taken within the stall timeout
 
 	// Once a server's full queues hold this much, each of its writers makes do with less.
-	crowdedBacklog = 16 << 20
-	crowdedQueue   = 8 << 10
-	crowdedCopied  = 1 << 10
+	pressureBacklog = 16 << 20
+	pressureQueue   = 8 << 10
+	pressureCopied  = 1 << 10
 )
 
 // WriterConfig sets a Writer's limits and hooks.
@@ -30,7 +30,7 @@ type WriterConfig struct {
 	// Failed is called once, when a write fails or stalls.
 	Failed func(error)
 	// Tap, if set, sees each packet as it is queued.
-	Tap func(Packet)
+	Tap Tap
 	// Backlog, if set, counts the memory of full queues until they are written, for all writers that share it.
 	Backlog *atomic.Int64
 }
@@ -53,11 +53,11 @@ type Writer struct {
 
 	drainSoon func() // bound once, so that starting a goroutine allocates nothing
 
-	scheduled atomic.Bool // drainSoon is on its way
-	writing   atomic.Bool
-	ripe      atomic.Bool // pending is worth a write of its own
-	full      atomic.Bool
-	bulkSteps atomic.Uint32
+	scheduled    atomic.Bool // drainSoon is on its way
+	writing      atomic.Bool
+	worthWriting atomic.Bool // pending is worth a write of its own
+	full         atomic.Bool
+	bulkSteps    atomic.Uint32
 
 	mu      sync.Mutex
 	pending *batch
@@ -179,7 +179,7 @@ func (w *Writer) Unlock() { w.mu.Unlock() }
 func (w *Writer) Add(withHead, body []byte) (written <-chan error) {
 	b := w.pending
 	if w.config.Tap != nil {
-		w.config.Tap(Outgoing{withHead[len(b.buf):], body}.Packet())
+		w.config.Tap(true, Outgoing{withHead[len(b.buf):], body}.Packet())
 	}
 	if w.lends(len(body), len(withHead)) {
 		b.buf = withHead
@@ -187,16 +187,16 @@ func (w *Writer) Add(withHead, body []byte) (written <-chan error) {
 	} else {
 		b.buf = append(withHead, body...)
 	}
-	if size := len(b.buf) + b.lent; size >= crowdedQueue {
+	if size := len(b.buf) + b.lent; size >= pressureQueue {
 		w.grown(b, size)
 	}
 	return written
 }
 
 func (w *Writer) grown(b *batch, size int) {
-	full := size >= QueueBytes || w.crowded(size)
-	if (full || size >= ripeBytes) && !w.ripe.Load() {
-		w.ripe.Store(true)
+	full := size >= QueueBytes || w.underPressure(size)
+	if (full || size >= flushBytes) && !w.worthWriting.Load() {
+		w.worthWriting.Store(true)
 	}
 	if full {
 		w.full.Store(true)
@@ -208,12 +208,12 @@ func (w *Writer) grown(b *batch, size int) {
 // lends tells whether a body is written from the sender's memory, given what the batch holds.
 // Lending makes the sender wait, which costs more than a copy of what fits the queue.
 func (w *Writer) lends(body, queued int) bool {
-	return body > maxCopied && (queued+body > QueueBytes || w.crowded(body)) || body > crowdedCopied && w.crowded(queued)
+	return body > maxCopied && (queued+body > QueueBytes || w.underPressure(body)) || body > pressureCopied && w.underPressure(queued)
 }
 
-// crowded tells whether a batch of this size is as much as the server can spare.
-func (w *Writer) crowded(size int) bool {
-	return size >= crowdedQueue && w.config.Backlog.Load() > crowdedBacklog
+// underPressure tells whether a batch of this size is as much as the server can spare.
+func (w *Writer) underPressure(size int) bool {
+	return size >= pressureQueue && w.config.Backlog.Load() > pressureBacklog
 }
 
 func (w *Writer) open() *batch {

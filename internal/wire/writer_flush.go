@@ -3,13 +3,13 @@ package wire
 import "net"
 
 // Flush starts writing what is queued, and never blocks. With alone set, no other sender is
-// expected soon. Then, or when a batch is ripe, the caller writes by itself if it can: that spares
+// expected soon. Then, or when a batch has reached flushBytes, the caller writes by itself if it can: that spares
 // a goroutine switch, and the peer can work on the batch while the caller fills the next.
 func (w *Writer) Flush(alone bool) {
 	if w.writing.Load() {
 		return
 	}
-	if !alone && !w.ripe.Load() {
+	if !alone && !w.worthWriting.Load() {
 		if !w.scheduled.Load() && !w.scheduled.Swap(true) {
 			go w.drainSoon()
 		}
@@ -51,8 +51,8 @@ func (w *Writer) Drained() <-chan error {
 func (w *Writer) take() *batch {
 	b := w.pending
 	w.pending = nil
-	if w.ripe.Load() {
-		w.ripe.Store(false)
+	if w.worthWriting.Load() {
+		w.worthWriting.Store(false)
 		w.full.Store(false)
 	}
 	if w.room != nil {

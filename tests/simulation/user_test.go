@@ -55,14 +55,14 @@ func (u *user) live() {
 	for range pick(u.dice, 1, 1, 2, 3) {
 		client, err := nnrp.Connect(context.Background(), "nnrp://simulation", nnrp.WithProviders(nnrp.NewProvider(u)), nnrp.WithLimits(u.limits))
 		if err != nil {
-			u.excuse("Connect", err)
+			u.checkFailure("Connect", err)
 			continue
 		}
 		u.use(client, u.openSessions(client))
 	}
 }
 
-func (u *user) excuse(call string, err error) {
+func (u *user) checkFailure(call string, err error) {
 	u.locked(func() { u.check(u.link.broken || u.shuttingDown, "%s failed on a sound link: %v", call, err) })
 }
 
@@ -78,7 +78,7 @@ func (u *user) openSessions(client *nnrp.Client) (sessions []*session) {
 			s.Session, err = client.OpenSession(context.Background(), nnrp.WithMaxInFlight(s.limit), nnrp.WithResume(true))
 		}
 		if err != nil {
-			u.excuse("an open or a resume", err)
+			u.checkFailure("an open or a resume", err)
 			continue
 		}
 		if u.tight {
@@ -170,7 +170,7 @@ func (u *user) leave(d dice, client *nnrp.Client, sessions []*session) {
 func (u *user) closeInTime(call func() error) {
 	begin := time.Now()
 	if err := call(); err != nil && !u.tight {
-		u.excuse("a close", err)
+		u.checkFailure("a close", err)
 	}
 	u.check(time.Since(begin) <= nnrp.DefaultLimits().CloseTimeout+time.Second, "8: a close took %v", time.Since(begin))
 }

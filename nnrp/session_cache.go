@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -33,7 +34,7 @@ const maxCachePuts = 4096
 func (s *Session) PutCache(ctx context.Context, m gen.CachePutMetadata, object []byte) (gen.CacheAckMetadata, error) {
 	put := &cachePut{key: cacheKey{m.CacheNamespace, m.CacheKeyHi, m.CacheKeyLo}, wake: make(chan struct{}, 1)}
 	if ctx.Err() != nil || s.channel.WaitRoom(ctx, s.done) != nil {
-		return gen.CacheAckMetadata{}, notSent(contextError(ctx))
+		return gen.CacheAckMetadata{}, notSent(driver.ContextError(ctx))
 	}
 	s.client.awaited.Add(1)
 	defer s.client.awaited.Add(-1)
@@ -46,7 +47,7 @@ func (s *Session) PutCache(ctx context.Context, m gen.CachePutMetadata, object [
 		return gen.CacheAckMetadata{}, err
 	}
 	if s.channel.Await(ctx, put.wake) != nil {
-		return gen.CacheAckMetadata{}, contextError(ctx)
+		return gen.CacheAckMetadata{}, driver.ContextError(ctx)
 	}
 	if !put.acked {
 		return gen.CacheAckMetadata{}, s.Err()

@@ -1,4 +1,4 @@
-package nnrp
+package route
 
 import (
 	"testing"
@@ -16,9 +16,9 @@ func TestAddressesAreSettled(t *testing.T) {
 		"wss://host/nnrp?key=1":    "wss://host/nnrp?key=1",
 		"npipe://models":           "npipe://models",
 	} {
-		a, err := parseAddress(text, false)
+		a, err := Parse(text, false)
 		require.NoError(t, err, text)
-		require.Equal(t, want, a.url.String())
+		require.Equal(t, want, a.URL.String())
 	}
 }
 
@@ -39,7 +39,7 @@ func TestBadAddressesNameTheirFaultAndHideSecrets(t *testing.T) {
 		"npipe://":                 "names no pipe",
 		"ws://ho st/?token=secret": "invalid character",
 	} {
-		_, err := parseAddress(text, false)
+		_, err := Parse(text, false)
 		require.ErrorContains(t, err, want, text)
 		require.NotContains(t, err.Error(), "secret")
 	}
@@ -51,14 +51,14 @@ func FuzzAddress(f *testing.F) {
 		f.Add(seed, true)
 	}
 	f.Fuzz(func(t *testing.T, text string, listening bool) {
-		a, err := parseAddress(text, listening)
+		a, err := Parse(text, listening)
 		if err != nil {
 			return
 		}
-		again, err := parseAddress(a.url.String(), listening)
+		again, err := Parse(a.URL.String(), listening)
 		require.NoError(t, err)
-		require.Equal(t, a.scheme, again.scheme)
-		require.Equal(t, a.url.Host, again.url.Host)
-		require.Equal(t, a.url.Path, again.url.Path)
+		require.Equal(t, a.Scheme, again.Scheme)
+		require.Equal(t, a.URL.Host, again.URL.Host)
+		require.Equal(t, a.URL.Path, again.URL.Path)
 	})
 }

@@ -1,4 +1,4 @@
-package nnrp
+package message
 
 import (
 	"fmt"
@@ -14,7 +14,8 @@ func bitOf[T gen.ProfileID | gen.CacheObjectKind](values ...T) (bits uint32) {
 	return bits
 }
 
-func newHello(cacheHints []gen.CacheObjectKind) gen.ClientHelloMetadata {
+// NewHello offers all that this SDK can carry.
+func NewHello(cacheHints []gen.CacheObjectKind) gen.ClientHelloMetadata {
 	return gen.ClientHelloMetadata{
 		MinVersionMajor:           gen.VersionMajor,
 		MaxVersionMajor:           gen.VersionMajor,
@@ -27,27 +28,28 @@ func newHello(cacheHints []gen.CacheObjectKind) gen.ClientHelloMetadata {
 	}
 }
 
-func checkHelloAck(hello gen.ClientHelloMetadata, ack gen.ServerHelloAckMetadata) error {
+// CheckHelloAck makes sure that the server chose from what was offered.
+func CheckHelloAck(hello gen.ClientHelloMetadata, ack gen.ServerHelloAckMetadata) error {
 	switch {
 	case ack.SelectedVersionMajor != gen.VersionMajor || ack.SelectedWireFormat != gen.WireFormat:
-		return violation("the server chose version %d, wire format %d, which were not offered", ack.SelectedVersionMajor, ack.SelectedWireFormat)
+		return Violation("the server chose version %d, wire format %d, which were not offered", ack.SelectedVersionMajor, ack.SelectedWireFormat)
 	case ack.AcceptedProfileBitmap&^hello.SupportedProfileBitmap != 0,
 		ack.AcceptedPayloadKindBitmap&^hello.SupportedPayloadKindBitmap != 0,
 		ack.CacheObjectBitmap&^uint32(hello.CacheObjectBitmap) != 0:
-		return violation("the server accepted a profile, payload kind or cache object kind that was not offered")
+		return Violation("the server accepted a profile, payload kind or cache object kind that was not offered")
 	case ack.AuthStatus != 0:
 		return fmt.Errorf("the server refused the hello with auth status %d", ack.AuthStatus)
 	}
 	return nil
 }
 
-// answerHello accepts what the client offers: bodies pass through unparsed, so the choice of
-// codecs, dtypes and layouts is the application's.
-func (c *serverConfig) answerHello(hello gen.ClientHelloMetadata) gen.ServerHelloAckMetadata {
+// AnswerHello accepts what the client offers: bodies pass through unparsed, so the choice of
+// codecs, dtypes and layouts is the application's. The caller adds its limits.
+func AnswerHello(hello gen.ClientHelloMetadata, profiles []gen.ProfileID) gen.ServerHelloAckMetadata {
 	return gen.ServerHelloAckMetadata{
 		SelectedVersionMajor:      gen.VersionMajor,
 		SelectedWireFormat:        gen.WireFormat,
-		AcceptedProfileBitmap:     hello.SupportedProfileBitmap & bitOf(c.profiles...),
+		AcceptedProfileBitmap:     hello.SupportedProfileBitmap & bitOf(profiles...),
 		AcceptedPayloadKindBitmap: hello.SupportedPayloadKindBitmap,
 		AcceptedCodecBitmap:       hello.SupportedCodecBitmap,
 		AcceptedCompressionBitmap: hello.SupportedCompressionBitmap,
@@ -55,8 +57,5 @@ func (c *serverConfig) answerHello(hello gen.ClientHelloMetadata) gen.ServerHell
 		AcceptedLayoutBitmap:      hello.SupportedLayoutBitmap,
 		CacheObjectBitmap:         uint32(hello.CacheObjectBitmap),
 		MaxLaneCount:              1,
-		MaxConcurrentFrames:       uint16(c.limits.MaxInFlight),
-		MaxBodyBytes:              uint32(c.limits.MaxPacketBytes),
-		TokenTTLMs:                uint32(c.limits.ResumeWindow.Milliseconds()),
 	}
 }

@@ -1,4 +1,4 @@
-package nnrp
+package route
 
 import (
 	"context"
@@ -6,10 +6,12 @@ import (
 	"io"
 	"syscall"
 	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 )
 
-// retryBriefly repeats a step that failed for a passing reason, for about a third of a second.
-func retryBriefly(ctx context.Context, passing func(error) bool, step func() error) error {
+// RetryBriefly repeats a step that failed for a passing reason, for about a third of a second.
+func RetryBriefly(ctx context.Context, passing func(error) bool, step func() error) error {
 	const firstPause, lastPause = 10 * time.Millisecond, 160 * time.Millisecond
 	for pause := firstPause; ; pause *= 2 {
 		err := step()
@@ -24,15 +26,15 @@ func retryBriefly(ctx context.Context, passing func(error) bool, step func() err
 	}
 }
 
-// redial repeats a dial that the peer hung up on: a Rust server drops an unfinished TLS or
+// Redial repeats a dial that the peer hung up on: a Rust server drops an unfinished TLS or
 // WebSocket handshake whenever another connection opens a session.
-func redial(ctx context.Context, dial func() error) error {
+func Redial(ctx context.Context, dial func() error) error {
 	hungUp := func(err error) bool {
 		return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 	}
-	err := retryBriefly(ctx, hungUp, dial)
+	err := RetryBriefly(ctx, hungUp, dial)
 	if err != nil && ctx.Err() != nil {
-		return contextError(ctx)
+		return driver.ContextError(ctx)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package nnrp
+package message
 
 import (
 	"cmp"
@@ -16,9 +16,7 @@ const (
 	capabilityAlphabet   = "abcdefghijklmnopqrstuvwxyz0123456789._-"
 )
 
-// EncodeCapabilities returns the entries for [Session.NegotiateCapabilities] and its kin, sorted
-// and without repeats as the wire needs them. Peers reject a token that the protocol does not
-// register, so that is an error here.
+// EncodeCapabilities returns the list of tokens as the wire has it.
 func EncodeCapabilities(tokens ...string) ([]byte, error) {
 	if err := checkRegistered(tokens); err != nil {
 		return nil, err
@@ -47,10 +45,10 @@ func DecodeCapabilities(entries []byte) ([]string, error) {
 		}
 		token := string(entries[capabilityLengthSize:end])
 		if token == "" || strings.TrimLeft(token, capabilityAlphabet) != "" {
-			return nil, fmt.Errorf("capability list: entry %d must be made of a-z, 0-9, dots, dashes and underscores%s", len(tokens)+1, quoted(token))
+			return nil, fmt.Errorf("capability list: entry %d must be made of a-z, 0-9, dots, dashes and underscores%s", len(tokens)+1, Quoted(token))
 		}
 		if len(tokens) > 0 && token <= tokens[len(tokens)-1] {
-			return nil, fmt.Errorf("capability list: entry %d is repeated or out of order%s", len(tokens)+1, quoted(token))
+			return nil, fmt.Errorf("capability list: entry %d is repeated or out of order%s", len(tokens)+1, Quoted(token))
 		}
 		tokens, entries = append(tokens, token), entries[end:]
 	}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -99,7 +101,7 @@ func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 	_ = s.channel.Await(ctx, waiter.wake)
 	watch.waitedSince(start)
 	s.mu.Lock()
-	err := cmp.Or(s.err, contextError(ctx))
+	err := cmp.Or(s.err, driver.ContextError(ctx))
 	if !waiter.granted {
 		l.queue.Remove(place)
 		l.waiting.Add(-1)
@@ -113,15 +115,15 @@ func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 func (s *Session) applyPressure(p *wire.Packet) {
 	switch p.Header.Type {
 	case gen.MessageBackpressure:
-		if m := metadataOf[gen.PressureMetadata](p); m.Flags&gen.PressureAppliesToOperation == 0 {
+		if m := message.MetadataOf[gen.PressureMetadata](p); m.Flags&gen.PressureAppliesToOperation == 0 {
 			s.setPaused(m.PressureLevel == gen.PressurePaused, m.RetryAfterMs)
 		}
 	case gen.MessageCreditUpdate:
-		if m := metadataOf[gen.PressureMetadata](p); m.Flags&gen.PressureAppliesToOperation == 0 && m.CreditWindow > 0 {
+		if m := message.MetadataOf[gen.PressureMetadata](p); m.Flags&gen.PressureAppliesToOperation == 0 && m.CreditWindow > 0 {
 			s.setPaused(false, 0)
 		}
 	case gen.MessageFlowUpdate:
-		if m := metadataOf[gen.FlowUpdateMetadata](p); m.ScopeKind != gen.FlowScopeOperation {
+		if m := message.MetadataOf[gen.FlowUpdateMetadata](p); m.ScopeKind != gen.FlowScopeOperation {
 			s.setPaused(m.BackpressureLevel == gen.BackpressurePaused || m.UpdateReason == gen.FlowReasonPause ||
 				m.FlowFlags&gen.FlowDrainInFlightOnly != 0, m.RetryAfterMs)
 		}

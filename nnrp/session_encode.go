@@ -6,27 +6,23 @@ import (
 	"math"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
-
-// goServerTag is the opaque session tag of a Go server. Such a server takes a request's controls
-// ahead of the submit, which is the only way for a handler that answers at once to be sure of them;
-// the Rust server takes only DEADLINE there. It also takes a PONG as an excuse for not reading.
-const goServerTag = 0x676f_6e6e_7270_0001
 
 // stage adds a control to the packets that queueStaged sends together. The caller holds the lock.
 func (s *Session) stage(header gen.Header, operationID uint64, m gen.Metadata, tail, secondTail []byte) error {
 	s.fill.Header, s.fill.OperationID = header, operationID
 	s.fill.Sequence++
-	return stageMessage(s, &m, joinTails(tail, secondTail), len(tail))
+	return stageMessage(s, &m, message.JoinTails(tail, secondTail), len(tail))
 }
 
 // stageMessage takes the header and the operation from s.fill.
 func stageMessage[M gen.Metadata](s *Session, m *M, body []byte, split int) (err error) {
 	s.fill.Header.SessionID = s.id
 	used := len(s.heads)
-	s.heads, err = appendHead(s.heads, m, &s.fill, body, split, s.client.link.MaxPacket())
+	s.heads, err = message.AppendHead(s.heads, m, &s.fill, body, split, s.client.link.MaxPacket())
 	s.outgoing = append(s.outgoing, wire.Outgoing{Head: s.heads[used:], Body: body})
 	return err
 }

@@ -5,10 +5,9 @@ import (
 	"crypto/tls"
 	"net"
 	"net/url"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
-	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/internal/golink"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -40,50 +39,19 @@ type ServerCarrier interface {
 }
 
 // NewProvider returns the Go runtime on carrier.
-func NewProvider(carrier Carrier) Provider { return goProvider{carrier} }
+func NewProvider(carrier Carrier) Provider {
+	return goProvider{carrier, golink.Dialer{Dial: carrier.Dial, PeerError: peerError}}
+}
 
 // DefaultProviders returns the Go runtime on TCP, with or without TLS, and on IPC.
 func DefaultProviders() []Provider {
 	return []Provider{NewProvider(tcpCarrier{}), NewProvider(ipcCarrier{})}
 }
 
-type goProvider struct{ carrier Carrier }
+type goProvider struct {
+	carrier Carrier
+	golink.Dialer
+}
 
 func (p goProvider) Name() string               { return "go/" + p.Transport().String() }
 func (p goProvider) Transport() gen.TransportID { return p.carrier.Transport() }
-func (p goProvider) Check(driver.Route) error   { return nil }
-
-func (p goProvider) Probe(ctx context.Context, route driver.Route) ([]time.Duration, error) {
-	conn, err := p.carrier.Dial(ctx, route.Locator, route.TLS)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	reader := wire.NewReader(conn, wire.ReaderConfig{MaxPacket: minPacketBytes})
-	return driver.RunProbes(driver.ProbeCount, func(request []byte) (wire.Packet, error) {
-		// A peer that hangs up on the write may have said why, so the read has the last word.
-		_, _ = conn.Write(request)
-		packets, err := reader.Next()
-		if err != nil {
-			return wire.Packet{}, err
-		}
-		if packets[0].Header.Type == gen.MessageError {
-			_, err = peerError(&packets[0])
-		}
-		return packets[0], err
-	})
-}
-
-func (p goProvider) Connect(ctx context.Context, route driver.Route, config driver.Config) (driver.Link, error) {
-	conn, err := p.carrier.Dial(ctx, route.Locator, route.TLS)
-	if err != nil {
-		return nil, err
-	}
-	link := newLink(conn, config)
-	if err := link.greet(ctx); err != nil {
-		link.end(err)
-		return nil, err
-	}
-	return link, nil
-}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -24,7 +25,7 @@ func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
 		return Result{State: gen.TerminalError}, sendErr
 	}
 	if sendErr != nil || s.channel.Await(ctx, op.wake) != nil {
-		s.cancel(op, contextError(ctx))
+		s.cancel(op, driver.ContextError(ctx))
 		<-op.wake
 	}
 	result, _ := op.terminal.Result()
@@ -60,7 +61,7 @@ func (s *Session) Stream(ctx context.Context, request Request) iter.Seq2[Event, 
 		defer s.cancel(op, ErrCancelled)
 		if ctx.Done() != nil {
 			// The server must hear of it even while the loop's body is busy.
-			defer context.AfterFunc(ctx, func() { s.cancel(op, contextError(ctx)) })()
+			defer context.AfterFunc(ctx, func() { s.cancel(op, driver.ContextError(ctx)) })()
 		}
 		for s.yieldSome(ctx, op, yield) {
 		}
@@ -83,7 +84,7 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 			return false
 		}
 		if ctx.Err() != nil {
-			cause := contextError(ctx)
+			cause := driver.ContextError(ctx)
 			s.cancel(op, cause)
 			yield(lifecycleEvent(op.id, gen.OperationCancelled, cause), cause)
 			return false
@@ -148,7 +149,7 @@ const maxLocalEnds = 1 << 14
 
 func (s *Session) launch(ctx context.Context, request *Request, op *operation) (<-chan error, error) {
 	if ctx.Err() != nil || s.channel.WaitRoom(ctx, s.done) != nil {
-		return nil, contextError(ctx)
+		return nil, driver.ContextError(ctx)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -187,11 +188,11 @@ func (s *Session) awaitSent(ctx context.Context, sent <-chan error) error {
 	select {
 	case err := <-sent:
 		if err != nil {
-			return cmp.Or(s.Err(), sendError(err))
+			return cmp.Or(s.Err(), driver.SendError(err))
 		}
 		return nil
 	case <-ctx.Done():
-		return contextError(ctx)
+		return driver.ContextError(ctx)
 	case <-s.done:
 		return s.err
 	}
@@ -202,16 +203,16 @@ func (s *Session) cancel(op *operation, cause error) { s.leave(op, gen.Operation
 // leave ends an operation whose caller has left, unless it has ended.
 func (s *Session) leave(op *operation, state gen.OperationState, cause error) {
 	s.mu.Lock()
-	called := s.callOff(op, state, cause)
+	called := s.cancelLocked(op, state, cause)
 	s.mu.Unlock()
 	if called {
 		s.channel.Flush()
 	}
 }
 
-// callOff ends an operation and tells the server with FRAME_CANCEL, the one control that does no
+// cancelLocked ends an operation and tells the server with FRAME_CANCEL, the one control that does no
 // harm when it comes late. The caller holds the lock, and flushes afterwards.
-func (s *Session) callOff(op *operation, state gen.OperationState, cause error) bool {
+func (s *Session) cancelLocked(op *operation, state gen.OperationState, cause error) bool {
 	if op.ended {
 		return false
 	}

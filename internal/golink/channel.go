@@ -1,4 +1,4 @@
-package nnrp
+package golink
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -37,15 +38,15 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 	l.mu.Lock()
 	if len(l.opens) >= maxPendingOpens && l.opens[0].claimed.Load() {
 		l.mu.Unlock()
-		return fmt.Errorf("%w: the server has left %d opens unanswered", ErrLimit, maxPendingOpens)
+		return fmt.Errorf("%w: the server has left %d opens unanswered", driver.ErrLimit, maxPendingOpens)
 	}
-	err := queueMessage(l.writer, gen.Header{Type: gen.MessageSessionOpen}, open, token)
+	err := message.Queue(l.writer, gen.Header{Type: gen.MessageSessionOpen}, open, token)
 	if err == nil {
 		l.opens = append(l.opens, pending)
 	}
 	l.mu.Unlock()
 	if err != nil {
-		return sendError(err)
+		return driver.SendError(err)
 	}
 	l.writer.Flush(true)
 	l.baton.Resume()
@@ -66,12 +67,12 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	granted := ack.SessionStatus == gen.SessionStatusOpened || ack.SessionStatus == gen.SessionStatusResumed
 	if granted && (ack.SessionID == 0 || int64(ack.ResumeTokenBytes) > int64(len(body)) || l.channel(ack.SessionID).isOpen()) {
-		return violation("an open was granted with session id %d and %d of %d token bytes", ack.SessionID, len(body), ack.ResumeTokenBytes)
+		return message.Violation("an open was granted with session id %d and %d of %d token bytes", ack.SessionID, len(body), ack.ResumeTokenBytes)
 	}
 	l.mu.Lock()
 	if len(l.opens) == 0 {
 		l.mu.Unlock()
-		return violation("a %v came unasked", gen.MessageSessionOpenAck)
+		return message.Violation("a %v came unasked", gen.MessageSessionOpenAck)
 	}
 	pending := l.opens[0]
 	l.opens[0], l.opens = nil, l.opens[1:]
@@ -86,7 +87,7 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	case !granted:
 		pending.answer <- &driver.Refusal{Code: ack.SessionErrorCode, Diagnostic: bytes.Clone(body)}
 	case wanted:
-		l.goServer.Store(ack.ServerSessionTag == goServerTag)
+		l.goServer.Store(ack.ServerSessionTag == message.GoServerTag)
 		ch.sink.Opened(ch, ack, bytes.Clone(body[:ack.ResumeTokenBytes]))
 		pending.answer <- nil
 	default:
@@ -143,7 +144,7 @@ func (ch *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
 func (ch *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
 	written, err := ch.link.writer.Queue(packets...)
 	if err != nil {
-		return nil, sendError(err)
+		return nil, driver.SendError(err)
 	}
 	return written, nil
 }
@@ -164,7 +165,7 @@ func (ch *channel) Close(ctx context.Context, m gen.SessionCloseMetadata) error 
 	defer l.drop(ch)
 	ch.closing.Store(true)
 	if err := ch.sendClose(m); err != nil {
-		return sendError(err)
+		return driver.SendError(err)
 	}
 	l.baton.Resume()
 	select {
@@ -179,3 +180,6 @@ func (ch *channel) Close(ctx context.Context, m gen.SessionCloseMetadata) error 
 		return l.err
 	}
 }
+
+// maxPendingOpens bounds the opens that a server may leave unanswered.
+const maxPendingOpens = 4096

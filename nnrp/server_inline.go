@@ -13,18 +13,18 @@ const (
 	spareStreak = 64
 )
 
-// pace decides whether a connection's handlers are quick enough to run on its reader.
-type pace struct {
+// inlinePolicy decides whether a connection's handlers are quick enough to run on its reader.
+type inlinePolicy struct {
 	enabled bool
 	streak  atomic.Int32 // quick handlers, less minStreak for each span of quickHandler that the others took
 	penalty atomic.Int32 // how much longer a streak must be, for each handler that kept the reader
 }
 
-func (p *pace) needed() int32 { return minStreak + p.penalty.Load() }
+func (p *inlinePolicy) needed() int32 { return minStreak + p.penalty.Load() }
 
-func (p *pace) quick() bool { return p.enabled && p.streak.Load() >= p.needed() }
+func (p *inlinePolicy) quick() bool { return p.enabled && p.streak.Load() >= p.needed() }
 
-func (p *pace) record(took time.Duration, mayBlock bool) {
+func (p *inlinePolicy) record(took time.Duration, mayBlock bool) {
 	was := p.streak.Load()
 	streak := min(was+1, p.needed()+spareStreak)
 	if mayBlock {
@@ -37,7 +37,7 @@ func (p *pace) record(took time.Duration, mayBlock bool) {
 	}
 }
 
-func (p *pace) keptReader() {
+func (p *inlinePolicy) keptReader() {
 	p.streak.Store(0)
 	p.penalty.Store(min(2*p.penalty.Load()+minStreak, maxPenalty))
 }

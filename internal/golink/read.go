@@ -1,4 +1,4 @@
-package nnrp
+package golink
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -83,7 +84,7 @@ func (l *link) pushBack() {
 
 // dispatch hands each run of one session's packets over in one call.
 func (l *link) dispatch(packets []wire.Packet) {
-	tapReceived(l.config.Tap, packets)
+	l.config.Tap.Received(packets)
 	for len(packets) > 0 {
 		run := 0
 		session := packets[0].Header.SessionID
@@ -120,31 +121,31 @@ func (l *link) deliver(ch *channel, packets []wire.Packet) {
 
 // handle acts on a packet that is the link's own business. An error ends the link.
 func (l *link) handle(p *wire.Packet) error {
-	if _, err := checkInbound(p, gen.RoleServer); err != nil {
+	if _, err := message.CheckInbound(p, gen.RoleServer); err != nil {
 		return err
 	}
 	switch t := p.Header.Type; {
 	case t == gen.MessageError:
-		if m, err := peerError(p); m.IsFatal || l.helloAck != nil {
-			return err
+		if message.MetadataOf[gen.ErrorMetadata](p).IsFatal || l.helloAck != nil {
+			return l.peerError(p)
 		}
 	case t == gen.MessageClose:
-		return errPeerClosed
+		return message.ErrPeerClosed
 	case t == gen.MessageServerHelloAck && l.helloAck != nil:
-		l.helloAck <- metadataOf[gen.ServerHelloAckMetadata](p)
+		l.helloAck <- message.MetadataOf[gen.ServerHelloAckMetadata](p)
 		l.helloAck = nil
 	case t == gen.MessageSessionOpenAck:
-		return l.opened(metadataOf[gen.SessionOpenAckMetadata](p), p.Body)
+		return l.opened(message.MetadataOf[gen.SessionOpenAckMetadata](p), p.Body)
 	case t == gen.MessageSessionCloseAck:
-		l.closeAcked(p.Header.SessionID, metadataOf[gen.SessionCloseAckMetadata](p))
+		l.closeAcked(p.Header.SessionID, message.MetadataOf[gen.SessionCloseAckMetadata](p))
 	case t == gen.MessagePing:
 		// A peer that floods and never reads gets no more answers.
 		if !l.writer.Full() && (p.Header.SessionID == 0 || l.channel(p.Header.SessionID).isOpen()) {
-			_ = l.send(pong(p.Header), gen.NoMetadata{}, nil)
+			_ = l.send(message.Pong(p.Header), gen.NoMetadata{}, nil)
 		}
 	case t == gen.MessagePong, t == gen.MessageTransportProbeAck:
 	case t.Info().Family == gen.FamilyConnection || p.Header.FrameID != 0:
-		return violation("unexpected %v with session id %d", t, p.Header.SessionID)
+		return message.Violation("unexpected %v with session id %d", t, p.Header.SessionID)
 	default:
 		l.broadcast(*p)
 	}

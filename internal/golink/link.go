@@ -1,28 +1,29 @@
-package nnrp
+package golink
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // link is the Go runtime's client side of one connection.
 type link struct {
-	conn   net.Conn
-	config driver.Config
-	writer *wire.Writer
-	baton  *wire.Baton
-	lends  bool // a waiting caller may do the reading
-	done   chan struct{}
+	conn      net.Conn
+	config    driver.Config
+	peerError func(*wire.Packet) error
+	writer    *wire.Writer
+	baton     *wire.Baton
+	lends     bool // a waiting caller may do the reading
+	done      chan struct{}
 
 	waiters     atomic.Int32
 	burst       atomic.Int32 // the other operations in flight at the last read, and the sends since
@@ -43,16 +44,13 @@ type link struct {
 	err       error
 }
 
-// lastWords bounds the wait for bytes that explain, or precede, the end of a connection.
-const lastWords = time.Second
-
-func newLink(conn net.Conn, config driver.Config) *link {
+func newLink(conn net.Conn, config driver.Config, peerError func(*wire.Packet) error) *link {
 	l := &link{
-		conn: conn, config: config, lends: wire.Interruptible(conn), maxPacket: config.MaxPacket,
+		conn: conn, config: config, peerError: peerError, lends: wire.Interruptible(conn), maxPacket: config.MaxPacket,
 		done: make(chan struct{}), channels: map[uint32]*channel{},
 	}
 	l.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: config.MaxPacket, StallTimeout: config.StallTimeout, Stalled: l.fail})
-	l.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: config.StallTimeout, Failed: l.writeFailed, Tap: tapSent(config.Tap)})
+	l.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: config.StallTimeout, Failed: l.writeFailed, Tap: config.Tap})
 	l.baton = wire.NewBaton(conn, l.read)
 	return l
 }
@@ -64,12 +62,12 @@ func (l *link) greet(ctx context.Context) error {
 	acked := make(chan gen.ServerHelloAckMetadata, 1)
 	l.helloAck = acked
 	go l.read()
-	hello := newHello(l.config.CacheHints)
+	hello := message.NewHello(l.config.CacheHints)
 	// The trace id ends a line, so that an HTTP server answers at once and the mix-up can be named.
 	_ = l.send(gen.Header{Type: gen.MessageClientHello, TraceID: '\n'}, hello, nil) // a failure closes done
 	select {
 	case ack := <-acked:
-		if err := checkHelloAck(hello, ack); err != nil {
+		if err := message.CheckHelloAck(hello, ack); err != nil {
 			return err
 		}
 		if ack.MaxBodyBytes != 0 {
@@ -114,7 +112,7 @@ func (l *link) startHeartbeat() {
 		case 1:
 			_ = l.send(gen.Header{Type: gen.MessageTransportProbe}, gen.TransportProbeMetadata{}, nil)
 		case silentSpansWhenLost:
-			l.fail(fmt.Errorf("%w: it was silent for %v", ErrStalled, silentSpansWhenLost*l.config.KeepAlive))
+			l.fail(fmt.Errorf("%w: it was silent for %v", wire.ErrStalled, silentSpansWhenLost*l.config.KeepAlive))
 		}
 	})
 }
@@ -138,41 +136,26 @@ func (l *link) excuse() {
 
 // send writes one of the link's own messages.
 func (l *link) send(header gen.Header, m gen.Metadata, body []byte) error {
-	err := queueMessage(l.writer, header, m, body)
+	err := message.Queue(l.writer, header, m, body)
 	l.writer.Flush(true)
 	return err
 }
 
 // writeFailed lets the reader finish first: what the peer sent before it left is still good.
 func (l *link) writeFailed(err error) {
-	if errors.Is(err, ErrStalled) {
+	if errors.Is(err, wire.ErrStalled) {
 		l.fail(err)
 		return
 	}
 	l.baton.Resume()
-	time.AfterFunc(lastWords, func() { l.fail(err) })
+	time.AfterFunc(wire.CloseGrace, func() { l.fail(err) })
 }
 
 func (l *link) fail(cause error) {
-	if badInput(cause) {
-		_ = l.send(gen.Header{Type: gen.MessageError}, fatalError(cause, 0), []byte(cause.Error()))
+	if message.IsBadInput(cause) {
+		_ = l.send(gen.Header{Type: gen.MessageError}, message.FatalError(cause, 0), []byte(cause.Error()))
 	}
-	l.end(linkLost(cause))
-}
-
-func linkLost(cause error) error {
-	if errors.Is(cause, io.EOF) {
-		return fmt.Errorf("%w: the peer closed the connection: %w", ErrLinkLost, cause)
-	}
-	return fmt.Errorf("%w: %w", ErrLinkLost, cause)
-}
-
-// sendError marks a failed write as the loss of the link, which it is about to be.
-func sendError(err error) error {
-	if _, failedWrite := errors.AsType[*wire.WriteError](err); failedWrite {
-		return linkLost(err)
-	}
-	return err
+	l.end(driver.LinkLost(cause))
 }
 
 func (l *link) end(err error) {
@@ -190,41 +173,41 @@ func (l *link) end(err error) {
 	if up {
 		l.heartbeat.Stop()
 	}
-	if up && errors.Is(err, ErrLinkLost) {
+	if up && errors.Is(err, driver.ErrLinkLost) {
 		l.config.Down(err)
 	}
-	if !up || !badInput(err) {
+	if !up || !message.IsBadInput(err) {
 		wire.Close(l.conn, l.reader, l.writer)
 		return
 	}
 	go func() {
-		l.awaitLastWords()
+		l.awaitDrained()
 		wire.Close(l.conn, l.reader, l.writer)
 	}()
 }
 
-func (l *link) awaitLastWords() {
+func (l *link) awaitDrained() {
 	select {
 	case <-l.writer.Drained(): //nolint:errcheck // the link ends either way
-	case <-time.After(min(lastWords, l.config.CloseTimeout)):
+	case <-time.After(min(wire.CloseGrace, l.config.CloseTimeout)):
 	}
 }
 
-func (l *link) ended() bool { return isClosed(l.done) }
-
-func isClosed(done <-chan struct{}) bool {
+func (l *link) ended() bool {
 	select {
-	case <-done:
+	case <-l.done:
 		return true
 	default:
 		return false
 	}
 }
 
+var errClosed = driver.Closed("client closed")
+
 func (l *link) Close() error {
 	if !l.ended() {
-		l.awaitLastWords()
+		l.awaitDrained()
 	}
-	l.end(errClientClosed)
+	l.end(errClosed)
 	return nil
 }

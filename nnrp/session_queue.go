@@ -143,3 +143,12 @@ func (q *eventQueue) shed(bytes int) (events, freed int) {
 	}
 	return events, freed
 }
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,7 +1,6 @@
 package nnrp
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -99,7 +99,7 @@ func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
 	defer cancel()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	preferred, _ := favourite(c.policy)
+	preferred, _ := route.Preferred(c.policy)
 	if !slices.ContainsFunc(candidates, func(k *candidate) bool { return k.Transport == preferred }) {
 		preferred = gen.TransportUnspecified
 	}
@@ -107,7 +107,7 @@ func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
 	for _, k := range candidates {
 		probes.Go(func() {
 			var times []time.Duration
-			err := redial(ctx, func() (err error) {
+			err := route.Redial(ctx, func() (err error) {
 				times, err = k.provider.Probe(ctx, k.route)
 				return err
 			})
@@ -126,16 +126,9 @@ func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
 }
 
 // choose tries the viable candidates, best first, until connect takes one.
-func (c *clientConfig) choose(endpoint address, all []*candidate, connect func(*candidate) error) ([]Candidate, error) {
-	preferred, _ := favourite(c.policy)
-	rank := func(k *candidate) time.Duration {
-		if k.Transport == preferred {
-			return -1
-		}
-		return k.RTT
-	}
+func (c *clientConfig) choose(endpoint route.Address, all []*candidate, connect func(*candidate) error) ([]Candidate, error) {
 	ranked := viable(all)
-	slices.SortStableFunc(ranked, func(a, b *candidate) int { return cmp.Compare(rank(a), rank(b)) })
+	route.Rank(ranked, c.policy, func(k *candidate) (gen.TransportID, time.Duration) { return k.Transport, k.RTT })
 	chosen := false
 	for _, k := range ranked {
 		if chosen {
@@ -151,7 +144,7 @@ func (c *clientConfig) choose(endpoint address, all []*candidate, connect func(*
 		report[i] = k.Candidate
 	}
 	if !chosen {
-		return report, &RouteError{Endpoint: shown(endpoint.url), Candidates: report}
+		return report, &RouteError{Endpoint: route.Redact(endpoint.URL), Candidates: report}
 	}
 	return report, nil
 }

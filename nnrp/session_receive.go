@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -28,7 +29,7 @@ func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 			op = nil
 		}
 	}
-	full = len(s.crowded) > 0
+	full = len(s.fullQueues) > 0
 	s.mu.Unlock()
 	if mustFlush {
 		s.channel.Flush()
@@ -39,7 +40,7 @@ func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 // reject fails the smallest thing that a bad packet touches.
 func (s *Session) reject(p *wire.Packet, op *operation, err error) (mustFlush bool) {
 	if op != nil {
-		return s.callOff(op, gen.OperationFailed, err)
+		return s.cancelLocked(op, gen.OperationFailed, err)
 	}
 	if late := p.Header.FrameID != 0 && p.Header.FrameID <= s.lastFrame; !late {
 		s.fail(err)
@@ -50,7 +51,7 @@ func (s *Session) reject(p *wire.Packet, op *operation, err error) (mustFlush bo
 // receive routes one packet. op is the live operation of its frame, if any, and live tells
 // whether it still is.
 func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) {
-	named, err := checkInbound(p, gen.RoleServer)
+	named, err := message.CheckInbound(p, gen.RoleServer)
 	if err != nil {
 		return false, err
 	}
@@ -61,13 +62,13 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 		return false, s.receiveFault(p)
 	case info.Scope == gen.ScopeSession:
 		s.applyPressure(p)
-		if t == gen.MessageCacheAck && s.cacheAcked(metadataOf[gen.CacheAckMetadata](p)) {
+		if t == gen.MessageCacheAck && s.cacheAcked(message.MetadataOf[gen.CacheAckMetadata](p)) {
 			return false, nil
 		}
 	case op == nil:
 		return false, s.receiveUnowned(p, named)
 	case info.Scope == gen.ScopeOperation && named != op.id:
-		return false, violation("%v names operation %d on the frame of operation %d", t, named, op.id)
+		return false, message.Violation("%v names operation %d on the frame of operation %d", t, named, op.id)
 	}
 	if op == nil {
 		s.deliver(nil, p, named)
@@ -95,8 +96,8 @@ func (s *Session) receiveUnowned(p *wire.Packet, named uint64) error {
 	_, terminal := t.Terminal()
 	switch {
 	case frame > s.lastFrame || frame == 0 && (named != 0 || terminal):
-		return violation("%v names frame %d, which no submit had", t, frame)
-	case isResult(t) || t == gen.MessageResultDrop:
+		return message.Violation("%v names frame %d, which no submit had", t, frame)
+	case message.IsOutput(t) || t == gen.MessageResultDrop:
 		return nil // late: frame ids only rise, so its operation has ended
 	}
 	s.deliver(nil, p, named)
@@ -107,9 +108,9 @@ func (s *Session) receiveUnowned(p *wire.Packet, named uint64) error {
 func (s *Session) receiveFault(p *wire.Packet) error {
 	switch p.Header.Type {
 	case gen.MessageClose:
-		s.fail(errPeerClosed)
+		s.fail(message.ErrPeerClosed)
 	case gen.MessageError:
-		m, err := peerError(p)
+		m, err := message.MetadataOf[gen.ErrorMetadata](p), peerError(p)
 		switch op := s.byFrame.Get(cmp.Or(m.RelatedFrameID, p.Header.FrameID)); {
 		case m.ErrorScope == gen.ErrorScopeFrame && op != nil:
 			s.endLocally(op, gen.OperationFailed, err)
@@ -119,7 +120,7 @@ func (s *Session) receiveFault(p *wire.Packet) error {
 			s.deliver(nil, p, 0)
 		}
 	default:
-		return violation("a %v came unasked", p.Header.Type)
+		return message.Violation("a %v came unasked", p.Header.Type)
 	}
 	return nil
 }
@@ -157,8 +158,8 @@ func (s *Session) enqueue(q *eventQueue, e Event) {
 			s.sheddable -= freed
 		}
 	}
-	if q.full() && s.holdsLink(q) && !slices.Contains(s.crowded, q) {
-		s.crowded = append(s.crowded, q)
+	if q.full() && s.holdsLink(q) && !slices.Contains(s.fullQueues, q) {
+		s.fullQueues = append(s.fullQueues, q)
 	}
 }
 
@@ -179,9 +180,9 @@ func (s *Session) holdsLink(q *eventQueue) bool {
 func (k *sessionSink) WaitRoom(holdsPeerBack bool) {
 	s := (*Session)(k)
 	s.mu.Lock()
-	for len(s.crowded) > 0 {
-		s.waitForConsumer(s.crowded[0], holdsPeerBack)
-		s.crowded[0], s.crowded = nil, s.crowded[1:]
+	for len(s.fullQueues) > 0 {
+		s.waitForConsumer(s.fullQueues[0], holdsPeerBack)
+		s.fullQueues[0], s.fullQueues = nil, s.fullQueues[1:]
 	}
 	s.mu.Unlock()
 	s.channel.Flush()
@@ -226,7 +227,7 @@ func (s *Session) othersWaitOn(q *eventQueue) bool {
 
 func (s *Session) failSlow(q *eventQueue, err error) {
 	if q.owner != nil {
-		s.callOff(q.owner, gen.OperationFailed, err)
+		s.cancelLocked(q.owner, gen.OperationFailed, err)
 	} else {
 		s.fail(err)
 	}

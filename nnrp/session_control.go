@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -30,7 +31,7 @@ func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint6
 	// A cancel must not wait behind the data that it is meant to stop.
 	urgent := t.Info().EndsOperation && operationID != 0
 	if ctx.Err() != nil || !urgent && s.channel.WaitRoom(ctx, s.done) != nil {
-		return notSent(contextError(ctx))
+		return notSent(driver.ContextError(ctx))
 	}
 	s.mu.Lock()
 	sent, err := s.queueControl(t, operationID, m, tail, secondTail)

@@ -1,0 +1,46 @@
+package message
+
+import (
+	"fmt"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// CheckInbound validates a packet from sender and returns the operation that it names.
+func CheckInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, err error) {
+	info := p.Header.Type.Info()
+	if sender == gen.RoleServer && !info.FromServer || sender == gen.RoleClient && !info.FromClient {
+		return 0, Violation("a %v may not send %v", sender, p.Header.Type)
+	}
+	if operationID, err = Check(p); err != nil {
+		return 0, fmt.Errorf("%w: %w", wire.ErrProtocol, err)
+	}
+	return operationID, nil
+}
+
+// Check applies every rule of its type to a packet, whoever sent it.
+func Check(p *wire.Packet) (operationID uint64, err error) {
+	operationID, err = gen.CheckMessage(&p.Header, p.Meta, p.Body)
+	if err != nil || !p.Header.Type.Info().Capabilities {
+		return operationID, err
+	}
+	tokens, err := DecodeCapabilities(p.Body)
+	if err != nil {
+		return operationID, err
+	}
+	return operationID, checkCapabilityCount(tokens, MetadataOf[gen.CapabilityMetadata](p).CapabilityCount)
+}
+
+// MetadataOf decodes the metadata of a packet that CheckInbound has passed.
+func MetadataOf[M gen.Metadata](p *wire.Packet) M {
+	decoded, _ := gen.DecodeMetadata(p.Header.Type, p.Meta)
+	m, _ := decoded.(M)
+	return m
+}
+
+// IsOutput tells whether a message carries an operation's output, which is of no use once the
+// operation has been called off.
+func IsOutput(t gen.MessageType) bool {
+	return t == gen.MessagePartialResult || t == gen.MessageProgress || t == gen.MessageResultPush
+}
