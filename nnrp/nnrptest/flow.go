@@ -2,6 +2,7 @@ package nnrptest
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"math"
 	"net"
@@ -13,13 +14,15 @@ import (
 )
 
 const (
-	flowBuffer = 256 << 10
-	never      = math.MaxInt64
+	defaultBuffer = 256 << 10
+	segmentSize   = 1460 // what TCP carries in one Ethernet frame
+	never         = math.MaxInt64
 )
 
 // Flow is one direction of a [Link]. Its faults can be combined, and set at any time from any goroutine.
 type Flow struct {
-	link *Link
+	link    *Link
+	reverse *Flow
 
 	queue, late            []chunk
 	queued                 int   // bytes in queue
@@ -34,7 +37,9 @@ type Flow struct {
 	packet  []byte // as much of one as has been written
 
 	delay, terminalDelay time.Duration
-	fragment             int
+	fragment, buffer     int
+	rate                 int       // bytes a second; 0 for no limit
+	busyUntil            time.Time // when, at that rate, the last byte that was read had arrived
 	stallAt, cutAt       int64
 	doubled              bool
 }
@@ -44,7 +49,32 @@ type chunk struct {
 	due  time.Time
 }
 
-func newFlow(link *Link) *Flow { return &Flow{link: link, stallAt: never, cutAt: never} }
+func newFlow(link *Link) *Flow {
+	return &Flow{link: link, buffer: defaultBuffer, stallAt: never, cutAt: never}
+}
+
+// Rate makes bytes arrive at bytesPerSecond, those already on their way too. Zero ends that.
+// They come as over TCP, 1,460 at a time, or a millisecond's worth if that is more.
+func (f *Flow) Rate(bytesPerSecond int) {
+	f.link.change(func() { f.rate, f.busyUntil = max(bytesPerSecond, 0), time.Now() })
+}
+
+// Buffer sets how many bytes can be written and not yet read before a write blocks. Zero restores
+// the 256 KiB of a new link. Real sockets and proxies can hold megabytes.
+func (f *Flow) Buffer(size int) {
+	f.link.change(func() { f.buffer = cmp.Or(max(size, 0), defaultBuffer) })
+}
+
+// Backlog tells how many bytes are on their way, and for how long the first has been there to read.
+func (f *Flow) Backlog() (size int, unread time.Duration) {
+	f.link.mu.Lock()
+	defer f.link.mu.Unlock()
+	f.releaseLate()
+	if _, at := f.nextSegment(); passed(at) && !f.stalled() {
+		unread = time.Since(at)
+	}
+	return f.queued, unread
+}
 
 // Delay makes the bytes written from now on arrive d later, still in order.
 func (f *Flow) Delay(d time.Duration) { f.link.change(func() { f.delay = d }) }
@@ -56,7 +86,16 @@ func (f *Flow) Fragment(size int) { f.link.change(func() { f.fragment = size }) 
 func (f *Flow) StallAfter(n int) { f.link.change(func() { f.stallAt = f.arrived + int64(n) }) }
 
 // Resume ends a stall. No byte is lost.
-func (f *Flow) Resume() { f.link.change(func() { f.stallAt = never }) }
+func (f *Flow) Resume() {
+	f.link.change(func() {
+		if f.stalled() {
+			f.busyUntil = time.Now()
+		}
+		f.stallAt = never
+	})
+}
+
+func (f *Flow) stalled() bool { return f.arrived >= f.stallAt }
 
 // CutAfter lets n more bytes arrive, and then cuts the link.
 func (f *Flow) CutAfter(n int) {
@@ -77,6 +116,7 @@ func (f *Flow) read(b []byte) (int, error) {
 	defer f.link.mu.Unlock()
 	for {
 		f.releaseLate()
+		_, arrival := f.nextSegment()
 		switch {
 		case f.readerGone:
 			return 0, net.ErrClosed
@@ -84,14 +124,14 @@ func (f *Flow) read(b []byte) (int, error) {
 			return 0, ErrCut
 		case passed(f.readBy):
 			return 0, os.ErrDeadlineExceeded
-		case f.arrived >= f.stallAt:
+		case f.stalled():
 			f.link.wait(f.readBy)
-		case passed(due(f.queue)):
+		case passed(arrival):
 			return f.deliver(b), nil
 		case f.writerGone && len(f.queue)+len(f.late) == 0:
 			return 0, io.EOF
 		case len(f.queue) > 0:
-			f.link.wait(f.readBy, due(f.queue))
+			f.link.wait(f.readBy, arrival)
 		default:
 			f.link.wait(f.readBy, due(f.late))
 		}
@@ -105,15 +145,42 @@ func due(chunks []chunk) time.Time {
 	return chunks[0].due
 }
 
+// nextSegment tells how many bytes at the head of the queue arrive together, and when.
+func (f *Flow) nextSegment() (size int, at time.Time) {
+	if len(f.queue) == 0 {
+		return 0, time.Time{}
+	}
+	if size = len(f.queue[0].data); f.rate > 0 {
+		size = min(size, f.rate, max(segmentSize, f.rate/1000))
+	}
+	return size, f.arrivalOf(size)
+}
+
+// arrivalOf is when the next n bytes, all of one chunk, have arrived.
+func (f *Flow) arrivalOf(n int) time.Time {
+	at := f.queue[0].due
+	if at.Before(f.busyUntil) {
+		at = f.busyUntil
+	}
+	if f.rate == 0 {
+		return at
+	}
+	return at.Add(time.Duration(n) * time.Second / time.Duration(f.rate))
+}
+
 func (f *Flow) deliver(b []byte) (n int) {
 	b = b[:min(int64(len(b)), min(f.stallAt, f.cutAt)-f.arrived)]
 	if f.fragment > 0 {
 		b = b[:min(len(b), f.fragment)]
 	}
-	for n < len(b) && passed(due(f.queue)) {
+	for n < len(b) {
+		size, arrival := f.nextSegment()
+		if !passed(arrival) {
+			break
+		}
 		first := &f.queue[0]
-		copied := copy(b[n:], first.data)
-		n += copied
+		copied := copy(b[n:], first.data[:size])
+		n, f.busyUntil = n+copied, f.arrivalOf(copied)
 		if first.data = first.data[copied:]; len(first.data) == 0 {
 			first.data, f.queue = nil, f.queue[1:]
 		}
@@ -140,14 +207,14 @@ func (f *Flow) write(b []byte) (n int, err error) {
 			return n, net.ErrClosed
 		case f.link.cut:
 			return n, ErrCut
-		case f.readerGone:
+		case f.readerGone && !f.reverse.stalled(): // the news comes the other way
 			return n, syscall.EPIPE
 		case passed(f.writeBy):
 			return n, os.ErrDeadlineExceeded
 		case n == len(b):
 			return n, nil
-		case f.queued < flowBuffer:
-			n += f.accept(b[n:min(len(b), n+flowBuffer-f.queued)])
+		case f.queued < f.buffer:
+			n += f.accept(b[n : n+min(len(b)-n, f.buffer-f.queued)])
 			f.link.changed.Broadcast()
 		default:
 			f.link.wait(f.writeBy)
@@ -189,6 +256,16 @@ func (f *Flow) sendWhole() {
 		return
 	}
 	f.enqueue(packet)
+}
+
+// closeWrite ends the stream. A packet that was held back until whole goes as far as it was written.
+func (f *Flow) closeWrite() {
+	if len(f.packet) > 0 {
+		f.releaseLate()
+		torn := chunk{f.packet, time.Now().Add(f.delay)}
+		f.late, f.packet = append(f.late, torn), nil // nothing may follow it
+	}
+	f.writerGone = true
 }
 
 func (f *Flow) enqueue(c chunk) {

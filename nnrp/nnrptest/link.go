@@ -13,7 +13,8 @@ import (
 // ErrCut is what both ends of a cut link get. It matches [syscall.ECONNRESET].
 var ErrCut = fmt.Errorf("nnrptest: the link was cut: %w", syscall.ECONNRESET)
 
-// Link is a connection in memory. Like a socket it buffers: each direction holds 256 KiB.
+// Link is a connection in memory. Like a socket it buffers: each direction holds 256 KiB,
+// unless [Flow.Buffer] says otherwise.
 type Link struct {
 	// Client and Server are the two ends. They have deadlines and a CloseWrite method.
 	Client, Server net.Conn
@@ -26,12 +27,15 @@ type Link struct {
 }
 
 // NewLink returns a link without faults.
-func NewLink() *Link {
+func NewLink() *Link { return newLink("server") }
+
+func newLink(server address) *Link {
 	l := &Link{}
 	l.changed.L = &l.mu
 	l.ToServer, l.ToClient = newFlow(l), newFlow(l)
-	l.Client = &end{in: l.ToClient, out: l.ToServer, local: "client", remote: "server"}
-	l.Server = &end{in: l.ToServer, out: l.ToClient, local: "server", remote: "client"}
+	l.ToServer.reverse, l.ToClient.reverse = l.ToClient, l.ToServer
+	l.Client = &end{in: l.ToClient, out: l.ToServer, local: "client", remote: server}
+	l.Server = &end{in: l.ToServer, out: l.ToClient, local: server, remote: "client"}
 	return l
 }
 
@@ -74,10 +78,13 @@ func (e *end) set(apply func()) error {
 }
 
 func (e *end) Close() error {
-	return e.set(func() { e.in.readerGone, e.out.writerGone = true, true })
+	return e.set(func() {
+		e.in.readerGone = true
+		e.out.closeWrite()
+	})
 }
 
-func (e *end) CloseWrite() error { return e.set(func() { e.out.writerGone = true }) }
+func (e *end) CloseWrite() error { return e.set(e.out.closeWrite) }
 
 func (e *end) SetDeadline(t time.Time) error {
 	return e.set(func() { e.in.readBy, e.out.writeBy = t, t })

@@ -1,8 +1,9 @@
 // Package nnrptest runs NNRP clients and servers in memory, for tests.
 //
 // [NewSession] gives a session on a handler in one line. A [Link] between the two ends takes
-// faults, and a [Peer] plays either end packet by packet. Nothing here touches a socket, so all of
-// it works under [testing/synctest]. What a function starts, it stops when the test ends.
+// faults, a [Network] holds a fleet of servers, and a [Peer] plays either end packet by packet.
+// Nothing here touches a socket, so all of it works under [testing/synctest]. What a function
+// starts, it stops when the test ends.
 package nnrptest
 
 import (
@@ -96,18 +97,27 @@ func must(t testing.TB, err error) {
 
 // Provider is for code that connects by itself, to any nnrp:// endpoint. Each dial makes a link and
 // gives it to accept, such as [Server.Accept], which must not block. It stands in for TCP.
-func Provider(accept func(*Link)) nnrp.Provider { return nnrp.NewProvider(carrier(accept)) }
+func Provider(accept func(*Link)) nnrp.Provider {
+	return nnrp.NewProvider(carrier(func(context.Context, *url.URL) (*Link, error) {
+		link := NewLink()
+		accept(link)
+		return link, nil
+	}))
+}
 
-type carrier func(*Link)
+// carrier is a way to make links, as an [nnrp.Carrier].
+type carrier func(ctx context.Context, locator *url.URL) (*Link, error)
 
 func (carrier) Transport() gen.TransportID { return gen.TransportTCP }
 
-func (accept carrier) Dial(_ context.Context, _ *url.URL, config *tls.Config) (net.Conn, error) {
+func (dial carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config) (net.Conn, error) {
 	if config != nil {
 		return nil, errors.New("an in-memory link has no TLS: use an nnrp:// endpoint")
 	}
-	link := NewLink()
-	accept(link)
+	link, err := dial(ctx, locator)
+	if err != nil {
+		return nil, err
+	}
 	return link.Client, nil
 }
 

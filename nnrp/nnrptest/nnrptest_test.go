@@ -186,3 +186,13 @@ func TestLinkIsAConn(t *testing.T) {
 		assert.True(t, bytes.Equal(sent[first:n], rest))
 	})
 }
+
+func TestReplyWithoutMetadata(t *testing.T) {
+	session, server := nnrptest.ScriptServer(t)
+	_, err := session.SubmitNoWait(t.Context(), nnrp.RawRequest([]byte("question")))
+	require.NoError(t, err)
+	server.Reply(server.Expect(gen.MessageFrameSubmit), gen.MessageResultDrop, nil, nil)
+	result, err := session.NextResult(t.Context())
+	require.NoError(t, err)
+	assert.ErrorAs(t, result.Err(), new(*nnrp.DropError))
+}

@@ -187,10 +187,17 @@ func (p *Peer) sendPacket(packet nnrp.Packet) {
 }
 
 // Reply sends a message about the operation of submit, whose id it fills in where m leaves it zero.
+// A message without metadata takes nil.
 func (p *Peer) Reply(submit nnrp.Packet, t gen.MessageType, m gen.Metadata, tail []byte) {
 	p.t.Helper()
 	request, err := submit.Metadata()
 	must(p.t, err)
+	if !t.Accepts(m) {
+		p.t.Fatalf("nnrptest: %v does not take metadata of type %T", t, m)
+	}
+	if m == nil {
+		m = gen.NoMetadata{}
+	}
 	header := gen.Header{Type: t, SessionID: submit.Header.SessionID, FrameID: submit.Header.FrameID}
 	head, err := m.AppendHead(nil, &gen.Fill{Header: header, OperationID: request.Operation(), Tail: [2]int{len(tail)}})
 	must(p.t, err)
