@@ -42,6 +42,13 @@ func newLink(server address) *Link {
 // Cut breaks the link at once. Bytes on their way are lost.
 func (l *Link) Cut() { l.change(func() { l.cut = true }) }
 
+// ended tells whether the link was cut, or both its ends are closed.
+func (l *Link) ended() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.cut || l.ToServer.readerGone && l.ToClient.readerGone
+}
+
 func (l *Link) change(apply func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
