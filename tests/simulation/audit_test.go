@@ -37,9 +37,9 @@ func (l *link) auditOf(session uint32) *sessionAudit {
 	return l.audits[session]
 }
 
-// parse audits the packets that have been written whole.
-func (f *flow) parse() {
-	for len(f.unparsed) >= gen.HeaderSize {
+// parse audits the packets that end within the first offset bytes of the flow.
+func (f *flow) parse(offset int) {
+	for offset-f.parsed >= gen.HeaderSize {
 		var header gen.Header
 		if err := header.UnmarshalBinary(f.unparsed[:gen.HeaderSize]); err != nil {
 			f.link.check(false, "8: a packet was torn: %v", err)
@@ -47,19 +47,19 @@ func (f *flow) parse() {
 		}
 		bodyAt := gen.HeaderSize + int(header.MetaLen)
 		size := bodyAt + int(header.BodyLen)
-		if len(f.unparsed) < size {
+		if offset-f.parsed < size {
 			return
 		}
 		p := nnrp.Packet{Header: header, Meta: f.unparsed[gen.HeaderSize:bodyAt], Body: f.unparsed[bodyAt:size]}
-		f.unparsed = f.unparsed[size:]
+		f.unparsed, f.parsed = f.unparsed[size:], f.parsed+size
 		f.audit(p)
 	}
 }
 
-func (f *flow) markPauses(now time.Time) {
+func (f *flow) markPauses() {
 	for len(f.pauses) > 0 && f.pauses[0].offset <= f.read {
 		audit := f.pauses[0].audit
-		audit.pausedAt, f.pauses = append(audit.pausedAt, now), f.pauses[1:]
+		audit.pausedAt, f.pauses = append(audit.pausedAt, time.Now()), f.pauses[1:]
 	}
 }
 
@@ -104,7 +104,7 @@ func (l *link) auditClient(p nnrp.Packet) {
 func (l *link) auditServer(p nnrp.Packet) {
 	kind, a, f := p.Header.Type, l.auditOf(p.Header.SessionID), &l.toClient
 	if kind == gen.MessageBackpressure {
-		f.pauses = append(f.pauses, pauseMark{f.written - len(f.unparsed), a})
+		f.pauses = append(f.pauses, pauseMark{f.parsed, a})
 	}
 	op := a.frames[p.Header.FrameID]
 	if op == nil {
@@ -113,7 +113,7 @@ func (l *link) auditServer(p nnrp.Packet) {
 	}
 	op.check(op.wire.terminal == 0, "1: the server sent %v after %v", kind, op.wire.terminal)
 	if kind == gen.MessageResultPush {
-		op.check(min(time.Since(op.repliedAt), time.Since(f.unblockedAt)) <= promptly, "its result lay unwritten")
+		op.check(min(time.Since(op.repliedAt), time.Since(f.lastBlocked())) <= promptly, "its result lay unwritten")
 	}
 	if _, terminal := kind.Terminal(); terminal {
 		op.wire.terminal = kind
