@@ -13,6 +13,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -126,7 +127,7 @@ var supportNames = sync.OnceValue(func() scope {
 	if err != nil {
 		panic(err) // the file is embedded
 	}
-	names := reserved(checkMessageFunc, decodeMetadataFunc)
+	names := reserved(checkMessageFunc, decodeMetadataFunc, capabilityCountFunc, maxTailPartsConst)
 	for n := range ast.Preorder(file) {
 		if t, ok := n.(*ast.TypeSpec); ok {
 			names[t.Name.Name] = position{}
@@ -201,7 +202,12 @@ func byteSlice() *jen.Statement { return jen.Index().Byte() }
 // member selects a field of the struct that generated code calls m.
 func member(f *field) *jen.Statement { return jen.Id("m").Dot(f.goName) }
 
+// returning returns the results, then one more.
+func returning(results []jen.Code, last jen.Code) jen.Code {
+	return jen.Return(append(slices.Clone(results), last)...)
+}
+
 // returnIfError returns the results, then the error, when call fails.
 func returnIfError(call jen.Code, results ...jen.Code) jen.Code {
-	return jen.If(jen.Err().Op(":=").Add(call), jen.Err().Op("!=").Nil()).Block(jen.Return(append(results, jen.Err())...))
+	return jen.If(jen.Err().Op(":=").Add(call), jen.Err().Op("!=").Nil()).Block(returning(results, jen.Err()))
 }

@@ -27,6 +27,9 @@ func emitTypes(o *output) {
 	for _, s := range o.structs {
 		emitStruct(fileOf(&s.decl), s)
 	}
+	for _, k := range o.keys {
+		emitKey(fileOf(&k.decl), k)
+	}
 	for name, f := range files {
 		o.addGo(o.codecPath(name), f)
 	}
@@ -84,6 +87,7 @@ func emitEnumMethods(f *jen.File, e *enum, table *jen.Statement) {
 	} else {
 		method("Known reports whether the value has a name.").Id("Known").Params().Bool().Block(jen.Return(knownRanges(e)))
 	}
+	f.Line().Func().Params(jen.Id(e.goName)).Id("names").Params().Index().Id("named").Types(jen.Id(e.goName)).Block(jen.Return(table))
 	method(textDoc).Id("String").Params().String().Block(jen.Return(table.Clone().Dot("format").Call(jen.Id("v"))))
 	method("MarshalText returns what String does.").Id("MarshalText").Params().Params(byteSlice(), jen.Error()).
 		Block(jen.Return(byteSlice().Call(jen.Id("v").Dot("String").Call()), jen.Nil()))

@@ -7,23 +7,61 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
-// The exported functions whose bodies depend on the schema.
+// The exported names whose definitions depend on the schema.
 const (
-	checkMessageFunc   = "CheckMessage"
-	decodeMetadataFunc = "DecodeMetadata"
+	checkMessageFunc    = "CheckMessage"
+	decodeMetadataFunc  = "DecodeMetadata"
+	capabilityCountFunc = "CapabilityCount"
+	maxTailPartsConst   = "MaxTailParts"
 )
 
 func emitMessages(o *output) {
 	f := o.codecFile()
-	f.Var().Id("messageInfos").Op("=").Index(jen.Lit(256)).Op("*").Id("MessageInfo").Add(lines(mapped(o.messages, messageInfo)...))
+	o.emitHandles(f)
+	f.Line().Var().Id("messageInfos").Op("=").Index(jen.Lit(256)).Op("*").Id("MessageInfo").Add(lines(mapped(o.messages, messageInfo)...))
 	o.emitCapabilities(f)
 	emitTerminal(f, messageTypeEnum, "Terminal returns the outcome of an operation that a message of this type finishes, if it does.",
 		o.messages, func(m *message) (*enumValue, *enumValue) { return m.code, m.terminal })
 	emitTerminal(f, stateEnum, "Terminal returns the outcome of an operation in this state, if the state is a final one.",
 		o.state.values, func(v *enumValue) (*enumValue, *enumValue) { return v, v.terminal })
 	o.emitAccepts(f)
+	o.emitMatchKey(f)
+	o.emitRefusal(f)
+	o.emitCapabilityCount(f)
 	o.emitDecodeMetadata(f)
 	o.addGo(o.codecPath("messages.gen.go"), f)
+}
+
+// minTailParts keeps Fill.Tail a [2]int for every schema that needs no more.
+const minTailParts = 2
+
+func (o *output) emitHandles(f *jen.File) {
+	f.Add(comment("Each type of message, tied to the struct that it carries. See [MessageOf].")).Const().DefsFunc(func(g *jen.Group) {
+		for _, m := range o.messages {
+			carried := noMetadata
+			if m.metadata != nil {
+				carried = m.metadata.goName
+			}
+			g.Id(m.handle()).Op("=").Id("MessageOf").Types(jen.Id(carried)).Call(jen.Id(m.code.goName))
+		}
+	})
+	longest := slices.Max(mapped(o.structs, func(s *layout) int { return len(s.tails) }))
+	f.Add(comment(maxTailPartsConst + " bounds the parts that a message's tail declares.")).Const().Id(maxTailPartsConst).Op("=").Lit(max(longest, minTailParts))
+}
+
+func (o *output) emitCapabilityCount(f *jen.File) {
+	f.Add(comment(capabilityCountFunc+" returns how many tokens the checked metadata of a capability list announces, if it has such a field.")).
+		Func().Id(capabilityCountFunc).Params(jen.Id("t").Id(messageTypeEnum), jen.Id("meta").Add(byteSlice())).Params(jen.Uint16(), jen.Bool()).Block(
+		jen.Switch(jen.Id("t")).BlockFunc(func(g *jen.Group) {
+			for _, m := range o.messages {
+				if m.capabilities && m.metadata != nil && m.metadata.marked(markCapabilities) != nil {
+					count := jen.Id(m.handle()).Dot("Read").Call(jen.Id("meta")).Dot(m.metadata.marked(markCapabilities).goName)
+					g.Case(jen.Id(m.code.goName)).Block(jen.Return(count, jen.True()))
+				}
+			}
+		}),
+		jen.Return(jen.Lit(0), jen.False()),
+	)
 }
 
 func messageInfo(m *message) jen.Code {
@@ -33,8 +71,25 @@ func messageInfo(m *message) jen.Code {
 	}
 	items = append(items, keyed("Tail", jen.Id(m.tail.goName)), keyed("Family", jen.Id(m.family.goName)), keyed("Scope", jen.Id(m.scope.goName)))
 	items = append(items, keyed("FromClient", jen.Lit(m.fromClient)), keyed("FromServer", jen.Lit(m.fromServer)))
-	if m.capabilities {
-		items = append(items, keyed("Capabilities", jen.True()))
+	if parts := len(m.tails()); parts > 0 {
+		items = append(items, keyed("TailParts", jen.Lit(parts)))
+	}
+	traits := map[string]bool{"Capabilities": m.capabilities, "Output": m.output, "ForConnection": m.forConnection, "GoOnly": m.goOnly}
+	for _, name := range keysOf(traits) {
+		if traits[name] {
+			items = append(items, keyed(name, jen.True()))
+		}
+	}
+	if answer := m.answer(); answer != nil {
+		items = append(items, keyed("Answer", jen.Id(answer.code.goName)), keyed("IsQuestion", jen.True()))
+	}
+	if m.question() != nil {
+		items = append(items, keyed("IsAnswer", jen.True()))
+	}
+	if len(m.copies) > 0 {
+		copies := mapped(m.copies, func(c fieldCopy) jen.Code { return jen.Id("h").Dot(c.to.goName).Op("=").Add(member(c.from)) })
+		items = append(items, keyed("FillHeader", jen.Func().Params(jen.Id("h").Id(headerStruct), jen.Id("m").Id("Metadata")).Id(headerStruct).
+			Block(ifCarries(m, copies...), jen.Return(jen.Id("h")))))
 	}
 	if m.ends != nil {
 		items = append(items, keyed("Ends", jen.Id(m.ends.goName)), keyed("EndsOperation", jen.True()))

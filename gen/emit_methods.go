@@ -46,6 +46,9 @@ func (m *message) takesOperationID(receiver string) bool {
 	return receiver == onSession && m.scope.name == scopeFrame
 }
 
+// waits reports whether the method waits for an answer. A server gets its answers as events.
+func (m *message) waits(receiver string) bool { return receiver == onSession && m.answer() != nil }
+
 func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
 	params, metadata := []jen.Code{jen.Id("ctx").Qual("context", "Context")}, o.codec(noMetadata).Values()
 	if m.metadata != nil {
@@ -70,13 +73,24 @@ func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
 		self, send, lead = "op", jen.Id("sendFor"), slices.Insert(lead, 1, jen.Code(jen.Id("op")))
 	}
 	summary := fmt.Sprintf("%s sends %s, which %s", m.methods[receiver], m.code.name, m.predicate())
-	f.Add(comment(m.methodDoc(summary, receiver)...)).
-		Func().Params(jen.Id(self).Op("*").Id(receiverTypes[receiver])).Id(m.methods[receiver]).Params(params...).Error().
-		Block(jen.Return(send.Call(append(lead, content...)...)))
+	method := f.Add(comment(m.methodDoc(summary, receiver)...)).
+		Func().Params(jen.Id(self).Op("*").Id(receiverTypes[receiver])).Id(m.methods[receiver]).Params(params...)
+	if m.waits(receiver) {
+		ask := jen.Id("s").Dot("ask").Call(slices.Concat(lead[:2], []jen.Code{metadata}, body)...)
+		o.emitWaiting(f, method, m.exchange, func(*jen.Group, ...jen.Code) {}, ask)
+		return
+	}
+	method.Error().Block(jen.Return(send.Call(append(lead, content...)...)))
 }
 
 func (m *message) methodDoc(summary, receiver string) []string {
 	var details []string
+	if m.waits(receiver) {
+		details = append(details, m.exchange.waitingDoc())
+	}
+	if m.goOnly && receiver == onSession {
+		details = append(details, "It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].")
+	}
 	for _, t := range m.tails() {
 		details = append(details, fmt.Sprintf("The %s argument is %s.", t.goName, t.doc))
 	}

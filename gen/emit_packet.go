@@ -126,7 +126,7 @@ func messageRules(g *jen.Group, m *message, bodyLength *jen.Statement, results .
 }
 
 // fillSources names the field of Fill that goes into a field with each mark.
-var fillSources = map[string]string{markOperation: "OperationID", markSequence: "Sequence", markSender: "Sender"}
+var fillSources = map[string]string{markOperation: "OperationID", markSequence: "Sequence", markSender: "Sender", markCapabilities: "Capabilities"}
 
 // filled returns the Go names of the fields that AppendHead sets.
 func (s *layout) filled() (names []string) {
@@ -170,7 +170,7 @@ func (o *output) emitAppendHead(f *jen.File, s *layout, group []*message) {
 		}
 		s.checkValues(g, b)
 		h, bodyLength := jen.Id("h"), jen.Id("bodyLen")
-		g.List(h, bodyLength).Op(":=").List(jen.Op("&").Id("f").Dot(headerStruct), jen.Id("f").Dot("Tail").Index(jen.Lit(0)).Op("+").Id("f").Dot("Tail").Index(jen.Lit(1)))
+		g.List(h, bodyLength).Op(":=").List(jen.Op("&").Id("f").Dot(headerStruct), jen.Id("f").Dot("bodyLen").Call())
 		g.Add(o.rulesByType(s, group, bodyLength, b))
 		g.If(jen.Op("!").Id("setLength").Call(jen.Op("&").Add(o.framingField(headerBodyLen)), bodyLength)).
 			Block(jen.Return(b, jen.Id("longBody").Call(bodyLength)))

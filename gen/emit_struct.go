@@ -24,6 +24,7 @@ func emitStruct(f *jen.File, s *layout) {
 	emitUnmarshal(f, s)
 	if s.carried {
 		emitOperation(f, s)
+		emitRead(f, s)
 	}
 }
 
@@ -214,6 +215,12 @@ func (s *layout) decode(g *jen.Group, data jen.Code) {
 	for _, slot := range s.slots {
 		g.Add(s.checkStored(slot))
 	}
+	s.loadFields(g)
+	s.checkValues(g)
+}
+
+// loadFields reads every field from w into m.
+func (s *layout) loadFields(g *jen.Group) {
 	for _, field := range s.fields {
 		if field.kind == boolField {
 			g.Add(member(field)).Op("=").Add(load(field)).Op("==").Lit(1)
@@ -221,7 +228,17 @@ func (s *layout) decode(g *jen.Group, data jen.Code) {
 			g.Add(member(field)).Op("=").Add(field.convert(field.typeName(), load(field)))
 		}
 	}
-	s.checkValues(g)
+}
+
+func emitRead(f *jen.File, s *layout) {
+	f.Add(comment("read decodes bytes that were checked before.")).
+		Func().Params(jen.Id(s.goName)).Id("read").Params(jen.Id("data").Add(byteSlice())).Params(jen.Id("m").Id(s.goName)).BlockFunc(func(g *jen.Group) {
+		if len(s.fields) > 0 {
+			g.Id("w").Op(":=").Add(s.asArray(jen.Id("data")))
+		}
+		s.loadFields(g)
+		g.Return(jen.Id("m"))
+	})
 }
 
 func emitOperation(f *jen.File, s *layout) {

@@ -23,6 +23,7 @@ var sections = []section{
 	{"enums", func(l *loader, n *node) { l.loadEnums(n, false) }},
 	{"flags", func(l *loader, n *node) { l.loadEnums(n, true) }},
 	{"structs", (*loader).loadStructs},
+	{"keys", (*loader).loadKeys},
 	{"messages", (*loader).loadMessages},
 	{"abi", (*loader).loadABI},
 }
@@ -46,6 +47,7 @@ type loader struct {
 	spellings map[string]string
 	exported  scope
 	codes     scope
+	refusals  scope
 	methods   map[string]scope // by receiver
 	constants map[string]*constant
 	enums     map[string]*enum
@@ -70,7 +72,7 @@ func Load(fsys fs.FS, dir string) (*Model, error) {
 	if err := l.err(); err != nil {
 		return nil, err
 	}
-	l.model.lines, l.model.methods = l.lines, l.methods
+	l.model.lines, l.model.methods, l.model.refusals = l.lines, l.methods, l.refusals
 	return l.model, nil
 }
 
@@ -81,6 +83,7 @@ func newLoader() *loader {
 		spellings: map[string]string{},
 		exported:  maps.Clone(supportNames()),
 		codes:     scope{},
+		refusals:  scope{},
 		methods:   map[string]scope{onSession: {}, onOperation: {}, onServerSession: {}},
 		constants: map[string]*constant{},
 		enums:     map[string]*enum{},

@@ -15,6 +15,8 @@ const (
 	scopeSession   = "session"
 	scopeOperation = "operation"
 	scopeFrame     = "frame"
+
+	terminalSuccess = "success"
 )
 
 // maxExampleTail bounds the body that an example asks the generated tests to build.
@@ -29,7 +31,8 @@ func (l *loader) loadMessages(n *node) {
 func (l *loader) loadMessage(source entry) {
 	before := l.mistakes()
 	r := l.record(source.value, source.key.text, "doc", "code", "family", "from", "metadata?", "tail?", "scope?",
-		"ends?", "terminal?", "capabilities?", "tolerates?", "methods?", "examples?", "rules?")
+		"ends?", "terminal?", "capabilities?", "tolerates?", "methods?", "examples?", "rules?",
+		"output?", "for_connection?", "go_only?", "header?", "answers?")
 	m := &message{decl: l.declare(source.key, r["doc"], typeNaming)}
 	l.model.messages = append(l.model.messages, m)
 	l.loadCode(m, r["code"])
@@ -38,6 +41,7 @@ func (l *loader) loadMessage(source entry) {
 	if m.fromClient, m.fromServer = from["client"], from["server"]; r["from"] != nil && len(from) == 0 {
 		l.errorf(r["from"].pos, "a message needs a sender: client, server or both")
 	}
+	m.forConnection, m.goOnly = l.boolean(r["for_connection"]), l.boolean(r["go_only"])
 	resolved := l.loadMetadata(m, r["metadata"])
 	if resolved {
 		l.loadBody(m, r)
@@ -49,6 +53,8 @@ func (l *loader) loadMessage(source entry) {
 		l.loadOutcome(m, r)
 		if resolved {
 			l.loadMessageRules(m, r, sound)
+			l.loadCopies(m, r["header"])
+			l.loadAnswers(m, r["answers"])
 		}
 	})
 }
@@ -61,6 +67,7 @@ func (l *loader) loadCode(m *message, n *node) {
 	}
 	if _, twice := l.exported[m.code.goName]; !twice {
 		l.claim(l.codes, "message name", m.code.name, m.pos)
+		l.export(m.handle(), m.pos)
 	}
 	l.addValue(l.model.messageType, m.code)
 }
@@ -124,7 +131,7 @@ func (l *loader) loadScope(m *message, r map[string]*node) {
 		scope = written
 	}
 	m.scope = find(l.enums["Scope"].values, scope)
-	for _, key := range []string{"ends", "terminal"} {
+	for _, key := range []string{"ends", "terminal", "output"} {
 		if r[key] != nil && scope == scopeSession {
 			l.errorf(r[key].pos, "%q is only for a message about an operation or a frame", key)
 		}
@@ -133,8 +140,25 @@ func (l *loader) loadScope(m *message, r map[string]*node) {
 
 func (l *loader) loadOutcome(m *message, r map[string]*node) {
 	m.terminal = l.valueOf(r["terminal"], l.enums[terminalEnum])
+	m.output = l.boolean(r["output"]) || m.terminal != nil && m.terminal.name == terminalSuccess
 	if m.ends = l.valueOf(r["ends"], l.enums[stateEnum]); m.ends != nil && m.ends.terminal == nil {
 		l.errorf(r["ends"].pos, `%s ends an operation in the state %s, which has no "terminal" mapping at %s`, m.name, m.ends.name, m.ends.pos)
+	}
+}
+
+// loadCopies reads which fields of the header take their values from the metadata.
+func (l *loader) loadCopies(m *message, n *node) {
+	for _, e := range l.entries(n) {
+		to, from := l.fieldOf(l.model.header, e.key), l.fieldOf(cmp.Or(m.metadata, &layout{}), e.value)
+		switch {
+		case to == nil || from == nil:
+		case framing[to.name] != "":
+			l.errorf(e.key.pos, "the header's %s follows from the message", to.name)
+		case to.typeName() != from.typeName():
+			l.errorf(e.value.pos, "%s is a %s, and the header's %s a %s", from.name, from.typeName(), to.name, to.typeName())
+		default:
+			m.copies = append(m.copies, fieldCopy{to, from})
+		}
 	}
 }
 

@@ -54,12 +54,13 @@ func (l *loader) loadStruct(source entry) {
 // loadFields returns the slots whose place and width are known, in order, and whether that is all of them.
 func (l *loader) loadFields(s *layout, n *node) (placed []*field, all bool) {
 	known := map[*field]bool{}
-	goNames, marks := reserved(structMethods...), scope{}
+	s.members = reserved(structMethods...)
+	marks := scope{}
 	for _, item := range l.items(n) {
 		f, ok := l.loadField(item)
 		known[f] = ok
 		s.slots = append(s.slots, f)
-		l.claim(goNames, "Go name", f.goName, f.pos)
+		l.claim(s.members, "Go name", f.goName, f.pos)
 		l.claim(marks, "mark", f.mark, f.pos)
 	}
 	slices.SortStableFunc(s.slots, func(a, b *field) int { return a.at - b.at })
@@ -155,9 +156,11 @@ func (l *loader) loadFieldOptions(f *field, r map[string]*node) {
 	if applies("const", plain, "an unsigned integer") {
 		l.loadFixedValue(f, r["const"])
 	}
-	f.mark = l.choice(r["is"], markOperation, markSequence, markSender)
+	f.mark = l.choice(r["is"], markOperation, markSequence, markSender, markCapabilities)
 	if f.mark == markSender {
 		applies("is", f.typeName() == roleEnum, "a "+roleEnum+", when it is "+f.mark)
+	} else if f.mark == markCapabilities {
+		applies("is", f.kind == numberField && f.integer == integers["u16"], "a u16, when it is "+f.mark)
 	} else if f.mark != "" {
 		applies("is", f.kind == numberField && f.integer == u64, "a u64, when it is "+f.mark)
 	}
@@ -251,19 +254,26 @@ func (l *loader) loadTails(s *layout, n *node) {
 	}
 }
 
-func (l *loader) lengthField(s *layout, n *node) *field {
+// fieldOf reads the name of one of a struct's fields. It returns nil for a field with a mistake.
+func (l *loader) fieldOf(s *layout, n *node) *field {
 	name, ok := l.text(n)
-	f := find(s.fields, name)
-	switch {
+	switch f := find(s.fields, name); {
 	case !ok, f != nil && f.untyped:
 	case f == nil:
 		l.unknown(n.pos, "field", name, namesOf(s.fields))
-	case f.kind != numberField || f.signed || f.mask != 0 || f.bytes > u32.bytes:
-		l.errorf(n.pos, "a tail's length is a plain u8, u16 or u32, and %s is not", name)
 	default:
 		return f
 	}
 	return nil
+}
+
+func (l *loader) lengthField(s *layout, n *node) *field {
+	f := l.fieldOf(s, n)
+	if f != nil && (f.kind != numberField || f.signed || f.mask != 0 || f.mark != "" || f.bytes > u32.bytes) {
+		l.errorf(n.pos, "a tail's length is a plain u8, u16 or u32, and %s is not", f.name)
+		return nil
+	}
+	return f
 }
 
 // The fields of the header that frame a packet. They follow from the message, so rules and examples leave them alone.

@@ -26,6 +26,7 @@ type Model struct {
 	capabilities []*decl
 	enums        []*enum
 	structs      []*layout
+	keys         []*key
 	messages     []*message // in order of code
 	abi          *abiModel  // nil if the schema has none
 
@@ -33,8 +34,9 @@ type Model struct {
 	messageType *enum
 	state       *enum
 
-	lines   map[string][]string // the source, by file
-	methods map[string]scope    // where each method is named, by receiver
+	lines    map[string][]string // the source, by file
+	methods  map[string]scope    // where each method is named, by receiver
+	refusals scope               // where each error of a waiting method is named
 }
 
 // decl is what all declarations have in common.
@@ -153,11 +155,15 @@ type layout struct {
 	rules    []*rule
 	examples []assignment // never empty
 	carried  bool         // it is some message's metadata
+	members  scope        // the Go names of its fields and methods
 }
 
 // operation returns the field that names the operation, or nil.
-func (s *layout) operation() *field {
-	if i := slices.IndexFunc(s.fields, func(f *field) bool { return f.mark == markOperation }); i >= 0 {
+func (s *layout) operation() *field { return s.marked(markOperation) }
+
+// marked returns the field with this mark, or nil.
+func (s *layout) marked(mark string) *field {
+	if i := slices.IndexFunc(s.fields, func(f *field) bool { return f.mark == mark }); i >= 0 {
 		return s.fields[i]
 	}
 	return nil
@@ -165,9 +171,10 @@ func (s *layout) operation() *field {
 
 // The marks of fields that a sender fills in.
 const (
-	markOperation = "operation"
-	markSequence  = "sequence"
-	markSender    = "sender"
+	markOperation    = "operation"
+	markSequence     = "sequence"
+	markSender       = "sender"
+	markCapabilities = "capability_count"
 )
 
 type fieldKind int
@@ -277,10 +284,21 @@ type message struct {
 	capabilities           bool
 	longerMetadata         bool // bytes past the metadata's end are ignored
 	strayBody              bool // it has no tail, yet a body is ignored
+	output                 bool // it is of no use once its operation has been called off
+	forConnection          bool // the connection handles it, whatever session its header names
+	goOnly                 bool // the Rust runtime's C ABI cannot send it
+	copies                 []fieldCopy
+	exchange               *exchange // nil unless it is a question or an answer
 	methods                map[string]string
 	rules                  []*rule
 	examples               []assignment
 }
+
+// fieldCopy is a field of the header that a sender takes from the metadata.
+type fieldCopy struct{ to, from *field }
+
+// handle is the name of the constant that ties the message to its struct.
+func (m *message) handle() string { return "Msg" + m.name }
 
 func (m *message) tails() []*tail {
 	if m.metadata == nil {

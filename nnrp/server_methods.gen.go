@@ -184,7 +184,7 @@ func (s *ServerSession) SendCreditUpdate(ctx context.Context, m gen.PressureMeta
 // SendCapabilityNegotiation sends CAPABILITY_NEGOTIATION, which offers capabilities and their cost.
 //
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
-// left zero: BodyBytes.
+// left zero: CapabilityCount and BodyBytes.
 func (s *ServerSession) SendCapabilityNegotiation(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
 	return s.send(ctx, gen.MessageCapabilityNegotiation, m, entries, nil)
 }
@@ -192,7 +192,7 @@ func (s *ServerSession) SendCapabilityNegotiation(ctx context.Context, m gen.Cap
 // SendDegradeProfile sends DEGRADE_PROFILE, which falls back to a cheaper set of capabilities.
 //
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
-// left zero: BodyBytes.
+// left zero: CapabilityCount and BodyBytes.
 func (s *ServerSession) SendDegradeProfile(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
 	return s.send(ctx, gen.MessageDegradeProfile, m, entries, nil)
 }

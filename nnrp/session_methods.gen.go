@@ -67,7 +67,7 @@ func (s *Session) UpdateBudget(ctx context.Context, m gen.BudgetMetadata) error 
 // NegotiateCapabilities sends CAPABILITY_NEGOTIATION, which offers capabilities and their cost.
 //
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
-// left zero: BodyBytes.
+// left zero: CapabilityCount and BodyBytes.
 func (s *Session) NegotiateCapabilities(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
 	return s.send(ctx, gen.MessageCapabilityNegotiation, 0, m, entries, nil)
 }
@@ -75,7 +75,7 @@ func (s *Session) NegotiateCapabilities(ctx context.Context, m gen.CapabilityMet
 // DegradeProfile sends DEGRADE_PROFILE, which falls back to a cheaper set of capabilities.
 //
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
-// left zero: BodyBytes.
+// left zero: CapabilityCount and BodyBytes.
 func (s *Session) DegradeProfile(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
 	return s.send(ctx, gen.MessageDegradeProfile, 0, m, entries, nil)
 }

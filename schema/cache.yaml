@@ -154,6 +154,11 @@ structs:
     tail:
       - {name: diagnostic, length: diagnostic_bytes, doc: optional text that explains why}
 
+keys:
+  CacheKey:
+    doc: The name of a cached object within a session.
+    fields: {namespace: cache_namespace, hi: cache_key_hi, lo: cache_key_lo}
+
 messages:
   CachePut:
     doc: Stores an object in the peer's cache. The Rust runtime's C ABI cannot receive it.
@@ -161,6 +166,7 @@ messages:
     family: cache
     from: [client, server]
     metadata: CachePutMetadata
+    go_only: true
 
   CacheAck:
     doc: Answers a CACHE_PUT.
@@ -168,6 +174,15 @@ messages:
     family: cache
     from: [client, server]
     metadata: CacheAckMetadata
+    go_only: true
+    answers:
+      message: CachePut
+      by: CacheKey
+      refusal:
+        when: status == CacheAckRejected
+        error: ErrCacheRejected
+        doc: The server rejected the cache object.
+        shows: [max_object_bytes, detail_code]
     methods: {server_session: SendCacheAck}
 
   CacheInvalidate:

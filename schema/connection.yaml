@@ -169,6 +169,7 @@ messages:
     family: connection
     from: [client]
     metadata: ClientHelloMetadata
+    for_connection: true
     tail: free
 
   ServerHelloAck:
@@ -177,6 +178,7 @@ messages:
     family: connection
     from: [server]
     metadata: ServerHelloAckMetadata
+    for_connection: true
     tail: free
     tolerates: [longer_metadata]
 
@@ -200,6 +202,7 @@ messages:
     family: connection
     from: [client]
     metadata: TransportProbeMetadata
+    for_connection: true
     tolerates: [longer_metadata]
 
   TransportProbeAck:
@@ -208,6 +211,7 @@ messages:
     family: connection
     from: [server]
     metadata: TransportProbeAckMetadata
+    for_connection: true
     tolerates: [longer_metadata, body]
 
   SessionMigrate:
@@ -216,6 +220,7 @@ messages:
     family: connection
     from: [client]
     metadata: SessionMigrateMetadata
+    go_only: true
     tolerates: [body]
 
   SessionMigrateAck:
@@ -224,6 +229,9 @@ messages:
     family: connection
     from: [server]
     metadata: SessionMigrateAckMetadata
+    answers:
+      message: SessionMigrate
+      refusal: {when: accept_code != 0, error: ErrMigrateRejected, doc: The server would not move the session.}
     tolerates: [body]
 
   Ping:
@@ -231,9 +239,12 @@ messages:
     code: 0x20
     family: connection
     from: [client, server]
+    go_only: true
 
   Pong:
     doc: Answers a PING.
     code: 0x21
     family: connection
     from: [client, server]
+    go_only: true
+    answers: {message: Ping}

@@ -280,7 +280,7 @@ structs:
     size: 32
     fields:
       - {name: profile_id, at: 0, type: ProfileID, doc: The profile that they are for.}
-      - {name: capability_count, at: 2, type: u16, doc: How many tokens the tail holds.}
+      - {name: capability_count, at: 2, type: u16, is: capability_count, doc: How many tokens the tail holds.}
       - {name: cost_model_id, at: 4, type: CostModel, doc: The unit of cost.}
       - {name: preference_rank, at: 6, type: u16, doc: Its place among the sender's offers.}
       - {name: limit_bytes, at: 8, type: u64, doc: The most bytes offered.}
@@ -443,6 +443,7 @@ messages:
     family: control
     from: [client, server]
     metadata: ProgressMetadata
+    output: true
     methods: {operation: SendProgress}
     rules:
       - &operation_set
@@ -457,6 +458,7 @@ messages:
     family: control
     from: [client, server]
     metadata: PartialResultMetadata
+    output: true
     methods: {operation: SendPartialResult}
     examples:
       - {operation_id: 1, body_bytes: 5}
@@ -537,6 +539,7 @@ messages:
     family: control
     from: [client, server]
     metadata: TraceContextMetadata
+    header: {trace_id: trace_id}
     scope: frame
     methods: {session: SendTraceContext, operation: SendTraceContext, server_session: SendTraceContext}
     examples:

@@ -229,6 +229,7 @@ messages:
     family: connection
     from: [client]
     metadata: SessionPatchMetadata
+    go_only: true
     tail: free
 
   SessionPatchAck:
@@ -237,6 +238,13 @@ messages:
     family: connection
     from: [server]
     metadata: SessionPatchAckMetadata
+    answers:
+      message: SessionPatch
+      refusal:
+        when: ack_status == PatchStatusRejected
+        error: ErrPatchRejected
+        doc: The server rejected the whole patch.
+        shows: [reject_reason, rejected_patch_mask]
     tail: free
 
   SessionOpen:
@@ -245,6 +253,7 @@ messages:
     family: connection
     from: [client]
     metadata: SessionOpenMetadata
+    for_connection: true
     tolerates: [longer_metadata]
     rules:
       - id: resume_allowed
@@ -262,6 +271,7 @@ messages:
     family: connection
     from: [server]
     metadata: SessionOpenAckMetadata
+    for_connection: true
     tail: free
     tolerates: [longer_metadata]
 
@@ -279,4 +289,5 @@ messages:
     family: connection
     from: [server]
     metadata: SessionCloseAckMetadata
+    for_connection: true
     tolerates: [longer_metadata, body]

@@ -47,6 +47,10 @@ func (v TensorDType) Known() bool {
 	return v <= DTypeUint16
 }
 
+func (TensorDType) names() []named[TensorDType] {
+	return namesOfTensorDType
+}
+
 // String returns the value's name, or its number when it has none.
 func (v TensorDType) String() string {
 	return namesOfTensorDType.format(v)
@@ -79,6 +83,10 @@ var namesOfTensorLayout = enumNames[TensorLayout]{
 // Known reports whether the value has a name.
 func (v TensorLayout) Known() bool {
 	return v <= LayoutNCHW
+}
+
+func (TensorLayout) names() []named[TensorLayout] {
+	return namesOfTensorLayout
 }
 
 // String returns the value's name, or its number when it has none.
@@ -117,6 +125,10 @@ func (v ScalePolicy) Known() bool {
 	return v <= ScaleZeroPoint
 }
 
+func (ScalePolicy) names() []named[ScalePolicy] {
+	return namesOfScalePolicy
+}
+
 // String returns the value's name, or its number when it has none.
 func (v ScalePolicy) String() string {
 	return namesOfScalePolicy.format(v)
@@ -151,6 +163,10 @@ var namesOfStreamSemantics = enumNames[StreamSemantics]{
 // Known reports whether the value has a name.
 func (v StreamSemantics) Known() bool {
 	return v <= StreamAppend
+}
+
+func (StreamSemantics) names() []named[StreamSemantics] {
+	return namesOfStreamSemantics
 }
 
 // String returns the value's name, or its number when it has none.
@@ -190,6 +206,10 @@ func (v SectionFlags) Has(bits SectionFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v SectionFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (SectionFlags) names() []named[SectionFlags] {
+	return namesOfSectionFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -235,6 +255,10 @@ func (v DescriptorFlags) Known() bool {
 	return v&^0x0f == 0
 }
 
+func (DescriptorFlags) names() []named[DescriptorFlags] {
+	return namesOfDescriptorFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v DescriptorFlags) String() string {
 	return namesOfDescriptorFlags.format(v)
@@ -270,6 +294,10 @@ func (v ExtensionFlags) Has(bits ExtensionFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v ExtensionFlags) Known() bool {
 	return v&^0x01 == 0
+}
+
+func (ExtensionFlags) names() []named[ExtensionFlags] {
+	return namesOfExtensionFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -313,6 +341,10 @@ func (v SchemaFlags) Has(bits SchemaFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v SchemaFlags) Known() bool {
 	return v&^0x0f == 0
+}
+
+func (SchemaFlags) names() []named[SchemaFlags] {
+	return namesOfSchemaFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.

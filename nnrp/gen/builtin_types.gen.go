@@ -177,6 +177,10 @@ func (v MessageType) Known() bool {
 		v >= MessageCancel && v <= MessageRetryAfter
 }
 
+func (MessageType) names() []named[MessageType] {
+	return namesOfMessageType
+}
+
 // String returns the value's name, or its number when it has none.
 func (v MessageType) String() string {
 	return namesOfMessageType.format(v)
@@ -217,6 +221,10 @@ func (v Family) Known() bool {
 	return v <= FamilyCache
 }
 
+func (Family) names() []named[Family] {
+	return namesOfFamily
+}
+
 // String returns the value's name, or its number when it has none.
 func (v Family) String() string {
 	return namesOfFamily.format(v)
@@ -253,6 +261,10 @@ func (v Scope) Known() bool {
 	return v <= ScopeFrame
 }
 
+func (Scope) names() []named[Scope] {
+	return namesOfScope
+}
+
 // String returns the value's name, or its number when it has none.
 func (v Scope) String() string {
 	return namesOfScope.format(v)
@@ -287,6 +299,10 @@ var namesOfTailKind = enumNames[TailKind]{
 // Known reports whether the value has a name.
 func (v TailKind) Known() bool {
 	return v <= TailDeclared
+}
+
+func (TailKind) names() []named[TailKind] {
+	return namesOfTailKind
 }
 
 // String returns the value's name, or its number when it has none.

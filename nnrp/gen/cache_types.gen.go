@@ -37,6 +37,10 @@ func (v CacheObjectKind) Known() bool {
 	return v >= CacheCameraBlock && v <= CacheStructuredEventSchema
 }
 
+func (CacheObjectKind) names() []named[CacheObjectKind] {
+	return namesOfCacheObjectKind
+}
+
 // String returns the value's name, or its number when it has none.
 func (v CacheObjectKind) String() string {
 	return namesOfCacheObjectKind.format(v)
@@ -71,6 +75,10 @@ var namesOfCacheAckStatus = enumNames[CacheAckStatus]{
 // Known reports whether the value has a name.
 func (v CacheAckStatus) Known() bool {
 	return v <= CacheAckReplaced
+}
+
+func (CacheAckStatus) names() []named[CacheAckStatus] {
+	return namesOfCacheAckStatus
 }
 
 // String returns the value's name, or its number when it has none.
@@ -109,6 +117,10 @@ var namesOfCacheInvalidateScope = enumNames[CacheInvalidateScope]{
 // Known reports whether the value has a name.
 func (v CacheInvalidateScope) Known() bool {
 	return v <= InvalidateObjectKey
+}
+
+func (CacheInvalidateScope) names() []named[CacheInvalidateScope] {
+	return namesOfCacheInvalidateScope
 }
 
 // String returns the value's name, or its number when it has none.
@@ -151,6 +163,10 @@ var namesOfCacheReuseScope = enumNames[CacheReuseScope]{
 // Known reports whether the value has a name.
 func (v CacheReuseScope) Known() bool {
 	return v <= ReuseProfile
+}
+
+func (CacheReuseScope) names() []named[CacheReuseScope] {
+	return namesOfCacheReuseScope
 }
 
 // String returns the value's name, or its number when it has none.
@@ -199,6 +215,10 @@ func (v CacheMissReason) Known() bool {
 	return v <= MissPermissionDenied
 }
 
+func (CacheMissReason) names() []named[CacheMissReason] {
+	return namesOfCacheMissReason
+}
+
 // String returns the value's name, or its number when it has none.
 func (v CacheMissReason) String() string {
 	return namesOfCacheMissReason.format(v)
@@ -233,6 +253,10 @@ var namesOfCacheLeaseOwnerScope = enumNames[CacheLeaseOwnerScope]{
 // Known reports whether the value has a name.
 func (v CacheLeaseOwnerScope) Known() bool {
 	return v <= LeaseOwnerOperation
+}
+
+func (CacheLeaseOwnerScope) names() []named[CacheLeaseOwnerScope] {
+	return namesOfCacheLeaseOwnerScope
 }
 
 // String returns the value's name, or its number when it has none.
@@ -274,6 +298,10 @@ func (v CachePutFlags) Known() bool {
 	return v&^0x03 == 0
 }
 
+func (CachePutFlags) names() []named[CachePutFlags] {
+	return namesOfCachePutFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v CachePutFlags) String() string {
 	return namesOfCachePutFlags.format(v)
@@ -311,6 +339,10 @@ func (v CacheReferenceFlags) Has(bits CacheReferenceFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v CacheReferenceFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (CacheReferenceFlags) names() []named[CacheReferenceFlags] {
+	return namesOfCacheReferenceFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -415,6 +447,20 @@ func (m CachePutMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (CachePutMetadata) read(data []byte) (m CachePutMetadata) {
+	w := (*[CachePutMetadataSize]byte)(data)
+	m.CacheNamespace = le.Uint32(w[0:4])
+	m.ObjectKind = CacheObjectKind(le.Uint32(w[4:8]))
+	m.CacheKeyHi = le.Uint64(w[8:16])
+	m.CacheKeyLo = le.Uint64(w[16:24])
+	m.TTLMs = le.Uint32(w[24:28])
+	m.ObjectBytes = le.Uint32(w[28:32])
+	m.CodecBitmap = le.Uint32(w[32:36])
+	m.Flags = CachePutFlags(le.Uint32(w[36:40]))
+	return m
+}
+
 // CacheAckMetadataSize is the encoded length of [CacheAckMetadata], in bytes.
 const CacheAckMetadataSize = 40
 
@@ -492,6 +538,19 @@ func (m *CacheAckMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m CacheAckMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (CacheAckMetadata) read(data []byte) (m CacheAckMetadata) {
+	w := (*[CacheAckMetadataSize]byte)(data)
+	m.CacheNamespace = le.Uint32(w[0:4])
+	m.Status = CacheAckStatus(le.Uint32(w[4:8]))
+	m.CacheKeyHi = le.Uint64(w[8:16])
+	m.CacheKeyLo = le.Uint64(w[16:24])
+	m.AcceptedTTLMs = le.Uint32(w[24:28])
+	m.MaxObjectBytes = le.Uint32(w[28:32])
+	m.DetailCode = le.Uint32(w[32:36])
+	return m
 }
 
 // CacheInvalidateMetadataSize is the encoded length of [CacheInvalidateMetadata], in bytes.
@@ -594,6 +653,17 @@ func (m CacheInvalidateMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (CacheInvalidateMetadata) read(data []byte) (m CacheInvalidateMetadata) {
+	w := (*[CacheInvalidateMetadataSize]byte)(data)
+	m.InvalidateScope = CacheInvalidateScope(le.Uint32(w[0:4]))
+	m.CacheNamespace = le.Uint32(w[4:8])
+	m.CacheKeyHi = le.Uint64(w[8:16])
+	m.CacheKeyLo = le.Uint64(w[16:24])
+	m.ReasonCode = le.Uint32(w[24:28])
+	return m
+}
+
 // CacheReferenceMetadataSize is the encoded length of [CacheReferenceMetadata], in bytes.
 const CacheReferenceMetadataSize = 56
 
@@ -691,6 +761,22 @@ func (m CacheReferenceMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (CacheReferenceMetadata) read(data []byte) (m CacheReferenceMetadata) {
+	w := (*[CacheReferenceMetadataSize]byte)(data)
+	m.CacheNamespace = le.Uint32(w[0:4])
+	m.ProfileID = ProfileID(le.Uint16(w[4:6]))
+	m.ReuseScope = CacheReuseScope(le.Uint16(w[6:8]))
+	m.CacheKeyHi = le.Uint64(w[8:16])
+	m.CacheKeyLo = le.Uint64(w[16:24])
+	m.LeaseID = le.Uint64(w[24:32])
+	m.ProducerTraceID = le.Uint64(w[32:40])
+	m.ExpirationHintMs = le.Uint32(w[40:44])
+	m.MetadataBytes = le.Uint32(w[44:48])
+	m.Flags = CacheReferenceFlags(le.Uint32(w[48:52]))
+	return m
+}
+
 // CacheMissMetadataSize is the encoded length of [CacheMissMetadata], in bytes.
 const CacheMissMetadataSize = 32
 
@@ -765,4 +851,95 @@ func (m *CacheMissMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m CacheMissMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (CacheMissMetadata) read(data []byte) (m CacheMissMetadata) {
+	w := (*[CacheMissMetadataSize]byte)(data)
+	m.CacheNamespace = le.Uint32(w[0:4])
+	m.ProfileID = ProfileID(le.Uint16(w[4:6]))
+	m.MissReason = CacheMissReason(le.Uint16(w[6:8]))
+	m.CacheKeyHi = le.Uint64(w[8:16])
+	m.CacheKeyLo = le.Uint64(w[16:24])
+	m.DiagnosticBytes = le.Uint32(w[24:28])
+	return m
+}
+
+// CacheKey is the name of a cached object within a session.
+type CacheKey struct {
+	Namespace uint32 `json:"namespace"`
+	Hi        uint64 `json:"hi"`
+	Lo        uint64 `json:"lo"`
+}
+
+// CacheKey returns CacheNamespace, CacheKeyHi and CacheKeyLo as one comparable value.
+func (m ObjectReferenceBlock) CacheKey() CacheKey {
+	return CacheKey{Namespace: m.CacheNamespace, Hi: m.CacheKeyHi, Lo: m.CacheKeyLo}
+}
+
+// SetCacheKey sets CacheNamespace, CacheKeyHi and CacheKeyLo.
+func (m *ObjectReferenceBlock) SetCacheKey(k CacheKey) {
+	m.CacheNamespace = k.Namespace
+	m.CacheKeyHi = k.Hi
+	m.CacheKeyLo = k.Lo
+}
+
+// CacheKey returns CacheNamespace, CacheKeyHi and CacheKeyLo as one comparable value.
+func (m CachePutMetadata) CacheKey() CacheKey {
+	return CacheKey{Namespace: m.CacheNamespace, Hi: m.CacheKeyHi, Lo: m.CacheKeyLo}
+}
+
+// SetCacheKey sets CacheNamespace, CacheKeyHi and CacheKeyLo.
+func (m *CachePutMetadata) SetCacheKey(k CacheKey) {
+	m.CacheNamespace = k.Namespace
+	m.CacheKeyHi = k.Hi
+	m.CacheKeyLo = k.Lo
+}
+
+// CacheKey returns CacheNamespace, CacheKeyHi and CacheKeyLo as one comparable value.
+func (m CacheAckMetadata) CacheKey() CacheKey {
+	return CacheKey{Namespace: m.CacheNamespace, Hi: m.CacheKeyHi, Lo: m.CacheKeyLo}
+}
+
+// SetCacheKey sets CacheNamespace, CacheKeyHi and CacheKeyLo.
+func (m *CacheAckMetadata) SetCacheKey(k CacheKey) {
+	m.CacheNamespace = k.Namespace
+	m.CacheKeyHi = k.Hi
+	m.CacheKeyLo = k.Lo
+}
+
+// CacheKey returns CacheNamespace, CacheKeyHi and CacheKeyLo as one comparable value.
+func (m CacheInvalidateMetadata) CacheKey() CacheKey {
+	return CacheKey{Namespace: m.CacheNamespace, Hi: m.CacheKeyHi, Lo: m.CacheKeyLo}
+}
+
+// SetCacheKey sets CacheNamespace, CacheKeyHi and CacheKeyLo.
+func (m *CacheInvalidateMetadata) SetCacheKey(k CacheKey) {
+	m.CacheNamespace = k.Namespace
+	m.CacheKeyHi = k.Hi
+	m.CacheKeyLo = k.Lo
+}
+
+// CacheKey returns CacheNamespace, CacheKeyHi and CacheKeyLo as one comparable value.
+func (m CacheReferenceMetadata) CacheKey() CacheKey {
+	return CacheKey{Namespace: m.CacheNamespace, Hi: m.CacheKeyHi, Lo: m.CacheKeyLo}
+}
+
+// SetCacheKey sets CacheNamespace, CacheKeyHi and CacheKeyLo.
+func (m *CacheReferenceMetadata) SetCacheKey(k CacheKey) {
+	m.CacheNamespace = k.Namespace
+	m.CacheKeyHi = k.Hi
+	m.CacheKeyLo = k.Lo
+}
+
+// CacheKey returns CacheNamespace, CacheKeyHi and CacheKeyLo as one comparable value.
+func (m CacheMissMetadata) CacheKey() CacheKey {
+	return CacheKey{Namespace: m.CacheNamespace, Hi: m.CacheKeyHi, Lo: m.CacheKeyLo}
+}
+
+// SetCacheKey sets CacheNamespace, CacheKeyHi and CacheKeyLo.
+func (m *CacheMissMetadata) SetCacheKey(k CacheKey) {
+	m.CacheNamespace = k.Namespace
+	m.CacheKeyHi = k.Hi
+	m.CacheKeyLo = k.Lo
 }

@@ -40,11 +40,64 @@ type Metadata interface {
 
 // Fill holds what a sender knows and its caller need not repeat. A struct ignores what it has no field for.
 type Fill struct {
-	Header      Header
-	OperationID uint64
-	Sequence    uint64 // the control sequence
-	Sender      RuntimeRole
-	Tail        [2]int // the length of each part of the body; a length that the struct already gives must match
+	Header       Header
+	OperationID  uint64
+	Sequence     uint64 // the control sequence
+	Sender       RuntimeRole
+	Tail         [MaxTailParts]int // the length of each part of the body; a length that the struct already gives must match
+	Capabilities uint16            // how many tokens a capability list holds
+}
+
+// SetTail sets Tail for a message of the type that info describes, whose body is the parts in order, and returns the
+// body's length. Parts beyond those that the message declares continue its last one.
+func (f *Fill) SetTail(info *MessageInfo, parts ...[]byte) int {
+	f.Tail = [MaxTailParts]int{}
+	last := max(info.TailParts-1, 0)
+	for i, part := range parts {
+		f.Tail[min(i, last)] += len(part)
+	}
+	return f.bodyLen()
+}
+
+func (f *Fill) bodyLen() (n int) {
+	for i := range f.Tail {
+		n += f.Tail[i]
+	}
+	return n
+}
+
+// MessageOf is a [MessageType] whose metadata the compiler knows to be an M. Every message has such a constant, whose
+// name starts with Msg. Code that goes through them stops compiling when a revision gives a message another struct.
+type MessageOf[M MetadataOf[M]] MessageType
+
+// MetadataOf is the constraint that each metadata struct M satisfies.
+type MetadataOf[M any] interface {
+	Metadata
+	read(meta []byte) M
+}
+
+// Type returns the plain type.
+func (t MessageOf[M]) Type() MessageType { return MessageType(t) }
+
+// Read decodes the metadata of a message of this type that [CheckMessage] has passed. It checks nothing itself,
+// allocates nothing, and panics if meta is too short.
+func (MessageOf[M]) Read(meta []byte) (m M) { return m.read(meta) }
+
+// Match is Read for a checked message of any type. It reports whether that type is t.
+func (t MessageOf[M]) Match(actual MessageType, meta []byte) (m M, ok bool) {
+	if actual != MessageType(t) {
+		return m, false
+	}
+	return m.read(meta), true
+}
+
+// With pairs the type with its metadata, for a function that takes any message.
+func (t MessageOf[M]) With(m M) TypedMetadata { return TypedMetadata{MessageType(t), m} }
+
+// TypedMetadata is a type of message with metadata of its own struct, as [MessageOf.With] returns it.
+type TypedMetadata struct {
+	Type     MessageType
+	Metadata Metadata
 }
 
 // NoMetadata is the metadata of a message that has none.
@@ -58,6 +111,8 @@ func (NoMetadata) Validate() error { return nil }
 
 // Operation returns 0.
 func (NoMetadata) Operation() uint64 { return 0 }
+
+func (NoMetadata) read([]byte) NoMetadata { return NoMetadata{} }
 
 // MessageInfo describes one type of message. It is shared, so callers must not change it.
 type MessageInfo struct {
@@ -73,6 +128,15 @@ type MessageInfo struct {
 	Capabilities  bool           // its tail is a list of capability tokens
 	Ends          OperationState // the state that it leaves its operation in, if EndsOperation
 	EndsOperation bool           // each side ends the operation on its own, with no answer needed
+	TailParts     int            // how many parts a declared tail has
+	Output        bool           // it carries an operation's output, which is of no use once that has been called off
+	ForConnection bool           // the connection handles it, whatever session its header names
+	GoOnly        bool           // the Rust runtime's C ABI cannot send it
+	Answer        MessageType    // the message that answers it, if IsQuestion
+	IsQuestion    bool
+	IsAnswer      bool // [MessageType.MatchKey] tells which question it belongs to
+	// FillHeader, unless nil, returns h with the fields set that a sender copies from the metadata.
+	FillHeader func(h Header, m Metadata) Header
 }
 
 // Info returns the description of the type, or nil if it is unknown.
@@ -215,6 +279,28 @@ func fillLength[T unsigned](length *T, n int) bool {
 type named[T unsigned] struct {
 	value T
 	name  string
+}
+
+// enumeration is any enum or set of flags.
+type enumeration[T unsigned] interface {
+	unsigned
+	names() []named[T]
+}
+
+// NamedValues returns every value of an enum that has a name, or every single flag, in the schema's order.
+func NamedValues[T enumeration[T]]() (values []T) {
+	for _, n := range T(0).names() {
+		values = append(values, n.value)
+	}
+	return values
+}
+
+// NamedBits returns the flags with every bit set that has a name.
+func NamedBits[T enumeration[T]]() (all T) {
+	for _, n := range T(0).names() {
+		all |= n.value
+	}
+	return all
 }
 
 type enumNames[T unsigned] []named[T]

@@ -56,6 +56,10 @@ func (v RuntimeRole) Known() bool {
 	return v <= RoleConformanceRunner
 }
 
+func (RuntimeRole) names() []named[RuntimeRole] {
+	return namesOfRuntimeRole
+}
+
 // String returns the value's name, or its number when it has none.
 func (v RuntimeRole) String() string {
 	return namesOfRuntimeRole.format(v)
@@ -91,6 +95,10 @@ var namesOfProfileID = enumNames[ProfileID]{
 // Known reports whether the value has a name.
 func (v ProfileID) Known() bool {
 	return v <= ProfileToken
+}
+
+func (ProfileID) names() []named[ProfileID] {
+	return namesOfProfileID
 }
 
 // String returns the value's name, or its number when it has none.
@@ -139,6 +147,10 @@ func (v OperationState) Known() bool {
 	return v <= OperationCompleted
 }
 
+func (OperationState) names() []named[OperationState] {
+	return namesOfOperationState
+}
+
 // String returns the value's name, or its number when it has none.
 func (v OperationState) String() string {
 	return namesOfOperationState.format(v)
@@ -175,6 +187,10 @@ var namesOfResultTerminalState = enumNames[ResultTerminalState]{
 // Known reports whether the value has a name.
 func (v ResultTerminalState) Known() bool {
 	return v <= TerminalError
+}
+
+func (ResultTerminalState) names() []named[ResultTerminalState] {
+	return namesOfResultTerminalState
 }
 
 // String returns the value's name, or its number when it has none.
@@ -215,6 +231,10 @@ func (v CancelScope) Known() bool {
 	return v <= CancelScopeSession
 }
 
+func (CancelScope) names() []named[CancelScope] {
+	return namesOfCancelScope
+}
+
 // String returns the value's name, or its number when it has none.
 func (v CancelScope) String() string {
 	return namesOfCancelScope.format(v)
@@ -249,6 +269,10 @@ var namesOfErrorScope = enumNames[ErrorScope]{
 // Known reports whether the value has a name.
 func (v ErrorScope) Known() bool {
 	return v <= ErrorScopeFrame
+}
+
+func (ErrorScope) names() []named[ErrorScope] {
+	return namesOfErrorScope
 }
 
 // String returns the value's name, or its number when it has none.
@@ -333,6 +357,10 @@ func (v ErrorCode) Known() bool {
 		v >= ErrorSchemaNone && v <= ErrorSchemaUpdateRejected
 }
 
+func (ErrorCode) names() []named[ErrorCode] {
+	return namesOfErrorCode
+}
+
 // String returns the value's name, or its number when it has none.
 func (v ErrorCode) String() string {
 	return namesOfErrorCode.format(v)
@@ -378,6 +406,10 @@ func (v HeaderFlags) Has(bits HeaderFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v HeaderFlags) Known() bool {
 	return v&^0x3f == 0
+}
+
+func (HeaderFlags) names() []named[HeaderFlags] {
+	return namesOfHeaderFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.

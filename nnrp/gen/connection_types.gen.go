@@ -29,6 +29,10 @@ func (v TransportID) Known() bool {
 	return v <= TransportWebSocket
 }
 
+func (TransportID) names() []named[TransportID] {
+	return namesOfTransportID
+}
+
 // String returns the value's name, or its number when it has none.
 func (v TransportID) String() string {
 	return namesOfTransportID.format(v)
@@ -76,6 +80,10 @@ var namesOfTransportPolicy = enumNames[TransportPolicy]{
 // Known reports whether the value has a name.
 func (v TransportPolicy) Known() bool {
 	return v <= PolicyForceWebSocket
+}
+
+func (TransportPolicy) names() []named[TransportPolicy] {
+	return namesOfTransportPolicy
 }
 
 // String returns the value's name, or its number when it has none.
@@ -240,6 +248,34 @@ func (m ClientHelloMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (ClientHelloMetadata) read(data []byte) (m ClientHelloMetadata) {
+	w := (*[ClientHelloMetadataSize]byte)(data)
+	m.MinVersionMajor = w[0]
+	m.MaxVersionMajor = w[1]
+	m.SupportedWireFormatBitmap = le.Uint16(w[2:4])
+	m.SupportedProfileBitmap = le.Uint32(w[4:8])
+	m.SupportedPayloadKindBitmap = PayloadKindBitmap(le.Uint32(w[8:12]))
+	m.SupportedCodecBitmap = le.Uint32(w[12:16])
+	m.SupportedCompressionBitmap = le.Uint32(w[16:20])
+	m.SupportedDTypeBitmap = le.Uint32(w[20:24])
+	m.SupportedLayoutBitmap = le.Uint32(w[24:28])
+	m.CacheDigestBitmap = le.Uint16(w[28:30])
+	m.CacheObjectBitmap = le.Uint16(w[30:32])
+	m.CacheNamespaceCount = le.Uint16(w[32:34])
+	m.MaxLaneCount = le.Uint16(w[34:36])
+	m.MaxCacheEntries = le.Uint32(w[36:40])
+	m.MaxCacheBytes = le.Uint32(w[40:44])
+	m.TargetCadenceX100 = le.Uint16(w[44:46])
+	m.LatencyBudgetMs = le.Uint16(w[46:48])
+	m.QualityTier = le.Uint16(w[48:50])
+	m.DegradePolicy = le.Uint16(w[50:52])
+	m.RequestedSessionID = le.Uint32(w[52:56])
+	m.AuthBytes = le.Uint32(w[56:60])
+	m.ControlExtensionBytes = le.Uint32(w[60:64])
+	return m
+}
+
 // ServerHelloAckMetadataSize is the encoded length of [ServerHelloAckMetadata], in bytes.
 const ServerHelloAckMetadataSize = 80
 
@@ -373,6 +409,37 @@ func (m ServerHelloAckMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (ServerHelloAckMetadata) read(data []byte) (m ServerHelloAckMetadata) {
+	w := (*[ServerHelloAckMetadataSize]byte)(data)
+	m.SelectedVersionMajor = w[0]
+	m.SelectedWireFormat = w[1]
+	m.AuthStatus = w[2]
+	m.SessionID = le.Uint32(w[4:8])
+	m.AcceptedProfileBitmap = le.Uint32(w[8:12])
+	m.AcceptedPayloadKindBitmap = PayloadKindBitmap(le.Uint32(w[12:16]))
+	m.AcceptedCodecBitmap = le.Uint32(w[16:20])
+	m.AcceptedCompressionBitmap = le.Uint32(w[20:24])
+	m.AcceptedDTypeBitmap = le.Uint32(w[24:28])
+	m.AcceptedLayoutBitmap = le.Uint32(w[28:32])
+	m.CacheDigestBitmap = le.Uint32(w[32:36])
+	m.CacheObjectBitmap = le.Uint32(w[36:40])
+	m.MaxCacheEntries = le.Uint32(w[40:44])
+	m.MaxCacheBytes = le.Uint32(w[44:48])
+	m.MaxLaneCount = le.Uint16(w[48:50])
+	m.MaxConcurrentFrames = le.Uint16(w[50:52])
+	m.TargetCadenceX100 = le.Uint16(w[52:54])
+	m.LatencyBudgetMs = le.Uint16(w[54:56])
+	m.QualityTier = le.Uint16(w[56:58])
+	m.DegradePolicy = le.Uint16(w[58:60])
+	m.MaxBodyBytes = le.Uint32(w[60:64])
+	m.TokenTTLMs = le.Uint32(w[64:68])
+	m.RetryAfterMs = le.Uint32(w[68:72])
+	m.ControlExtensionBytes = le.Uint32(w[72:76])
+	m.ServerFlags = le.Uint32(w[76:80])
+	return m
+}
+
 // ErrorMetadataSize is the encoded length of [ErrorMetadata], in bytes.
 const ErrorMetadataSize = 32
 
@@ -454,6 +521,20 @@ func (m ErrorMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (ErrorMetadata) read(data []byte) (m ErrorMetadata) {
+	w := (*[ErrorMetadataSize]byte)(data)
+	m.ErrorCode = ErrorCode(le.Uint32(w[0:4]))
+	m.ErrorScope = ErrorScope(le.Uint32(w[4:8]))
+	m.IsFatal = le.Uint32(w[8:12]) == 1
+	m.RetryAfterMs = le.Uint32(w[12:16])
+	m.RelatedSessionID = le.Uint32(w[16:20])
+	m.RelatedFrameID = le.Uint32(w[20:24])
+	m.RelatedViewID = le.Uint32(w[24:28])
+	m.DiagnosticBytes = le.Uint32(w[28:32])
+	return m
+}
+
 // TransportProbeMetadataSize is the encoded length of [TransportProbeMetadata], in bytes.
 const TransportProbeMetadataSize = 16
 
@@ -506,6 +587,15 @@ func (m *TransportProbeMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m TransportProbeMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (TransportProbeMetadata) read(data []byte) (m TransportProbeMetadata) {
+	w := (*[TransportProbeMetadataSize]byte)(data)
+	m.ProbeID = le.Uint32(w[0:4])
+	m.ProbePayloadBytes = le.Uint32(w[4:8])
+	m.ClientSendTsUs = le.Uint64(w[8:16])
+	return m
 }
 
 // TransportProbeAckMetadataSize is the encoded length of [TransportProbeAckMetadata], in bytes.
@@ -561,6 +651,14 @@ func (m *TransportProbeAckMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m TransportProbeAckMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (TransportProbeAckMetadata) read(data []byte) (m TransportProbeAckMetadata) {
+	w := (*[TransportProbeAckMetadataSize]byte)(data)
+	m.ProbeID = le.Uint32(w[0:4])
+	m.ServerRecvTsUs = le.Uint64(w[8:16])
+	return m
 }
 
 // SessionMigrateMetadataSize is the encoded length of [SessionMigrateMetadata], in bytes.
@@ -656,6 +754,16 @@ func (m SessionMigrateMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (SessionMigrateMetadata) read(data []byte) (m SessionMigrateMetadata) {
+	w := (*[SessionMigrateMetadataSize]byte)(data)
+	m.OldTransportID = TransportID(le.Uint32(w[0:4]))
+	m.NewTransportID = TransportID(le.Uint32(w[4:8]))
+	m.LastResultFrameID = le.Uint64(w[8:16])
+	m.ClientMigrateTsUs = le.Uint64(w[16:24])
+	return m
+}
+
 // SessionMigrateAckMetadataSize is the encoded length of [SessionMigrateAckMetadata], in bytes.
 const SessionMigrateAckMetadataSize = 24
 
@@ -711,4 +819,14 @@ func (m *SessionMigrateAckMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m SessionMigrateAckMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (SessionMigrateAckMetadata) read(data []byte) (m SessionMigrateAckMetadata) {
+	w := (*[SessionMigrateAckMetadataSize]byte)(data)
+	m.AcceptCode = le.Uint32(w[0:4])
+	m.ResumeFromFrameID = le.Uint64(w[4:12])
+	m.GraceWindowMs = le.Uint32(w[12:16])
+	m.ServerMigrateTsUs = le.Uint64(w[16:24])
+	return m
 }

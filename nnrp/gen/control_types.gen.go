@@ -46,6 +46,10 @@ func (v ControlReason) Known() bool {
 	return v <= ReasonConformanceInjection
 }
 
+func (ControlReason) names() []named[ControlReason] {
+	return namesOfControlReason
+}
+
 // String returns the value's name, or its number when it has none.
 func (v ControlReason) String() string {
 	return namesOfControlReason.format(v)
@@ -94,6 +98,10 @@ var namesOfDropReason = enumNames[DropReason]{
 // Known reports whether the value has a name.
 func (v DropReason) Known() bool {
 	return v <= DropConformanceInjection
+}
+
+func (DropReason) names() []named[DropReason] {
+	return namesOfDropReason
 }
 
 // String returns the value's name, or its number when it has none.
@@ -151,6 +159,10 @@ func (v Stage) Known() bool {
 	return v <= StageFailed
 }
 
+func (Stage) names() []named[Stage] {
+	return namesOfStage
+}
+
 // String returns the value's name, or its number when it has none.
 func (v Stage) String() string {
 	return namesOfStage.format(v)
@@ -199,6 +211,10 @@ func (v PressureReason) Known() bool {
 	return v <= PressureReasonConformanceInjection
 }
 
+func (PressureReason) names() []named[PressureReason] {
+	return namesOfPressureReason
+}
+
 // String returns the value's name, or its number when it has none.
 func (v PressureReason) String() string {
 	return namesOfPressureReason.format(v)
@@ -241,6 +257,10 @@ var namesOfCostModel = enumNames[CostModel]{
 // Known reports whether the value has a name.
 func (v CostModel) Known() bool {
 	return v <= CostWeightedUnits
+}
+
+func (CostModel) names() []named[CostModel] {
+	return namesOfCostModel
 }
 
 // String returns the value's name, or its number when it has none.
@@ -291,6 +311,10 @@ func (v ExecutorClass) Known() bool {
 	return v <= ExecutorRenderWorker
 }
 
+func (ExecutorClass) names() []named[ExecutorClass] {
+	return namesOfExecutorClass
+}
+
 // String returns the value's name, or its number when it has none.
 func (v ExecutorClass) String() string {
 	return namesOfExecutorClass.format(v)
@@ -335,6 +359,10 @@ func (v AffinityClass) Known() bool {
 	return v <= AffinityStorageLocal
 }
 
+func (AffinityClass) names() []named[AffinityClass] {
+	return namesOfAffinityClass
+}
+
 // String returns the value's name, or its number when it has none.
 func (v AffinityClass) String() string {
 	return namesOfAffinityClass.format(v)
@@ -372,6 +400,10 @@ func (v ControlRequestFlags) Has(bits ControlRequestFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v ControlRequestFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (ControlRequestFlags) names() []named[ControlRequestFlags] {
+	return namesOfControlRequestFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -413,6 +445,10 @@ func (v SchedulingFlags) Known() bool {
 	return v&^0x03 == 0
 }
 
+func (SchedulingFlags) names() []named[SchedulingFlags] {
+	return namesOfSchedulingFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v SchedulingFlags) String() string {
 	return namesOfSchedulingFlags.format(v)
@@ -448,6 +484,10 @@ func (v SupersedeFlags) Has(bits SupersedeFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v SupersedeFlags) Known() bool {
 	return v&^0x01 == 0
+}
+
+func (SupersedeFlags) names() []named[SupersedeFlags] {
+	return namesOfSupersedeFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -489,6 +529,10 @@ func (v BudgetFlags) Known() bool {
 	return v&^0x03 == 0
 }
 
+func (BudgetFlags) names() []named[BudgetFlags] {
+	return namesOfBudgetFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v BudgetFlags) String() string {
 	return namesOfBudgetFlags.format(v)
@@ -526,6 +570,10 @@ func (v PartialResultFlags) Has(bits PartialResultFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v PartialResultFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (PartialResultFlags) names() []named[PartialResultFlags] {
+	return namesOfPartialResultFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -567,6 +615,10 @@ func (v PressureFlags) Known() bool {
 	return v&^0x03 == 0
 }
 
+func (PressureFlags) names() []named[PressureFlags] {
+	return namesOfPressureFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v PressureFlags) String() string {
 	return namesOfPressureFlags.format(v)
@@ -604,6 +656,10 @@ func (v CapabilityFlags) Has(bits CapabilityFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v CapabilityFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (CapabilityFlags) names() []named[CapabilityFlags] {
+	return namesOfCapabilityFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -645,6 +701,10 @@ func (v RouteHintFlags) Known() bool {
 	return v&^0x03 == 0
 }
 
+func (RouteHintFlags) names() []named[RouteHintFlags] {
+	return namesOfRouteHintFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v RouteHintFlags) String() string {
 	return namesOfRouteHintFlags.format(v)
@@ -684,6 +744,10 @@ func (v TraceFlags) Known() bool {
 	return v&^0x03 == 0
 }
 
+func (TraceFlags) names() []named[TraceFlags] {
+	return namesOfTraceFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v TraceFlags) String() string {
 	return namesOfTraceFlags.format(v)
@@ -721,6 +785,10 @@ func (v DropFlags) Has(bits DropFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v DropFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (DropFlags) names() []named[DropFlags] {
+	return namesOfDropFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -814,6 +882,18 @@ func (m ControlRequestMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
+// read decodes bytes that were checked before.
+func (ControlRequestMetadata) read(data []byte) (m ControlRequestMetadata) {
+	w := (*[ControlRequestMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.ControlSequence = le.Uint64(w[8:16])
+	m.ReasonCode = ControlReason(le.Uint16(w[16:18]))
+	m.SourceRole = RuntimeRole(w[18])
+	m.Flags = ControlRequestFlags(w[19])
+	m.DiagnosticBytes = le.Uint32(w[20:24])
+	return m
+}
+
 // SchedulingMetadataSize is the encoded length of [SchedulingMetadata], in bytes.
 const SchedulingMetadataSize = 32
 
@@ -884,6 +964,18 @@ func (m *SchedulingMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns OperationID.
 func (m SchedulingMetadata) Operation() uint64 {
 	return m.OperationID
+}
+
+// read decodes bytes that were checked before.
+func (SchedulingMetadata) read(data []byte) (m SchedulingMetadata) {
+	w := (*[SchedulingMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.ControlSequence = le.Uint64(w[8:16])
+	m.PriorityClass = le.Uint16(w[16:18])
+	m.PriorityDelta = int16(le.Uint16(w[18:20]))
+	m.DeadlineUnixMs = le.Uint64(w[20:28])
+	m.Flags = SchedulingFlags(le.Uint32(w[28:32]))
+	return m
 }
 
 // SupersedeMetadataSize is the encoded length of [SupersedeMetadata], in bytes.
@@ -958,6 +1050,18 @@ func (m SupersedeMetadata) Operation() uint64 {
 	return m.OldOperationID
 }
 
+// read decodes bytes that were checked before.
+func (SupersedeMetadata) read(data []byte) (m SupersedeMetadata) {
+	w := (*[SupersedeMetadataSize]byte)(data)
+	m.OldOperationID = le.Uint64(w[0:8])
+	m.NewOperationID = le.Uint64(w[8:16])
+	m.ControlSequence = le.Uint64(w[16:24])
+	m.DropReasonCode = DropReason(le.Uint16(w[24:26]))
+	m.Flags = SupersedeFlags(le.Uint16(w[26:28]))
+	m.DiagnosticBytes = le.Uint32(w[28:32])
+	return m
+}
+
 // BudgetMetadataSize is the encoded length of [BudgetMetadata], in bytes.
 const BudgetMetadataSize = 40
 
@@ -1028,6 +1132,18 @@ func (m *BudgetMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns OperationID.
 func (m BudgetMetadata) Operation() uint64 {
 	return m.OperationID
+}
+
+// read decodes bytes that were checked before.
+func (BudgetMetadata) read(data []byte) (m BudgetMetadata) {
+	w := (*[BudgetMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.ComputeBudgetUnits = le.Uint64(w[8:16])
+	m.MemoryBudgetBytes = le.Uint64(w[16:24])
+	m.BandwidthBudgetBytes = le.Uint64(w[24:32])
+	m.TokenBudget = le.Uint32(w[32:36])
+	m.Flags = BudgetFlags(le.Uint32(w[36:40]))
+	return m
 }
 
 // ProgressMetadataSize is the encoded length of [ProgressMetadata], in bytes.
@@ -1102,6 +1218,18 @@ func (m ProgressMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
+// read decodes bytes that were checked before.
+func (ProgressMetadata) read(data []byte) (m ProgressMetadata) {
+	w := (*[ProgressMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.ProgressSequence = le.Uint64(w[8:16])
+	m.StageCode = Stage(le.Uint16(w[16:18]))
+	m.PercentX100 = le.Uint16(w[18:20])
+	m.ObjectID = le.Uint64(w[20:28])
+	m.BodyBytes = le.Uint32(w[28:32])
+	return m
+}
+
 // PartialResultMetadataSize is the encoded length of [PartialResultMetadata], in bytes.
 const PartialResultMetadataSize = 40
 
@@ -1172,6 +1300,18 @@ func (m *PartialResultMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns OperationID.
 func (m PartialResultMetadata) Operation() uint64 {
 	return m.OperationID
+}
+
+// read decodes bytes that were checked before.
+func (PartialResultMetadata) read(data []byte) (m PartialResultMetadata) {
+	w := (*[PartialResultMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.ResultSequence = le.Uint64(w[8:16])
+	m.ObjectID = le.Uint64(w[16:24])
+	m.DeltaSequence = le.Uint64(w[24:32])
+	m.BodyBytes = le.Uint32(w[32:36])
+	m.Flags = PartialResultFlags(le.Uint32(w[36:40]))
+	return m
 }
 
 // PressureMetadataSize is the encoded length of [PressureMetadata], in bytes.
@@ -1248,6 +1388,18 @@ func (m *PressureMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m PressureMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (PressureMetadata) read(data []byte) (m PressureMetadata) {
+	w := (*[PressureMetadataSize]byte)(data)
+	m.ScopeID = le.Uint64(w[0:8])
+	m.CreditWindow = le.Uint64(w[8:16])
+	m.PressureLevel = PressureLevel(le.Uint16(w[16:18]))
+	m.PressureReason = PressureReason(le.Uint16(w[18:20]))
+	m.RetryAfterMs = le.Uint32(w[20:24])
+	m.Flags = PressureFlags(le.Uint32(w[24:28]))
+	return m
 }
 
 // CapabilityMetadataSize is the encoded length of [CapabilityMetadata], in bytes.
@@ -1328,6 +1480,20 @@ func (m CapabilityMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (CapabilityMetadata) read(data []byte) (m CapabilityMetadata) {
+	w := (*[CapabilityMetadataSize]byte)(data)
+	m.ProfileID = ProfileID(le.Uint16(w[0:2]))
+	m.CapabilityCount = le.Uint16(w[2:4])
+	m.CostModelID = CostModel(le.Uint16(w[4:6]))
+	m.PreferenceRank = le.Uint16(w[6:8])
+	m.LimitBytes = le.Uint64(w[8:16])
+	m.LimitUnits = le.Uint64(w[16:24])
+	m.BodyBytes = le.Uint32(w[24:28])
+	m.Flags = CapabilityFlags(le.Uint32(w[28:32]))
+	return m
+}
+
 // RouteHintMetadataSize is the encoded length of [RouteHintMetadata], in bytes.
 const RouteHintMetadataSize = 32
 
@@ -1403,6 +1569,19 @@ func (m RouteHintMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
+// read decodes bytes that were checked before.
+func (RouteHintMetadata) read(data []byte) (m RouteHintMetadata) {
+	w := (*[RouteHintMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.RouteID = le.Uint32(w[8:12])
+	m.ExecutorClass = ExecutorClass(le.Uint16(w[12:14]))
+	m.AffinityClass = AffinityClass(le.Uint16(w[14:16]))
+	m.DeadlineUnixMs = le.Uint64(w[16:24])
+	m.BodyBytes = le.Uint32(w[24:28])
+	m.Flags = RouteHintFlags(le.Uint32(w[28:32]))
+	return m
+}
+
 // TraceContextMetadataSize is the encoded length of [TraceContextMetadata], in bytes.
 const TraceContextMetadataSize = 32
 
@@ -1473,6 +1652,18 @@ func (m *TraceContextMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m TraceContextMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (TraceContextMetadata) read(data []byte) (m TraceContextMetadata) {
+	w := (*[TraceContextMetadataSize]byte)(data)
+	m.TraceID = le.Uint64(w[0:8])
+	m.SpanID = le.Uint64(w[8:16])
+	m.ParentSpanID = le.Uint64(w[16:24])
+	m.StageCode = Stage(le.Uint16(w[24:26]))
+	m.Flags = TraceFlags(le.Uint16(w[26:28]))
+	m.BodyBytes = le.Uint32(w[28:32])
+	return m
 }
 
 // ResultDropReasonMetadataSize is the encoded length of [ResultDropReasonMetadata], in bytes.
@@ -1549,6 +1740,18 @@ func (m *ResultDropReasonMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns OperationID.
 func (m ResultDropReasonMetadata) Operation() uint64 {
 	return m.OperationID
+}
+
+// read decodes bytes that were checked before.
+func (ResultDropReasonMetadata) read(data []byte) (m ResultDropReasonMetadata) {
+	w := (*[ResultDropReasonMetadataSize]byte)(data)
+	m.OperationID = le.Uint64(w[0:8])
+	m.ResultSequence = le.Uint64(w[8:16])
+	m.DropReasonCode = DropReason(le.Uint16(w[16:18]))
+	m.SourceRole = RuntimeRole(w[18])
+	m.Flags = DropFlags(w[19])
+	m.DiagnosticBytes = le.Uint32(w[20:24])
+	return m
 }
 
 // RecoverableErrorMetadataSize is the encoded length of [RecoverableErrorMetadata], in bytes.
@@ -1644,6 +1847,22 @@ func (m RecoverableErrorMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (RecoverableErrorMetadata) read(data []byte) (m RecoverableErrorMetadata) {
+	w := (*[RecoverableErrorMetadataSize]byte)(data)
+	m.ErrorCode = ErrorCode(le.Uint32(w[0:4]))
+	m.ErrorScope = ErrorScope(le.Uint32(w[4:8]))
+	m.RecoveryAction = le.Uint16(w[8:10])
+	m.SourceRole = RuntimeRole(w[10])
+	m.Flags = w[11]
+	m.RetryAfterMs = le.Uint32(w[12:16])
+	m.RelatedSessionID = le.Uint32(w[16:20])
+	m.RelatedFrameID = le.Uint32(w[20:24])
+	m.RelatedViewID = le.Uint32(w[24:28])
+	m.DiagnosticBytes = le.Uint32(w[28:32])
+	return m
+}
+
 // RetryAfterMetadataSize is the encoded length of [RetryAfterMetadata], in bytes.
 const RetryAfterMetadataSize = 32
 
@@ -1720,4 +1939,18 @@ func (m *RetryAfterMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m RetryAfterMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (RetryAfterMetadata) read(data []byte) (m RetryAfterMetadata) {
+	w := (*[RetryAfterMetadataSize]byte)(data)
+	m.ScopeID = le.Uint64(w[0:8])
+	m.ControlSequence = le.Uint64(w[8:16])
+	m.RetryAfterMs = le.Uint32(w[16:20])
+	m.JitterMs = le.Uint32(w[20:24])
+	m.ReasonCode = ControlReason(le.Uint16(w[24:26]))
+	m.SourceRole = RuntimeRole(w[26])
+	m.Flags = w[27]
+	m.DiagnosticBytes = le.Uint32(w[28:32])
+	return m
 }

@@ -27,6 +27,10 @@ func (v FrameClass) Known() bool {
 	return v <= FrameClassDiscardable
 }
 
+func (FrameClass) names() []named[FrameClass] {
+	return namesOfFrameClass
+}
+
 // String returns the value's name, or its number when it has none.
 func (v FrameClass) String() string {
 	return namesOfFrameClass.format(v)
@@ -61,6 +65,10 @@ var namesOfInputProfile = enumNames[InputProfile]{
 // Known reports whether the value has a name.
 func (v InputProfile) Known() bool {
 	return v <= InputDenseLumaFrame
+}
+
+func (InputProfile) names() []named[InputProfile] {
+	return namesOfInputProfile
 }
 
 // String returns the value's name, or its number when it has none.
@@ -101,6 +109,10 @@ func (v TileIndexMode) Known() bool {
 	return v <= TileIndexBitset
 }
 
+func (TileIndexMode) names() []named[TileIndexMode] {
+	return namesOfTileIndexMode
+}
+
 // String returns the value's name, or its number when it has none.
 func (v TileIndexMode) String() string {
 	return namesOfTileIndexMode.format(v)
@@ -135,6 +147,10 @@ var namesOfSubmitMode = enumNames[SubmitMode]{
 // Known reports whether the value has a name.
 func (v SubmitMode) Known() bool {
 	return v <= SubmitMixed
+}
+
+func (SubmitMode) names() []named[SubmitMode] {
+	return namesOfSubmitMode
 }
 
 // String returns the value's name, or its number when it has none.
@@ -178,6 +194,10 @@ func (v LossTolerancePolicy) Known() bool {
 		v == LossInheritSession
 }
 
+func (LossTolerancePolicy) names() []named[LossTolerancePolicy] {
+	return namesOfLossTolerancePolicy
+}
+
 // String returns the value's name, or its number when it has none.
 func (v LossTolerancePolicy) String() string {
 	return namesOfLossTolerancePolicy.format(v)
@@ -214,6 +234,10 @@ var namesOfResultClass = enumNames[ResultClass]{
 // Known reports whether the value has a name.
 func (v ResultClass) Known() bool {
 	return v <= ResultClassDegraded
+}
+
+func (ResultClass) names() []named[ResultClass] {
+	return namesOfResultClass
 }
 
 // String returns the value's name, or its number when it has none.
@@ -265,6 +289,10 @@ func (v PayloadKind) Known() bool {
 		v == PayloadKindOpaqueBytes
 }
 
+func (PayloadKind) names() []named[PayloadKind] {
+	return namesOfPayloadKind
+}
+
 // String returns the value's name, or its number when it has none.
 func (v PayloadKind) String() string {
 	return namesOfPayloadKind.format(v)
@@ -299,6 +327,10 @@ var namesOfFlowScopeKind = enumNames[FlowScopeKind]{
 // Known reports whether the value has a name.
 func (v FlowScopeKind) Known() bool {
 	return v <= FlowScopeOperation
+}
+
+func (FlowScopeKind) names() []named[FlowScopeKind] {
+	return namesOfFlowScopeKind
 }
 
 // String returns the value's name, or its number when it has none.
@@ -341,6 +373,10 @@ func (v FlowUpdateReason) Known() bool {
 	return v <= FlowReasonCongestion
 }
 
+func (FlowUpdateReason) names() []named[FlowUpdateReason] {
+	return namesOfFlowUpdateReason
+}
+
 // String returns the value's name, or its number when it has none.
 func (v FlowUpdateReason) String() string {
 	return namesOfFlowUpdateReason.format(v)
@@ -377,6 +413,10 @@ var namesOfBackpressureLevel = enumNames[BackpressureLevel]{
 // Known reports whether the value has a name.
 func (v BackpressureLevel) Known() bool {
 	return v <= BackpressurePaused
+}
+
+func (BackpressureLevel) names() []named[BackpressureLevel] {
+	return namesOfBackpressureLevel
 }
 
 // String returns the value's name, or its number when it has none.
@@ -416,6 +456,10 @@ var namesOfPressureLevel = enumNames[PressureLevel]{
 // Known reports whether the value has a name.
 func (v PressureLevel) Known() bool {
 	return v <= PressurePaused
+}
+
+func (PressureLevel) names() []named[PressureLevel] {
+	return namesOfPressureLevel
 }
 
 // String returns the value's name, or its number when it has none.
@@ -458,6 +502,10 @@ func (v ResultHintBudgetPolicy) Known() bool {
 	return v <= HintBudgetDrop
 }
 
+func (ResultHintBudgetPolicy) names() []named[ResultHintBudgetPolicy] {
+	return namesOfResultHintBudgetPolicy
+}
+
 // String returns the value's name, or its number when it has none.
 func (v ResultHintBudgetPolicy) String() string {
 	return namesOfResultHintBudgetPolicy.format(v)
@@ -494,6 +542,10 @@ var namesOfResultHintCongestionState = enumNames[ResultHintCongestionState]{
 // Known reports whether the value has a name.
 func (v ResultHintCongestionState) Known() bool {
 	return v <= CongestionSaturated
+}
+
+func (ResultHintCongestionState) names() []named[ResultHintCongestionState] {
+	return namesOfResultHintCongestionState
 }
 
 // String returns the value's name, or its number when it has none.
@@ -534,6 +586,10 @@ var namesOfResultHintReason = enumNames[ResultHintReason]{
 // Known reports whether the value has a name.
 func (v ResultHintReason) Known() bool {
 	return v <= HintReasonSuperseded
+}
+
+func (ResultHintReason) names() []named[ResultHintReason] {
+	return namesOfResultHintReason
 }
 
 // String returns the value's name, or its number when it has none.
@@ -585,6 +641,10 @@ func (v PayloadKindBitmap) Known() bool {
 	return v&^0x7f == 0
 }
 
+func (PayloadKindBitmap) names() []named[PayloadKindBitmap] {
+	return namesOfPayloadKindBitmap
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v PayloadKindBitmap) String() string {
 	return namesOfPayloadKindBitmap.format(v)
@@ -626,6 +686,10 @@ func (v BudgetPolicy) Has(bits BudgetPolicy) bool {
 // Known reports whether every bit that is set has a name.
 func (v BudgetPolicy) Known() bool {
 	return v&^0x0f == 0
+}
+
+func (BudgetPolicy) names() []named[BudgetPolicy] {
+	return namesOfBudgetPolicy
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -671,6 +735,10 @@ func (v ObjectRefMask) Known() bool {
 	return v&^0x0f == 0
 }
 
+func (ObjectRefMask) names() []named[ObjectRefMask] {
+	return namesOfObjectRefMask
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v ObjectRefMask) String() string {
 	return namesOfObjectRefMask.format(v)
@@ -710,6 +778,10 @@ func (v ResultFlags) Has(bits ResultFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v ResultFlags) Known() bool {
 	return v&^0x07 == 0
+}
+
+func (ResultFlags) names() []named[ResultFlags] {
+	return namesOfResultFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -753,6 +825,10 @@ func (v FlowUpdateFlags) Has(bits FlowUpdateFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v FlowUpdateFlags) Known() bool {
 	return v&^0x0f == 0
+}
+
+func (FlowUpdateFlags) names() []named[FlowUpdateFlags] {
+	return namesOfFlowUpdateFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -976,6 +1052,35 @@ func (m FrameSubmitMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
+// read decodes bytes that were checked before.
+func (FrameSubmitMetadata) read(data []byte) (m FrameSubmitMetadata) {
+	w := (*[FrameSubmitMetadataSize]byte)(data)
+	m.SrcWidth = le.Uint16(w[0:2])
+	m.SrcHeight = le.Uint16(w[2:4])
+	m.TileWidth = le.Uint16(w[4:6])
+	m.TileHeight = le.Uint16(w[6:8])
+	m.TileCount = le.Uint16(w[8:10])
+	m.SectionCount = le.Uint16(w[10:12])
+	m.FrameClass = FrameClass(w[12])
+	m.InputProfile = InputProfile(w[13])
+	m.TileIndexMode = TileIndexMode(w[14])
+	m.LatencyBudgetMs = le.Uint16(w[16:18])
+	m.TargetFPSX100 = le.Uint16(w[18:20])
+	m.RetryOfFrame = le.Uint32(w[20:24])
+	m.TileBaseID = le.Uint32(w[24:28])
+	m.CameraBytes = le.Uint32(w[28:32])
+	m.TileIndexBytes = le.Uint32(w[32:36])
+	m.OperationID = le.Uint64(w[40:48])
+	m.SubmitMode = SubmitMode(w[52])
+	m.BudgetPolicy = BudgetPolicy(w[53])
+	m.LossTolerancePolicy = LossTolerancePolicy(w[54])
+	m.ObjectRefMask = ObjectRefMask(le.Uint32(w[56:60]))
+	m.DependencyFrameID = le.Uint32(w[60:64])
+	m.PayloadKindBitmap = PayloadKindBitmap(le.Uint32(w[64:68]))
+	m.PayloadFrameCount = le.Uint16(w[68:70])
+	return m
+}
+
 // ResultPushMetadataSize is the encoded length of [ResultPushMetadata], in bytes.
 const ResultPushMetadataSize = 64
 
@@ -1164,6 +1269,29 @@ func (m ResultPushMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (ResultPushMetadata) read(data []byte) (m ResultPushMetadata) {
+	w := (*[ResultPushMetadataSize]byte)(data)
+	m.StatusCode = le.Uint16(w[0:2])
+	m.ResultFlags = ResultFlags(le.Uint16(w[2:4]))
+	m.SectionCount = le.Uint16(w[4:6])
+	m.TileCount = le.Uint16(w[6:8])
+	m.ActiveProfileID = ProfileID(le.Uint16(w[8:10]))
+	m.InferenceMs = le.Uint16(w[12:14])
+	m.QueueMs = le.Uint16(w[14:16])
+	m.ServerTotalMs = le.Uint16(w[16:18])
+	m.TileBaseID = le.Uint32(w[20:24])
+	m.TileIndexBytes = le.Uint32(w[24:28])
+	m.ResultClass = ResultClass(w[44])
+	m.AppliedBudgetPolicy = BudgetPolicy(w[45])
+	m.ReusedFrameID = le.Uint32(w[48:52])
+	m.CoveredTileCount = le.Uint16(w[52:54])
+	m.DroppedTileCount = le.Uint16(w[54:56])
+	m.PayloadKindBitmap = PayloadKindBitmap(le.Uint32(w[56:60]))
+	m.PayloadFrameCount = le.Uint16(w[60:62])
+	return m
+}
+
 // ResultHintMetadataSize is the encoded length of [ResultHintMetadata], in bytes.
 const ResultHintMetadataSize = 16
 
@@ -1246,6 +1374,16 @@ func (m *ResultHintMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m ResultHintMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (ResultHintMetadata) read(data []byte) (m ResultHintMetadata) {
+	w := (*[ResultHintMetadataSize]byte)(data)
+	m.AppliedBudgetPolicy = ResultHintBudgetPolicy(le.Uint32(w[0:4]))
+	m.CongestionState = ResultHintCongestionState(le.Uint32(w[4:8]))
+	m.Reason = ResultHintReason(le.Uint32(w[8:12]))
+	m.RetryAfterMs = le.Uint32(w[12:16])
+	return m
 }
 
 // FlowUpdateMetadataSize is the encoded length of [FlowUpdateMetadata], in bytes.
@@ -1365,4 +1503,20 @@ func (m *FlowUpdateMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m FlowUpdateMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (FlowUpdateMetadata) read(data []byte) (m FlowUpdateMetadata) {
+	w := (*[FlowUpdateMetadataSize]byte)(data)
+	m.ScopeKind = FlowScopeKind(w[0])
+	m.UpdateReason = FlowUpdateReason(w[1])
+	m.BackpressureLevel = BackpressureLevel(w[2])
+	m.ConnectionCredit = le.Uint16(w[4:6])
+	m.SessionCredit = le.Uint16(w[6:8])
+	m.OperationCredit = le.Uint16(w[8:10])
+	m.OperationID = le.Uint64(w[12:20])
+	m.RetryAfterMs = le.Uint32(w[20:24])
+	m.CreditEpoch = le.Uint32(w[24:28])
+	m.FlowFlags = FlowUpdateFlags(le.Uint32(w[28:32]))
+	return m
 }

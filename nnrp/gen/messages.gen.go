@@ -2,28 +2,90 @@
 
 package gen
 
+import "fmt"
+
+// Each type of message, tied to the struct that it carries. See [MessageOf].
+const (
+	MsgClientHello           = MessageOf[ClientHelloMetadata](MessageClientHello)
+	MsgServerHelloAck        = MessageOf[ServerHelloAckMetadata](MessageServerHelloAck)
+	MsgSessionPatch          = MessageOf[SessionPatchMetadata](MessageSessionPatch)
+	MsgSessionPatchAck       = MessageOf[SessionPatchAckMetadata](MessageSessionPatchAck)
+	MsgClose                 = MessageOf[NoMetadata](MessageClose)
+	MsgError                 = MessageOf[ErrorMetadata](MessageError)
+	MsgSessionOpen           = MessageOf[SessionOpenMetadata](MessageSessionOpen)
+	MsgSessionOpenAck        = MessageOf[SessionOpenAckMetadata](MessageSessionOpenAck)
+	MsgSessionClose          = MessageOf[SessionCloseMetadata](MessageSessionClose)
+	MsgSessionCloseAck       = MessageOf[SessionCloseAckMetadata](MessageSessionCloseAck)
+	MsgFrameSubmit           = MessageOf[FrameSubmitMetadata](MessageFrameSubmit)
+	MsgFrameCancel           = MessageOf[NoMetadata](MessageFrameCancel)
+	MsgResultPush            = MessageOf[ResultPushMetadata](MessageResultPush)
+	MsgResultDrop            = MessageOf[NoMetadata](MessageResultDrop)
+	MsgCachePut              = MessageOf[CachePutMetadata](MessageCachePut)
+	MsgCacheAck              = MessageOf[CacheAckMetadata](MessageCacheAck)
+	MsgCacheInvalidate       = MessageOf[CacheInvalidateMetadata](MessageCacheInvalidate)
+	MsgFlowUpdate            = MessageOf[FlowUpdateMetadata](MessageFlowUpdate)
+	MsgResultHint            = MessageOf[ResultHintMetadata](MessageResultHint)
+	MsgTransportProbe        = MessageOf[TransportProbeMetadata](MessageTransportProbe)
+	MsgTransportProbeAck     = MessageOf[TransportProbeAckMetadata](MessageTransportProbeAck)
+	MsgSessionMigrate        = MessageOf[SessionMigrateMetadata](MessageSessionMigrate)
+	MsgSessionMigrateAck     = MessageOf[SessionMigrateAckMetadata](MessageSessionMigrateAck)
+	MsgPing                  = MessageOf[NoMetadata](MessagePing)
+	MsgPong                  = MessageOf[NoMetadata](MessagePong)
+	MsgCancel                = MessageOf[ControlRequestMetadata](MessageCancel)
+	MsgAbort                 = MessageOf[ControlRequestMetadata](MessageAbort)
+	MsgPriorityUpdate        = MessageOf[SchedulingMetadata](MessagePriorityUpdate)
+	MsgDeadline              = MessageOf[SchedulingMetadata](MessageDeadline)
+	MsgExpireAt              = MessageOf[SchedulingMetadata](MessageExpireAt)
+	MsgSupersede             = MessageOf[SupersedeMetadata](MessageSupersede)
+	MsgBudgetUpdate          = MessageOf[BudgetMetadata](MessageBudgetUpdate)
+	MsgProgress              = MessageOf[ProgressMetadata](MessageProgress)
+	MsgPartialResult         = MessageOf[PartialResultMetadata](MessagePartialResult)
+	MsgBackpressure          = MessageOf[PressureMetadata](MessageBackpressure)
+	MsgCreditUpdate          = MessageOf[PressureMetadata](MessageCreditUpdate)
+	MsgCapabilityNegotiation = MessageOf[CapabilityMetadata](MessageCapabilityNegotiation)
+	MsgDegradeProfile        = MessageOf[CapabilityMetadata](MessageDegradeProfile)
+	MsgRouteHint             = MessageOf[RouteHintMetadata](MessageRouteHint)
+	MsgExecutionHint         = MessageOf[RouteHintMetadata](MessageExecutionHint)
+	MsgTraceContext          = MessageOf[TraceContextMetadata](MessageTraceContext)
+	MsgResultDropReason      = MessageOf[ResultDropReasonMetadata](MessageResultDropReason)
+	MsgObjectDeclare         = MessageOf[ObjectDescriptorMetadata](MessageObjectDeclare)
+	MsgObjectRef             = MessageOf[ObjectReferenceMetadata](MessageObjectRef)
+	MsgObjectRelease         = MessageOf[ObjectReleaseMetadata](MessageObjectRelease)
+	MsgObjectPatch           = MessageOf[ObjectDeltaMetadata](MessageObjectPatch)
+	MsgObjectDelta           = MessageOf[ObjectDeltaMetadata](MessageObjectDelta)
+	MsgCacheReference        = MessageOf[CacheReferenceMetadata](MessageCacheReference)
+	MsgCacheMiss             = MessageOf[CacheMissMetadata](MessageCacheMiss)
+	MsgErrorRecoverable      = MessageOf[RecoverableErrorMetadata](MessageErrorRecoverable)
+	MsgRetryAfter            = MessageOf[RetryAfterMetadata](MessageRetryAfter)
+)
+
+// MaxTailParts bounds the parts that a message's tail declares.
+const MaxTailParts = 2
+
 var messageInfos = [256]*MessageInfo{
 	MessageClientHello: {
-		Type:         MessageClientHello,
-		Name:         "CLIENT_HELLO",
-		Metadata:     &layoutOfClientHelloMetadata,
-		MetadataSize: ClientHelloMetadataSize,
-		Tail:         TailFree,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   true,
-		FromServer:   false,
+		Type:          MessageClientHello,
+		Name:          "CLIENT_HELLO",
+		Metadata:      &layoutOfClientHelloMetadata,
+		MetadataSize:  ClientHelloMetadataSize,
+		Tail:          TailFree,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    true,
+		FromServer:    false,
+		ForConnection: true,
 	},
 	MessageServerHelloAck: {
-		Type:         MessageServerHelloAck,
-		Name:         "SERVER_HELLO_ACK",
-		Metadata:     &layoutOfServerHelloAckMetadata,
-		MetadataSize: ServerHelloAckMetadataSize,
-		Tail:         TailFree,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   false,
-		FromServer:   true,
+		Type:          MessageServerHelloAck,
+		Name:          "SERVER_HELLO_ACK",
+		Metadata:      &layoutOfServerHelloAckMetadata,
+		MetadataSize:  ServerHelloAckMetadataSize,
+		Tail:          TailFree,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    false,
+		FromServer:    true,
+		ForConnection: true,
 	},
 	MessageSessionPatch: {
 		Type:         MessageSessionPatch,
@@ -35,6 +97,9 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   false,
+		GoOnly:       true,
+		Answer:       MessageSessionPatchAck,
+		IsQuestion:   true,
 	},
 	MessageSessionPatchAck: {
 		Type:         MessageSessionPatchAck,
@@ -46,6 +111,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   false,
 		FromServer:   true,
+		IsAnswer:     true,
 	},
 	MessageClose: {
 		Type:       MessageClose,
@@ -66,28 +132,32 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageSessionOpen: {
-		Type:         MessageSessionOpen,
-		Name:         "SESSION_OPEN",
-		Metadata:     &layoutOfSessionOpenMetadata,
-		MetadataSize: SessionOpenMetadataSize,
-		Tail:         TailDeclared,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   true,
-		FromServer:   false,
+		Type:          MessageSessionOpen,
+		Name:          "SESSION_OPEN",
+		Metadata:      &layoutOfSessionOpenMetadata,
+		MetadataSize:  SessionOpenMetadataSize,
+		Tail:          TailDeclared,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    true,
+		FromServer:    false,
+		TailParts:     1,
+		ForConnection: true,
 	},
 	MessageSessionOpenAck: {
-		Type:         MessageSessionOpenAck,
-		Name:         "SESSION_OPEN_ACK",
-		Metadata:     &layoutOfSessionOpenAckMetadata,
-		MetadataSize: SessionOpenAckMetadataSize,
-		Tail:         TailFree,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   false,
-		FromServer:   true,
+		Type:          MessageSessionOpenAck,
+		Name:          "SESSION_OPEN_ACK",
+		Metadata:      &layoutOfSessionOpenAckMetadata,
+		MetadataSize:  SessionOpenAckMetadataSize,
+		Tail:          TailFree,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    false,
+		FromServer:    true,
+		ForConnection: true,
 	},
 	MessageSessionClose: {
 		Type:         MessageSessionClose,
@@ -101,15 +171,16 @@ var messageInfos = [256]*MessageInfo{
 		FromServer:   false,
 	},
 	MessageSessionCloseAck: {
-		Type:         MessageSessionCloseAck,
-		Name:         "SESSION_CLOSE_ACK",
-		Metadata:     &layoutOfSessionCloseAckMetadata,
-		MetadataSize: SessionCloseAckMetadataSize,
-		Tail:         TailNone,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   false,
-		FromServer:   true,
+		Type:          MessageSessionCloseAck,
+		Name:          "SESSION_CLOSE_ACK",
+		Metadata:      &layoutOfSessionCloseAckMetadata,
+		MetadataSize:  SessionCloseAckMetadataSize,
+		Tail:          TailNone,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    false,
+		FromServer:    true,
+		ForConnection: true,
 	},
 	MessageFrameSubmit: {
 		Type:         MessageFrameSubmit,
@@ -143,6 +214,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeFrame,
 		FromClient:   false,
 		FromServer:   true,
+		Output:       true,
 	},
 	MessageResultDrop: {
 		Type:       MessageResultDrop,
@@ -163,6 +235,10 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
+		GoOnly:       true,
+		Answer:       MessageCacheAck,
+		IsQuestion:   true,
 	},
 	MessageCacheAck: {
 		Type:         MessageCacheAck,
@@ -174,6 +250,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		GoOnly:       true,
+		IsAnswer:     true,
 	},
 	MessageCacheInvalidate: {
 		Type:         MessageCacheInvalidate,
@@ -209,26 +287,29 @@ var messageInfos = [256]*MessageInfo{
 		FromServer:   true,
 	},
 	MessageTransportProbe: {
-		Type:         MessageTransportProbe,
-		Name:         "TRANSPORT_PROBE",
-		Metadata:     &layoutOfTransportProbeMetadata,
-		MetadataSize: TransportProbeMetadataSize,
-		Tail:         TailDeclared,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   true,
-		FromServer:   false,
+		Type:          MessageTransportProbe,
+		Name:          "TRANSPORT_PROBE",
+		Metadata:      &layoutOfTransportProbeMetadata,
+		MetadataSize:  TransportProbeMetadataSize,
+		Tail:          TailDeclared,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    true,
+		FromServer:    false,
+		TailParts:     1,
+		ForConnection: true,
 	},
 	MessageTransportProbeAck: {
-		Type:         MessageTransportProbeAck,
-		Name:         "TRANSPORT_PROBE_ACK",
-		Metadata:     &layoutOfTransportProbeAckMetadata,
-		MetadataSize: TransportProbeAckMetadataSize,
-		Tail:         TailNone,
-		Family:       FamilyConnection,
-		Scope:        ScopeSession,
-		FromClient:   false,
-		FromServer:   true,
+		Type:          MessageTransportProbeAck,
+		Name:          "TRANSPORT_PROBE_ACK",
+		Metadata:      &layoutOfTransportProbeAckMetadata,
+		MetadataSize:  TransportProbeAckMetadataSize,
+		Tail:          TailNone,
+		Family:        FamilyConnection,
+		Scope:         ScopeSession,
+		FromClient:    false,
+		FromServer:    true,
+		ForConnection: true,
 	},
 	MessageSessionMigrate: {
 		Type:         MessageSessionMigrate,
@@ -240,6 +321,9 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   false,
+		GoOnly:       true,
+		Answer:       MessageSessionMigrateAck,
+		IsQuestion:   true,
 	},
 	MessageSessionMigrateAck: {
 		Type:         MessageSessionMigrateAck,
@@ -251,6 +335,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   false,
 		FromServer:   true,
+		IsAnswer:     true,
 	},
 	MessagePing: {
 		Type:       MessagePing,
@@ -260,6 +345,9 @@ var messageInfos = [256]*MessageInfo{
 		Scope:      ScopeSession,
 		FromClient: true,
 		FromServer: true,
+		GoOnly:     true,
+		Answer:     MessagePong,
+		IsQuestion: true,
 	},
 	MessagePong: {
 		Type:       MessagePong,
@@ -269,6 +357,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:      ScopeSession,
 		FromClient: true,
 		FromServer: true,
+		GoOnly:     true,
+		IsAnswer:   true,
 	},
 	MessageCancel: {
 		Type:          MessageCancel,
@@ -280,6 +370,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:         ScopeOperation,
 		FromClient:    true,
 		FromServer:    true,
+		TailParts:     1,
 		Ends:          OperationCancelled,
 		EndsOperation: true,
 	},
@@ -293,6 +384,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:         ScopeOperation,
 		FromClient:    true,
 		FromServer:    true,
+		TailParts:     1,
 		Ends:          OperationFailed,
 		EndsOperation: true,
 	},
@@ -339,6 +431,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:         ScopeOperation,
 		FromClient:    true,
 		FromServer:    true,
+		TailParts:     1,
 		Ends:          OperationSuperseded,
 		EndsOperation: true,
 	},
@@ -363,6 +456,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
+		Output:       true,
 	},
 	MessagePartialResult: {
 		Type:         MessagePartialResult,
@@ -374,6 +469,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
+		Output:       true,
 	},
 	MessageBackpressure: {
 		Type:         MessageBackpressure,
@@ -407,6 +504,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 		Capabilities: true,
 	},
 	MessageDegradeProfile: {
@@ -419,6 +517,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 		Capabilities: true,
 	},
 	MessageRouteHint: {
@@ -431,6 +530,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageExecutionHint: {
 		Type:         MessageExecutionHint,
@@ -442,6 +542,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageTraceContext: {
 		Type:         MessageTraceContext,
@@ -453,6 +554,13 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeFrame,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
+		FillHeader: func(h Header, m Metadata) Header {
+			if m, ok := m.(TraceContextMetadata); ok {
+				h.TraceID = m.TraceID
+			}
+			return h
+		},
 	},
 	MessageResultDropReason: {
 		Type:         MessageResultDropReason,
@@ -464,6 +572,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageObjectDeclare: {
 		Type:         MessageObjectDeclare,
@@ -475,6 +584,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageObjectRef: {
 		Type:         MessageObjectRef,
@@ -486,6 +596,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageObjectRelease: {
 		Type:         MessageObjectRelease,
@@ -497,6 +608,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageObjectPatch: {
 		Type:         MessageObjectPatch,
@@ -508,6 +620,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    2,
 	},
 	MessageObjectDelta: {
 		Type:         MessageObjectDelta,
@@ -519,6 +632,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    2,
 	},
 	MessageCacheReference: {
 		Type:         MessageCacheReference,
@@ -530,6 +644,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageCacheMiss: {
 		Type:         MessageCacheMiss,
@@ -541,6 +656,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageErrorRecoverable: {
 		Type:         MessageErrorRecoverable,
@@ -552,6 +668,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 	MessageRetryAfter: {
 		Type:         MessageRetryAfter,
@@ -563,6 +680,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		TailParts:    1,
 	},
 }
 
@@ -724,6 +842,59 @@ func (v MessageType) Accepts(m Metadata) (ok bool) {
 		_, ok = m.(RetryAfterMetadata)
 	}
 	return ok
+}
+
+// MatchKey returns the comparable value that a question of this type shares with its answer. An answer belongs
+// to the oldest question with an equal key. The key is nil where only their order matches them.
+func (v MessageType) MatchKey(m Metadata) any {
+	switch v {
+	case MessageCachePut:
+		if m, ok := m.(CachePutMetadata); ok {
+			return m.CacheKey()
+		}
+	case MessageCacheAck:
+		if m, ok := m.(CacheAckMetadata); ok {
+			return m.CacheKey()
+		}
+	}
+	return nil
+}
+
+// Refusal reports whether an answer of this type says no, and gives the fields that tell why.
+func (v MessageType) Refusal(m Metadata) (why string, refused bool) {
+	switch v {
+	case MessageSessionPatchAck:
+		if m, ok := m.(SessionPatchAckMetadata); ok {
+			if m.AckStatus == PatchStatusRejected {
+				return fmt.Sprintf("ack_status = %v, reject_reason = %v, rejected_patch_mask = %v", m.AckStatus, m.RejectReason, m.RejectedPatchMask), true
+			}
+		}
+	case MessageCacheAck:
+		if m, ok := m.(CacheAckMetadata); ok {
+			if m.Status == CacheAckRejected {
+				return fmt.Sprintf("status = %v, max_object_bytes = %v, detail_code = %v", m.Status, m.MaxObjectBytes, m.DetailCode), true
+			}
+		}
+	case MessageSessionMigrateAck:
+		if m, ok := m.(SessionMigrateAckMetadata); ok {
+			if m.AcceptCode != 0 {
+				return fmt.Sprintf("accept_code = %v", m.AcceptCode), true
+			}
+		}
+	}
+	return "", false
+}
+
+// CapabilityCount returns how many tokens the checked metadata of a capability list announces, if it has such a
+// field.
+func CapabilityCount(t MessageType, meta []byte) (uint16, bool) {
+	switch t {
+	case MessageCapabilityNegotiation:
+		return MsgCapabilityNegotiation.Read(meta).CapabilityCount, true
+	case MessageDegradeProfile:
+		return MsgDegradeProfile.Read(meta).CapabilityCount, true
+	}
+	return 0, false
 }
 
 // DecodeMetadata returns the metadata of a message of type t as a value of its struct, or nil for a type without

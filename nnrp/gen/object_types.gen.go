@@ -45,6 +45,10 @@ func (v RuntimeObjectKind) Known() bool {
 	return v <= ObjectCacheManifest
 }
 
+func (RuntimeObjectKind) names() []named[RuntimeObjectKind] {
+	return namesOfRuntimeObjectKind
+}
+
 // String returns the value's name, or its number when it has none.
 func (v RuntimeObjectKind) String() string {
 	return namesOfRuntimeObjectKind.format(v)
@@ -89,6 +93,10 @@ func (v MemoryLocationHint) Known() bool {
 	return v <= LocationObjectStore
 }
 
+func (MemoryLocationHint) names() []named[MemoryLocationHint] {
+	return namesOfMemoryLocationHint
+}
+
 // String returns the value's name, or its number when it has none.
 func (v MemoryLocationHint) String() string {
 	return namesOfMemoryLocationHint.format(v)
@@ -131,6 +139,10 @@ var namesOfOwnershipHint = enumNames[OwnershipHint]{
 // Known reports whether the value has a name.
 func (v OwnershipHint) Known() bool {
 	return v <= OwnershipReleaseOnDrop
+}
+
+func (OwnershipHint) names() []named[OwnershipHint] {
+	return namesOfOwnershipHint
 }
 
 // String returns the value's name, or its number when it has none.
@@ -179,6 +191,10 @@ func (v ObjectReleaseReason) Known() bool {
 	return v <= ReleaseConformanceInjection
 }
 
+func (ObjectReleaseReason) names() []named[ObjectReleaseReason] {
+	return namesOfObjectReleaseReason
+}
+
 // String returns the value's name, or its number when it has none.
 func (v ObjectReleaseReason) String() string {
 	return namesOfObjectReleaseReason.format(v)
@@ -220,6 +236,10 @@ func (v ObjectReferenceFlags) Known() bool {
 	return v&^0x07 == 0
 }
 
+func (ObjectReferenceFlags) names() []named[ObjectReferenceFlags] {
+	return namesOfObjectReferenceFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v ObjectReferenceFlags) String() string {
 	return namesOfObjectReferenceFlags.format(v)
@@ -257,6 +277,10 @@ func (v ObjectReleaseFlags) Has(bits ObjectReleaseFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v ObjectReleaseFlags) Known() bool {
 	return v&^0x03 == 0
+}
+
+func (ObjectReleaseFlags) names() []named[ObjectReleaseFlags] {
+	return namesOfObjectReleaseFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -298,6 +322,10 @@ func (v ObjectDeltaFlags) Has(bits ObjectDeltaFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v ObjectDeltaFlags) Known() bool {
 	return v&^0x07 == 0
+}
+
+func (ObjectDeltaFlags) names() []named[ObjectDeltaFlags] {
+	return namesOfObjectDeltaFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -442,6 +470,23 @@ func (m ObjectDescriptorMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (ObjectDescriptorMetadata) read(data []byte) (m ObjectDescriptorMetadata) {
+	w := (*[ObjectDescriptorMetadataSize]byte)(data)
+	m.ObjectID = le.Uint64(w[0:8])
+	m.ObjectKind = RuntimeObjectKind(le.Uint16(w[8:10]))
+	m.ProducerRole = RuntimeRole(w[10])
+	m.ConsumerRole = RuntimeRole(w[11])
+	m.SessionID = le.Uint32(w[12:16])
+	m.ByteSize = le.Uint64(w[16:24])
+	m.ComputeCostUnits = le.Uint32(w[24:28])
+	m.MemoryLocationHint = MemoryLocationHint(le.Uint16(w[28:30]))
+	m.OwnershipHint = OwnershipHint(le.Uint16(w[30:32]))
+	m.LifetimeHintMs = le.Uint32(w[32:36])
+	m.MetadataBytes = le.Uint32(w[36:40])
+	return m
+}
+
 // ObjectReferenceMetadataSize is the encoded length of [ObjectReferenceMetadata], in bytes.
 const ObjectReferenceMetadataSize = 48
 
@@ -515,6 +560,19 @@ func (m *ObjectReferenceMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns OperationID.
 func (m ObjectReferenceMetadata) Operation() uint64 {
 	return m.OperationID
+}
+
+// read decodes bytes that were checked before.
+func (ObjectReferenceMetadata) read(data []byte) (m ObjectReferenceMetadata) {
+	w := (*[ObjectReferenceMetadataSize]byte)(data)
+	m.ObjectID = le.Uint64(w[0:8])
+	m.OperationID = le.Uint64(w[8:16])
+	m.ObjectVersion = le.Uint64(w[16:24])
+	m.Offset = le.Uint64(w[24:32])
+	m.Length = le.Uint64(w[32:40])
+	m.Flags = ObjectReferenceFlags(le.Uint32(w[40:44]))
+	m.MetadataBytes = le.Uint32(w[44:48])
+	return m
 }
 
 // ObjectReleaseMetadataSize is the encoded length of [ObjectReleaseMetadata], in bytes.
@@ -611,6 +669,18 @@ func (m ObjectReleaseMetadata) Operation() uint64 {
 	return m.OperationID
 }
 
+// read decodes bytes that were checked before.
+func (ObjectReleaseMetadata) read(data []byte) (m ObjectReleaseMetadata) {
+	w := (*[ObjectReleaseMetadataSize]byte)(data)
+	m.ObjectID = le.Uint64(w[0:8])
+	m.OperationID = le.Uint64(w[8:16])
+	m.ReleaseReason = ObjectReleaseReason(le.Uint16(w[16:18]))
+	m.SourceRole = RuntimeRole(w[18])
+	m.Flags = ObjectReleaseFlags(w[19])
+	m.DiagnosticBytes = le.Uint32(w[20:24])
+	return m
+}
+
 // ObjectDeltaMetadataSize is the encoded length of [ObjectDeltaMetadata], in bytes.
 const ObjectDeltaMetadataSize = 40
 
@@ -684,4 +754,17 @@ func (m *ObjectDeltaMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m ObjectDeltaMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (ObjectDeltaMetadata) read(data []byte) (m ObjectDeltaMetadata) {
+	w := (*[ObjectDeltaMetadataSize]byte)(data)
+	m.ObjectID = le.Uint64(w[0:8])
+	m.DeltaSequence = le.Uint64(w[8:16])
+	m.RegionOffset = le.Uint64(w[16:24])
+	m.RegionBytes = le.Uint32(w[24:28])
+	m.DeltaBytes = le.Uint32(w[28:32])
+	m.Flags = ObjectDeltaFlags(le.Uint32(w[32:36]))
+	m.MetadataBytes = le.Uint32(w[36:40])
+	return m
 }

@@ -218,7 +218,7 @@ func (m ClientHelloMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.SupportedPayloadKindBitmap == 0 {
 		return b, invalid("ClientHelloMetadata", "payload_kind_offered", "at least one payload kind must be offered", "supported_payload_kind_bitmap = %v", m.SupportedPayloadKindBitmap)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageClientHello:
 	default:
@@ -313,7 +313,7 @@ func (m ServerHelloAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.ServerFlags&^0x01 != 0 {
 		return b, invalid("ServerHelloAckMetadata", "server_flags_known", "server_flags must set no bit outside 0x1", "server_flags = %#x", m.ServerFlags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageServerHelloAck:
 	default:
@@ -412,7 +412,7 @@ func (m SessionPatchMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.PatchMask.Known() {
 		return b, invalid("SessionPatchMetadata", "patch_mask_known", "patch_mask must set only the bits of SessionPatchFields", "patch_mask = %v", m.PatchMask)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionPatch:
 	default:
@@ -485,7 +485,7 @@ func (m SessionPatchAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.RejectedPatchMask.Known() {
 		return b, invalid("SessionPatchAckMetadata", "rejected_patch_mask_known", "rejected_patch_mask must set only the bits of SessionPatchFields", "rejected_patch_mask = %v", m.RejectedPatchMask)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionPatchAck:
 	default:
@@ -569,7 +569,7 @@ func (m ErrorMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.ErrorScope.Known() {
 		return b, invalid("ErrorMetadata", "error_scope_known", "error_scope must be a value of ErrorScope", "error_scope = %v", m.ErrorScope)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageError:
 		if n := uint64(m.DiagnosticBytes); n != uint64(bodyLen) {
@@ -642,7 +642,7 @@ func (m SessionOpenMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.SessionFlags.Known() {
 		return b, invalid("SessionOpenMetadata", "session_flags_known", "session_flags must set only the bits of SessionFlags", "session_flags = %v", m.SessionFlags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionOpen:
 		if m.ResumeTokenBytes != 0 && m.SessionFlags&SessionAllowResume == 0 {
@@ -744,7 +744,7 @@ func (m SessionOpenAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.SessionFlagsAck.Known() {
 		return b, invalid("SessionOpenAckMetadata", "session_flags_ack_known", "session_flags_ack must set only the bits of SessionAckFlags", "session_flags_ack = %v", m.SessionFlagsAck)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionOpenAck:
 	default:
@@ -830,7 +830,7 @@ func (m SessionCloseMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.InFlightPolicy.Known() {
 		return b, invalid("SessionCloseMetadata", "in_flight_policy_known", "in_flight_policy must be a value of InFlightPolicy", "in_flight_policy = %v", m.InFlightPolicy)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionClose:
 	default:
@@ -894,7 +894,7 @@ func (m SessionCloseAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.CloseStatus.Known() {
 		return b, invalid("SessionCloseAckMetadata", "close_status_known", "close_status must be a value of SessionCloseStatus", "close_status = %v", m.CloseStatus)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionCloseAck:
 	default:
@@ -973,7 +973,7 @@ func (m FrameSubmitMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.PayloadKindBitmap&PayloadTensor == 0 && (m.SrcWidth != 0 || m.SrcHeight != 0 || m.TileWidth != 0 || m.TileHeight != 0 || m.TileCount != 0 || m.SectionCount != 0 || m.TileBaseID != 0 || m.CameraBytes != 0 || m.TileIndexBytes != 0 || m.InputProfile != InputUnspecified) {
 		return b, invalid("FrameSubmitMetadata", "tiles_need_tensor", "without a tensor, the tile fields must be zero", "payload_kind_bitmap = %v, src_width = %v, src_height = %v, tile_width = %v, tile_height = %v, tile_count = %v, section_count = %v, tile_base_id = %v, camera_bytes = %v, tile_index_bytes = %v, input_profile = %v", m.PayloadKindBitmap, m.SrcWidth, m.SrcHeight, m.TileWidth, m.TileHeight, m.TileCount, m.SectionCount, m.TileBaseID, m.CameraBytes, m.TileIndexBytes, m.InputProfile)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageFrameSubmit:
 	default:
@@ -1123,7 +1123,7 @@ func (m ResultPushMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if uint64(m.CoveredTileCount)+uint64(m.DroppedTileCount) != uint64(m.TileCount) {
 		return b, invalid("ResultPushMetadata", "tiles_add_up", "the covered and dropped tiles must add up to the tile count", "covered_tile_count = %v, dropped_tile_count = %v, tile_count = %v", m.CoveredTileCount, m.DroppedTileCount, m.TileCount)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageResultPush:
 	default:
@@ -1246,7 +1246,7 @@ func (m CachePutMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("CachePutMetadata", "flags_known", "flags must set only the bits of CachePutFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCachePut:
 		if n := uint64(m.ObjectBytes); n != uint64(bodyLen) {
@@ -1313,7 +1313,7 @@ func (m CacheAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Status.Known() {
 		return b, invalid("CacheAckMetadata", "status_known", "status must be a value of CacheAckStatus", "status = %v", m.Status)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCacheAck:
 		if bodyLen != 0 {
@@ -1388,7 +1388,7 @@ func (m CacheInvalidateMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.InvalidateScope == InvalidateObjectKind && (m.CacheKeyHi > 0xffffffff || m.CacheKeyLo != 0) {
 		return b, invalid("CacheInvalidateMetadata", "kind_scope", "invalidating a kind puts its 32-bit code in the key's high half and zero in the low half", "invalidate_scope = %v, cache_key_hi = %v, cache_key_lo = %v", m.InvalidateScope, m.CacheKeyHi, m.CacheKeyLo)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCacheInvalidate:
 		if bodyLen != 0 {
@@ -1468,7 +1468,7 @@ func (m FlowUpdateMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.FlowFlags.Known() {
 		return b, invalid("FlowUpdateMetadata", "flow_flags_known", "flow_flags must set only the bits of FlowUpdateFlags", "flow_flags = %v", m.FlowFlags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageFlowUpdate:
 		if m.ScopeKind == FlowScopeConnection && (h.SessionID != 0 || m.SessionCredit != 0 || m.OperationCredit != 0 || m.OperationID != 0) {
@@ -1583,7 +1583,7 @@ func (m ResultHintMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Reason.Known() {
 		return b, invalid("ResultHintMetadata", "reason_known", "reason must be a value of ResultHintReason", "reason = %v", m.Reason)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageResultHint:
 		if bodyLen != 0 {
@@ -1645,7 +1645,7 @@ func (m TransportProbeMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !fillLength(&m.ProbePayloadBytes, f.Tail[0]) {
 		return b, wrongTail("TransportProbeMetadata", "probe_payload_bytes", uint64(m.ProbePayloadBytes), f.Tail[0])
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageTransportProbe:
 		if n := uint64(m.ProbePayloadBytes); n != uint64(bodyLen) {
@@ -1696,7 +1696,7 @@ func (m *TransportProbeMetadata) UnmarshalMessage(h *Header, meta, body []byte) 
 
 // AppendHead implements [Metadata].
 func (m TransportProbeAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageTransportProbeAck:
 	default:
@@ -1755,7 +1755,7 @@ func (m SessionMigrateMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.NewTransportID == TransportUnspecified {
 		return b, invalid("SessionMigrateMetadata", "new_transport_set", "the new carrier must be named", "new_transport_id = %v", m.NewTransportID)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionMigrate:
 	default:
@@ -1811,7 +1811,7 @@ func (m *SessionMigrateMetadata) UnmarshalMessage(h *Header, meta, body []byte) 
 
 // AppendHead implements [Metadata].
 func (m SessionMigrateAckMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSessionMigrateAck:
 	default:
@@ -1871,7 +1871,7 @@ func (m ControlRequestMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("ControlRequestMetadata", "flags_known", "flags must set only the bits of ControlRequestFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCancel:
 		if m.SourceRole > RoleConformanceRunner && m.SourceRole < FirstPrivateRole {
@@ -1961,7 +1961,7 @@ func (m SchedulingMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("SchedulingMetadata", "flags_known", "flags must set only the bits of SchedulingFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessagePriorityUpdate:
 		if bodyLen != 0 {
@@ -2059,7 +2059,7 @@ func (m SupersedeMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("SupersedeMetadata", "flags_known", "flags must set only the bits of SupersedeFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageSupersede:
 		if n := uint64(m.DiagnosticBytes); n != uint64(bodyLen) {
@@ -2122,7 +2122,7 @@ func (m BudgetMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("BudgetMetadata", "flags_known", "flags must set only the bits of BudgetFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageBudgetUpdate:
 		if bodyLen != 0 {
@@ -2191,7 +2191,7 @@ func (m ProgressMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.PercentX100 > PercentComplete && m.PercentX100 != PercentUnknown {
 		return b, invalid("ProgressMetadata", "percent_in_range", "the percentage must be at most 10000, or 0xffff for unknown", "percent_x100 = %v", m.PercentX100)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageProgress:
 		if m.OperationID == 0 {
@@ -2266,7 +2266,7 @@ func (m PartialResultMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("PartialResultMetadata", "flags_known", "flags must set only the bits of PartialResultFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessagePartialResult:
 		if m.OperationID == 0 {
@@ -2344,7 +2344,7 @@ func (m PressureMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("PressureMetadata", "flags_known", "flags must set only the bits of PressureFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageBackpressure:
 		if m.PressureLevel < PressureSoft || m.PressureLevel > PressurePaused {
@@ -2405,15 +2405,18 @@ func (m *PressureMetadata) UnmarshalMessage(h *Header, meta, body []byte) error 
 	return nil
 }
 
-// AppendHead implements [Metadata], with BodyBytes taken from f where zero.
+// AppendHead implements [Metadata], with CapabilityCount and BodyBytes taken from f where zero.
 func (m CapabilityMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
+	if m.CapabilityCount == 0 {
+		m.CapabilityCount = f.Capabilities
+	}
 	if !fillLength(&m.BodyBytes, f.Tail[0]) {
 		return b, wrongTail("CapabilityMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
 		return b, invalid("CapabilityMetadata", "flags_known", "flags must set only the bits of CapabilityFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCapabilityNegotiation:
 		if n := uint64(m.BodyBytes); n != uint64(bodyLen) {
@@ -2491,7 +2494,7 @@ func (m RouteHintMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("RouteHintMetadata", "flags_known", "flags must set only the bits of RouteHintFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageRouteHint:
 		if n := uint64(m.BodyBytes); n != uint64(bodyLen) {
@@ -2564,7 +2567,7 @@ func (m TraceContextMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("TraceContextMetadata", "flags_known", "flags must set only the bits of TraceFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageTraceContext:
 		if m.TraceID == 0 || m.SpanID == 0 {
@@ -2645,7 +2648,7 @@ func (m ResultDropReasonMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) 
 	if !m.Flags.Known() {
 		return b, invalid("ResultDropReasonMetadata", "flags_known", "flags must set only the bits of DropFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageResultDropReason:
 		if m.OperationID == 0 {
@@ -2742,7 +2745,7 @@ func (m ObjectDescriptorMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) 
 	if !m.OwnershipHint.Known() {
 		return b, invalid("ObjectDescriptorMetadata", "ownership_hint_known", "ownership_hint must be a value of OwnershipHint", "ownership_hint = %v", m.OwnershipHint)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageObjectDeclare:
 		if n := uint64(m.MetadataBytes); n != uint64(bodyLen) {
@@ -2834,7 +2837,7 @@ func (m ObjectReferenceMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("ObjectReferenceMetadata", "flags_known", "flags must set only the bits of ObjectReferenceFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageObjectRef:
 		if n := uint64(m.MetadataBytes); n != uint64(bodyLen) {
@@ -2911,7 +2914,7 @@ func (m ObjectReleaseMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("ObjectReleaseMetadata", "flags_known", "flags must set only the bits of ObjectReleaseFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageObjectRelease:
 		if n := uint64(m.DiagnosticBytes); n != uint64(bodyLen) {
@@ -2987,7 +2990,7 @@ func (m ObjectDeltaMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("ObjectDeltaMetadata", "flags_known", "flags must set only the bits of ObjectDeltaFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageObjectPatch:
 		if n := uint64(m.MetadataBytes) + uint64(m.DeltaBytes); n != uint64(bodyLen) {
@@ -3063,7 +3066,7 @@ func (m CacheReferenceMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.Flags.Known() {
 		return b, invalid("CacheReferenceMetadata", "flags_known", "flags must set only the bits of CacheReferenceFlags", "flags = %v", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCacheReference:
 		if n := uint64(m.MetadataBytes); n != uint64(bodyLen) {
@@ -3141,7 +3144,7 @@ func (m CacheMissMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if !m.MissReason.Known() {
 		return b, invalid("CacheMissMetadata", "miss_reason_known", "miss_reason must be a value of CacheMissReason", "miss_reason = %v", m.MissReason)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageCacheMiss:
 		if n := uint64(m.DiagnosticBytes); n != uint64(bodyLen) {
@@ -3214,7 +3217,7 @@ func (m RecoverableErrorMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) 
 	if m.Flags&^0x03 != 0 {
 		return b, invalid("RecoverableErrorMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageErrorRecoverable:
 		if n := uint64(m.DiagnosticBytes); n != uint64(bodyLen) {
@@ -3295,7 +3298,7 @@ func (m RetryAfterMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.Flags&^0x03 != 0 {
 		return b, invalid("RetryAfterMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
 	}
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageRetryAfter:
 		if n := uint64(m.DiagnosticBytes); n != uint64(bodyLen) {
@@ -3356,7 +3359,7 @@ func (m *RetryAfterMetadata) UnmarshalMessage(h *Header, meta, body []byte) erro
 
 // AppendHead implements [Metadata].
 func (m NoMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	h, bodyLen := &f.Header, f.Tail[0]+f.Tail[1]
+	h, bodyLen := &f.Header, f.bodyLen()
 	switch h.Type {
 	case MessageClose:
 	case MessageFrameCancel:

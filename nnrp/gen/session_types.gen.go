@@ -31,6 +31,10 @@ func (v SessionPriorityClass) Known() bool {
 	return v <= PriorityBackground
 }
 
+func (SessionPriorityClass) names() []named[SessionPriorityClass] {
+	return namesOfSessionPriorityClass
+}
+
 // String returns the value's name, or its number when it has none.
 func (v SessionPriorityClass) String() string {
 	return namesOfSessionPriorityClass.format(v)
@@ -67,6 +71,10 @@ var namesOfSessionStatus = enumNames[SessionStatus]{
 // Known reports whether the value has a name.
 func (v SessionStatus) Known() bool {
 	return v <= SessionStatusResumed
+}
+
+func (SessionStatus) names() []named[SessionStatus] {
+	return namesOfSessionStatus
 }
 
 // String returns the value's name, or its number when it has none.
@@ -116,6 +124,10 @@ func (v SessionErrorCode) Known() bool {
 		v >= SessionErrorAuthFailed && v <= SessionErrorLimitReached
 }
 
+func (SessionErrorCode) names() []named[SessionErrorCode] {
+	return namesOfSessionErrorCode
+}
+
 // String returns the value's name, or its number when it has none.
 func (v SessionErrorCode) String() string {
 	return namesOfSessionErrorCode.format(v)
@@ -158,6 +170,10 @@ func (v SessionCloseReason) Known() bool {
 	return v <= CloseAuthRevoked
 }
 
+func (SessionCloseReason) names() []named[SessionCloseReason] {
+	return namesOfSessionCloseReason
+}
+
 // String returns the value's name, or its number when it has none.
 func (v SessionCloseReason) String() string {
 	return namesOfSessionCloseReason.format(v)
@@ -190,6 +206,10 @@ var namesOfInFlightPolicy = enumNames[InFlightPolicy]{
 // Known reports whether the value has a name.
 func (v InFlightPolicy) Known() bool {
 	return v <= InFlightAbort
+}
+
+func (InFlightPolicy) names() []named[InFlightPolicy] {
+	return namesOfInFlightPolicy
 }
 
 // String returns the value's name, or its number when it has none.
@@ -230,6 +250,10 @@ func (v SessionCloseStatus) Known() bool {
 	return v <= CloseStatusRejected
 }
 
+func (SessionCloseStatus) names() []named[SessionCloseStatus] {
+	return namesOfSessionCloseStatus
+}
+
 // String returns the value's name, or its number when it has none.
 func (v SessionCloseStatus) String() string {
 	return namesOfSessionCloseStatus.format(v)
@@ -264,6 +288,10 @@ var namesOfSessionPatchAckStatus = enumNames[SessionPatchAckStatus]{
 // Known reports whether the value has a name.
 func (v SessionPatchAckStatus) Known() bool {
 	return v <= PatchStatusRejected
+}
+
+func (SessionPatchAckStatus) names() []named[SessionPatchAckStatus] {
+	return namesOfSessionPatchAckStatus
 }
 
 // String returns the value's name, or its number when it has none.
@@ -306,6 +334,10 @@ var namesOfSessionPatchRejectReason = enumNames[SessionPatchRejectReason]{
 // Known reports whether the value has a name.
 func (v SessionPatchRejectReason) Known() bool {
 	return v <= PatchRejectRateLimited
+}
+
+func (SessionPatchRejectReason) names() []named[SessionPatchRejectReason] {
+	return namesOfSessionPatchRejectReason
 }
 
 // String returns the value's name, or its number when it has none.
@@ -351,6 +383,10 @@ func (v SessionFlags) Known() bool {
 	return v&^0x0f == 0
 }
 
+func (SessionFlags) names() []named[SessionFlags] {
+	return namesOfSessionFlags
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v SessionFlags) String() string {
 	return namesOfSessionFlags.format(v)
@@ -394,6 +430,10 @@ func (v SessionAckFlags) Has(bits SessionAckFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v SessionAckFlags) Known() bool {
 	return v&^0x1f == 0
+}
+
+func (SessionAckFlags) names() []named[SessionAckFlags] {
+	return namesOfSessionAckFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -445,6 +485,10 @@ func (v SessionPatchFields) Known() bool {
 	return v&^0x7f == 0
 }
 
+func (SessionPatchFields) names() []named[SessionPatchFields] {
+	return namesOfSessionPatchFields
+}
+
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
 func (v SessionPatchFields) String() string {
 	return namesOfSessionPatchFields.format(v)
@@ -480,6 +524,10 @@ func (v TicketFlags) Has(bits TicketFlags) bool {
 // Known reports whether every bit that is set has a name.
 func (v TicketFlags) Known() bool {
 	return v&^0x01 == 0
+}
+
+func (TicketFlags) names() []named[TicketFlags] {
+	return namesOfTicketFlags
 }
 
 // String returns the names of the bits that are set, joined by "|". Unnamed bits come last, as a number.
@@ -603,6 +651,25 @@ func (m SessionOpenMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (SessionOpenMetadata) read(data []byte) (m SessionOpenMetadata) {
+	w := (*[SessionOpenMetadataSize]byte)(data)
+	m.RequestedSessionID = le.Uint32(w[0:4])
+	m.ProfileID = ProfileID(le.Uint16(w[4:6]))
+	m.PriorityClass = SessionPriorityClass(w[6])
+	m.SessionFlags = SessionFlags(w[7])
+	m.SchemaID = le.Uint32(w[8:12])
+	m.SchemaVersion = le.Uint32(w[12:16])
+	m.DefaultDeadlineMs = le.Uint32(w[16:20])
+	m.MaxInFlightOperations = le.Uint16(w[20:22])
+	m.LeaseTTLHintMs = le.Uint32(w[24:28])
+	m.ResumeTokenBytes = le.Uint32(w[28:32])
+	m.AuthBytes = le.Uint32(w[32:36])
+	m.SessionExtensionBytes = le.Uint32(w[36:40])
+	m.ClientSessionTag = le.Uint64(w[40:48])
+	return m
+}
+
 // SessionOpenAckMetadataSize is the encoded length of [SessionOpenAckMetadata], in bytes.
 const SessionOpenAckMetadataSize = 56
 
@@ -723,6 +790,28 @@ func (m SessionOpenAckMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (SessionOpenAckMetadata) read(data []byte) (m SessionOpenAckMetadata) {
+	w := (*[SessionOpenAckMetadataSize]byte)(data)
+	m.SessionID = le.Uint32(w[0:4])
+	m.AcceptedProfileID = ProfileID(le.Uint16(w[4:6]))
+	m.AcceptedPriorityClass = SessionPriorityClass(w[6])
+	m.SessionStatus = SessionStatus(w[7])
+	m.SchemaID = le.Uint32(w[8:12])
+	m.SchemaVersion = le.Uint32(w[12:16])
+	m.GrantedOperationCredit = le.Uint16(w[16:18])
+	m.MaxInFlightOperations = le.Uint16(w[18:20])
+	m.LeaseTTLMs = le.Uint32(w[20:24])
+	m.ResumeWindowMs = le.Uint32(w[24:28])
+	m.ResumeTokenBytes = le.Uint32(w[28:32])
+	m.SessionExtensionBytes = le.Uint32(w[32:36])
+	m.ServerSessionTag = le.Uint64(w[36:44])
+	m.RouteScopeID = le.Uint32(w[44:48])
+	m.SessionErrorCode = SessionErrorCode(le.Uint32(w[48:52]))
+	m.SessionFlagsAck = SessionAckFlags(le.Uint32(w[52:56]))
+	return m
+}
+
 // SessionCloseMetadataSize is the encoded length of [SessionCloseMetadata], in bytes.
 const SessionCloseMetadataSize = 24
 
@@ -808,6 +897,18 @@ func (m SessionCloseMetadata) Operation() uint64 {
 	return 0
 }
 
+// read decodes bytes that were checked before.
+func (SessionCloseMetadata) read(data []byte) (m SessionCloseMetadata) {
+	w := (*[SessionCloseMetadataSize]byte)(data)
+	m.CloseReason = SessionCloseReason(le.Uint16(w[0:2]))
+	m.InFlightPolicy = InFlightPolicy(w[2])
+	m.DrainTimeoutMs = le.Uint32(w[4:8])
+	m.LastOperationID = le.Uint64(w[8:16])
+	m.SessionErrorCode = SessionErrorCode(le.Uint32(w[16:20]))
+	m.SessionCloseTag = le.Uint32(w[20:24])
+	return m
+}
+
 // SessionCloseAckMetadataSize is the encoded length of [SessionCloseAckMetadata], in bytes.
 const SessionCloseAckMetadataSize = 16
 
@@ -873,6 +974,15 @@ func (m *SessionCloseAckMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m SessionCloseAckMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (SessionCloseAckMetadata) read(data []byte) (m SessionCloseAckMetadata) {
+	w := (*[SessionCloseAckMetadataSize]byte)(data)
+	m.CloseStatus = SessionCloseStatus(w[0])
+	m.LastOperationID = le.Uint64(w[4:12])
+	m.SessionErrorCode = SessionErrorCode(le.Uint32(w[12:16]))
+	return m
 }
 
 // SessionPatchMetadataSize is the encoded length of [SessionPatchMetadata], in bytes.
@@ -958,6 +1068,21 @@ func (m *SessionPatchMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m SessionPatchMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (SessionPatchMetadata) read(data []byte) (m SessionPatchMetadata) {
+	w := (*[SessionPatchMetadataSize]byte)(data)
+	m.ProfileID = ProfileID(le.Uint16(w[0:2]))
+	m.PatchMask = SessionPatchFields(le.Uint32(w[4:8]))
+	m.TargetCadenceX100 = le.Uint32(w[8:12])
+	m.QualityTier = le.Uint16(w[12:14])
+	m.DegradePolicy = le.Uint16(w[14:16])
+	m.ActiveLaneMask = le.Uint64(w[16:24])
+	m.PreferredCodecBitmap = le.Uint32(w[24:28])
+	m.PreferredCompressionBitmap = le.Uint32(w[28:32])
+	m.ProfilePatchBytes = le.Uint32(w[32:36])
+	return m
 }
 
 // SessionPatchAckMetadataSize is the encoded length of [SessionPatchAckMetadata], in bytes.
@@ -1082,6 +1207,25 @@ func (m *SessionPatchAckMetadata) UnmarshalBinary(data []byte) error {
 // Operation returns 0, since m names no operation.
 func (m SessionPatchAckMetadata) Operation() uint64 {
 	return 0
+}
+
+// read decodes bytes that were checked before.
+func (SessionPatchAckMetadata) read(data []byte) (m SessionPatchAckMetadata) {
+	w := (*[SessionPatchAckMetadataSize]byte)(data)
+	m.AckStatus = SessionPatchAckStatus(le.Uint16(w[0:2]))
+	m.RejectReason = SessionPatchRejectReason(le.Uint16(w[2:4]))
+	m.AppliedPatchMask = SessionPatchFields(le.Uint32(w[4:8]))
+	m.RejectedPatchMask = SessionPatchFields(le.Uint32(w[8:12]))
+	m.RetryAfterMs = le.Uint32(w[12:16])
+	m.EffectiveProfileID = ProfileID(le.Uint16(w[16:18]))
+	m.EffectiveTargetCadenceX100 = le.Uint32(w[20:24])
+	m.EffectiveQualityTier = le.Uint16(w[24:26])
+	m.EffectiveDegradePolicy = le.Uint16(w[26:28])
+	m.EffectiveLaneMask = le.Uint64(w[28:36])
+	m.EffectiveCodecBitmap = le.Uint32(w[36:40])
+	m.EffectiveCompressionBitmap = le.Uint32(w[40:44])
+	m.ProfilePatchAckBytes = le.Uint32(w[44:48])
+	return m
 }
 
 // TensorProfilePatchBlockSize is the encoded length of [TensorProfilePatchBlock], in bytes.

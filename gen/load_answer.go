@@ -1,0 +1,108 @@
+package gen
+
+import (
+	"slices"
+	"strings"
+)
+
+// exchange pairs a question with the message that answers it.
+type exchange struct {
+	question, answer *message
+	key              *key // nil when answers come in the order of their questions
+	refusal          *refusal
+}
+
+// refusal tells which answers say no. Its declaration is the error that the waiting method then returns.
+type refusal struct {
+	decl
+	source string
+	when   *expr
+	shows  []*field // what the error's text gives
+}
+
+// loadAnswers reads the "answers" of a message, once every message is known.
+func (l *loader) loadAnswers(m *message, n *node) {
+	r := l.record(n, "answers", "message", "by?", "refusal?")
+	name, ok := l.text(r["message"])
+	if !ok {
+		return
+	}
+	question, pos := find(l.model.messages, name), r["message"].pos
+	switch {
+	case question == nil:
+		l.unknown(pos, "message", name, namesOf(l.model.messages))
+	case question == m || question.exchange != nil || m.exchange != nil:
+		l.errorf(pos, "a message is one question or one answer, so %s cannot answer %s", m.name, name)
+	case question.fromClient && !m.fromServer || question.fromServer && !m.fromClient:
+		l.errorf(pos, "each side that receives %s must be able to send %s", name, m.name)
+	case question.scope != nil && question.scope.name != scopeSession || m.scope.name != scopeSession:
+		l.errorf(pos, "a question and its answer name no operation; what ends an operation is a \"terminal\"")
+	default:
+		x := &exchange{question: question, answer: m}
+		question.exchange, m.exchange = x, x
+		l.loadMatch(x, r["by"])
+		if r["refusal"] != nil {
+			x.refusal = l.loadRefusal(m, r["refusal"])
+		}
+	}
+}
+
+func (l *loader) loadMatch(x *exchange, n *node) {
+	name, ok := l.text(n)
+	if !ok {
+		return
+	}
+	if x.key = find(l.model.keys, name); x.key == nil {
+		l.unknown(n.pos, "key", name, namesOf(l.model.keys))
+		return
+	}
+	for _, m := range []*message{x.question, x.answer} {
+		if !slices.Contains(x.key.structs, m.metadata) {
+			l.errorf(n.pos, "the metadata of %s does not have the fields of %s", m.name, name)
+		}
+	}
+	for _, p := range x.key.parts {
+		if s := x.question.metadata; s != nil && p.in(s) != nil && slices.Contains(s.filled(), p.in(s).goName) {
+			l.errorf(n.pos, "%s is filled in as the message is sent, so an answer cannot be matched by it", p.source)
+		}
+	}
+}
+
+func (l *loader) loadRefusal(m *message, n *node) *refusal {
+	r := l.record(n, "a refusal", "when", "error", "doc", "shows?")
+	f := &refusal{decl: l.declare(r["error"], r["doc"], typeNaming), source: l.doc(r["when"])}
+	l.claim(l.refusals, "error", f.name, f.pos)
+	if f.name != "" && !strings.HasPrefix(f.name, "Err") {
+		l.errorf(f.pos, "the name of an error starts with Err")
+	}
+	if m.metadata == nil {
+		l.errorf(n.pos, "%s has no metadata to refuse with", m.name)
+		return nil
+	}
+	if c := (&conditions{loader: l, layout: m.metadata}); f.source != "" {
+		f.when = c.parseCondition(f.source, r["when"])
+	}
+	f.shows = mapped(f.when.operands(), func(e *expr) *field { return e.field })
+	for _, item := range l.oneOrMany(r["shows"]) {
+		if field := l.fieldOf(m.metadata, item); field != nil && !slices.Contains(f.shows, field) {
+			f.shows = append(f.shows, field)
+		}
+	}
+	return f
+}
+
+// answer returns the message that answers m, or nil.
+func (m *message) answer() *message {
+	if m.exchange == nil || m.exchange.question != m {
+		return nil
+	}
+	return m.exchange.answer
+}
+
+// question returns the message that m answers, or nil.
+func (m *message) question() *message {
+	if m.exchange == nil || m.exchange.answer != m {
+		return nil
+	}
+	return m.exchange.question
+}
