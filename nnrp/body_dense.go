@@ -11,6 +11,7 @@ import (
 
 	"github.com/x448/float16"
 
+	"github.com/nnrpgo/nnrp-go/internal/body"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -74,7 +75,7 @@ func DenseTensor[T Element](data []T, shape []int, layout gen.TensorLayout) (Ten
 		swapBytes[T](raw)
 	}
 	return Tensor{
-		Width: width, Height: height, TileWidth: width, TileHeight: height, TileIDs: idRange(0, tiles),
+		Width: width, Height: height, TileWidth: width, TileHeight: height, TileIDs: body.IDRange(0, tiles),
 		Sections: []Section{{
 			DType: dtypeOf[T](), Layout: layout, ElementsPerTile: uint32(len(data) / tiles),
 			Tiles: slices.AppendSeq(make([][]byte, 0, tiles), slices.Chunk(raw, len(raw)/tiles)),
@@ -157,15 +158,15 @@ func tilingOf(shape []int, layout gen.TensorLayout) (tiles int, height, width ui
 	} else if len(item) > 1 {
 		h, w = item[1], item[2]
 	}
-	if max(tiles, h, w) > math.MaxUint16 || elementCount(shape) > maxBodyBytes {
-		return 0, 0, 0, fmt.Errorf("%w: %v; N, H and W are at most %d, and all elements %d", ErrShape, shape, math.MaxUint16, maxBodyBytes)
+	if max(tiles, h, w) > math.MaxUint16 || elementCount(shape) > body.MaxBytes {
+		return 0, 0, 0, fmt.Errorf("%w: %v; N, H and W are at most %d, and all elements %d", ErrShape, shape, math.MaxUint16, body.MaxBytes)
 	}
 	return tiles, uint16(h), uint16(w), nil
 }
 
-// elementCount stops just above maxBodyBytes, so that it cannot overflow.
+// elementCount stops just above body.MaxBytes, so that it cannot overflow.
 func elementCount(shape []int) int64 {
-	const tooMany = maxBodyBytes + 1
+	const tooMany = body.MaxBytes + 1
 	count := int64(1)
 	for _, axis := range shape {
 		count = min(count*min(int64(axis), tooMany), tooMany)

@@ -8,11 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/internal/body"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 func TestTokenRequestTakesAnyNumberOfChunks(t *testing.T) {
-	for chunks, payloads := range map[int]uint16{0: 1, maxPayloads: maxPayloads, maxPayloads + 9: maxPayloads} {
+	for chunks, payloads := range map[int]uint16{0: 1, body.MaxPayloads: body.MaxPayloads, body.MaxPayloads + 9: body.MaxPayloads} {
 		r := TokenRequest(slices.Repeat([]string{"ab"}, chunks)...)
 		text, err := r.Text()
 		require.NoError(t, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/x448/float16"
 
+	"github.com/nnrpgo/nnrp-go/internal/body"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -119,12 +120,12 @@ func TestTensorResultKeepsIDsOfAnyMode(t *testing.T) {
 }
 
 func TestTensorBuilderRefusesBeforeAllocating(t *testing.T) {
-	huge := Tensor{TileIDs: idRange(0, 9), Sections: []Section{{Tiles: make([][]byte, 9), Stride: math.MaxUint32}}}
+	huge := Tensor{TileIDs: body.IDRange(0, 9), Sections: []Section{{Tiles: make([][]byte, 9), Stride: math.MaxUint32}}}
 	_, err := TensorRequest(huge)
 	assert.ErrorIs(t, err, ErrTooLarge)
 	_, err = huge.Object(gen.CacheTensorSectionTable)
 	assert.ErrorIs(t, err, ErrTooLarge)
-	_, err = TensorRequest(Tensor{TileIDs: idRange(0, 65536)})
+	_, err = TensorRequest(Tensor{TileIDs: body.IDRange(0, 65536)})
 	assert.ErrorIs(t, err, ErrLimit)
 }
 
@@ -167,4 +168,22 @@ func BenchmarkDense(b *testing.B) {
 	run("clone", func() error { runtime.KeepAlive(slices.Clone(data)); return nil })
 	run("build", func() error { _, err := DenseRequest(data, shape, gen.LayoutNCHW); return err })
 	run("read", func() error { _, err := ReadDense[float32](r); return err })
+}
+
+func TestCachedObjectsComeBack(t *testing.T) {
+	sent := Tensor{
+		TileIDs: []uint16{3, 900}, IndexMode: gen.TileIndexDeltaU16, Camera: []byte("camera"),
+		Sections:     []Section{{Role: 7, Tiles: [][]byte{{1}, {2, 3}}}, {Role: 8, Tiles: [][]byte{{4}, {5}}, Stride: 3}},
+		CameraRef:    &gen.ObjectReferenceBlock{ObjectKind: gen.CacheCameraBlock},
+		TileIndexRef: &gen.ObjectReferenceBlock{ObjectKind: gen.CacheTileIndexBlock},
+		SectionsRef:  &gen.ObjectReferenceBlock{ObjectKind: gen.CacheTensorSectionTable},
+	}
+	r, err := TensorRequest(sent)
+	require.NoError(t, err)
+	got, err := r.tensor(func(b gen.ObjectReferenceBlock) ([]byte, bool) {
+		object, err := sent.Object(b.ObjectKind)
+		return object, assert.NoError(t, err)
+	})
+	require.NoError(t, err)
+	assert.Equal(t, sent, got)
 }

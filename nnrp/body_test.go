@@ -107,18 +107,23 @@ func TestBuildersCopyDataOnce(t *testing.T) {
 // FuzzBodyViews checks that no view panics or spends much more memory than it was given, and that
 // the builders accept what the views return.
 func FuzzBodyViews(f *testing.F) {
-	d := newBodyDice()
 	seed := func(r Request, err error) {
 		if m := r.Metadata; err == nil {
 			f.Add(slices.Clone(r.Body), m.TileCount, m.SectionCount, uint8(m.TileIndexMode), m.TileBaseID)
-			r.Body[d.IntN(len(r.Body))] ^= 0xff
+			r.Body[len(r.Body)/2] ^= 0xff
 			f.Add(r.Body, m.TileCount, m.SectionCount, uint8(m.TileIndexMode), m.TileBaseID)
 		}
 	}
-	for range 20 {
-		seed(TensorRequest(d.tensor()))
-		seed(PayloadRequest(d.payloads()...))
+	sections := []Section{
+		{Role: 1, Tiles: [][]byte{{1}, {2, 3}}, TileCodecs: []uint8{0, 1}},
+		{Role: 2, DType: gen.DTypeFP32, ElementsPerTile: 1, Tiles: [][]byte{{1, 2, 3, 4}, {5, 6, 7, 8}}, Stride: 6},
 	}
+	for mode := range gen.TileIndexBitset + 1 {
+		seed(TensorRequest(Tensor{TileIDs: []uint16{3, 4}, TileBaseID: 3, IndexMode: mode, Sections: sections, Camera: []byte("camera")}))
+	}
+	seed(TensorRequest(Tensor{CameraRef: &gen.ObjectReferenceBlock{ObjectKind: gen.CacheCameraBlock}}))
+	seed(PayloadRequest(Payload{Kind: gen.PayloadKindAudioChunk, Data: []byte{1, 2}}, Payload{Kind: gen.PayloadKindToolDelta}))
+	seed(TokenRequest("to ", "be"), nil)
 	seed(DenseRequest(make([]float32, 12), []int{2, 6}, gen.LayoutNCHW))
 
 	f.Fuzz(func(t *testing.T, body []byte, tiles, sections uint16, mode uint8, base uint32) {

@@ -1,4 +1,4 @@
-package nnrp
+package interop
 
 import (
 	"math/rand/v2"
@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
@@ -29,10 +30,10 @@ func (d bodyDice) bytes(n int) []byte {
 	return b
 }
 
-func (d bodyDice) payloads() []Payload {
-	payloads := make([]Payload, d.IntN(5))
+func (d bodyDice) payloads() []nnrp.Payload {
+	payloads := make([]nnrp.Payload, d.IntN(5))
 	for i := range payloads {
-		payloads[i] = Payload{
+		payloads[i] = nnrp.Payload{
 			Kind: 2 << d.IntN(6), Profile: gen.ProfileToken, Flags: gen.DescriptorFlags(d.IntN(17)), SchemaID: d.Uint32(),
 			SchemaVersion: d.Uint32(), Semantics: gen.StreamSemantics(d.u16()), Data: d.bytes(d.IntN(40)),
 		}
@@ -46,11 +47,11 @@ func (d bodyDice) payloads() []Payload {
 	return payloads
 }
 
-func (d bodyDice) tensor() Tensor {
-	t := Tensor{
+func (d bodyDice) tensor() nnrp.Tensor {
+	t := nnrp.Tensor{
 		Width: d.u16(), Height: d.u16(), TileWidth: d.u16(), TileHeight: d.u16(), Input: gen.InputProfile(d.IntN(3)),
 		IndexMode: gen.TileIndexMode(d.IntN(4)), TileBaseID: d.Uint32N(3000), Camera: d.bytes(d.IntN(3) * d.IntN(11)),
-		CameraRef: d.reference(partCamera), TileIndexRef: d.reference(partIndex), SectionsRef: d.reference(partSections),
+		CameraRef: d.reference(gen.CacheCameraBlock), TileIndexRef: d.reference(gen.CacheTileIndexBlock), SectionsRef: d.reference(gen.CacheTensorSectionTable),
 	}
 	id := uint16(t.TileBaseID)
 	for range d.IntN(6) {
@@ -65,8 +66,8 @@ func (d bodyDice) tensor() Tensor {
 	return t
 }
 
-func (d bodyDice) section(role uint16, tiles int) Section {
-	s := Section{
+func (d bodyDice) section(role uint16, tiles int) nnrp.Section {
+	s := nnrp.Section{
 		Role: role, DType: gen.TensorDType(d.IntN(10)), Layout: gen.TensorLayout(d.IntN(3)), Scale: gen.ScalePolicy(d.IntN(3)),
 		ElementsPerTile: d.Uint32(), Codec: uint8(d.IntN(2)), Stride: uint32(d.IntN(2) * (18 + d.IntN(9))),
 	}
@@ -79,17 +80,17 @@ func (d bodyDice) section(role uint16, tiles int) Section {
 	return s
 }
 
-func (d bodyDice) reference(part int) *gen.ObjectReferenceBlock {
+func (d bodyDice) reference(kind gen.CacheObjectKind) *gen.ObjectReferenceBlock {
 	if !d.oneIn(4) {
 		return nil
 	}
 	if d.oneIn(20) {
-		part = (part + 1) % len(tensorParts)
+		kind = gen.CachePayloadLayoutTemplate
 	}
-	return &gen.ObjectReferenceBlock{ObjectKind: tensorParts[part], CacheNamespace: d.Uint32(), CacheKeyHi: d.Uint64(), CacheKeyLo: d.Uint64()}
+	return &gen.ObjectReferenceBlock{ObjectKind: kind, CacheNamespace: d.Uint32(), CacheKeyHi: d.Uint64(), CacheKeyLo: d.Uint64()}
 }
 
-func tensorForRust(t Tensor) rustpeer.Request {
+func tensorForRust(t nnrp.Tensor) rustpeer.Request {
 	reference := func(b *gen.ObjectReferenceBlock) *rustpeer.Reference {
 		if b == nil {
 			return nil
@@ -116,7 +117,7 @@ func tensorForRust(t Tensor) rustpeer.Request {
 
 // matchRustBuilder checks that both builders refuse the same inputs and give the same bytes for the
 // rest, which it hands to read. It returns how many were refused.
-func matchRustBuilder[In any](t *testing.T, roll func() In, forRust func(In) rustpeer.Request, build func(In) (Request, error), read func(In, Request)) (refused int) {
+func matchRustBuilder[In any](t *testing.T, roll func() In, forRust func(In) rustpeer.Request, build func(In) (nnrp.Request, error), read func(In, nnrp.Request)) (refused int) {
 	inputs, requests := make([]In, 1000), make([]rustpeer.Request, 1000)
 	for i := range inputs {
 		inputs[i] = roll()
@@ -125,7 +126,7 @@ func matchRustBuilder[In any](t *testing.T, roll func() In, forRust func(In) rus
 	for i, want := range rustpeer.Build(t, requests...) {
 		got, err := build(inputs[i])
 		if want.Error != "" {
-			require.ErrorIs(t, err, ErrInvalidBody, "input %d, of which Rust says: %s", i, want.Error)
+			require.ErrorIs(t, err, nnrp.ErrInvalidBody, "input %d, of which Rust says: %s", i, want.Error)
 			refused++
 			continue
 		}
@@ -157,8 +158,8 @@ func TestTokenRequestMatchesRust(t *testing.T) {
 			}
 			return r
 		},
-		func(chunks []string) (Request, error) { return TokenRequest(chunks...), nil },
-		func(chunks []string, r Request) {
+		func(chunks []string) (nnrp.Request, error) { return nnrp.TokenRequest(chunks...), nil },
+		func(chunks []string, r nnrp.Request) {
 			text, err := r.Text()
 			require.NoError(t, err)
 			require.Equal(t, strings.Join(chunks, ""), text)
@@ -168,7 +169,7 @@ func TestTokenRequestMatchesRust(t *testing.T) {
 
 func TestPayloadRequestMatchesRust(t *testing.T) {
 	refused := matchRustBuilder(t, newBodyDice().payloads,
-		func(payloads []Payload) rustpeer.Request {
+		func(payloads []nnrp.Payload) rustpeer.Request {
 			r := rustpeer.Request{Kind: "typed", OperationID: 1}
 			for _, p := range payloads {
 				r.Frames = append(r.Frames, rustpeer.Frame{
@@ -178,8 +179,8 @@ func TestPayloadRequestMatchesRust(t *testing.T) {
 			}
 			return r
 		},
-		func(payloads []Payload) (Request, error) { return PayloadRequest(payloads...) },
-		func(want []Payload, r Request) {
+		func(payloads []nnrp.Payload) (nnrp.Request, error) { return nnrp.PayloadRequest(payloads...) },
+		func(want []nnrp.Payload, r nnrp.Request) {
 			got, err := r.Payloads()
 			require.NoError(t, err)
 			require.Equal(t, want, got)
@@ -188,29 +189,27 @@ func TestPayloadRequestMatchesRust(t *testing.T) {
 }
 
 func TestTensorRequestMatchesRust(t *testing.T) {
-	refused := matchRustBuilder(t, newBodyDice().tensor, tensorForRust, TensorRequest, func(sent Tensor, r Request) {
+	refused := matchRustBuilder(t, newBodyDice().tensor, tensorForRust, nnrp.TensorRequest, func(sent nnrp.Tensor, r nnrp.Request) {
 		references, err := r.References()
 		require.NoError(t, err)
-		slots := sent.references()
-		require.Len(t, references, len(slices.DeleteFunc(slots[:], func(b *gen.ObjectReferenceBlock) bool { return b == nil })))
+		slots := []*gen.ObjectReferenceBlock{sent.CameraRef, sent.TileIndexRef, sent.SectionsRef}
+		require.Len(t, references, len(slices.DeleteFunc(slots, func(b *gen.ObjectReferenceBlock) bool { return b == nil })))
 
-		got, err := r.tensor(func(b gen.ObjectReferenceBlock) ([]byte, bool) {
-			object, err := sent.Object(b.ObjectKind)
-			return object, assert.NoError(t, err)
-		})
+		inline := inlineRequest(t, sent)
+		got, err := inline.Tensor()
 		require.NoError(t, err)
-		again, err := TensorRequest(got)
+		require.Equal(t, inline, inlineRequest(t, got))
+
+		got, err = r.Tensor()
 		require.NoError(t, err)
-		require.Equal(t, r.Metadata.ObjectRefMask, again.Metadata.ObjectRefMask)
-		require.Equal(t, r.Body, again.Body)
-		require.Equal(t, inlineRequest(t, sent), inlineRequest(t, got), "the cached parts come back too")
+		require.Equal(t, [...]any{sent.CameraRef, sent.TileIndexRef, sent.SectionsRef}, [...]any{got.CameraRef, got.TileIndexRef, got.SectionsRef})
 	})
 	assert.Greater(t, refused, 100)
 }
 
-func inlineRequest(t *testing.T, tensor Tensor) Request {
+func inlineRequest(t *testing.T, tensor nnrp.Tensor) nnrp.Request {
 	tensor.CameraRef, tensor.TileIndexRef, tensor.SectionsRef = nil, nil, nil
-	r, err := TensorRequest(tensor)
+	r, err := nnrp.TensorRequest(tensor)
 	require.NoError(t, err)
 	return r
 }

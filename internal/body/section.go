@@ -1,4 +1,4 @@
-package nnrp
+package body
 
 import (
 	"encoding/binary"
@@ -11,21 +11,11 @@ import (
 
 const tileLengthSize = 4
 
-// Section is one array of a [Tensor], such as its colours or its depths.
+// Section is one array of a tiled tensor. Encoding fills in the flags and lengths of its descriptor.
 type Section struct {
-	// Role is what the section means to the model.
-	Role            uint16
-	DType           gen.TensorDType
-	Layout          gen.TensorLayout
-	Scale           gen.ScalePolicy
-	ElementsPerTile uint32
-	// Tiles has the bytes of each of the tensor's tiles. Raw numbers are little-endian.
-	Tiles [][]byte
-	// Codec is how the tiles are compressed, or 0 for raw. TileCodecs, if set, gives it for each tile.
-	Codec      uint8
-	TileCodecs []uint8
-	// Stride, if set, is the length to which each tile is padded on the wire.
-	Stride uint32
+	gen.TensorSectionDescriptor
+	Tiles      [][]byte
+	TileCodecs []uint8 // empty if CodecID holds for every tile
 }
 
 func (s *Section) check(tiles int) error {
@@ -36,8 +26,8 @@ func (s *Section) check(tiles int) error {
 		return fmt.Errorf("it has %d codecs for %d tiles", len(s.TileCodecs), tiles)
 	}
 	for i, tile := range s.Tiles {
-		if s.Stride != 0 && int64(len(tile)) > int64(s.Stride) {
-			return fmt.Errorf("tile %d has %d bytes, above the stride of %d", i, len(tile), s.Stride)
+		if s.PayloadStrideBytes != 0 && int64(len(tile)) > int64(s.PayloadStrideBytes) {
+			return fmt.Errorf("tile %d has %d bytes, above the stride of %d", i, len(tile), s.PayloadStrideBytes)
 		}
 	}
 	return nil
@@ -45,16 +35,16 @@ func (s *Section) check(tiles int) error {
 
 func checkRoles(sections []Section) error {
 	for i := 1; i < len(sections); i++ {
-		if role, previous := sections[i].Role, sections[i-1].Role; role <= previous {
-			return invalidBody("section role %d follows %d, but roles must rise", role, previous)
+		if role, previous := sections[i].RoleID, sections[i-1].RoleID; role <= previous {
+			return Invalid("section role %d follows %d, but roles must rise", role, previous)
 		}
 	}
 	return nil
 }
 
-// codecTable is empty if Codec says it all.
+// codecTable is empty if CodecID says it all.
 func (s *Section) codecTable() []uint8 {
-	if slices.ContainsFunc(s.TileCodecs, func(codec uint8) bool { return codec != s.Codec }) {
+	if slices.ContainsFunc(s.TileCodecs, func(codec uint8) bool { return codec != s.CodecID }) {
 		return s.TileCodecs
 	}
 	return nil
@@ -62,7 +52,7 @@ func (s *Section) codecTable() []uint8 {
 
 func (s *Section) tileBytes() (size int64) {
 	for _, tile := range s.Tiles {
-		size += max(int64(len(tile)), int64(s.Stride))
+		size += max(int64(len(tile)), int64(s.PayloadStrideBytes))
 	}
 	return size
 }
@@ -75,31 +65,27 @@ func sectionsSize(sections []Section) (size int64) {
 	return size
 }
 
-func (s *Section) gather(g *gather) {
-	codecs := s.codecTable()
-	d := gen.TensorSectionDescriptor{
-		RoleID: s.Role, CodecID: s.Codec, DTypeID: s.DType, LayoutID: s.Layout, ScalePolicy: s.Scale,
-		ElementCountPerTile: s.ElementsPerTile, CodecTableBytes: uint32(len(codecs)),
-		LengthTableBytes: uint32(len(s.Tiles) * tileLengthSize), PayloadBytes: uint32(s.tileBytes()), PayloadStrideBytes: s.Stride,
-	}
+func (s *Section) addTo(b *builder) {
+	codecs, d := s.codecTable(), s.TensorSectionDescriptor
+	d.CodecTableBytes, d.LengthTableBytes, d.PayloadBytes = uint32(len(codecs)), uint32(len(s.Tiles)*tileLengthSize), uint32(s.tileBytes())
 	if codecs != nil {
 		d.SectionFlags |= gen.SectionMixedCodec
 	}
-	if s.Stride != 0 {
+	if s.PayloadStrideBytes != 0 {
 		d.SectionFlags |= gen.SectionFixedStride
 	}
 	lengths, mostPadding := make([]byte, 0, d.LengthTableBytes), 0
 	for _, tile := range s.Tiles {
 		lengths = binary.LittleEndian.AppendUint32(lengths, uint32(len(tile)))
-		mostPadding = max(mostPadding, int(s.Stride)-len(tile))
+		mostPadding = max(mostPadding, int(s.PayloadStrideBytes)-len(tile))
 	}
-	g.block(d)
-	g.add(codecs)
-	g.add(lengths)
+	b.block(d)
+	b.add(codecs)
+	b.add(lengths)
 	zeros := make([]byte, mostPadding)
 	for _, tile := range s.Tiles {
-		g.add(tile)
-		g.add(zeros[:max(0, int(s.Stride)-len(tile))])
+		b.add(tile)
+		b.add(zeros[:max(0, int(s.PayloadStrideBytes)-len(tile))])
 	}
 }
 
@@ -110,18 +96,18 @@ func readSections(table []byte, count, tiles int) ([]Section, error) {
 		c.take(uint32(padding(len(table) - len(c.rest))))
 		section, err := readSection(&c, tiles)
 		if err != nil {
-			return nil, invalidBody("section %d: %w", i, err)
+			return nil, Invalid("section %d: %w", i, err)
 		}
 		sections = append(sections, section)
 	}
 	if !c.spent() {
-		return nil, invalidBody("%d bytes follow the last section", len(c.rest))
+		return nil, Invalid("%d bytes follow the last section", len(c.rest))
 	}
 	return sections, checkRoles(sections)
 }
 
 func readSection(c *cursor, tiles int) (s Section, err error) {
-	var d gen.TensorSectionDescriptor
+	d := &s.TensorSectionDescriptor
 	if err := d.UnmarshalBinary(c.take(gen.TensorSectionDescriptorSize)); err != nil {
 		return s, err
 	}
@@ -129,17 +115,13 @@ func readSection(c *cursor, tiles int) (s Section, err error) {
 	if c.short {
 		return s, errors.New("it runs past the end of the table")
 	}
-	s = Section{
-		Role: d.RoleID, DType: d.DTypeID, Layout: d.LayoutID, Scale: d.ScalePolicy,
-		ElementsPerTile: d.ElementCountPerTile, Codec: d.CodecID, Stride: d.PayloadStrideBytes,
-	}
 	if len(codecs) > 0 {
 		s.TileCodecs = codecs
 	}
 	if len(lengths) != tiles*tileLengthSize {
 		return s, fmt.Errorf("it has %d tile lengths, want %d", len(lengths)/tileLengthSize, tiles)
 	}
-	if s.Tiles, err = splitTiles(data, lengths, s.Stride); err != nil {
+	if s.Tiles, err = splitTiles(data, lengths, s.PayloadStrideBytes); err != nil {
 		return s, err
 	}
 	return s, s.check(tiles)

@@ -1,18 +1,19 @@
 //go:build python
 
-package nnrp
+package python
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
-	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/x448/float16"
 
+	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 )
 
 // pythonMessages is a submit and a result. The script also lists the numbers that it read in ours.
@@ -30,16 +31,16 @@ func TestPythonSDKExchangesTensors(t *testing.T) {
 	exchangeWithPython(t, func(n float64) uint16 { return uint16(n) })
 }
 
-func exchangeWithPython[T Element](t *testing.T, convert func(float64) T) {
+func exchangeWithPython[T nnrp.Element](t *testing.T, convert func(float64) T) {
 	shape := []int{2, 3, 4, 5}
 	numbers, data, reversed := make([]float64, 120), make([]T, 120), make([]T, 120)
 	for i := range numbers {
 		numbers[i], data[i], reversed[119-i] = float64(i), convert(float64(i)), convert(float64(i))
 	}
-	request, err := DenseRequest(data, shape, gen.LayoutNCHW)
+	request, err := nnrp.DenseRequest(data, shape, gen.LayoutNCHW)
 	require.NoError(t, err)
 	request.Metadata.OperationID = 1
-	result, resultBody, err := DenseResult(data, shape, gen.LayoutNCHW)
+	result, resultBody, err := nnrp.DenseResult(data, shape, gen.LayoutNCHW)
 	require.NoError(t, err)
 	ours := pythonMessages{RequestBody: request.Body, ResultBody: resultBody}
 	ours.RequestMetadata, err = request.Metadata.MarshalBinary()
@@ -53,23 +54,31 @@ func exchangeWithPython[T Element](t *testing.T, convert func(float64) T) {
 
 	request.Body = theirs.RequestBody
 	require.NoError(t, request.Metadata.UnmarshalBinary(theirs.RequestMetadata))
-	got, err := ReadDense[T](request)
+	got, err := nnrp.ReadDense[T](request)
 	require.NoError(t, err)
-	require.Equal(t, Dense[T]{Data: reversed, Shape: shape, Layout: gen.LayoutNCHW}, got)
+	require.Equal(t, nnrp.Dense[T]{Data: reversed, Shape: shape, Layout: gen.LayoutNCHW}, got)
 
 	require.NoError(t, result.UnmarshalBinary(theirs.ResultMetadata))
-	got, err = ReadDense[T](pushedResult(t, result, theirs.ResultBody))
+	got, err = nnrp.ReadDense[T](pushedResult(t, result, theirs.ResultBody))
 	require.NoError(t, err)
-	require.Equal(t, Dense[T]{Data: reversed, Shape: []int{2, 60}, Layout: gen.LayoutNCHW}, got)
+	require.Equal(t, nnrp.Dense[T]{Data: reversed, Shape: []int{2, 60}, Layout: gen.LayoutNCHW}, got)
 }
 
 func runPythonSDK(t *testing.T, ours pythonMessages) (theirs pythonMessages) {
 	input, err := json.Marshal(ours)
 	require.NoError(t, err)
-	script := exec.CommandContext(t.Context(), os.Getenv("PYTHON"), "testdata/tensors.py")
-	script.Stdin, script.Stderr = bytes.NewReader(input), os.Stderr
+	script := Command(t, "testdata/dense.py")
+	script.Stdin = bytes.NewReader(input)
 	output, err := script.Output()
-	require.NoError(t, err, "set PYTHON to an interpreter that has nnrp-py")
+	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(output, &theirs))
 	return theirs
+}
+
+// pushedResult is the result that a client makes of a RESULT_PUSH.
+func pushedResult(t *testing.T, m gen.ResultPushMetadata, body []byte) nnrp.Result {
+	session := nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error { return op.SendResult(ctx, m, body) }))
+	result, err := nnrp.Call(t.Context(), session, nnrp.RawRequest(nil))
+	require.NoError(t, err)
+	return result
 }
