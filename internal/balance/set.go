@@ -1,0 +1,186 @@
+// Package balance holds the decisions of a connection pool: which address takes the next call
+// ([Set]), which waiting call goes first ([Queue]), whether a retry can be afforded ([Budget]), and
+// how long to leave a failing address alone ([Backoff]).
+//
+// It knows nothing of sessions, starts no goroutine and has no lock. nnrp.Pool calls it under its own.
+package balance
+
+import (
+	"container/heap"
+	"slices"
+)
+
+// Room is what a node can do for one more call.
+type Room uint8
+
+// The kinds of room.
+const (
+	NoRoom   Room = iota // it has no free slot, and cannot ask for one now
+	Growable             // it has no free slot, but could get one
+	Free                 // it has a free slot
+)
+
+// Node is one address in a [Set]. Value is its owner's.
+type Node[T any] struct {
+	Value T
+
+	load    int    // calls in flight
+	turn    uint64 // when it was last picked; the earlier wins a tie
+	up      bool
+	room    Room
+	removed bool
+	healthy bool       // it is counted in Set.healthy
+	heap    *byLoad[T] // the heap that holds it, if any
+	index   int        // its place there
+	health
+}
+
+// Load is the number of calls that were picked for the node and are not done.
+func (n *Node[T]) Load() int { return n.load }
+
+// Ejected tells whether the node fails so much more than the others that it gets only trial calls.
+func (n *Node[T]) Ejected() bool { return n.ejected }
+
+// Set chooses the least loaded of the nodes that are not ejected. A call that succeeds costs
+// O(log n), and one that fails O(n). The zero Set is empty and ready.
+type Set[T any] struct {
+	nodes          []*Node[T]
+	free, growable byLoad[T] // without the ejected
+	ejected        []*Node[T]
+	healthy        int    // nodes that are up and not ejected
+	calls          uint64 // picks so far
+}
+
+// Add returns a new node, which is down until [Set.Update] says otherwise.
+func (s *Set[T]) Add(value T) *Node[T] {
+	n := &Node[T]{Value: value}
+	s.nodes = append(s.nodes, n)
+	return n
+}
+
+// Remove takes a node out for good. Its calls in flight must still be reported to [Set.Done].
+func (s *Set[T]) Remove(n *Node[T]) {
+	s.nodes = slices.DeleteFunc(s.nodes, func(other *Node[T]) bool { return other == n })
+	s.readmit(n)
+	s.Update(n, false, NoRoom)
+	n.removed = true
+}
+
+// Update records what a node offers. It is up if a call may reasonably wait for it.
+func (s *Set[T]) Update(n *Node[T], up bool, room Room) {
+	if n.removed || n.up == up && n.room == room {
+		return
+	}
+	n.up, n.room = up, room
+	s.place(n)
+	// A server that fails is better than none: its callers at least learn why.
+	for s.healthy == 0 && len(s.ejected) > 0 {
+		s.readmit(s.ejected[0])
+	}
+}
+
+// Healthy counts the nodes that are up and not ejected.
+func (s *Set[T]) Healthy() int { return s.healthy }
+
+// HasOther tells whether a healthy node exists besides n.
+func (s *Set[T]) HasOther(n *Node[T]) bool { return s.healthy > 1 || s.healthy == 1 && !n.healthy }
+
+// HasFree tells whether a node that is not ejected has a free slot.
+func (s *Set[T]) HasFree() bool { return len(s.free) > 0 }
+
+// Pick counts one more call on the best node with a free slot, and returns it, or nil. A retry names
+// the node to avoid, and is never used as a trial.
+func (s *Set[T]) Pick(avoid *Node[T]) *Node[T] {
+	var n *Node[T]
+	if avoid == nil {
+		n = s.startTrial()
+	}
+	if n == nil {
+		n = s.free.least(avoid)
+	}
+	if n != nil {
+		s.calls++
+		n.load, n.turn = n.load+1, s.calls
+		s.place(n)
+	}
+	return n
+}
+
+// Grow offers grow the nodes that deserve a slot and lack one: the ejected that are due for a
+// trial, and then those with less load than below, least first, until it returns false.
+// When grow returns true, it must have updated the node so that it is no longer Growable.
+func (s *Set[T]) Grow(below int, grow func(T) bool) {
+	for i := 0; i < len(s.ejected); i++ {
+		if n := s.ejected[i]; n.room == Growable && s.due(n) {
+			grow(n.Value)
+		}
+	}
+	for len(s.growable) > 0 && s.growable[0].load < below && grow(s.growable[0].Value) {
+	}
+}
+
+// place puts a node where its state and load say that it belongs.
+func (s *Set[T]) place(n *Node[T]) {
+	if healthy := n.up && !n.ejected; healthy && !n.healthy {
+		n.healthy, s.healthy = true, s.healthy+1
+	} else if !healthy && n.healthy {
+		n.healthy, s.healthy = false, s.healthy-1
+	}
+	var want *byLoad[T]
+	switch {
+	case n.ejected:
+	case n.room == Free:
+		want = &s.free
+	case n.room == Growable:
+		want = &s.growable
+	}
+	if n.heap != nil && n.heap != want {
+		heap.Remove(n.heap, n.index)
+	}
+	if want != nil && n.heap != want {
+		heap.Push(want, n)
+	} else if want != nil && len(*want) > 1 {
+		heap.Fix(want, n.index)
+	}
+	n.heap = want
+}
+
+// byLoad is a heap with the least loaded node first.
+type byLoad[T any] []*Node[T]
+
+// least returns the first node other than avoid, or nil.
+func (h byLoad[T]) least(avoid *Node[T]) *Node[T] {
+	switch {
+	case len(h) > 0 && h[0] != avoid:
+		return h[0]
+	case len(h) > 2 && h.Less(2, 1):
+		return h[2]
+	case len(h) > 1:
+		return h[1]
+	}
+	return nil
+}
+
+func (h byLoad[T]) Len() int { return len(h) }
+
+func (h byLoad[T]) Less(i, j int) bool {
+	a, b := h[i], h[j]
+	return a.load < b.load || a.load == b.load && a.turn < b.turn
+}
+
+func (h byLoad[T]) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *byLoad[T]) Push(node any) {
+	n := node.(*Node[T])
+	n.index, *h = len(*h), append(*h, n)
+}
+
+func (h *byLoad[T]) Pop() any {
+	last := len(*h) - 1
+	n := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return n
+}
