@@ -66,10 +66,7 @@ func (l *link) newFlow(d dice, pipe *nnrptest.Flow, audit func(nnrp.Packet)) flo
 func (l *link) ends() (client, server net.Conn) {
 	near := &end{Conn: l.pipe.Client, in: &l.toClient, out: &l.toServer}
 	far := &end{Conn: l.pipe.Server, in: &l.toServer, out: &l.toClient}
-	if l.socket {
-		return socket{near}, socket{far}
-	}
-	return near, far
+	return asSocket(near, l.socket), asSocket(far, l.socket)
 }
 
 func (l *link) sever() {
@@ -84,11 +81,23 @@ type end struct {
 }
 
 // socket turns on the paths in which callers read and readers run handlers.
-type socket struct{ *end }
+type socket struct{ halfCloser }
+
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+func asSocket(conn net.Conn, wanted bool) net.Conn {
+	if wanted {
+		return socket{conn.(halfCloser)}
+	}
+	return conn
+}
 
 func (socket) SyscallConn() (syscall.RawConn, error) { return nil, errors.ErrUnsupported }
 
-func (e *end) CloseWrite() error { return e.Conn.(interface{ CloseWrite() error }).CloseWrite() }
+func (e *end) CloseWrite() error { return e.Conn.(halfCloser).CloseWrite() }
 
 func (e *end) Read(b []byte) (int, error) {
 	f, l := e.in, e.in.link

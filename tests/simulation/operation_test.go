@@ -109,8 +109,10 @@ func (d dice) eventfulPlan(size int) plan {
 }
 
 // content is a body that tells whose it is and where it belongs.
-func (op *operation) content(sequence, size int) []byte {
-	return bytes.Repeat(binary.LittleEndian.AppendUint64(nil, uint64(sequence)<<32|uint64(op.index)), size/8+1)[:size]
+func (op *operation) content(sequence, size int) []byte { return stamped(op.index, sequence, size) }
+
+func stamped(owner uint32, sequence, size int) []byte {
+	return bytes.Repeat(binary.LittleEndian.AppendUint64(nil, uint64(sequence)<<32|uint64(owner)), size/8+1)[:size]
 }
 
 func (op *operation) call(working *sync.WaitGroup) {

@@ -21,11 +21,13 @@ import (
 var (
 	schedules = flag.Int("schedules", 300, "how many schedules to run")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first schedule")
+	failures  = flag.Int("failures", 1, "how many seeds of a test may fail before it stops")
 )
 
 const (
 	// promptly allows for the few milliseconds in which the reading may change hands.
 	promptly   = 20 * time.Millisecond
+	day        = 24 * time.Hour
 	tightQueue = 2 << 10
 	pauseSpan  = 200 * time.Millisecond
 )
@@ -38,21 +40,35 @@ var outcomes = []string{
 
 func TestSchedules(t *testing.T) {
 	tally := map[string]int{}
-	for seed := *firstSeed; seed < *firstSeed+uint64(*schedules); seed++ {
-		// A goroutine that is left makes synctest panic, under the name of the seed.
-		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { simulate(t, seed, tally) })
-		})
-		if !passed {
-			t.Fatalf("replay: go test ./tests/simulation -seed=%d -schedules=1 -count=100", seed)
-		}
-	}
+	eachSeed(t, *schedules, func(t *testing.T, seed uint64) { simulate(t, seed, tally) })
 	for _, outcome := range slices.Sorted(maps.Keys(tally)) {
 		fmt.Printf("%9d %s\n", tally[outcome], outcome)
 	}
 	for _, outcome := range outcomes {
 		if tally[outcome] == 0 && *schedules >= 300 {
 			t.Errorf("no schedule met the outcome %q", outcome)
+		}
+	}
+}
+
+// eachSeed runs test on a fake clock with one seed after another, until it has failed as often as -failures allows.
+func eachSeed(t *testing.T, count int, test func(*testing.T, uint64)) {
+	failed := 0
+	for seed := *firstSeed; seed < *firstSeed+uint64(count); seed++ {
+		// A goroutine that is left makes synctest panic, under the name of the seed.
+		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				hung := time.AfterFunc(day, func() { panic(fmt.Sprintf("%s: 8: a call is still blocked after a day", t.Name())) })
+				defer hung.Stop()
+				test(t, seed)
+			})
+		})
+		if passed {
+			continue
+		}
+		t.Errorf("replay: go test ./tests/simulation -run %s -seed=%d -schedules=1 -count=100", t.Name(), seed)
+		if failed++; failed >= *failures {
+			t.FailNow()
 		}
 	}
 }
@@ -74,7 +90,7 @@ type world struct {
 }
 
 func simulate(t *testing.T, seed uint64, tally map[string]int) {
-	d := dice{rand.New(rand.NewPCG(seed, 0))}
+	d := newDice(seed)
 	w := &world{t: t, socket: seed%2 == 0, tight: d.chance(0.4), calm: pick(d, 0.1, 0.5, 0.9), tally: tally}
 	if w.tight {
 		w.limits = nnrp.Limits{QueueBytes: tightQueue, SlowConsumerTimeout: 100 * time.Millisecond, MaxInFlight: pick(d, 1, 3), BodyBudget: 100 << 10}
@@ -94,9 +110,7 @@ func simulate(t *testing.T, seed uint64, tally map[string]int) {
 	if after := d.span(time.Second); d.chance(0.1) {
 		actors.Go(func() { w.shutDown(after) })
 	}
-	hung := time.AfterFunc(time.Hour, func() { panic(fmt.Sprintf("seed %d: 8: a call is still blocked after an hour", seed)) })
 	actors.Wait()
-	hung.Stop()
 	w.server.Close()
 	time.Sleep(time.Minute)
 	synctest.Wait()
@@ -153,6 +167,8 @@ func (w *world) operationOf(body []byte) *operation {
 }
 
 type dice struct{ *rand.Rand }
+
+func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 0))} }
 
 func (d dice) split() dice           { return dice{rand.New(rand.NewPCG(d.Uint64(), d.Uint64()))} }
 func (d dice) chance(p float64) bool { return d.Float64() < p }
