@@ -56,6 +56,20 @@ func (t *PayloadTable) Add(d gen.TypedPayloadDescriptor) error {
 	return nil
 }
 
+// OnePayload returns a body whose only payload is data, which it points into.
+func OnePayload(d gen.TypedPayloadDescriptor, data Parts) (PayloadTable, Parts, error) {
+	size := data.Size()
+	table, err := NewPayloadTable(1, size, 0)
+	if err != nil {
+		return table, nil, err
+	}
+	d.Length = uint32(size)
+	if err := table.Add(d); err != nil {
+		return table, nil, err
+	}
+	return table, append(append(make(Parts, 0, 1+len(data)), table.Bytes), data...), nil
+}
+
 // Describe makes a submit's metadata say that its body holds these payloads.
 func (t *PayloadTable) Describe(m *gen.FrameSubmitMetadata) {
 	m.PayloadKindBitmap, m.PayloadFrameCount = t.Kinds, t.Count

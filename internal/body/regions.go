@@ -29,28 +29,36 @@ func Invalid(format string, args ...any) error {
 // Regions are the parts of a structured body.
 type Regions struct {
 	inline, references, descriptors, payloads []byte
+
+	Extensions Extensions
 }
 
-// Split takes a body for structured only if its prelude accounts for every byte: nothing on the
-// wire says which form a peer sent.
-func Split(body []byte) (Regions, error) {
-	var prelude gen.BodyRegionPrelude
+// Split returns the regions of a structured body, or else [ErrBare].
+func Split(body []byte) (r Regions, err error) {
 	c := cursor{rest: body}
-	if prelude.UnmarshalBinary(c.take(gen.BodyRegionPreludeSize)) != nil {
-		return Regions{}, ErrBare
+	prelude, err := readPrelude(c.take(gen.BodyRegionPreludeSize), int64(len(body)))
+	if err != nil {
+		return r, err
 	}
-	regions := Regions{
-		inline:      c.take(prelude.InlineObjectBytes),
-		references:  c.take(prelude.ObjectReferenceBytes),
-		descriptors: c.take(prelude.TypedPayloadDescriptorBytes),
-		payloads:    c.take(prelude.TypedPayloadFrameBytes),
+	r.inline, r.references = c.take(prelude.InlineObjectBytes), c.take(prelude.ObjectReferenceBytes)
+	r.descriptors, r.payloads = c.take(prelude.TypedPayloadDescriptorBytes), c.take(prelude.TypedPayloadFrameBytes)
+	r.Extensions, err = readExtensions(c.take(prelude.ExtensionDescriptorBytes), c.take(prelude.ExtensionPayloadBytes))
+	return r, err
+}
+
+// readPrelude takes a body for structured only if its prelude accounts for every byte: nothing on
+// the wire says which form a peer sent.
+func readPrelude(head []byte, bodySize int64) (p gen.BodyRegionPrelude, err error) {
+	if p.UnmarshalBinary(head) != nil ||
+		bodySize != gen.BodyRegionPreludeSize+contentSize(&p)+int64(p.ExtensionDescriptorBytes)+int64(p.ExtensionPayloadBytes) {
+		return p, ErrBare
 	}
-	c.take(prelude.ExtensionDescriptorBytes)
-	c.take(prelude.ExtensionPayloadBytes)
-	if !c.spent() {
-		return Regions{}, ErrBare
-	}
-	return regions, nil
+	return p, nil
+}
+
+// contentSize is the length of the regions that come before the extension frames.
+func contentSize(p *gen.BodyRegionPrelude) int64 {
+	return int64(p.InlineObjectBytes) + int64(p.ObjectReferenceBytes) + int64(p.TypedPayloadDescriptorBytes) + int64(p.TypedPayloadFrameBytes)
 }
 
 // newPrelude refuses a body that is too large, before anything is allocated for it.

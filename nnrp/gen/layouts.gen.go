@@ -40,6 +40,9 @@ var layouts = []*Layout{
 	&layoutOfResultPushMetadata,
 	&layoutOfResultHintMetadata,
 	&layoutOfFlowUpdateMetadata,
+	&layoutOfLabelHeader,
+	&layoutOfBareBodyMarker,
+	&layoutOfSectionShapeHeader,
 	&layoutOfObjectDescriptorMetadata,
 	&layoutOfObjectReferenceMetadata,
 	&layoutOfObjectReleaseMetadata,
@@ -768,6 +771,42 @@ var layoutOfFlowUpdateMetadata = Layout{
 		{Name: "reserved_10", Offset: 10, Width: 2},
 	},
 	New: func() Codec { return new(FlowUpdateMetadata) },
+}
+
+var layoutOfLabelHeader = Layout{
+	Name: "LabelHeader",
+	Size: LabelHeaderSize,
+	Fields: []LayoutField{
+		{Name: "key_bytes", Offset: 0, Width: 2},
+		{Name: "value_bytes", Offset: 2, Width: 2},
+	},
+	New: func() Codec { return new(LabelHeader) },
+}
+
+var layoutOfBareBodyMarker = Layout{
+	Name: "BareBodyMarker",
+	Size: BareBodyMarkerSize,
+	Fields: []LayoutField{
+		{Name: "payload_kind_bitmap", Offset: 0, Width: 4},
+		{Name: "payload_frame_count", Offset: 4, Width: 2},
+	},
+	Fixed: []LayoutField{
+		{Name: "reserved_6", Offset: 6, Width: 2},
+	},
+	New: func() Codec { return new(BareBodyMarker) },
+}
+
+var layoutOfSectionShapeHeader = Layout{
+	Name: "SectionShapeHeader",
+	Size: SectionShapeHeaderSize,
+	Fields: []LayoutField{
+		{Name: "role_id", Offset: 0, Width: 2},
+		{Name: "rank", Offset: 2, Width: 1},
+	},
+	Fixed: []LayoutField{
+		{Name: "reserved_3", Offset: 3, Width: 1},
+	},
+	New: func() Codec { return new(SectionShapeHeader) },
 }
 
 var layoutOfObjectDescriptorMetadata = Layout{

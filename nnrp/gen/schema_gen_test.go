@@ -304,6 +304,30 @@ func FuzzFlowUpdateMetadata(f *testing.F) {
 	fuzzStruct(f, "FlowUpdateMetadata")
 }
 
+func TestLabelHeaderProperties(t *testing.T) {
+	checkStruct[gen.LabelHeader](t, "LabelHeader", gentest.ValidLabelHeader(), gentest.BrokenLabelHeader())
+}
+
+func FuzzLabelHeader(f *testing.F) {
+	fuzzStruct(f, "LabelHeader")
+}
+
+func TestBareBodyMarkerProperties(t *testing.T) {
+	checkStruct[gen.BareBodyMarker](t, "BareBodyMarker", gentest.ValidBareBodyMarker(), gentest.BrokenBareBodyMarker())
+}
+
+func FuzzBareBodyMarker(f *testing.F) {
+	fuzzStruct(f, "BareBodyMarker")
+}
+
+func TestSectionShapeHeaderProperties(t *testing.T) {
+	checkStruct[gen.SectionShapeHeader](t, "SectionShapeHeader", gentest.ValidSectionShapeHeader(), gentest.BrokenSectionShapeHeader())
+}
+
+func FuzzSectionShapeHeader(f *testing.F) {
+	fuzzStruct(f, "SectionShapeHeader")
+}
+
 func TestObjectDescriptorMetadataProperties(t *testing.T) {
 	checkStruct[gen.ObjectDescriptorMetadata](t, "ObjectDescriptorMetadata", gentest.ValidObjectDescriptorMetadata(), gentest.BrokenObjectDescriptorMetadata())
 }

@@ -45,6 +45,9 @@ var shapes = map[string]*shape{
 	"ResultPushMetadata":        &shapeOfResultPushMetadata,
 	"ResultHintMetadata":        &shapeOfResultHintMetadata,
 	"FlowUpdateMetadata":        &shapeOfFlowUpdateMetadata,
+	"LabelHeader":               &shapeOfLabelHeader,
+	"BareBodyMarker":            &shapeOfBareBodyMarker,
+	"SectionShapeHeader":        &shapeOfSectionShapeHeader,
 	"ObjectDescriptorMetadata":  &shapeOfObjectDescriptorMetadata,
 	"ObjectReferenceMetadata":   &shapeOfObjectReferenceMetadata,
 	"ObjectReleaseMetadata":     &shapeOfObjectReleaseMetadata,
@@ -1725,6 +1728,97 @@ func buildFlowUpdateMetadata(v values) gen.FlowUpdateMetadata {
 		RetryAfterMs:      uint32(v[9]),
 		CreditEpoch:       uint32(v[10]),
 		FlowFlags:         gen.FlowUpdateFlags(v[11]),
+	}
+}
+
+// ValidLabelHeader generates valid [gen.LabelHeader] values.
+func ValidLabelHeader() gopter.Gen {
+	return typed(&shapeOfLabelHeader, buildLabelHeader)
+}
+
+// BrokenLabelHeader generates each [Sample] as an encoding of [gen.LabelHeader] that breaks a rule.
+func BrokenLabelHeader() gopter.Gen {
+	return shapeOfLabelHeader.badSamples(nil)
+}
+
+var shapeOfLabelHeader = shape{
+	size: 4,
+	slots: []slot{
+		{at: 0, width: 2},
+		{at: 2, width: 2},
+	},
+	examples: []values{{0: 0x06, 1: 0x04}},
+	rules: []rule{
+		{
+			id: "key_set",
+			holds: func(v values) bool {
+				return v[0] != 0
+			},
+			broken: values{1: 0x04},
+			edges:  values{0x00},
+		},
+	},
+}
+
+func buildLabelHeader(v values) gen.LabelHeader {
+	return gen.LabelHeader{
+		KeyBytes:   uint16(v[0]),
+		ValueBytes: uint16(v[1]),
+	}
+}
+
+// ValidBareBodyMarker generates valid [gen.BareBodyMarker] values.
+func ValidBareBodyMarker() gopter.Gen {
+	return typed(&shapeOfBareBodyMarker, buildBareBodyMarker)
+}
+
+// BrokenBareBodyMarker generates each [Sample] as an encoding of [gen.BareBodyMarker] that breaks a rule.
+func BrokenBareBodyMarker() gopter.Gen {
+	return shapeOfBareBodyMarker.badSamples(nil)
+}
+
+var shapeOfBareBodyMarker = shape{
+	size: 8,
+	slots: []slot{
+		{at: 0, width: 4, rule: "payload_kind_bitmap_known", forbidden: 0xffffff80},
+		{at: 4, width: 2},
+		{at: 6, width: 2, rule: "reserved_6", only: values{0x00}, fixed: true},
+	},
+	examples: []values{{}},
+}
+
+func buildBareBodyMarker(v values) gen.BareBodyMarker {
+	return gen.BareBodyMarker{
+		PayloadKindBitmap: gen.PayloadKindBitmap(v[0]),
+		PayloadFrameCount: uint16(v[1]),
+	}
+}
+
+// ValidSectionShapeHeader generates valid [gen.SectionShapeHeader] values.
+func ValidSectionShapeHeader() gopter.Gen {
+	return typed(&shapeOfSectionShapeHeader, buildSectionShapeHeader)
+}
+
+// BrokenSectionShapeHeader generates each [Sample] as an encoding of [gen.SectionShapeHeader] that breaks a
+// rule.
+func BrokenSectionShapeHeader() gopter.Gen {
+	return shapeOfSectionShapeHeader.badSamples(nil)
+}
+
+var shapeOfSectionShapeHeader = shape{
+	size: 4,
+	slots: []slot{
+		{at: 0, width: 2},
+		{at: 2, width: 1},
+		{at: 3, width: 1, rule: "reserved_3", only: values{0x00}, fixed: true},
+	},
+	examples: []values{{}},
+}
+
+func buildSectionShapeHeader(v values) gen.SectionShapeHeader {
+	return gen.SectionShapeHeader{
+		RoleID: uint16(v[0]),
+		Rank:   uint8(v[1]),
 	}
 }
 
