@@ -51,7 +51,11 @@ func (o *output) abiTypes() *jen.File {
 	f.Add(comment(libraryInterface + " is one loaded copy of the native library. No call can be interrupted.")).
 		Type().Id(libraryInterface).InterfaceFunc(func(g *jen.Group) {
 		for _, fn := range o.abi.functions {
-			g.Add(comment(fn.sentence())).Add(fn.signature())
+			doc := fn.sentence()
+			if fn.optional {
+				doc += " If the library lacks this function, nothing is called and ok is false."
+			}
+			g.Add(comment(doc)).Add(fn.signature())
 		}
 	})
 	return f
@@ -74,44 +78,6 @@ func emitABIEnum(f *jen.File, e *abiType) {
 	)
 }
 
-func (o *output) emitWireCopy(f *jen.File, s *abiType) {
-	var copies []jen.Code
-	for _, field := range s.fields {
-		own := jen.Id("s").Dot(field.goName)
-		switch {
-		case field.wire == nil:
-		case s.takes != nil:
-			copies = append(copies, own.Op("=").Add(o.converted(member(field.wire), field, jen.Id(field.of.goName))))
-		default:
-			copies = append(copies, keyed(field.wire.goName, o.converted(own, field, o.wireType(field.wire))))
-		}
-	}
-	method := jen.Func().Params(jen.Id("s").Op("*").Id(s.goName))
-	if s.takes != nil {
-		f.Add(comment(takeMethod + " fills the fields that m also has.")).Add(method).
-			Id(takeMethod).Params(jen.Id("m").Op("*").Qual(o.importPath, s.takes.goName)).Block(copies...)
-	} else if s.gives != nil {
-		wire := jen.Qual(o.importPath, s.gives.goName)
-		f.Add(comment(giveMethod + " returns the fields that travel on the wire.")).Add(method).
-			Id(giveMethod).Params().Add(wire).Block(jen.Return(wire.Clone().Add(lines(copies...))))
-	}
-}
-
-func (o *output) wireType(f *field) *jen.Statement {
-	if f.enum != nil {
-		return jen.Qual(o.importPath, f.enum.goName)
-	}
-	return jen.Id(f.goType())
-}
-
-// converted casts value to a type, unless the field has one type on both sides.
-func (o *output) converted(value jen.Code, f *abiField, to *jen.Statement) jen.Code {
-	if f.wire.enum == nil && f.wire.goType() == f.of.goName {
-		return value
-	}
-	return to.Call(value)
-}
-
 func (f *abiField) goType() *jen.Statement {
 	if f.pointer {
 		return jen.Op("*").Id(f.of.goName)
@@ -121,6 +87,9 @@ func (f *abiField) goType() *jen.Statement {
 
 func (fn *abiFunction) signature() *jen.Statement {
 	params := mapped(fn.params, func(p *abiField) jen.Code { return jen.Id(p.goName).Add(p.goType()) })
+	if fn.optional {
+		return jen.Id(fn.goName).Params(params...).Params(jen.Id("_").Id(fn.returns.goName), jen.Id("ok").Bool())
+	}
 	return jen.Id(fn.goName).Params(params...).Id(fn.returns.goName)
 }
 
@@ -139,16 +108,12 @@ func (a *abiModel) calls() *jen.File {
 		}
 	})
 	f.Add(comment("bind looks up every function.")).Func().Id("bind").
-		Params(jen.Id("find").Func().Params(jen.Id("symbol").String()).Add(address)).Op("*").Id("library").
+		Params(jen.Id("find").Func().Params(jen.Id("symbol").String(), jen.Id("needed").Bool()).Add(address)).Op("*").Id("library").
 		Block(jen.Return(jen.Op("&").Id("library").Add(lines(mapped(a.functions, func(fn *abiFunction) jen.Code {
-			return keyed(fn.slot(), jen.Id("find").Call(jen.Lit(fn.symbol)))
+			return keyed(fn.slot(), jen.Id("find").Call(jen.Lit(fn.symbol), jen.Lit(!fn.optional)))
 		})...))))
 	for _, fn := range a.functions {
-		args := append([]jen.Code{jen.Id("l").Dot(fn.slot())}, mapped(fn.params, (*abiField).cArgument)...)
-		f.Line().Func().Params(jen.Id("l").Op("*").Id("library")).Add(fn.signature()).Block(
-			jen.Id("result").Op(":=").Qual("C", "call_"+fn.symbol).Call(args...),
-			jen.Return(jen.Op("*").Add(recast(jen.Id(fn.returns.goName), jen.Op("&").Id("result")))),
-		)
+		f.Line().Func().Params(jen.Id("l").Op("*").Id("library")).Add(fn.signature()).BlockFunc(fn.wrapper)
 	}
 	f.Add(comment("These compile only if Go lays each struct out as the schema says, and so as C does.")).Var().DefsFunc(func(g *jen.Group) {
 		assert := func(want int, measure string, of jen.Code) {
@@ -162,6 +127,19 @@ func (a *abiModel) calls() *jen.File {
 		}
 	})
 	return f
+}
+
+// wrapper is the body of the Go method that calls fn.
+func (fn *abiFunction) wrapper(g *jen.Group) {
+	address, returns := jen.Id("l").Dot(fn.slot()), jen.Id(fn.returns.goName)
+	results := []jen.Code{jen.Op("*").Add(recast(returns, jen.Op("&").Id("result")))}
+	if fn.optional {
+		g.If(address.Clone().Op("==").Nil()).Block(jen.Return())
+		results = append(results, jen.True())
+	}
+	args := append([]jen.Code{address}, mapped(fn.params, (*abiField).cArgument)...)
+	g.Id("result").Op(":=").Qual("C", "call_"+fn.symbol).Call(args...)
+	g.Return(results...)
 }
 
 // recast views what pointer points at as another type of the same layout.
@@ -212,67 +190,4 @@ func (a *abiModel) cDeclarations() string {
 			fn.returns.c, fn.symbol, strings.Join(append([]string{"void *function"}, params...), ", "), strings.Join(namesOf(fn.params), ", "))
 	}
 	return c.String()
-}
-
-const rustPreamble = `
-//! Prints how the crate lays out each struct that Go binds, under the Go names.
-//! It compiles only if the schema's fields, constants and signatures are the crate's.
-
-use %s::*;
-use std::mem::{offset_of, size_of};
-
-fn size_of_field<S, F>(_: fn(&S) -> &F) -> usize {
-    size_of::<F>()
-}
-
-macro_rules! report {
-    ($name:literal, $struct:ident, $($field_name:literal $field:ident),*) => {
-        let _every_field = |$struct { $($field: _),* }: $struct| ();
-        println!("{} {}", $name, size_of::<$struct>());
-        $(println!("{}.{} {} {}", $name, $field_name, offset_of!($struct, $field), size_of_field(|s: &$struct| &s.$field));)*
-    };
-}
-
-`
-
-// rustProgram checks the schema against the crate that the library is built from.
-func (a *abiModel) rustProgram() string {
-	var r strings.Builder
-	fmt.Fprintf(&r, "// %s\n"+rustPreamble, marker, a.crate)
-	for _, v := range a.values() {
-		if v.rust != "" {
-			fmt.Fprintf(&r, "const _: () = assert!(%s as u64 == %#x);\n", v.rust, v.number)
-		}
-	}
-	r.WriteString("\n")
-	for _, fn := range a.functions {
-		if !fn.private {
-			fmt.Fprintf(&r, "const _: unsafe extern \"C\" fn%s = %s;\n", fn.rustSignature(), fn.symbol)
-		}
-	}
-	r.WriteString("\nfn main() {\n")
-	for _, s := range a.structs {
-		fields := mapped(s.fields, func(f *abiField) string { return fmt.Sprintf("%q %s", f.goName, f.name) })
-		fmt.Fprintf(&r, "    report!(%q, %s, %s);\n", s.goName, s.rust, strings.Join(fields, ", "))
-	}
-	return r.String() + "}\n"
-}
-
-func (a *abiModel) values() []*abiValue {
-	all := append([]*abiValue{}, a.constants...)
-	for _, e := range a.enums {
-		all = append(all, e.values...)
-	}
-	return all
-}
-
-func (f *abiField) rustType() string {
-	if f.pointer {
-		return "*mut " + f.of.rust
-	}
-	return f.of.rust
-}
-
-func (fn *abiFunction) rustSignature() string {
-	return fmt.Sprintf("(%s) -> %s", strings.Join(mapped(fn.params, (*abiField).rustType), ", "), fn.returns.rust)
 }

@@ -22,11 +22,12 @@ type abiType struct {
 	decl
 	c, rust     string // its names there
 	size, align int
+	number      integer  // the values that an integer or an enum can hold
 	base        *abiType // an enum's integer
 	values      []*abiValue
 	fields      []*abiField
-	takes       *layout // the wire struct that fields are filled from
-	gives       *layout // the wire struct that fields are copied to
+	wires       []*layout // the wire structs that fields are filled from, or the one that they are copied to
+	gives       bool      // the copy goes to the wire struct
 }
 
 // abiValue is a constant or one of an enum's values.
@@ -42,15 +43,16 @@ type abiField struct {
 	of      *abiType
 	pointer bool // read through in a field, written through in a parameter
 	at      int
-	wire    *field
+	wire    *wireField
 }
 
 type abiFunction struct {
 	decl
-	symbol  string
-	params  []*abiField
-	returns *abiType
-	private bool // the crate exports the symbol, but Rust code cannot name it
+	symbol   string
+	params   []*abiField
+	returns  *abiType
+	optional bool // a library may lack it
+	private  bool // the crate exports the symbol, but Rust code cannot name it
 }
 
 const pointerSize = 8
@@ -104,10 +106,10 @@ func (l *loader) loadABI(n *node) {
 
 func abiIntegers() map[string]*abiType {
 	types := map[string]*abiType{
-		"usize": {decl: decl{name: "usize", goName: "uintptr"}, c: "size_t", rust: "usize", size: pointerSize, align: pointerSize},
+		"usize": {decl: decl{name: "usize", goName: "uintptr"}, c: "size_t", rust: "usize", size: pointerSize, align: pointerSize, number: u64},
 	}
 	for name, t := range integers {
-		types[name] = &abiType{decl: decl{name: name, goName: t.goType()}, c: t.goType() + "_t", rust: name, size: t.bytes, align: t.bytes}
+		types[name] = &abiType{decl: decl{name: name, goName: t.goType()}, c: t.goType() + "_t", rust: name, size: t.bytes, align: t.bytes, number: t}
 	}
 	return types
 }
@@ -129,7 +131,7 @@ func (a *abiLoader) loadEnum(source entry) {
 		stored = u64
 	}
 	base := a.types[stored.String()]
-	e := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), base: base, c: base.c, rust: base.rust, size: base.size, align: base.align}
+	e := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), base: base, c: base.c, rust: base.rust, size: base.size, align: base.align, number: stored}
 	a.claim(a.names, "Go name", e.goName, e.pos)
 	rustEnum, rustPrefix, numbers := a.native(r["native"]), a.native(r["native_prefix"]), scope{}
 	for _, value := range a.entries(r["values"]) {
@@ -153,23 +155,20 @@ func (a *abiLoader) loadEnum(source entry) {
 func (a *abiLoader) loadStruct(source entry, prefix string) {
 	before := a.mistakes()
 	r := a.record(source.value, source.key.text, "doc", "size", "fields", "native?", "takes?", "gives?")
-	s := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), align: 1, takes: a.wireStruct(r["takes"]), gives: a.wireStruct(r["gives"])}
+	s := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), align: 1}
 	a.claim(a.names, "Go name", s.goName, s.pos)
 	s.c = cmp.Or(a.native(r["native"]), prefix+s.name)
 	s.rust = s.c
 	s.size, _ = a.extent(r["size"])
-	if r["takes"] != nil && r["gives"] != nil {
-		a.errorf(r["gives"].pos, `a struct has "takes" or "gives", not both`)
-	}
+	copies := a.loadWires(s, r["takes"], r["gives"])
 	names := reserved(append(nativeKeywords, takeMethod, giveMethod)...)
 	for _, item := range a.items(r["fields"]) {
 		keys := a.record(item, "a field", "name", "at", "doc", "type?", "points_to?", "wire?")
 		f := a.loadMember(item, keys, "points_to", names)
 		f.at, _ = a.extent(keys["at"])
-		if r["takes"] == nil && r["gives"] == nil && keys["wire"] != nil {
-			a.errorf(keys["wire"].pos, `"wire" needs "takes" or "gives" on the struct`)
+		if copies {
+			a.loadWireField(s, f, keys["wire"])
 		}
-		a.loadWireField(f, cmp.Or(s.takes, s.gives), keys["wire"], s.gives != nil)
 		_, align := f.extent()
 		s.fields, s.align = append(s.fields, f), max(s.align, align)
 	}
@@ -202,30 +201,6 @@ func (a *abiLoader) typeOf(n *node) *abiType {
 	return cmp.Or(a.types[name], a.types[u8.String()])
 }
 
-func (a *abiLoader) wireStruct(n *node) *layout {
-	name, ok := a.text(n)
-	if ok && a.structs[name] == nil {
-		a.unknown(n.pos, "struct", name, keysOf(a.structs))
-	}
-	return a.structs[name]
-}
-
-// loadWireField pairs f with a field of a wire struct. No copy between them may lose bits.
-func (a *abiLoader) loadWireField(f *abiField, s *layout, n *node, given bool) {
-	name, ok := a.text(n)
-	if !ok || s == nil {
-		return
-	}
-	switch f.wire = find(s.fields, name); {
-	case f.wire == nil:
-		a.unknown(n.pos, s.name+" field", name, namesOf(s.fields))
-	case f.pointer || f.of.fields != nil:
-		a.errorf(n.pos, "only a number can be copied between %s and %s.%s", f.name, s.name, name)
-	case given && f.of.size > f.wire.bytes || !given && f.of.size < f.wire.bytes:
-		a.errorf(n.pos, "a copy between %s and %s.%s would lose bits", f.name, s.name, name)
-	}
-}
-
 // checkPlaces compares the written offsets and size with those that a C compiler chooses.
 func (a *abiLoader) checkPlaces(s *abiType, sizePos position) {
 	roundUp := func(n, align int) int { return (n + align - 1) / align * align }
@@ -246,11 +221,11 @@ func (a *abiLoader) checkPlaces(s *abiType, sizePos position) {
 }
 
 func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
-	r := a.record(source.value, source.key.text, "doc", "returns", "params?", "private?")
+	r := a.record(source.value, source.key.text, "doc", "returns", "params?", "private?", "optional?")
 	f := &abiFunction{decl: a.declare(source.key, r["doc"], fieldNaming), returns: a.typeOf(r["returns"])}
-	f.symbol, f.private = prefix+f.name, a.boolean(r["private"])
+	f.symbol, f.private, f.optional = prefix+f.name, a.boolean(r["private"]), a.boolean(r["optional"])
 	a.claim(methods, "Go name", f.goName, f.pos)
-	names := reserved(append(nativeKeywords, "l", "result", "unsafe", "function")...)
+	names := reserved(append(nativeKeywords, "l", "result", "ok", "unsafe", "function")...)
 	for _, item := range a.items(r["params"]) {
 		p := a.loadMember(item, a.record(item, "a parameter", "name", "type?", "out?"), "out", names)
 		if p.goName = a.lowerCamel(p.name); token.IsKeyword(p.goName) {

@@ -57,19 +57,20 @@ func TestTheBindingFollowsTheSchema(t *testing.T) {
 
 func TestEachMistakeInTheABIIsReportedOnce(t *testing.T) {
 	for want, edits := range map[string][]string{
-		"abi.yaml:20:18: C puts Canvas.pixels at 8, not 1":      {"at: 8", "at: 1"},
-		"abi.yaml:17:13: C gives Canvas 16 bytes, not 24":       {"size: 16", "size: 24"},
-		`unknown ABI type "Canvs"; did you mean "Canvas"?`:      {"type: Canvas", "type: Canvs"},
-		`want either "type" or "points_to"`:                     {"points_to: u8", "points_to: u8, type: u64"},
-		"the name grain is already taken at abi.yaml:19:18":     {"name: pixels", "name: grain"},
-		"the name static is one that the generated code needs":  {"name: pixels", "name: static"},
-		"the value 0x00 is already taken":                       {"smudged: {value: 1", "smudged: {value: 0"},
-		"the Go name Library is one that the generated code":    {"Edition:", "Library:"},
-		`the name "easel(); //" must be spelled as in C`:        {"crate: easel", `crate: "easel(); //"`},
-		`"wire" needs "takes" or "gives"`:                       {"type: u8", "type: u8, wire: type"},
-		`unknown Header field "typo"`:                           {"size: 16", "size: 16\n      takes: Header", "type: u8", "type: u8, wire: typo"},
-		"a copy between grain and Header.type would lose bits":  {"size: 16", "size: 16\n      gives: Header", "type: u8", "type: u32, wire: type"},
-		"only a number can be copied between pixels and Header": {"size: 16", "size: 16\n      takes: Header", "points_to: u8", "points_to: u8, wire: type"},
+		"abi.yaml:20:18: C puts Canvas.pixels at 8, not 1":                {"at: 8", "at: 1"},
+		"abi.yaml:17:13: C gives Canvas 16 bytes, not 24":                 {"size: 16", "size: 24"},
+		`unknown ABI type "Canvs"; did you mean "Canvas"?`:                {"type: Canvas", "type: Canvs"},
+		`want either "type" or "points_to"`:                               {"points_to: u8", "points_to: u8, type: u64"},
+		"the name grain is already taken at abi.yaml:19:18":               {"name: pixels", "name: grain"},
+		"the name static is one that the generated code needs":            {"name: pixels", "name: static"},
+		"the value 0x00 is already taken":                                 {"smudged: {value: 1", "smudged: {value: 0"},
+		"the Go name Library is one that the generated code":              {"Edition:", "Library:"},
+		`the name "easel(); //" must be spelled as in C`:                  {"crate: easel", `crate: "easel(); //"`},
+		`"wire" needs "takes" or "gives"`:                                 {"type: u8", "type: u8, wire: type"},
+		`unknown struct "Heder"`:                                          {"size: 16", "size: 16\n      takes: [Header, Heder]", "type: u8", "type: u8, wire: typo"},
+		"the struct Header is already taken":                              {"size: 16", "size: 16\n      takes: [Header, Header]"},
+		`unknown Header field "typo"`:                                     {"size: 16", "size: 16\n      takes: Header", "type: u8", "type: u8, wire: typo"},
+		"only an integer, an enum or a bool can be copied between pixels": {"size: 16", "size: 16\n      takes: Header", "points_to: u8", "points_to: u8, wire: type"},
 	} {
 		findings := withABI(t, edits...).findings(t)
 		require.Len(t, findings, 1, "%v", findings)
@@ -80,6 +81,12 @@ func TestEachMistakeInTheABIIsReportedOnce(t *testing.T) {
 func TestChangesToTheABI(t *testing.T) {
 	for want, edits := range map[string][]string{
 		"":                                             {"The grain.", "The weave."},
+		"compatible abi-function-added wipe":           {"  functions:\n", "  functions:\n    wipe: {doc: Wipes., returns: u8, optional: true}\n"},
+		"compatible abi-optional-changed prime":        {"returns: Verdict", "returns: Verdict\n      optional: true"},
+		"compatible abi-private-changed prime":         {"returns: Verdict", "returns: Verdict\n      private: true"},
+		"compatible abi-go-signature-changed prime":    {"returns: Verdict", "returns: u32"},
+		"compatible abi-crate-changed abi":             {"crate: easel", "crate: stand"},
+		"compatible abi-native-changed Edition":        {"value: 3", "value: 3, native: EDITION"},
 		"ABI abi-value-changed Edition":                {"value: 3", "value: 4"},
 		"ABI abi-value-changed Verdict.fine":           {"fine: {value: 0", "fine: {value: 2"},
 		"ABI abi-field-added Canvas.tooth":             {"        - {name: pixels", "        - {name: tooth, at: 1, type: u8, doc: Tooth.}\n        - {name: pixels"},
@@ -96,4 +103,9 @@ func TestChangesToTheABI(t *testing.T) {
 		changes := gen.Diff(withABI(t).model(t), withABI(t, edits...).model(t))
 		assert.Equal(t, want, strings.Join(summarize(changes), "; "))
 	}
+}
+
+func TestNeedingAnOptionalFunctionBreaksTheABI(t *testing.T) {
+	optional := withABI(t, "returns: Verdict", "returns: Verdict\n      optional: true")
+	assert.Equal(t, []string{"ABI abi-optional-changed prime"}, summarize(gen.Diff(optional.model(t), withABI(t).model(t))))
 }

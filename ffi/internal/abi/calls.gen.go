@@ -443,26 +443,26 @@ type library struct {
 }
 
 // bind looks up every function.
-func bind(find func(symbol string) unsafe.Pointer) *library {
+func bind(find func(symbol string, needed bool) unsafe.Pointer) *library {
 	return &library{
-		runtimeCapabilitiesAt:                 find("nnrp_runtime_capabilities"),
-		bufferReleaseAt:                       find("nnrp_buffer_release"),
-		transportClientSecurityConfigCreateAt: find("nnrp_transport_client_security_config_create"),
-		transportConnectAt:                    find("nnrp_transport_connect"),
-		transportWriteBatchAt:                 find("nnrp_transport_write_batch"),
-		transportReadBatchAt:                  find("nnrp_transport_read_batch"),
-		transportCloseAt:                      find("nnrp_transport_close"),
-		clientConnectAt:                       find("nnrp_client_connect"),
-		clientOpenSessionAt:                   find("nnrp_client_open_session"),
-		clientResumeSessionAt:                 find("nnrp_client_resume_session"),
-		sessionIDAt:                           find("nnrp_session_id"),
-		clientSessionRecoveryTicketAt:         find("nnrp_client_session_recovery_ticket"),
-		clientSubmitAt:                        find("nnrp_client_submit"),
-		clientCancelAt:                        find("nnrp_client_cancel"),
-		runtimeFrameSendAt:                    find("nnrp_runtime_frame_send"),
-		clientAwaitEventsAt:                   find("nnrp_client_await_events"),
-		clientCloseAt:                         find("nnrp_client_close"),
-		clientCloseConnectionAt:               find("nnrp_client_close_connection"),
+		runtimeCapabilitiesAt:                 find("nnrp_runtime_capabilities", true),
+		bufferReleaseAt:                       find("nnrp_buffer_release", true),
+		transportClientSecurityConfigCreateAt: find("nnrp_transport_client_security_config_create", true),
+		transportConnectAt:                    find("nnrp_transport_connect", true),
+		transportWriteBatchAt:                 find("nnrp_transport_write_batch", true),
+		transportReadBatchAt:                  find("nnrp_transport_read_batch", true),
+		transportCloseAt:                      find("nnrp_transport_close", true),
+		clientConnectAt:                       find("nnrp_client_connect", true),
+		clientOpenSessionAt:                   find("nnrp_client_open_session", true),
+		clientResumeSessionAt:                 find("nnrp_client_resume_session", true),
+		sessionIDAt:                           find("nnrp_session_id", true),
+		clientSessionRecoveryTicketAt:         find("nnrp_client_session_recovery_ticket", true),
+		clientSubmitAt:                        find("nnrp_client_submit", true),
+		clientCancelAt:                        find("nnrp_client_cancel", true),
+		runtimeFrameSendAt:                    find("nnrp_runtime_frame_send", true),
+		clientAwaitEventsAt:                   find("nnrp_client_await_events", true),
+		clientCloseAt:                         find("nnrp_client_close", true),
+		clientCloseConnectionAt:               find("nnrp_client_close_connection", true),
 	}
 }
 

@@ -39,11 +39,11 @@ func Open(path string) (Library, error) {
 		return nil, errors.New(C.GoString(&problem[0]))
 	}
 	var missing []string
-	bound := bind(func(symbol string) unsafe.Pointer {
+	bound := bind(func(symbol string, needed bool) unsafe.Pointer {
 		cSymbol := C.CString(symbol)
 		defer C.free(unsafe.Pointer(cSymbol))
 		address := C.dlsym(handle, cSymbol)
-		if address == nil {
+		if address == nil && needed {
 			missing = append(missing, symbol)
 		}
 		return address

@@ -321,8 +321,8 @@ type SessionOpenRequest struct {
 	CacheHints            U32Slice // The cache object kinds for the hello.
 }
 
-// Take fills the fields that m also has.
-func (s *SessionOpenRequest) Take(m *gen.SessionOpenMetadata) {
+// Take fills the fields that travel on the wire. It refuses a value that does not fit.
+func (s *SessionOpenRequest) Take(m *gen.SessionOpenMetadata) error {
 	s.RequestedSessionID = m.RequestedSessionID
 	s.ProfileID = uint16(m.ProfileID)
 	s.PriorityClass = uint8(m.PriorityClass)
@@ -331,6 +331,7 @@ func (s *SessionOpenRequest) Take(m *gen.SessionOpenMetadata) {
 	s.DefaultDeadlineMs = m.DefaultDeadlineMs
 	s.MaxInFlightOperations = m.MaxInFlightOperations
 	s.LeaseTTLHintMs = m.LeaseTTLHintMs
+	return nil
 }
 
 // SessionResumeRequest is a request to take a session up again.
@@ -360,13 +361,14 @@ type SubmitRequest struct {
 	Payload     BufferView // The metadata, then the body.
 }
 
-// Take fills the fields that m also has.
-func (s *SubmitRequest) Take(m *gen.Header) {
+// Take fills the fields that travel on the wire. It refuses a value that does not fit.
+func (s *SubmitRequest) Take(m *gen.Header) error {
 	s.FrameID = m.FrameID
 	s.HeaderFlags = uint32(m.Flags)
 	s.ViewID = m.ViewID
 	s.RouteID = m.RouteID
 	s.TraceID = m.TraceID
+	return nil
 }
 
 // ClientCancelRequest is a FRAME_CANCEL to send.
@@ -376,9 +378,10 @@ type ClientCancelRequest struct {
 	FrameID uint32 // The frame to cancel.
 }
 
-// Take fills the fields that m also has.
-func (s *ClientCancelRequest) Take(m *gen.Header) {
+// Take fills the fields that travel on the wire. It refuses a value that does not fit.
+func (s *ClientCancelRequest) Take(m *gen.Header) error {
 	s.FrameID = m.FrameID
+	return nil
 }
 
 // RuntimeFrameSendRequest is a control, object or cache message to send.
@@ -390,10 +393,11 @@ type RuntimeFrameSendRequest struct {
 	Payload     BufferView // The metadata, then the tail.
 }
 
-// Take fills the fields that m also has.
-func (s *RuntimeFrameSendRequest) Take(m *gen.Header) {
+// Take fills the fields that travel on the wire. It refuses a value that does not fit.
+func (s *RuntimeFrameSendRequest) Take(m *gen.Header) error {
 	s.MessageType = uint32(m.Type)
 	s.FrameID = m.FrameID
+	return nil
 }
 
 // RoleEventPollRequest is a request to wait for events.
