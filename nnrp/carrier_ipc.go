@@ -17,6 +17,7 @@ import (
 
 const ownerOnly = 0o600
 
+// ipcCarrier is the built-in carrier of unix:// and npipe:// addresses.
 type ipcCarrier struct{}
 
 func (ipcCarrier) Transport() gen.TransportID { return gen.TransportIPC }

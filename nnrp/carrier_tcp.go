@@ -13,6 +13,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
+// tcpCarrier is the built-in carrier of nnrp://, nnrps:// and tcp:// addresses.
 type tcpCarrier struct{}
 
 func (tcpCarrier) Transport() gen.TransportID { return gen.TransportTCP }

@@ -23,6 +23,7 @@ type Route struct {
 	Root *x509.Certificate
 }
 
+// checkRouting refuses options that no address could make sense of.
 func (c *clientConfig) checkRouting() error {
 	if named, _ := route.Preferred(c.policy); named == gen.TransportUnspecified && c.policy != gen.PolicyAuto {
 		return fmt.Errorf("nnrp: unknown transport policy %v", c.policy)
@@ -64,6 +65,7 @@ type candidate struct {
 	Candidate
 	provider Provider
 	route    driver.Route
+	slow     bool // it connected, and its probes ran out of time
 }
 
 func (c *candidate) reject(reason Rejection, err error) { c.Rejection, c.Err = reason, err }
@@ -79,6 +81,7 @@ func (c *clientConfig) candidates(endpoint route.Address) []*candidate {
 	return all
 }
 
+// resolve fills in the candidate's provider and route, or says why it cannot be dialled.
 func (c *clientConfig) resolve(k *candidate, endpoint route.Address) (Rejection, error) {
 	named, forced := route.Preferred(c.policy)
 	if forced && named != k.Transport {

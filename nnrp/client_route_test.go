@@ -3,6 +3,7 @@ package nnrp_test
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/url"
@@ -24,6 +25,7 @@ type pipeCarrier struct {
 	transport gen.TransportID
 	server    *nnrp.Server
 	latency   time.Duration
+	rate      int   // bytes a second, or 0 for no limit
 	failFrom  int32 // the first dial that fails, counting from 1
 	dials     atomic.Int32
 	locator   string
@@ -41,6 +43,7 @@ func (c *pipeCarrier) Dial(_ context.Context, locator *url.URL, config *tls.Conf
 	}
 	link := nnrptest.NewLink()
 	link.ToServer.Delay(c.latency)
+	link.ToServer.Rate(c.rate)
 	go c.server.ServeConn(link.Server) //nolint:errcheck // it ends with the link
 	return link.Client, nil
 }
@@ -158,6 +161,42 @@ func TestUnusableRoutesStayInTheDiagnostics(t *testing.T) {
 
 		_, err := c.connect(t, "nnrp://models.test", nnrp.WithProviders())
 		require.ErrorContains(t, err, "tcp: local unavailable")
+	})
+}
+
+func TestALinkTooSlowForTheProbesStillConnects(t *testing.T) {
+	withCarriers(t, func(t *testing.T, c fourCarriers) {
+		c.ipc.failFrom, c.tcp.rate, c.ws.rate = 1, 8000, 8000
+		got, err := c.connect(t, "nnrp://models.test")
+		require.NoError(t, err)
+		requireRejections(t, got, nnrp.RejectedByProbe, nnrp.RejectedInsecure, nnrp.NotRejected, nnrp.RejectedByProbe)
+
+		_, err = nnrp.Probe(t.Context(), "nnrp://models.test", nnrp.WithProviders(nnrp.NewProvider(c.tcp)))
+		require.ErrorContains(t, err, "no answer within 5s")
+	})
+}
+
+func TestAnEmptyTrustPoolIsNeverDialled(t *testing.T) {
+	withCarriers(t, func(t *testing.T, c fourCarriers) {
+		trust := &tls.Config{RootCAs: x509.NewCertPool()}
+		got, err := c.connect(t, "nnrps://models.test", nnrp.WithTLS(trust))
+		requireRejections(t, got, nnrp.RejectedInsecure, nnrp.RejectedInsecure, nnrp.RejectedInsecure, nnrp.RejectedInsecure)
+		require.ErrorContains(t, err, "RootCAs is an empty pool")
+		require.Zero(t, c.tcp.dials.Load()+c.quic.dials.Load())
+
+		trust.InsecureSkipVerify = true // as with a VerifyConnection of one's own
+		_, err = c.connect(t, "nnrps://models.test", nnrp.WithTLS(trust))
+		require.NoError(t, err)
+	})
+}
+
+func TestAnIPv6ZoneIsDialledButIsNoPartOfTheServersName(t *testing.T) {
+	withCarriers(t, func(t *testing.T, c fourCarriers) {
+		_, err := c.connect(t, "nnrps://[fe80::1%eth0]", nnrp.WithRoute(gen.TransportWebSocket, nnrp.Route{Locator: "wss://[fe80::2%25eth0]"}))
+		require.NoError(t, err)
+		require.Equal(t, "tcp://[fe80::1%25eth0]:4433", c.tcp.locator)
+		require.Equal(t, "fe80::1", c.tcp.tls.ServerName)
+		require.Equal(t, "fe80::2", c.ws.tls.ServerName)
 	})
 }
 

@@ -2,6 +2,7 @@ package nnrp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ type Candidate struct {
 	Provider  string
 	Locator   string
 	Secure    bool
-	// RTT is the median time of three probes of 32 KiB, or 0 if the route was not probed.
+	// RTT is the median time of three probes of 32 KiB, or 0 if the route was not probed or they did not finish.
 	RTT time.Duration
 	// Rejection is [NotRejected] for the route that was taken.
 	Rejection Rejection
@@ -82,10 +83,11 @@ func Probe(ctx context.Context, address string, options ...ClientOption) ([]Cand
 		return nil, err
 	}
 	all := config.candidates(endpoint)
-	config.probe(ctx, viable(all))
+	config.timeRoutes(ctx, viable(all))
 	return config.choose(endpoint, all, func(*candidate) error { return nil })
 }
 
+// viable returns the candidates that nothing has rejected yet.
 func viable(all []*candidate) []*candidate {
 	return slices.DeleteFunc(slices.Clone(all), func(c *candidate) bool { return c.Rejection != NotRejected })
 }
@@ -94,7 +96,26 @@ func viable(all []*candidate) []*candidate {
 // packets vanish does not cost the whole time limit.
 const probeGrace = time.Second
 
+// probe times the candidates, and rejects those that do not answer. A slow link cannot carry the
+// probes in time, so if none passed, the best one that did connect is left for the handshake to judge.
 func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
+	c.timeRoutes(ctx, candidates)
+	if ctx.Err() != nil || len(viable(candidates)) > 0 {
+		return
+	}
+	ranked := c.rank(slices.Clone(candidates))
+	if i := slices.IndexFunc(ranked, func(k *candidate) bool { return k.slow }); i >= 0 {
+		ranked[i].reject(NotRejected, nil)
+	}
+}
+
+func (c *clientConfig) rank(candidates []*candidate) []*candidate {
+	route.Rank(candidates, c.policy, func(k *candidate) (gen.TransportID, time.Duration) { return k.Transport, k.RTT })
+	return candidates
+}
+
+// timeRoutes probes all candidates at once. Each goroutine writes only to its own candidate.
+func (c *clientConfig) timeRoutes(ctx context.Context, candidates []*candidate) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.limits.ProbeTimeout, fmt.Errorf("no answer within %v", c.limits.ProbeTimeout))
 	defer cancel()
 	ctx, giveUp := context.WithCancelCause(ctx)
@@ -109,6 +130,8 @@ func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
 			var times []time.Duration
 			err := route.Redial(ctx, func() (err error) {
 				times, err = k.provider.Probe(ctx, k.route)
+				// A dial that runs out of time returns the context's error. Probes that do, fail on their closed connection.
+				k.slow = ctx.Err() != nil && !errors.Is(err, ctx.Err()) && !errors.Is(err, context.Cause(ctx))
 				return err
 			})
 			if err != nil {
@@ -127,10 +150,8 @@ func (c *clientConfig) probe(ctx context.Context, candidates []*candidate) {
 
 // choose tries the viable candidates, best first, until connect takes one.
 func (c *clientConfig) choose(endpoint route.Address, all []*candidate, connect func(*candidate) error) ([]Candidate, error) {
-	ranked := viable(all)
-	route.Rank(ranked, c.policy, func(k *candidate) (gen.TransportID, time.Duration) { return k.Transport, k.RTT })
 	chosen := false
-	for _, k := range ranked {
+	for _, k := range c.rank(viable(all)) {
 		if chosen {
 			k.reject(RejectedOutranked, nil)
 		} else if err := connect(k); err != nil {

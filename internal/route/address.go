@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"path"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -38,7 +39,8 @@ type Address struct {
 	URL *url.URL
 }
 
-// Parse reads an address to dial, or one to listen on, which may lack a host or have port 0.
+// Parse reads an address to dial, or one to listen on, which may lack a host. The String of its URL
+// reads back as the same address.
 func Parse(text string, listening bool) (Address, error) {
 	text = strings.TrimSpace(text)
 	_, rest, _ := strings.Cut(text, "://")
@@ -54,26 +56,62 @@ func Parse(text string, listening bool) (Address, error) {
 }
 
 func splitAddress(text string, listening bool) (Address, error) {
-	name, _, found := strings.Cut(text, "://")
-	kind, known := schemes[strings.ToLower(name)]
+	name, rest, found := strings.Cut(text, "://")
+	name = strings.ToLower(name)
+	kind, known := schemes[name]
 	if !found || !known {
 		return Address{}, errors.New("it must start with nnrp://, nnrps://, tcp://, quic://, unix://, npipe://, ws:// or wss://")
 	}
-	u, err := url.Parse(text)
+	if kind.Transport == gen.TransportIPC {
+		u, err := localURL(name, rest)
+		return Address{kind, u}, err
+	}
+	u, err := url.Parse(name + "://" + escapeZone(rest))
 	if err != nil {
 		return Address{}, errors.Unwrap(err)
 	}
-	switch {
-	case u.Fragment != "":
+	if u.Fragment != "" {
 		return Address{}, errors.New("it cannot have a #fragment")
-	case u.Scheme == "unix" && (u.Host != "" || !path.IsAbs(u.Path)):
-		return Address{}, errors.New("a socket's path must be absolute, as in unix:///run/nnrp.sock")
-	case u.Scheme == "npipe" && u.Host == "":
-		return Address{}, errors.New("it names no pipe")
-	case kind.Transport != gen.TransportIPC:
-		err = settleHost(u, kind.Transport, listening)
 	}
-	return Address{kind, u}, err
+	return Address{kind, u}, settleHost(u, kind.Transport, listening)
+}
+
+// localURL reads the name of a socket or a pipe. It has no query or fragment, so ? and # belong to
+// the name. Escapes are decoded as in a URL, unless some % starts none: then the name is as written.
+func localURL(scheme, name string) (*url.URL, error) {
+	if decoded, err := url.PathUnescape(name); err == nil {
+		name = decoded
+	}
+	host, _, _ := strings.Cut(name, "/")
+	switch {
+	case strings.Contains(name, "\x00"):
+		return nil, errors.New("it has a NUL byte")
+	case scheme == "npipe" && host == "":
+		return nil, errors.New("it names no pipe")
+	case scheme == "unix" && !path.IsAbs(name):
+		return nil, errors.New("a socket's path must be absolute, as in unix:///run/nnrp.sock")
+	case scheme == "unix" && len(name) > maxSocketPath():
+		return nil, fmt.Errorf("the socket's path is too long: it has %d bytes, and this system takes %d", len(name), maxSocketPath())
+	}
+	return &url.URL{Scheme: scheme, Host: host, Path: name[len(host):]}, nil
+}
+
+// maxSocketPath is the size of the system's sun_path, less the final NUL.
+func maxSocketPath() int {
+	if runtime.GOOS == "darwin" || strings.HasSuffix(runtime.GOOS, "bsd") {
+		return 103
+	}
+	return 107
+}
+
+// escapeZone turns an IPv6 host as net.Addr prints it, [fe80::1%eth0], into a URL's [fe80::1%25eth0].
+func escapeZone(afterScheme string) string {
+	host, _, _ := strings.Cut(afterScheme, "]")
+	_, zone, zoned := strings.Cut(host, "%")
+	if escaped := strings.HasPrefix(zone, "25") && zone != "25"; !strings.HasPrefix(host, "[") || !zoned || escaped {
+		return afterScheme
+	}
+	return strings.Replace(afterScheme, "%", "%25", 1)
 }
 
 func settleHost(u *url.URL, transport gen.TransportID, listening bool) error {
@@ -90,8 +128,8 @@ func settleHost(u *url.URL, transport gen.TransportID, listening bool) error {
 		}
 		return nil
 	}
-	if port, err := strconv.ParseUint(u.Port(), 10, 16); err != nil || port == 0 && !listening {
-		return fmt.Errorf("port %s is outside 1 to 65535", u.Port())
+	if _, err := strconv.ParseUint(u.Port(), 10, 16); err != nil {
+		return fmt.Errorf("port %s is above 65535", u.Port())
 	}
 	return nil
 }

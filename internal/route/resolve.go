@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -52,11 +53,16 @@ func Secure(locator, endpoint Address, given Trust, chosen bool) (driver.Route, 
 		config.RootCAs = x509.NewCertPool()
 		config.RootCAs.AddCert(given.Root)
 	}
+	if !config.InsecureSkipVerify && config.RootCAs.Equal(x509.NewCertPool()) {
+		return driver.Route{}, errors.New("its tls.Config trusts no server, since RootCAs is an empty pool; nil means the system's roots")
+	}
 	// The endpoint says who must answer, wherever the locator finds them. A URL names its own host.
-	if config.ServerName == "" && locator.Transport == gen.TransportWebSocket {
-		config.ServerName = locator.URL.Hostname()
-	} else if config.ServerName == "" {
-		config.ServerName = endpoint.URL.Hostname()
+	named := endpoint
+	if locator.Transport == gen.TransportWebSocket {
+		named = locator
+	}
+	if config.ServerName == "" {
+		config.ServerName, _, _ = strings.Cut(named.URL.Hostname(), "%") // no certificate names an IPv6 zone
 	}
 	return driver.Route{Locator: locator.URL, TLS: config, Root: given.Root}, nil
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 )
 
-// RetryBriefly repeats a step that failed for a passing reason, for about a third of a second.
-func RetryBriefly(ctx context.Context, passing func(error) bool, step func() error) error {
+// RetryBriefly repeats a step that failed for a transient reason, for about a third of a second.
+func RetryBriefly(ctx context.Context, transient func(error) bool, step func() error) error {
 	const firstPause, lastPause = 10 * time.Millisecond, 160 * time.Millisecond
 	for pause := firstPause; ; pause *= 2 {
 		err := step()
-		if err == nil || pause > lastPause || !passing(err) {
+		if err == nil || pause > lastPause || !transient(err) {
 			return err
 		}
 		select {

@@ -184,6 +184,18 @@ func TestSecureEndpointNeverYieldsPlaintext(t *testing.T) {
 	assert.Zero(t, plainPackets.Load())
 }
 
+func TestPortZeroFailsAtTheDial(t *testing.T) {
+	for transport, locator := range map[gen.TransportID]string{
+		gen.TransportTCP: "tcp://127.0.0.1:0", gen.TransportQUIC: "quic://127.0.0.1:0", gen.TransportWebSocket: "ws://127.0.0.1:0",
+	} {
+		_, err := dial(t, locator)
+		var failed *nnrp.RouteError
+		require.ErrorAs(t, err, &failed)
+		assert.Equal(t, nnrp.RejectedByConnect, verdictOf(failed.Candidates)[transport])
+		assert.ErrorIs(t, err, syscall.ECONNREFUSED)
+	}
+}
+
 // Not parallel, so that no other test takes a port that was let go.
 func TestTheErrorNamesEveryRoute(t *testing.T) {
 	cert := rustpeer.NewCert(t)
