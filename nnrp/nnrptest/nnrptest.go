@@ -110,6 +110,9 @@ type carrier func(ctx context.Context, locator *url.URL) (*Link, error)
 
 func (carrier) Transport() gen.TransportID { return gen.TransportTCP }
 
+// Local lets credentials travel without TLS, since the bytes never leave the process.
+func (carrier) Local() bool { return true }
+
 func (dial carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config) (net.Conn, error) {
 	if config != nil {
 		return nil, errors.New("an in-memory link has no TLS: use an nnrp:// endpoint")
