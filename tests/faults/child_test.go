@@ -2,6 +2,10 @@ package faults_test
 
 import (
 	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,12 +22,37 @@ import (
 	"github.com/nnrpgo/nnrp-go/tests/script"
 )
 
-// childAddress is the variable that turns the test binary into a server with default limits.
-const childAddress = "NNRP_TEST_SERVE"
+const (
+	// childAddress is the variable that turns the test binary into a server, and childLimits has its limits in JSON.
+	childAddress = "NNRP_TEST_SERVE"
+	childLimits  = "NNRP_TEST_LIMITS"
+
+	refusedTag = 13      // a child refuses an open with this client_session_tag
+	holdMark   = "hold " // a child holds a request of any size that starts with this
+)
+
+// childHandler is the script language, except that it also holds large requests and those that use the cache.
+func childHandler(ctx context.Context, op *nnrp.Operation) error {
+	if op.Session().Open().ProfileID != gen.ProfileTensor && !bytes.HasPrefix(op.Body(), []byte(holdMark)) {
+		return script.Handler.ServeNNRP(ctx, op)
+	}
+	_ = op.Partial(ctx, []byte("held")) // a failure ends the context too
+	return waitForEnd(ctx, op)
+}
+
+func childAccept(_ context.Context, session *nnrp.ServerSession) error {
+	if session.Open().ClientSessionTag == refusedTag {
+		return &nnrp.RefusedError{Code: gen.SessionErrorAuthFailed}
+	}
+	return nil
+}
 
 func serveAsChild(address string) {
-	bound, err := nnrp.NewServer(script.Handler, unlogged).Listen(address)
-	if err != nil {
+	var limits nnrp.Limits
+	badLimits := json.Unmarshal([]byte(os.Getenv(childLimits)), &limits)
+	server := nnrp.NewServer(nnrp.HandlerFunc(childHandler), unlogged, nnrp.WithLimits(limits), nnrp.WithAccept(childAccept), nnrp.WithCache(nnrp.CacheLimits{}))
+	bound, err := server.Listen(address)
+	if err = errors.Join(badLimits, err); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -39,9 +68,16 @@ type child struct {
 
 func startChild(t *testing.T, address string) *child {
 	t.Helper()
+	return startChildWith(t, address, nnrp.Limits{})
+}
+
+func startChildWith(t *testing.T, address string, limits nnrp.Limits) *child {
+	t.Helper()
+	given, err := json.Marshal(limits)
+	require.NoError(t, err)
 	c := &child{Cmd: exec.Command(os.Args[0])}
-	c.Env, c.Stderr = append(os.Environ(), childAddress+"="+address, "GOMEMLIMIT=off", "GOGC=100"), os.Stderr
-	_, err := c.StdinPipe()
+	c.Env, c.Stderr = append(os.Environ(), childAddress+"="+address, childLimits+"="+string(given), "GOMEMLIMIT=off", "GOGC=100"), os.Stderr
+	_, err = c.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := c.StdoutPipe()
 	require.NoError(t, err)
