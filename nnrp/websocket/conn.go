@@ -5,25 +5,21 @@ import (
 	"bytes"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gobwas/ws"
 
-	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// linger bounds each wait for a peer to take the last bytes of a connection.
-const linger = time.Second
-
 // conn is a stream of packets over the messages of a WebSocket. It frames whole batches by itself,
 // because a library that moves one message at a time costs several times what the rest of the runtime does.
+//
+// The runtime calls Read and Write from one goroutine each, and Close from any. Read holds reading, which
+// guards the fields below it, and never waits for a write. Writes take the locks of outbound.
 type conn struct {
 	net.Conn
 	tls tls.ConnectionState
@@ -32,9 +28,10 @@ type conn struct {
 	reading    sync.Mutex
 	source     io.Reader
 	in         inbound
-	readErr    error
+	readErr    error // what ended the stream of frames
 	peerClosed bool
 
+	closeCode atomic.Uint32 // for our close frame
 	closed    atomic.Bool
 	closeOnce sync.Once
 }
@@ -43,8 +40,9 @@ type conn struct {
 func newConn(socket net.Conn, handshake *bufio.Reader, side ws.State) *conn {
 	ahead, _ := handshake.Peek(handshake.Buffered())
 	c := &conn{Conn: socket, source: io.MultiReader(bytes.NewReader(bytes.Clone(ahead)), socket)}
-	c.in.state, c.in.onControl = side, c.answer
-	c.out.socket, c.out.masked = socket, side.ClientSide()
+	c.in.state, c.in.onControl = side, c.handleControl
+	c.out = outbound{socket: socket, masked: side.ClientSide(), writing: make(chan struct{}, 1)}
+	c.closeCode.Store(uint32(ws.StatusNormalClosure))
 	return c
 }
 
@@ -65,7 +63,9 @@ func (c *conn) Read(b []byte) (n int, err error) {
 			return 0, c.readErr
 		}
 		if n, err = c.source.Read(b); n > 0 {
-			n, c.readErr = c.in.unframe(b[:n])
+			if n, c.readErr = c.in.unframe(b[:n]); c.readErr != nil {
+				c.closeCode.Store(uint32(closeCodeFor(c.readErr)))
+			}
 		} else if errors.Is(err, io.EOF) && c.in.midMessage() {
 			return 0, io.ErrUnexpectedEOF
 		} else if err != nil {
@@ -75,56 +75,15 @@ func (c *conn) Read(b []byte) (n int, err error) {
 	return n, nil
 }
 
-// answer acts on a control frame. An orderly close is the end of the stream; Rust's has no status.
-func (c *conn) answer(op ws.OpCode, payload []byte) error {
-	if op == ws.OpPing {
+// handleControl runs within Read. Its error ends the stream.
+func (c *conn) handleControl(op ws.OpCode, payload []byte) error {
+	switch op {
+	case ws.OpPing:
 		return c.out.queueControl(ws.OpPong, payload)
-	} else if op != ws.OpClose {
+	case ws.OpClose:
+		c.peerClosed = true
+		return readClose(payload)
+	default:
 		return nil
 	}
-	c.peerClosed = true
-	code, reason := ws.ParseCloseFrameData(payload)
-	_ = c.CloseWrite()
-	if code.Empty() || code == ws.StatusNormalClosure {
-		return io.EOF
-	}
-	return fmt.Errorf("WebSocket close %d %q: %w", int(code), reason, io.EOF)
-}
-
-// CloseWrite starts the closing handshake. WebSocket has no half-close, so the peer may drop what it has yet to send.
-func (c *conn) CloseWrite() error {
-	return c.out.queueControl(ws.OpClose, ws.NewCloseFrameBody(ws.StatusNormalClosure, ""))
-}
-
-// Close waits briefly for the peer's own close, which shows that it has read all that was written.
-func (c *conn) Close() error {
-	c.closeOnce.Do(func() {
-		defer limitClose(c.Conn)()
-		defer c.Conn.Close()
-		c.closed.Store(true)
-		_ = c.CloseWrite()
-		c.out.flushControls()
-		wire.CloseWrite(c.Conn) // a browser leaves it to the server to hang up
-		c.reading.Lock()
-		defer c.reading.Unlock()
-		for !c.peerClosed && c.SetReadDeadline(time.Time{}) == nil {
-			if _, err := io.Copy(io.Discard, c.source); !errors.Is(err, os.ErrDeadlineExceeded) {
-				break
-			}
-		}
-	})
-	return nil
-}
-
-// limitClose breaks conn unless the returned function is called within the linger time.
-func limitClose(conn net.Conn) (done func() bool) {
-	socket := wire.UnderTLS(conn) // TLS would wait to say goodbye
-	return time.AfterFunc(linger, func() { socket.Close() }).Stop
-}
-
-// detached is what the library that does the handshake gets for a connection, which it must not touch.
-func detached() net.Conn {
-	near, far := net.Pipe()
-	far.Close()
-	return near
 }

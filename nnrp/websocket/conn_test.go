@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+	"github.com/gobwas/ws"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -43,7 +44,10 @@ func (c *countedConn) Write(b []byte) (int, error) {
 
 // pair returns both ends of a WebSocket in memory. The client's writes are counted.
 func pair(t *testing.T) (client, server *conn, counted *countedConn) {
-	link := nnrptest.NewLink()
+	return pairOn(t, nnrptest.NewLink())
+}
+
+func pairOn(t *testing.T, link *nnrptest.Link) (client, server *conn, counted *countedConn) {
 	t.Cleanup(link.Cut)
 	accepted := make(chan *conn)
 	go func() {
@@ -52,7 +56,7 @@ func pair(t *testing.T) (client, server *conn, counted *countedConn) {
 		accepted <- server
 	}()
 	counted = &countedConn{Conn: link.Client}
-	client, err := Carrier{}.upgrade(t.Context(), counted, &url.URL{Scheme: "ws", Host: "server"})
+	client, err := Carrier{}.upgrade(counted, &url.URL{Scheme: "ws", Host: "server"})
 	require.NoError(t, err)
 	counted.writes.Store(0)
 	return client, <-accepted, counted
@@ -152,6 +156,7 @@ func TestHowTheStreamEnds(t *testing.T) {
 		}
 		assert.ErrorContains(t, err, want)
 		assert.NotErrorIs(t, err, nnrp.ErrProtocol)
+		require.NoError(t, server.Close())
 	}
 }
 
@@ -221,4 +226,5 @@ func TestUnreadPongsAreBounded(t *testing.T) {
 	go client.Conn.Write(bytes.Repeat(ping, 4*maxUnwritten/len(ping))) //nolint:errcheck // it ends with the link
 	_, err := server.Read(make([]byte, 1))
 	assert.ErrorIs(t, err, errPingFlood)
+	assert.Equal(t, ws.StatusPolicyViolation, closeCodeFor(err))
 }

@@ -2,19 +2,23 @@ package websocket
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"syscall"
 
-	"github.com/coder/websocket"
 	"github.com/gobwas/ws"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -28,13 +32,13 @@ func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config)
 	address, config := tcpAddress(locator, config)
 	tcp, err := wire.DialTCP(ctx, address, config)
 	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return nil, mixUp(record.RecordHeader[:])
+		return nil, wrongProtocol(record.RecordHeader[:])
 	} else if err != nil {
 		return nil, explainHangUp(err)
 	}
-	keep := context.AfterFunc(ctx, func() { tcp.Close() })
-	conn, err := c.upgrade(ctx, tcp, locator)
-	if !keep() {
+	stop := context.AfterFunc(ctx, func() { tcp.Close() })
+	conn, err := c.upgrade(tcp, locator)
+	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
@@ -44,78 +48,76 @@ func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config)
 	return conn, nil
 }
 
-func (c Carrier) upgrade(ctx context.Context, tcp net.Conn, locator *url.URL) (*conn, error) {
-	exchange := &exchange{conn: tcp}
-	unused, _, err := websocket.Dial(ctx, locator.String(), &websocket.DialOptions{
-		HTTPClient: &http.Client{Transport: exchange}, HTTPHeader: c.Header, Host: c.Header.Get("Host"),
-	})
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err // without the URL, whose query may hold a key
-	} else if err != nil {
-		return nil, faultyUpgrade(err)
-	}
-	_ = unused.CloseNow()
-	conn := exchange.upgraded
-	if secured, ok := tcp.(*tls.Conn); ok {
-		conn.tls = secured.ConnectionState()
-	}
-	return conn, nil
-}
-
-// exchange sends the upgrade request on a connection of ours. Any answer but an upgrade is an error.
-type exchange struct {
-	conn     net.Conn
-	upgraded *conn
-}
-
-func (e *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
-	// A peer that hangs up on the write may have said why, so the read has the last word.
-	if err := request.Write(e.conn); err != nil && !isNetwork(err) {
+// upgrade does the client's side of the handshake on tcp.
+func (c Carrier) upgrade(tcp net.Conn, locator *url.URL) (*conn, error) {
+	request := c.request(locator)
+	var head bytes.Buffer
+	if err := request.Write(&head); err != nil {
 		return nil, err
 	}
-	reader := bufio.NewReader(io.LimitReader(e.conn, maxHandshakeBytes))
+	_, _ = head.WriteTo(tcp) // a peer that hangs up on the write may have said why, so the read decides
+	reader := bufio.NewReader(io.LimitReader(tcp, maxHandshakeBytes))
 	start, err := reader.Peek(len(gen.Magic))
 	if err != nil {
 		return nil, explainHangUp(err)
 	}
 	if !wire.LooksLikeHTTP(start) {
-		return nil, mixUp(start)
+		return nil, wrongProtocol(start)
 	}
 	response, err := http.ReadResponse(reader, request)
 	if err != nil {
 		return nil, unreadable("answer to the upgrade", err)
 	}
 	if response.StatusCode != http.StatusSwitchingProtocols {
-		return nil, e.refusal(response)
+		defer breakAfter(tcp, wire.CloseGrace)()
+		return nil, refusal(response)
 	}
-	e.upgraded = newConn(e.conn, reader, ws.StateClientSide)
-	response.Body = detached()
-	return response, nil
+	if err := checkAnswer(request.Header, response.Header); err != nil {
+		return nil, err
+	}
+	conn := newConn(tcp, reader, ws.StateClientSide)
+	if secured, ok := tcp.(*tls.Conn); ok {
+		conn.tls = secured.ConnectionState()
+	}
+	return conn, nil
 }
 
-func (e *exchange) refusal(response *http.Response) error {
+func (c Carrier) request(locator *url.URL) *http.Request {
+	header := http.Header{}
+	maps.Copy(header, c.Header)
+	var nonce [16]byte
+	rand.Read(nonce[:])
+	setUpgrade(header)
+	header.Set(versionHeader, version)
+	header.Set(keyHeader, base64.StdEncoding.EncodeToString(nonce[:]))
+	return &http.Request{Method: http.MethodGet, URL: locator, Host: header.Get("Host"), Header: header}
+}
+
+// checkAnswer holds the headers of a 101 to RFC 6455, section 4.1.
+func checkAnswer(request, answer http.Header) error {
+	switch protocol := answer.Get(protocolHeader); {
+	case !hasUpgrade(answer):
+		return violation("the server switched to a protocol other than WebSocket")
+	case answer.Get(acceptHeader) != acceptKey(request.Get(keyHeader)):
+		return violation("the server's " + acceptHeader + " does not answer this request")
+	case answer.Get(extensionsHeader) != "":
+		return violation("the server chose a WebSocket extension, and this end has none")
+	case protocol != "" && !httpguts.HeaderValuesContainsToken(request.Values(protocolHeader), protocol):
+		return violation("the server chose a WebSocket subprotocol that was not offered")
+	}
+	return nil
+}
+
+// refusal describes an answer other than an upgrade, leaving out any query, which may hold a key.
+func refusal(response *http.Response) error {
 	status := strings.TrimSpace(fmt.Sprint(response.StatusCode, " ", http.StatusText(response.StatusCode)))
 	if target, _, _ := strings.Cut(response.Header.Get("Location"), "?"); target != "" {
 		return fmt.Errorf("the server answered HTTP %s with a redirect to %.200q, which is not followed", status, target)
 	}
-	defer limitClose(e.conn)()
 	const maxShown = 200
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxShown))
 	text, _, _ := strings.Cut(string(body), "?") // an error page may repeat the query
 	return fmt.Errorf("the server answered HTTP %s, not with a WebSocket upgrade: %q", status, strings.TrimSpace(text))
-}
-
-func isNetwork(err error) bool {
-	_, failed := errors.AsType[*net.OpError](err)
-	return failed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-// unreadable leaves out the parser's own error, which repeats the peer's text at any length.
-func unreadable(what string, err error) error {
-	if isNetwork(err) {
-		return fmt.Errorf("reading the %s: %w", what, err)
-	}
-	return violation("the " + what + " is not valid HTTP")
 }
 
 func explainHangUp(err error) error {
@@ -123,17 +125,4 @@ func explainHangUp(err error) error {
 		return fmt.Errorf("the peer hung up on the WebSocket handshake, as one on a port for another scheme would: %w", err)
 	}
 	return err
-}
-
-// mixUp names what a peer speaks, given the first bytes that were not what this end expected.
-func mixUp(start []byte) error {
-	switch {
-	case wire.HasMagic(start):
-		return violation("the peer speaks NNRP without WebSocket: use nnrp:// or nnrps:// on both ends, or ws:// or wss:// on both")
-	case wire.LooksLikeTLS(start):
-		return violation("the peer speaks TLS and this end does not: use wss:// on both ends or on neither")
-	case wire.LooksLikeHTTP(start):
-		return violation("the peer speaks HTTP without TLS and this end uses it: use wss:// on both ends or on neither")
-	}
-	return violation(fmt.Sprintf("the peer began with %q, and does not speak WebSocket", start))
 }

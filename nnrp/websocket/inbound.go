@@ -12,7 +12,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
 
-// inbound turns frames, which come in any pieces, into a stream of packets.
+// inbound turns frames, which come in any pieces, into a stream of packets. conn.Read calls it, under conn.reading.
 type inbound struct {
 	state     ws.State
 	onControl func(ws.OpCode, []byte) error
@@ -30,6 +30,7 @@ type inbound struct {
 }
 
 var (
+	errTextMessage  = closeError{violation("a WebSocket text message came, and NNRP takes only binary ones"), ws.StatusUnsupportedData}
 	errShortMessage = violation("a WebSocket message ends before its packet does: each must hold exactly one")
 	errLongMessage  = violation("a WebSocket message goes on after its packet: each must hold exactly one")
 )
@@ -77,7 +78,7 @@ func (in *inbound) takeHeader(b []byte) (rest []byte, err error) {
 	}
 	switch {
 	case err == nil && in.frame.OpCode == ws.OpText:
-		return nil, violation("a WebSocket text message came, and NNRP takes only binary ones")
+		return nil, errTextMessage
 	case err == nil:
 		rest = b[len(in.head)-in.parsing.Len()-had:]
 		in.head, in.left = in.head[:0], in.frame.Length

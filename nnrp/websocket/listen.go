@@ -24,6 +24,7 @@ func (c Carrier) Listen(locator *url.URL, config *tls.Config) (net.Listener, err
 	return listener{tcp, c.Origins}, nil
 }
 
+// listener accepts TCP or TLS connections that have yet to be upgraded. It has no state of its own.
 type listener struct {
 	net.Listener
 	origins []string
@@ -45,6 +46,7 @@ func (l listener) Accept() (net.Conn, error) {
 
 // pendingConn does its handshakes on first use, as a tls.Conn does. So a silent client holds up
 // nobody, and counts against the server's limits on connections and on handshake time.
+// It takes no lock: a Read or Write waits in upgrade, and Close looks at upgraded, which never waits.
 type pendingConn struct {
 	net.Conn
 	upgrade  func() (*conn, error)
@@ -62,10 +64,10 @@ func (p *pendingConn) ConnectionState() tls.ConnectionState {
 	return conn.tls
 }
 
-func (p *pendingConn) Read(b []byte) (int, error)  { return p.use((*conn).Read, b) }
-func (p *pendingConn) Write(b []byte) (int, error) { return p.use((*conn).Write, b) }
+func (p *pendingConn) Read(b []byte) (int, error)  { return p.afterUpgrade((*conn).Read, b) }
+func (p *pendingConn) Write(b []byte) (int, error) { return p.afterUpgrade((*conn).Write, b) }
 
-func (p *pendingConn) use(call func(*conn, []byte) (int, error), b []byte) (int, error) {
+func (p *pendingConn) afterUpgrade(call func(*conn, []byte) (int, error), b []byte) (int, error) {
 	conn, err := p.upgrade()
 	if err != nil {
 		return 0, err
@@ -87,61 +89,48 @@ func (p *pendingConn) Close() error {
 	return p.Conn.Close()
 }
 
+// handshake does the server's side of the upgrade on a connection of our own listener.
 func handshake(tcp net.Conn, origins []string) (*conn, error) {
+	answer := http.Header{}
 	reader := bufio.NewReader(io.LimitReader(tcp, maxHandshakeBytes))
 	start, err := reader.Peek(len(gen.Magic))
 	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok && record.Conn != nil {
-		return nil, refuse(record.Conn, "This port takes WebSocket over TLS. Use a wss:// address.", mixUp(record.RecordHeader[:]))
+		refuse(record.Conn, http.StatusBadRequest, answer, "This port takes WebSocket over TLS. Use a wss:// address.")
+		return nil, wrongProtocol(record.RecordHeader[:])
 	} else if err != nil {
 		return nil, err
 	}
 	const advice = "This port takes NNRP over WebSocket. Use a ws:// or wss:// address."
 	if !wire.LooksLikeHTTP(start) {
-		return nil, refuse(tcp, advice, mixUp(start))
+		refuse(tcp, http.StatusBadRequest, answer, advice)
+		return nil, wrongProtocol(start)
 	}
 	request, err := http.ReadRequest(reader)
 	if err != nil {
-		return nil, refuse(tcp, advice, unreadable("upgrade request", err))
+		refuse(tcp, http.StatusBadRequest, answer, advice)
+		return nil, unreadable("upgrade request", err)
 	}
 	// This port serves no page, so one that claims its name has only pointed that name here.
 	request.Host = tcp.LocalAddr().String()
 	if secured, ok := tcp.(*tls.Conn); ok {
 		request.TLS = new(secured.ConnectionState())
 	}
-	w := &errorPage{tcp, http.Header{}}
-	conn, err := accept(w, request, origins, func() (net.Conn, *bufio.ReadWriter, error) {
-		return tcp, &bufio.ReadWriter{Reader: reader}, nil
-	})
-	if err != nil {
-		w.finish()
+	if status, err := checkRequest(request, origins, answer); err != nil {
+		refuse(tcp, status, answer, err.Error())
+		return nil, err
 	}
-	return conn, err
+	return accept(tcp, reader, request, answer), nil
 }
 
-func refuse(tcp net.Conn, advice string, cause error) error {
-	w := &errorPage{tcp, http.Header{}}
-	http.Error(w, advice, http.StatusBadRequest)
-	w.finish()
-	return cause
-}
-
-// errorPage is the one HTTP response of a connection that is not upgraded.
-type errorPage struct {
-	net.Conn
-	header http.Header
-}
-
-func (p *errorPage) Header() http.Header { return p.header }
-
-func (p *errorPage) WriteHeader(status int) {
-	p.header.Set("Connection", "close")
-	_, _ = p.Write(responseHead(status, p.header))
-}
-
-// finish reads what the client still sends: closing on unread input would reset the connection, and lose the page.
-func (p *errorPage) finish() {
-	defer limitClose(p.Conn)()
-	if wire.CloseWrite(p.Conn) {
-		_, _ = io.Copy(io.Discard, p.Conn)
+// refuse sends the one HTTP response of a connection that is not upgraded. It then reads what the
+// client still sends: closing on unread input would reset the connection, and lose the response.
+func refuse(tcp net.Conn, status int, header http.Header, text string) {
+	defer breakAfter(tcp, wire.CloseGrace)()
+	header.Add("Connection", "close")
+	header.Set("Content-Type", "text/plain; charset=utf-8")
+	header.Set("X-Content-Type-Options", "nosniff")
+	_, _ = tcp.Write(append(responseHead(status, header), text+"\n"...))
+	if wire.CloseWrite(tcp) {
+		_, _ = io.Copy(io.Discard, tcp)
 	}
 }

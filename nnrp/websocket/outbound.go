@@ -21,7 +21,7 @@ const (
 
 var (
 	writeBuffers = sync.Pool{New: func() any { return new(frames) }}
-	errPingFlood = errors.New("the peer sends pings and reads no pongs")
+	errPingFlood = closeError{errors.New("the peer sends pings and reads no pongs"), ws.StatusPolicyViolation}
 )
 
 // frames is what one write to the socket sends.
@@ -42,11 +42,13 @@ func (f *frames) add(header ws.Header, payload []byte) {
 }
 
 // outbound writes a stream of packets as one message each, with control frames between their frames.
+// Whoever writes to the socket holds writing: the runtime's writer, or a goroutine that queueControl starts.
+// mu guards the queue of control frames, is never held across a write, and is taken after writing.
 type outbound struct {
 	socket io.Writer
 	masked bool
 
-	writing sync.Mutex
+	writing chan struct{} // a lock; unlike a mutex, it lets a test's clock run while Close waits for it
 	packets wire.Cutter
 	err     error // of the first write that failed, or net.ErrClosed after the close frame
 
@@ -66,8 +68,8 @@ func (out *outbound) Write(b []byte) (done int, err error) {
 }
 
 func (out *outbound) writeSome(b []byte) (int, error) {
-	out.writing.Lock()
-	defer out.writing.Unlock()
+	out.writing <- struct{}{}
+	defer func() { <-out.writing }()
 	batch := writeBuffers.Get().(*frames)
 	defer func() {
 		batch.Reset()
@@ -118,8 +120,8 @@ func (out *outbound) queueControl(op ws.OpCode, payload []byte) error {
 
 // flushControls returns once the queued control frames are written, or cannot be.
 func (out *outbound) flushControls() {
-	out.writing.Lock()
-	defer out.writing.Unlock()
+	out.writing <- struct{}{}
+	defer func() { <-out.writing }()
 	out.mu.Lock()
 	batch, closing := out.controls, out.closing
 	out.controls = nil

@@ -32,9 +32,6 @@ func Provider() nnrp.Provider { return nnrp.NewProvider(Carrier{}) }
 // Transport is [gen.TransportWebSocket].
 func (Carrier) Transport() gen.TransportID { return gen.TransportWebSocket }
 
-// maxHandshakeBytes bounds an upgrade request, and the answer to one.
-const maxHandshakeBytes = 64 << 10
-
 // tcpAddress gives the port that the locator may leave out, and the TLS settings for an upgrade,
 // which only HTTP/1.1 has.
 func tcpAddress(locator *url.URL, config *tls.Config) (string, *tls.Config) {
