@@ -18,29 +18,30 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-const (
-	noError quic.ApplicationErrorCode = 0
-	// linger bounds the wait of Close for the peer to read what was written.
-	linger = time.Second
-	// maxTried bounds what TryWrite queues between two Writes. The library would queue all that the
-	// peer gives credit for, and only a Write waits for that queue to empty.
-	maxTried = 64 << 10
-)
+// maxTried bounds what TryWrite queues between two Writes. The library would queue all that the
+// peer gives credit for, and only a Write waits for that queue to empty.
+const maxTried = 64 << 10
 
-// conn is a QUIC connection's one stream.
+// conn is a QUIC connection's one stream, as the net.Conn that the runtime wants. The runtime reads and
+// writes from one goroutine each, and closes from any. Each call on the stream holds one of the three
+// locks, never two, so that Close can wait for it to end.
 type conn struct {
 	wire.OverUDP
 	link    *quic.Conn
 	stream  func() (*quic.Stream, error) // a server has it only once the client has written
-	started atomic.Bool
-	open    context.Context
+	started atomic.Bool                  // stream no longer waits
+	open    context.Context              // ends with Close
 	cancel  context.CancelFunc
-	release func()
+	release func() // gives up this connection's use of the UDP socket
 
-	reading, writing sync.Mutex
-	tried            int        // under writing
-	deadline         sync.Mutex // keeps Close's own deadlines from being replaced
-	closeOnce        sync.Once
+	reading        sync.Mutex
+	peerEndedFirst bool // its stream ended while ours was open
+
+	writing sync.Mutex
+	tried   int // bytes that TryWrite has queued since the last Write
+
+	deadline  sync.Mutex // keeps Close's own deadlines from being replaced
+	closeOnce sync.Once
 }
 
 func newConn(link *quic.Conn, stream func(context.Context) (*quic.Stream, error), release func()) *conn {
@@ -58,10 +59,18 @@ func (c *conn) ConnectionState() tls.ConnectionState { return c.link.ConnectionS
 func (c *conn) LocalAddr() net.Addr                  { return c.link.LocalAddr() }
 func (c *conn) RemoteAddr() net.Addr                 { return c.link.RemoteAddr() }
 
-func (c *conn) Read(b []byte) (int, error) { return c.use(&c.reading, (*quic.Stream).Read, b) }
+func (c *conn) Read(b []byte) (int, error) {
+	return c.withStream(&c.reading, func(s *quic.Stream, b []byte) (int, error) {
+		n, err := s.Read(b)
+		if err == io.EOF && s.Context().Err() == nil { // the context ends with our half of the stream
+			c.peerEndedFirst = true
+		}
+		return n, err
+	}, b)
+}
 
 func (c *conn) Write(b []byte) (int, error) {
-	return c.use(&c.writing, func(s *quic.Stream, b []byte) (int, error) {
+	return c.withStream(&c.writing, func(s *quic.Stream, b []byte) (int, error) {
 		c.tried = 0
 		return s.Write(b)
 	}, b)
@@ -72,7 +81,7 @@ func (c *conn) TryWrite(b []byte) int {
 	if !c.started.Load() {
 		return 0
 	}
-	n, _ := c.use(&c.writing, func(s *quic.Stream, b []byte) (int, error) {
+	n, _ := c.withStream(&c.writing, func(s *quic.Stream, b []byte) (int, error) {
 		if c.tried+len(b) > maxTried || s.TryWriteAll(b) != nil {
 			return 0, nil
 		}
@@ -89,24 +98,16 @@ func (c *conn) SetReadDeadline(t time.Time) error {
 	if !c.started.Load() {
 		return errNoStream
 	}
-	_, err := c.use(&c.deadline, func(s *quic.Stream, _ []byte) (int, error) { return 0, s.SetReadDeadline(t) }, nil)
+	_, err := c.withStream(&c.deadline, func(s *quic.Stream, _ []byte) (int, error) { return 0, s.SetReadDeadline(t) }, nil)
 	return err
 }
 
 var errNoStream = errors.New("the connection has no stream yet")
 
-// CloseWrite ends the stream, which tells the peer that this end is done with the connection.
-func (c *conn) CloseWrite() error {
-	if !c.started.Load() {
-		return errNoStream
-	}
-	_, err := c.use(&c.writing, func(s *quic.Stream, _ []byte) (int, error) { return 0, s.Close() }, nil)
-	return err
-}
-
-func (c *conn) use(half *sync.Mutex, call func(*quic.Stream, []byte) (int, error), b []byte) (n int, err error) {
-	half.Lock()
-	defer half.Unlock()
+// withStream makes a call under lock, unless the connection is closed.
+func (c *conn) withStream(lock *sync.Mutex, call func(*quic.Stream, []byte) (int, error), b []byte) (n int, err error) {
+	lock.Lock()
+	defer lock.Unlock()
 	stream, err := c.stream()
 	if c.open.Err() != nil {
 		return 0, net.ErrClosed
@@ -123,32 +124,8 @@ func (c *conn) use(half *sync.Mutex, call func(*quic.Stream, []byte) (int, error
 	return n, explain(err)
 }
 
-// Close waits briefly for the peer's own end, because the close of a QUIC connection discards
-// whatever the peer has not read.
-func (c *conn) Close() error {
-	c.closeOnce.Do(func() {
-		c.cancel()
-		if stream, err := c.stream(); err == nil {
-			c.finish(stream)
-		}
-		_ = c.link.CloseWithError(noError, "")
-		c.release()
-	})
-	return nil
-}
-
-func (c *conn) finish(stream *quic.Stream) {
-	c.deadline.Lock()
-	_ = stream.SetDeadline(time.Now()) // ends the calls that are blocked
-	c.deadline.Unlock()
-	c.writing.Lock()
-	_ = stream.Close()
-	c.writing.Unlock()
-	c.reading.Lock()
-	defer c.reading.Unlock()
-	_ = stream.SetReadDeadline(time.Now().Add(linger))
-	_, _ = io.Copy(io.Discard, stream)
-}
+// noApplicationProtocol is TLS alert 120 as a QUIC error.
+const noApplicationProtocol quic.TransportErrorCode = 0x100 + 120
 
 // explain gives a peer's hang-up the errors that TCP has for it, and quotes the peer's text.
 func explain(err error) error {
@@ -166,10 +143,13 @@ func explain(err error) error {
 		if failed.ErrorCode == quic.ConnectionRefused || failed.ErrorCode == quic.ApplicationErrorErrorCode {
 			return fmt.Errorf("%w: %w", syscall.ECONNRESET, &quoted)
 		}
+		if failed.ErrorCode == noApplicationProtocol {
+			return fmt.Errorf("the server wants other NextProtos in the tls.Config; a Rust server wants none: %w", &quoted)
+		}
 		return &quoted
 	}
 	if _, ok := errors.AsType[*quic.StatelessResetError](err); ok {
-		return fmt.Errorf("%w: %w", syscall.ECONNRESET, err)
+		return fmt.Errorf("the peer no longer knows this connection, as after a restart: %w", syscall.ECONNRESET)
 	}
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("nothing listens on the peer's UDP port: %w", syscall.ECONNREFUSED)

@@ -23,7 +23,7 @@ func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config)
 		return nil, err
 	}
 	config = config.Clone()
-	config.NextProtos = nil // a Rust server refuses a client that offers any
+	config.NextProtos = ownProtocols(config) // none by default, since a Rust server refuses any
 	hosts, err := net.DefaultResolver.LookupHost(ctx, locator.Hostname())
 	for _, host := range hosts {
 		var conn net.Conn
@@ -43,8 +43,14 @@ func dial(ctx context.Context, address string, config *tls.Config, settings *qui
 	if err != nil {
 		return nil, err
 	}
-	transport := &quic.Transport{Conn: &connectedSocket{udp.(*net.UDPConn), ipv4.NewPacketConn(udp.(*net.UDPConn))}}
-	link, err := transport.Dial(ctx, udp.RemoteAddr(), config, settings)
+	socket := &connectedSocket{udp.(*net.UDPConn), ipv4.NewPacketConn(udp.(*net.UDPConn))}
+	return dialOn(ctx, socket, udp.RemoteAddr(), config, settings)
+}
+
+// dialOn takes socket over, and closes it with the connection.
+func dialOn(ctx context.Context, socket net.PacketConn, address net.Addr, config *tls.Config, settings *quic.Config) (net.Conn, error) {
+	transport := &quic.Transport{Conn: socket}
+	link, err := transport.Dial(ctx, address, config, settings)
 	if err != nil {
 		closeTransport(transport)
 		if silence, ok := errors.AsType[net.Error](err); ok && silence.Timeout() && ctx.Err() == nil {
@@ -62,6 +68,7 @@ func closeTransport(transport *quic.Transport) {
 
 // connectedSocket is a UDP socket with one peer. The system tells such a socket when the peer's
 // port is closed, so a wrong port or a dead server shows at the next packet, not after a timeout.
+// Only quic-go calls it, and it has no state of its own.
 type connectedSocket struct {
 	*net.UDPConn
 	batches *ipv4.PacketConn

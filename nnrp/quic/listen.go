@@ -3,14 +3,13 @@ package quic
 import (
 	"context"
 	"crypto/tls"
+	"math"
 	"net"
 	"net/url"
 	"sync"
 	"sync/atomic"
 
 	"github.com/quic-go/quic-go"
-
-	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // Listen implements [nnrp.ServerCarrier]. The port stays bound until the listener and all of its
@@ -27,7 +26,14 @@ func (c Carrier) Listen(locator *url.URL, config *tls.Config) (net.Listener, err
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{transport: &quic.Transport{Conn: udp}}
+	return listenOn(udp, config, settings)
+}
+
+// listenOn takes socket over.
+func listenOn(socket net.PacketConn, config *tls.Config, settings *quic.Config) (_ net.Listener, err error) {
+	windows := &windowBudget{free: sharedWindows * min(settings.MaxConnectionReceiveWindow, math.MaxUint64/sharedWindows)}
+	settings.AllowConnectionWindowIncrease = windows.allow
+	l := &listener{transport: &quic.Transport{Conn: socket, StatelessResetKey: resetKey(config, socket.LocalAddr())}}
 	if l.queue, err = l.transport.Listen(withOptionalALPN(config), settings); err != nil {
 		closeTransport(l.transport)
 		return nil, err
@@ -36,28 +42,9 @@ func (c Carrier) Listen(locator *url.URL, config *tls.Config) (net.Listener, err
 	return l, nil
 }
 
-// withOptionalALPN asks for NNRP's ALPN only of a client that offers any. Rust's offers none.
-func withOptionalALPN(base *tls.Config) *tls.Config {
-	outer := base.Clone()
-	outer.GetConfigForClient = func(hello *tls.ClientHelloInfo) (config *tls.Config, err error) {
-		if base.GetConfigForClient != nil {
-			if config, err = base.GetConfigForClient(hello); err != nil {
-				return nil, err
-			}
-		}
-		if config == nil {
-			config = base
-		}
-		config = config.Clone()
-		config.NextProtos = nil
-		if len(hello.SupportedProtos) > 0 {
-			config.NextProtos = []string{gen.ALPN}
-		}
-		return config, nil
-	}
-	return outer
-}
-
+// listener is a net.Listener on one UDP socket, which it shares with the connections that it has accepted.
+// The server calls Accept and Close. Accept holds accepting for reading, so that Close cannot
+// release the socket before a connection that was just accepted is counted.
 type listener struct {
 	transport *quic.Transport
 	queue     *quic.Listener

@@ -2,7 +2,8 @@
 // a connection share one bidirectional stream.
 //
 // A client adds [Provider] with [nnrp.WithProviders], and a server adds a [Carrier] with
-// [nnrp.WithCarriers]. QUIC always uses TLS.
+// [nnrp.WithCarriers]. QUIC always uses TLS. The NextProtos of a tls.Config, but for those of HTTP,
+// are the ALPN that a client offers and that a server prefers to nnrp/1.
 package quic
 
 import (
@@ -33,7 +34,8 @@ type Carrier struct {
 	// IdleTimeout. The default is 5 s.
 	KeepAlive time.Duration
 	// WindowBytes bounds what one connection holds received and unread. The window starts at
-	// 512 KiB and grows only while it is read quickly. The default is 16 MiB.
+	// 512 KiB and grows only while it is read quickly. The default is 16 MiB. The windows of one
+	// listener grow by at most 64 times this, together.
 	WindowBytes int
 }
 

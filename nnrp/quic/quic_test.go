@@ -7,7 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"sync/atomic"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -170,11 +170,23 @@ func TestALPNIsOptional(t *testing.T) {
 	assert.ErrorContains(t, err, "no application protocol")
 }
 
-func TestClientOffersNoALPN(t *testing.T) {
-	s := listen(t, quic.Carrier{})
-	s.trust.NextProtos = []string{"h2"} // as in a config shared with an HTTP client
-	client, _ := s.pair(quic.Carrier{}, s.Addr())
-	assert.Empty(t, client.(interface{ ConnectionState() tls.ConnectionState }).ConnectionState().NegotiatedProtocol)
+func TestTheUsersProtocolsAreNegotiatedButNotThoseOfHTTP(t *testing.T) {
+	cert := rustpeer.NewCert(t)
+	config := cert.ServerConfig()
+	config.NextProtos = []string{"h2", "models/2"}
+	listener, err := quic.Carrier{}.Listen(&url.URL{Host: "127.0.0.1:0"}, config)
+	require.NoError(t, err)
+	defer listener.Close()
+	s := site{listener, t, cert.ClientConfig()}
+	for want, offered := range map[string][]string{"": {"h3", "h2", "http/1.1"}, gen.ALPN: {"h2", gen.ALPN}, "models/2": {gen.ALPN, "models/2"}} {
+		s.trust.NextProtos = slices.Clone(offered)
+		client, _ := s.pair(quic.Carrier{}, s.Addr())
+		assert.Equal(t, want, client.(interface{ ConnectionState() tls.ConnectionState }).ConnectionState().NegotiatedProtocol)
+		assert.Equal(t, offered, s.trust.NextProtos)
+	}
+	s.trust.NextProtos = []string{"other"}
+	_, err = quic.Carrier{}.Dial(t.Context(), &url.URL{Host: s.Addr().String()}, s.trust)
+	assert.ErrorContains(t, err, "the server wants other NextProtos")
 }
 
 func TestPeerTextIsQuoted(t *testing.T) {
@@ -203,44 +215,6 @@ func TestSilentClientHoldsUpNobodyAndIsDropped(t *testing.T) {
 	assert.NoError(t, silent.Context().Err())
 	_, err = silent.AcceptStream(t.Context())
 	assert.ErrorAs(t, err, new(*quicgo.ApplicationError))
-}
-
-// relay passes datagrams between one client and the server, until told to lose them.
-func relay(t *testing.T, server net.Addr, losing *atomic.Bool) net.Addr {
-	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { socket.Close() })
-	go func() {
-		var client net.Addr
-		for datagram := make([]byte, 2048); ; {
-			n, from, err := socket.ReadFrom(datagram)
-			if err != nil {
-				return
-			}
-			to := client
-			if from.String() != server.String() {
-				client, to = from, server
-			}
-			if !losing.Load() {
-				_, _ = socket.WriteTo(datagram[:n], to)
-			}
-		}
-	}()
-	return socket.LocalAddr()
-}
-
-func TestBothEndsNoticeADeadLink(t *testing.T) {
-	t.Parallel()
-	carrier := quic.Carrier{IdleTimeout: 2 * time.Second}
-	s := listen(t, carrier)
-	var losing atomic.Bool
-	client, server := s.pair(carrier, relay(t, s.Addr(), &losing))
-	losing.Store(true)
-	for _, end := range []net.Conn{client, server} {
-		_, err := end.Read(make([]byte, 1))
-		assert.ErrorAs(t, err, new(*quicgo.IdleTimeoutError))
-		assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
-	}
 }
 
 func TestDialErrors(t *testing.T) {
