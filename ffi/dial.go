@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"runtime"
+	"strconv"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
@@ -16,8 +17,8 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// reach returns a carrier connection whose peer has answered some probes, and their times.
-func (p provider) reach(ctx context.Context, route driver.Route, maxPacket, probes int) (abi.Handle, []time.Duration, error) {
+// dialAndProbe returns a carrier connection whose peer has answered some probes, and their times.
+func (p provider) dialAndProbe(ctx context.Context, route driver.Route, maxPacket, probes int) (abi.Handle, []time.Duration, error) {
 	carrier, err := p.dial(ctx, route, maxPacket)
 	if err != nil {
 		return carrier, nil, err
@@ -44,7 +45,7 @@ func (p provider) dial(ctx context.Context, route driver.Route, maxPacket int) (
 	advice := "is the server listening there?"
 	if route.TLS != nil {
 		advice = fmt.Sprintf("is the server listening there, with a certificate for %q under the given root?", route.TLS.ServerName)
-		if request.Config, err = p.trust(route); err != nil {
+		if request.Config, err = p.securityConfig(route); err != nil {
 			return carrier, err
 		}
 		defer p.lib.TransportClose(request.Config)
@@ -58,7 +59,7 @@ func (p provider) dial(ctx context.Context, route driver.Route, maxPacket int) (
 	return carrier, fmt.Errorf("cannot connect (%s): %w", advice, err)
 }
 
-func (p provider) trust(route driver.Route) (config abi.Handle, err error) {
+func (p provider) securityConfig(route driver.Route) (config abi.Handle, err error) {
 	err = p.lib.TransportClientSecurityConfigCreate(abi.TransportClientSecurityConfigRequest{
 		TransportID:           uint32(p.transport),
 		ServerName:            abi.View([]byte(route.TLS.ServerName)),
@@ -70,6 +71,7 @@ func (p provider) trust(route driver.Route) (config abi.Handle, err error) {
 // connect tries a handshake again, because a Rust server drops an unfinished one whenever another
 // connection opens a session, and the status does not tell that from any other failure.
 func (p provider) connect(ctx context.Context, request abi.TransportOpenRequest) (carrier abi.Handle, err error) {
+	defer blockSIGPIPE()() // the library starts its threads in its first connect
 	attempts := 1
 	if request.Config.Kind != abi.HandleKindInvalid || p.transport == gen.TransportWebSocket {
 		attempts = 4
@@ -94,18 +96,27 @@ func (p provider) connect(ctx context.Context, request abi.TransportOpenRequest)
 // endpoints spells the locator for Rust. Names are resolved here, because Rust does so on one of its
 // two threads, and its QUIC takes the first address though it binds IPv4 only.
 func (p provider) endpoints(ctx context.Context, route driver.Route) (endpoints []string, err error) {
-	locator, network := route.Locator, "ip"
+	locator := route.Locator
 	switch p.transport {
 	case gen.TransportIPC:
 		return []string{locator.Scheme + "://" + locator.Path}, nil
 	case gen.TransportWebSocket:
 		return []string{locator.String()}, nil
-	case gen.TransportQUIC:
-		network = "ip4"
 	}
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, network, locator.Hostname())
+	addresses, err := net.DefaultResolver.LookupIPAddr(ctx, locator.Hostname())
 	for _, address := range addresses {
-		endpoints = append(endpoints, locator.Scheme+"://"+net.JoinHostPort(address.Unmap().String(), locator.Port()))
+		if p.transport == gen.TransportQUIC && address.IP.To4() == nil {
+			continue
+		}
+		if address.Zone != "" {
+			if zone, err := net.InterfaceByName(address.Zone); err == nil {
+				address.Zone = strconv.Itoa(zone.Index) // Rust reads only a number
+			}
+		}
+		endpoints = append(endpoints, locator.Scheme+"://"+net.JoinHostPort(address.String(), locator.Port()))
+	}
+	if err == nil && len(endpoints) == 0 {
+		err = fmt.Errorf("%s has no IPv4 address, which the Rust runtime needs for QUIC", locator.Hostname())
 	}
 	return endpoints, err
 }
@@ -129,7 +140,7 @@ func (p provider) read(ctx context.Context, carrier abi.Handle) (wire.Packet, er
 		} else if !status.OK() {
 			return wire.Packet{}, status.Err()
 		}
-		encoded := take(p.lib, batch.PayloadOwner, batch.Payload)[lengthPrefix:]
+		encoded := copyAndRelease(p.lib, batch.PayloadOwner, batch.Payload)[lengthPrefix:]
 		var packet wire.Packet
 		if err := packet.Header.UnmarshalBinary(encoded[:gen.HeaderSize]); err != nil {
 			return packet, errors.Join(wire.ErrProtocol, err)
@@ -140,8 +151,8 @@ func (p provider) read(ctx context.Context, carrier abi.Handle) (wire.Packet, er
 	return wire.Packet{}, ctx.Err()
 }
 
-// take copies a buffer of the library's and releases it.
-func take(lib abi.Library, owner abi.Handle, view abi.BufferView) []byte {
+// copyAndRelease moves the bytes of one of the library's buffers into Go's memory.
+func copyAndRelease(lib abi.Library, owner abi.Handle, view abi.BufferView) []byte {
 	defer lib.BufferRelease(owner)
 	return bytes.Clone(view.Bytes())
 }

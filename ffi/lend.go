@@ -7,9 +7,9 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 )
 
-// Handing each request to the pump and back costs a third of a round trip. So between one answer
-// and the next request the pump lends out its turn, and callers make those native calls themselves
-// that cannot block for long.
+// Handing each request to the pump and back costs a thread switch, and about a tenth of a round trip's CPU
+// time. So between one answer and the next request the pump lends out c.turn, the right to make native
+// calls on the session, and callers make those calls themselves that cannot block for long.
 
 const (
 	// lendSpan is how long the pump stays away after a caller has polled.
@@ -36,7 +36,7 @@ func (c *channel) lend(timer *time.Timer) {
 }
 
 func (c *channel) Flush() {
-	if !c.sendInPumpsPlace() {
+	if !c.sendOnCaller() {
 		c.wakePump()
 	}
 }
@@ -48,8 +48,8 @@ func (c *channel) wakePump() {
 	}
 }
 
-// sendInPumpsPlace sends a lone small submit, if the peer has read all that went before it.
-func (c *channel) sendInPumpsPlace() bool {
+// sendOnCaller sends a lone small submit, if the peer has read all that went before it.
+func (c *channel) sendOnCaller() bool {
 	if !c.turn.TryLock() {
 		return false
 	}
@@ -70,17 +70,17 @@ func (c *channel) sendInPumpsPlace() bool {
 
 func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
 	if len(wake) == 0 && c.turn.TryLock() {
-		c.pollInPumpsPlace(ctx, wake)
+		c.pollOnCaller(ctx, wake)
 		c.turn.Unlock()
 	}
 	return driver.Wait(ctx, wake)
 }
 
-// pollInPumpsPlace polls while answers come promptly, and leaves all else to the pump.
-func (c *channel) pollInPumpsPlace(ctx context.Context, wake <-chan struct{}) {
+// pollOnCaller polls while answers come promptly, and leaves all else to the pump.
+func (c *channel) pollOnCaller(ctx context.Context, wake <-chan struct{}) {
 	for len(wake) == 0 && len(c.live) > 0 {
 		c.borrowed.Store(true)
-		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.sinkRoom != nil || c.poll() < news {
+		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.sinkRoom != nil || c.poll() < gotEvent {
 			c.wakePump()
 			return
 		}

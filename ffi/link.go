@@ -21,8 +21,8 @@ const (
 	maxWebSocketPacket = 16 << 20
 	// maxQUICSilence is well within the 30 s after which Rust gives up an idle QUIC connection.
 	maxQUICSilence = 10 * time.Second
-	// closeGrace bounds the wait for sessions to finish with a connection that is ending.
-	closeGrace = time.Second
+	// releaseTimeout bounds the wait for sessions to finish with a connection that is ending.
+	releaseTimeout = time.Second
 )
 
 // frameKey names a frame among all of a link's sessions.
@@ -33,7 +33,9 @@ func keyOf(session, frame uint32) frameKey { return frameKey(session)<<32 | fram
 // allRead is no frameKey, since no session has the id 0.
 const allRead = 0
 
-// link is one native client.
+// link is one native client: a connection that the Rust runtime owns. Package nnrp calls it as a driver.Link,
+// and each session's pump calls it too. Locks are taken in this order: a channel's turn, writing, a place in
+// calls. mu guards err and spanStart, and nothing is taken under it.
 type link struct {
 	provider
 	handle abi.Handle
@@ -54,7 +56,7 @@ type link struct {
 
 	mu        sync.Mutex
 	err       error
-	spanStart time.Time
+	spanStart time.Time // of the keepalive span
 }
 
 func newLink(p provider, handle abi.Handle, config driver.Config) *link {
@@ -81,8 +83,8 @@ func (l *link) call(native func() abi.Status) abi.Status {
 
 func (l *link) hasSpareCalls() bool { return len(l.calls) < maxCalls/2 }
 
-// use keeps the handle until users.Done, unless the link has ended.
-func (l *link) use() error {
+// retain keeps the handle until users.Done, unless the link has ended.
+func (l *link) retain() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err == nil {
@@ -123,8 +125,8 @@ func (l *link) end(cause error) {
 	}
 }
 
-// lose ends the link for a failed call, and returns why it has ended.
-func (l *link) lose(status abi.Status) error {
+// fail ends the link for a failed call, and returns why it has ended.
+func (l *link) fail(status abi.Status) error {
 	if status.TimedOut() {
 		l.end(fmt.Errorf("%w: %w: %w", driver.ErrLinkLost, wire.ErrStalled, status.Err()))
 	} else {
@@ -136,7 +138,7 @@ func (l *link) lose(status abi.Status) error {
 func (l *link) awaitRelease() {
 	select {
 	case <-l.released:
-	case <-time.After(min(closeGrace, l.config.CloseTimeout)):
+	case <-time.After(min(releaseTimeout, l.config.CloseTimeout)):
 	}
 }
 
@@ -146,8 +148,8 @@ func (l *link) Close() error {
 	return nil
 }
 
-// needsKeepAlive tells one session, once a span, that a QUIC link has been silent for that span.
-func (l *link) needsKeepAlive() bool {
+// keepAliveDue tells one session, once a span, that a QUIC link has been silent for that span.
+func (l *link) keepAliveDue() bool {
 	if l.transport != gen.TransportQUIC {
 		return false
 	}
@@ -160,8 +162,8 @@ func (l *link) needsKeepAlive() bool {
 	return !l.busy.Swap(false)
 }
 
-// travelled records a packet that was sent or received.
-func (l *link) travelled(sent bool, p *wire.Packet) {
+// notePacket records a packet that was sent or received.
+func (l *link) notePacket(sent bool, p *wire.Packet) {
 	l.busy.Store(true)
 	if l.config.Tap != nil {
 		l.config.Tap(sent, *p)

@@ -1,5 +1,8 @@
 // Package ffi runs the client on the NNRP authors' Rust runtime, in place of the Go one.
 //
+// A provider dials a link, which is one connection. Each of its sessions is a channel, with a goroutine
+// (the pump) that sends its packets and polls for its events. Package nnrp keeps all other state of a session.
+//
 // [Load] opens the library at run time, so a build needs cgo but no Rust. docs/runtimes.md says
 // where to get the library and how the two runtimes differ.
 package ffi

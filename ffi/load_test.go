@@ -101,7 +101,7 @@ func TestAMismatchedLibrarySaysHowItDiffers(t *testing.T) {
 	calls, err := os.ReadFile(filepath.Join(rustpeer.Root(), "ffi", "internal", "abi", "calls.gen.go"))
 	require.NoError(t, err)
 	var symbols []string
-	for _, found := range regexp.MustCompile(`find\("(\w+)"\)`).FindAllSubmatch(calls, -1) {
+	for _, found := range regexp.MustCompile(`find\("(\w+)", true\)`).FindAllSubmatch(calls, -1) {
 		if symbol := string(found[1]); !strings.Contains(stubSource, symbol) {
 			symbols = append(symbols, symbol)
 		}

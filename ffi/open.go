@@ -24,7 +24,7 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := l.use(); err != nil {
+	if err := l.retain(); err != nil {
 		<-l.opening
 		return err
 	}
@@ -38,7 +38,7 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 		}
 	}()
 	open.MaxInFlightOperations = cmp.Or(open.MaxInFlightOperations, defaultInFlight)
-	c, err := detach(ctx, func() (*channel, error) {
+	c, err := interruptible(ctx, func() (*channel, error) {
 		defer func() { <-l.opening }()
 		c, err := l.open(open, token)
 		if err != nil {
@@ -125,7 +125,7 @@ func (l *link) openFailed(status abi.Status) error {
 		return &driver.Refusal{Code: gen.SessionErrorCode(status.ProtocolErrorCode)}
 	case status.DetailCode == abi.DetailClosedOrUnexpected || status.TimedOut():
 		// If the link lives at all, each later open would take the ack of the one before it.
-		return l.lose(status)
+		return l.fail(status)
 	}
 	return status.Err()
 }
@@ -135,7 +135,7 @@ func (l *link) ticketOf(session abi.Handle) (ticket nnrp.Ticket) {
 	var owner abi.Handle
 	var view abi.BufferView
 	if l.lib.ClientSessionRecoveryTicket(session, &owner, &view).OK() {
-		ticket, _ = nnrp.ParseTicket(take(l.lib, owner, view))
+		ticket, _ = nnrp.ParseTicket(copyAndRelease(l.lib, owner, view))
 	}
 	return ticket
 }

@@ -18,6 +18,7 @@ import (
 var handleIDs atomic.Uint64
 
 // provider is one library on one carrier. A handle never leaves the library that it came from.
+// Package nnrp calls it as a driver.Dialer, from any goroutine. It never changes, so it has no lock.
 type provider struct {
 	lib       abi.Library
 	transport gen.TransportID
@@ -29,6 +30,9 @@ func (p provider) Transport() gen.TransportID { return p.transport }
 func (p provider) Check(route driver.Route) error {
 	if route.Locator.Scheme == "npipe" {
 		return errors.New("named pipes exist only on Windows")
+	}
+	if p.transport == gen.TransportWebSocket && strings.Contains(route.Locator.Hostname(), "%") {
+		return errors.New("the Rust runtime takes no IPv6 zone in a WebSocket address")
 	}
 	if route.TLS == nil {
 		return nil
@@ -67,8 +71,8 @@ func (p provider) ignoredSettings(route driver.Route) (names []string) {
 }
 
 func (p provider) Probe(ctx context.Context, route driver.Route) ([]time.Duration, error) {
-	return detach(ctx, func() ([]time.Duration, error) {
-		carrier, times, err := p.reach(ctx, route, 0, driver.ProbeCount)
+	return interruptible(ctx, func() ([]time.Duration, error) {
+		carrier, times, err := p.dialAndProbe(ctx, route, 0, driver.ProbeCount)
 		if err == nil {
 			p.lib.TransportClose(carrier)
 		}
@@ -78,8 +82,8 @@ func (p provider) Probe(ctx context.Context, route driver.Route) ([]time.Duratio
 
 // Connect proves the peer with a probe, because the hello leaves only with the first open.
 func (p provider) Connect(ctx context.Context, route driver.Route, config driver.Config) (driver.Link, error) {
-	connection, err := detach(ctx, func() (connection abi.Handle, err error) {
-		carrier, _, err := p.reach(ctx, route, config.MaxPacket, 1)
+	connection, err := interruptible(ctx, func() (connection abi.Handle, err error) {
+		carrier, _, err := p.dialAndProbe(ctx, route, config.MaxPacket, 1)
 		if err != nil {
 			return connection, err
 		}
@@ -95,9 +99,9 @@ func (p provider) Connect(ctx context.Context, route driver.Route, config driver
 	return newLink(p, connection, config), nil
 }
 
-// detach runs native calls, which cannot be interrupted, so that the caller can leave when ctx
+// interruptible runs native calls, which cannot be interrupted, so that the caller can leave when ctx
 // ends. What they then yield goes to discard.
-func detach[T any](ctx context.Context, work func() (T, error), discard func(T)) (T, error) {
+func interruptible[T any](ctx context.Context, work func() (T, error), discard func(T)) (T, error) {
 	type outcome struct {
 		value T
 		err   error

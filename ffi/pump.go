@@ -21,28 +21,31 @@ const (
 	// pollMs is the shortest wait that the ABI has. A send may have to sit it out.
 	pollMs = 1
 	// With nothing in flight, the pause between polls doubles from the first of these to the second.
-	shortestRest, longestRest = 5 * time.Millisecond, 100 * time.Millisecond
-	// suspectLimit is how long other traffic has to show that the link lives, before it is tested.
-	suspectLimit = 100 * time.Millisecond
-	// quietMs is how long a closing session must be silent. It outlasts the 40 ms by which Rust's
+	minIdlePause, maxIdlePause = 5 * time.Millisecond, 100 * time.Millisecond
+	// linkTestDelay is how long other traffic has to show that the link lives, before it is tested.
+	linkTestDelay = 100 * time.Millisecond
+	// closeSilenceMs is how long a closing session must be silent. It outlasts the 40 ms by which Rust's
 	// sockets delay a small packet.
-	quietMs = 50
+	closeSilenceMs = 50
 )
 
-// polled is what one wait for an event came to.
-type polled int
+// pollResult is what one wait for an event came to.
+type pollResult int
 
 const (
-	nothing   polled = iota
-	rejection        // Rust skipped a packet, or reported the loss of the link, which it does only once
-	news
-	terminal
+	gotNothing   pollResult = iota
+	gotRejection            // Rust skipped a packet, or reported the loss of the link, which it does only once
+	gotEvent
+	gotTerminal // an event that ends an operation
 )
 
+// pump is a session's goroutine. The ABI has no callback and locks the session while it waits, so
+// the pump takes turns at sending what is queued and polling for one event. It holds c.turn throughout,
+// except in lend. The other methods of this file and of send.go run under c.turn too.
 func (c *channel) pump() {
-	timer := time.NewTimer(longestRest)
+	timer := time.NewTimer(maxIdlePause)
 	defer timer.Stop()
-	rest := shortestRest
+	pause := minIdlePause
 	for c.link.cause() == nil {
 		sent, held, closing := c.sendPending()
 		if closing != nil && !held {
@@ -50,30 +53,30 @@ func (c *channel) pump() {
 			c.closed <- c.close(closing)
 			return
 		}
-		got := nothing
+		got := gotNothing
 		if c.sinkRoom == nil && (!sent || held || len(c.live) > 0) {
 			got = c.poll()
-			c.watchLink()
+			c.testLinkIfDue()
 		}
-		if got == terminal && len(c.live) > 0 {
+		if got == gotTerminal && len(c.live) > 0 {
 			runtime.Gosched() // whoever waited for it may submit again, ahead of the next poll
-		} else if got == terminal && !held {
+		} else if got == gotTerminal && !held {
 			c.lend(timer)
 		}
-		if sent || got != nothing {
-			rest = shortestRest
+		if sent || got != gotNothing {
+			pause = minIdlePause
 		}
-		if expecting := held || len(c.live) > 0 || got == news || got == rejection; !expecting || c.sinkRoom != nil {
-			timer.Reset(rest)
-			rest = min(2*rest, longestRest)
-			c.rest(timer.C, held)
+		if expecting := held || len(c.live) > 0 || got == gotEvent || got == gotRejection; !expecting || c.sinkRoom != nil {
+			timer.Reset(pause)
+			pause = min(2*pause, maxIdlePause)
+			c.idle(timer.C, held)
 		}
 	}
-	c.windDown()
+	c.drain()
 }
 
-// rest waits in Go, where new work can end the wait.
-func (c *channel) rest(elapsed <-chan time.Time, held bool) {
+// idle waits in Go, where new work can end the wait.
+func (c *channel) idle(elapsed <-chan time.Time, held bool) {
 	for held || !c.hasWork() {
 		select {
 		case <-c.wake:
@@ -87,12 +90,12 @@ func (c *channel) rest(elapsed <-chan time.Time, held bool) {
 	}
 }
 
-// windDown ends the pump with its link. It sends what a Detach found queued, or delivers what came
+// drain ends the pump with its link. It sends what a Detach found queued, or delivers what came
 // before a loss.
-func (c *channel) windDown() {
+func (c *channel) drain() {
 	cause := c.link.cause()
 	if errors.Is(cause, driver.ErrLinkLost) {
-		for limit := time.Now().Add(closeGrace); c.sinkRoom == nil && time.Now().Before(limit) && c.poll() >= news; {
+		for limit := time.Now().Add(releaseTimeout); c.sinkRoom == nil && time.Now().Before(limit) && c.poll() >= gotEvent; {
 			continue
 		}
 	} else {
@@ -102,30 +105,31 @@ func (c *channel) windDown() {
 	c.closed <- cause
 }
 
+// await waits for one event, which it leaves in c.event.
 func (c *channel) await(timeoutMs uint32) abi.Status {
 	request := abi.RoleEventPollRequest{Scope: c.handle, MaxEvents: 1, TimeoutMs: timeoutMs}
 	return c.link.call(func() abi.Status { return c.link.lib.ClientAwaitEvents(request, c.event, 1, c.count) })
 }
 
 // poll passes one event to the sink. Asking for more would delay the first and could lose some.
-func (c *channel) poll() polled {
+func (c *channel) poll() pollResult {
 	// The more sessions wait, the longer each does, which caps what their polling costs together.
 	const sessionsPerMs = 4
 	switch status := c.await(pollMs + uint32(len(c.link.calls))/sessionsPerMs); {
 	case status.TimedOut():
-		return nothing
+		return gotNothing
 	case !status.OK():
 		c.suspectSince = cmp.Or(c.suspectSince, time.Now())
-		return rejection
+		return gotRejection
 	}
 	defer c.releaseEvent()
 	if c.event.Header.Present == 0 {
-		return news // the session raises lifecycle events of its own
+		return gotEvent // the session raises lifecycle events of its own
 	}
 	c.suspectSince = time.Time{}
 	p := &c.received[0]
 	*p = packetOf(c.event)
-	c.link.travelled(false, p)
+	c.link.notePacket(false, p)
 	got := c.track(&p.Header)
 	if c.sink.Receive(c.received[:]) && c.sinkRoom == nil {
 		c.waitForSink()
@@ -159,20 +163,21 @@ func packetOf(event *abi.Event) wire.Packet {
 }
 
 // track notes an operation that a received packet ends.
-func (c *channel) track(h *gen.Header) polled {
+func (c *channel) track(h *gen.Header) pollResult {
 	if _, ends := h.Type.Terminal(); ends {
 		delete(c.live, h.FrameID)
 		key := keyOf(c.id, h.FrameID)
-		c.link.bulk.answered(key)
+		c.link.bulk.release(key)
 		c.link.unread.CompareAndSwap(uint64(key), allRead)
-		return terminal
+		return gotTerminal
 	}
 	if h.Type.Info().EndsOperation && h.FrameID != 0 {
 		c.abandon(h.FrameID)
 	}
-	return news
+	return gotEvent
 }
 
+// abandon stops waiting for a frame that was called off. Its answer may still come.
 func (c *channel) abandon(frame uint32) {
 	delete(c.live, frame)
 	c.mustDrain = true
@@ -188,8 +193,9 @@ func (c *channel) waitForSink() {
 	}()
 }
 
-func (c *channel) watchLink() {
-	if !c.suspectSince.IsZero() && time.Since(c.suspectSince) > suspectLimit || c.link.needsKeepAlive() {
+// testLinkIfDue tests the link when a failed poll has gone unexplained, or QUIC needs a keepalive.
+func (c *channel) testLinkIfDue() {
+	if !c.suspectSince.IsZero() && time.Since(c.suspectSince) > linkTestDelay || c.link.keepAliveDue() {
 		_ = c.testLink() // a failure ends the link
 	}
 }
@@ -212,7 +218,7 @@ func (c *channel) close(ctx context.Context) error {
 	// If a late packet ended Rust's wait, SESSION_CLOSE has left and the ack will be rejected in its turn.
 	// The link cannot be tested instead: a Rust server hangs up on anything for a closed session.
 	for c.mustDrain && !status.TimedOut() && ctx.Err() == nil && c.link.cause() == nil {
-		if c.discardEvents(ctx, quietMs) {
+		if c.discardEvents(ctx, closeSilenceMs) {
 			return nil
 		}
 	}

@@ -20,16 +20,22 @@ func (c *channel) sendPending() (sent, held bool, closing context.Context) {
 	}
 	queue, closing := c.pending()
 	for _, b := range queue {
-		if b.size < bulky || !slices.ContainsFunc(b.messages, isSubmit) || c.link.transport == gen.TransportIPC {
+		submit := slices.IndexFunc(b.messages, isSubmit)
+		if b.size < bulky || submit < 0 || c.link.transport == gen.TransportIPC {
 			c.finish(c.sendBatch(b))
 			continue
 		}
-		key := keyOf(c.id, b.messages[0].Header.FrameID)
+		frame := b.messages[submit].Header.FrameID
+		key := keyOf(c.id, frame)
 		if !c.link.bulk.admit(key, b.size) {
 			return true, true, closing
 		}
 		err := c.sendBatch(b)
-		c.link.bulk.written(key)
+		if _, awaited := c.live[frame]; awaited {
+			c.link.bulk.written(key)
+		} else {
+			c.link.bulk.release(key) // it never left, so no answer will come
+		}
 		c.finish(err)
 	}
 	return len(queue) > 0, false, closing
@@ -61,10 +67,7 @@ func (c *channel) sendBatch(b batch) error {
 // placeDeadline moves a deadline that is about to pass behind its submit. If one expired between
 // the two, Rust would refuse every later submit of the session.
 func placeDeadline(b batch) error {
-	var deadline gen.SchedulingMetadata
-	if err := deadline.UnmarshalBinary(b.messages[0].Meta); err != nil {
-		return err
-	}
+	deadline := gen.MsgDeadline.Read(b.messages[0].Meta)
 	const handOver, copyPerMiB = 25 * time.Millisecond, 10 * time.Millisecond
 	left := time.Until(time.UnixMilli(int64(min(deadline.DeadlineUnixMs, 1<<62))))
 	if left <= 0 {
@@ -76,6 +79,7 @@ func placeDeadline(b batch) error {
 	return nil
 }
 
+// send transmits m, and notes the operation that it starts or ends.
 func (c *channel) send(m *message) error {
 	h := &m.Header
 	status := c.transmit(m)
@@ -116,7 +120,7 @@ func (c *channel) transmit(m *message) abi.Status {
 	status := c.link.call(func() abi.Status {
 		switch m.Header.Type {
 		case gen.MessageFrameSubmit:
-			operationID, _ := gen.CheckMessage(&m.Header, m.Meta, m.Body) // the session has checked it
+			operationID := gen.MsgFrameSubmit.Read(m.Meta).OperationID
 			request := abi.SubmitRequest{Session: c.handle, OperationID: operationID, Payload: abi.View(m.payload)}
 			request.Take(&m.Header)
 			return lib.ClientSubmit(request, c.operation)
@@ -132,7 +136,7 @@ func (c *channel) transmit(m *message) abi.Status {
 	})
 	if status.OK() {
 		c.suspectSince = time.Time{}
-		c.link.travelled(true, &m.Packet)
+		c.link.notePacket(true, &m.Packet)
 	}
 	return status
 }
@@ -140,7 +144,7 @@ func (c *channel) transmit(m *message) abi.Status {
 // refused finds out whether a failed send was the end of the link, of the session or only of the message.
 func (c *channel) refused(t gen.MessageType, status abi.Status) error {
 	if status.TimedOut() {
-		return c.link.lose(status) // the packet may yet leave, with Rust no longer expecting its answer
+		return c.link.fail(status) // the packet may yet leave, with Rust no longer expecting its answer
 	}
 	if status.DetailCode == abi.DetailClosedOrUnexpected {
 		if err := c.testLink(); err != nil {
@@ -160,14 +164,14 @@ func (c *channel) testLink() error {
 	payload := c.trace
 	if payload == nil {
 		var err error
-		if payload, err = (gen.TraceContextMetadata{TraceID: uint64(c.id), SpanID: 1}).MarshalBinary(); err != nil {
+		if payload, err = gen.MsgTraceContext.With(gen.TraceContextMetadata{TraceID: uint64(c.id), SpanID: 1}).Metadata.AppendBinary(nil); err != nil {
 			return err
 		}
 	}
 	meta, body := payload[:gen.TraceContextMetadataSize], payload[gen.TraceContextMetadataSize:]
 	header := gen.Header{Type: gen.MessageTraceContext, SessionID: c.id, MetaLen: uint32(len(meta)), BodyLen: uint32(len(body))}
 	if status := c.transmit(&message{wire.Packet{Header: header, Meta: meta, Body: body}, payload}); !status.OK() {
-		return c.link.lose(status)
+		return c.link.fail(status)
 	}
 	return nil
 }
