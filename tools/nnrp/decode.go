@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/internal/capture"
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -16,13 +18,14 @@ func (a *app) decodeCommand() *cobra.Command {
 	var isHex bool
 	cmd := &cobra.Command{
 		Use:   "decode [FILE]",
-		Short: "Print every field of the packets in a file or on standard input",
-		Long: `Print every field of the packets in a file or on standard input.
+		Short: "Print every field of the packets in raw bytes, a hex dump or a pcap file",
+		Long: `Print every field of the packets in a file or on standard input: raw bytes, a pcap or
+pcapng file, or with --hex plain hex or the dump of xxd, hexdump -C, tcpdump -X or Wireshark.
 
-At the first bad packet it gives the offset and the broken rule, and exits with 1.
+A bad packet is printed with the rule that it breaks, and the exit code is then 1.
 With --json the output is whole, and nnrp encode turns it back into the same bytes.`,
-		Example: `  nnrp decode capture.bin
-  echo '{"type": "PING"}' | nnrp encode --hex | nnrp decode --hex --json`,
+		Example: `  nnrp decode capture.pcapng
+  xxd stream.bin | nnrp decode --hex --json`,
 		Args: arguments(0, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			input, err := a.open(ctx, firstOf(args))
@@ -32,39 +35,24 @@ With --json the output is whole, and nnrp encode turns it back into the same byt
 			return a.decode(input, isHex)
 		}),
 	}
-	cmd.Flags().BoolVar(&isHex, "hex", false, "the input is hex text, with any spaces, line breaks, commas and 0x")
+	cmd.Flags().BoolVar(&isHex, "hex", false, "the input is text: plain hex, or a dump with offsets")
 	return cmd
 }
 
-func (a *app) decode(input io.Reader, isHex bool) error {
+func (a *app) decode(input io.Reader, isHex bool) (err error) {
+	d := &decoder{app: a, isHex: isHex}
 	if isHex {
-		input = newHexReader(asText(input))
+		err = capture.ReadHex(asText(input), d)
+	} else {
+		err = capture.Read(input, d)
 	}
-	counted := &countingReader{Reader: input}
-	packets := nnrp.NewPacketReader(counted)
-	for number, offset := 1, int64(0); ; number++ {
-		p, err := packets.Read()
-		switch {
-		case errors.Is(err, io.EOF):
-			a.noteIfEmpty(number - 1)
-			return nil
-		case errors.Is(err, io.ErrUnexpectedEOF):
-			err = fmt.Errorf("it is truncated: the input ends after %d of its bytes", counted.total-offset)
-		case errors.Is(err, nnrp.ErrProtocol) && offset == 0 && !isHex:
-			err = fmt.Errorf("%w (if the input is hex text, add --hex)", err)
-		case errors.Is(err, errNotHex) && counted.total == 0:
-			err = fmt.Errorf("%w (if the input is raw bytes, leave out --hex)", err)
-		case err == nil:
-			err = p.Validate()
-		}
-		if err != nil {
-			return fmt.Errorf("packet %d at offset %d: %w", number, offset, err)
-		}
-		if err := a.printPacket(p, number, offset); err != nil {
-			return err
-		}
-		offset += int64(gen.HeaderSize + len(p.Meta) + len(p.Body))
+	switch {
+	case errors.Is(err, capture.ErrNotHex) && d.packets == 0:
+		err = fmt.Errorf("%w (if the input is raw bytes or a pcap file, leave out --hex)", err)
+	case err == nil && d.fault == nil:
+		a.noteIfEmpty(d.packets)
 	}
+	return errors.Join(d.fault, err)
 }
 
 // noteIfEmpty speaks up where no output could pass for success, as after a failed capture.
@@ -74,24 +62,76 @@ func (a *app) noteIfEmpty(packets int) {
 	}
 }
 
-func (a *app) printPacket(p nnrp.Packet, number int, offset int64) error {
-	if a.json {
-		return writeJSON(a.stdout, struct {
-			Offset int64 `json:"offset"`
-			packetView
-		}{offset, viewOf(p)})
+// decoder prints what package capture finds.
+type decoder struct {
+	*app
+	isHex   bool
+	packets int
+	fault   error // the latest, which becomes the command's error unless another follows
+}
+
+func (d *decoder) Note(text string) { d.notef("%s", text) }
+
+func (d *decoder) Lost(place capture.Place, err error) {
+	if errors.Is(err, capture.ErrNotNNRP) && d.packets == 0 && !d.isHex {
+		err = fmt.Errorf("%w (if the input is hex text, add --hex)", err)
 	}
-	_, err := fmt.Fprintf(a.stdout, "packet %d at offset %d: %v\n%s", number, offset, p.Header.Type, viewOf(p).long())
+	d.fail(fmt.Errorf("%s: %w", title(d.packets+1, place), err))
+}
+
+func (d *decoder) fail(err error) {
+	if d.fault != nil {
+		d.report(d.fault)
+	}
+	d.fault = err
+}
+
+// decodedPacket is a line of decode --json.
+type decodedPacket struct {
+	Offset int64           `json:"offset"`
+	Time   time.Time       `json:"time,omitzero"`
+	From   string          `json:"from,omitempty"`
+	To     string          `json:"to,omitempty"`
+	Sender gen.RuntimeRole `json:"sender,omitempty"`
+	packetView
+	Contents fieldList `json:"contents,omitempty"`
+	Rule     string    `json:"rule,omitempty"`
+	Error    string    `json:"error,omitempty"`
+}
+
+// remarkKeys are the keys of a decodedPacket that are not the packet's bytes, and that encode ignores.
+var remarkKeys = []string{"offset", "time", "from", "to", "sender", "contents", "rule", "error"}
+
+func (d *decoder) Packet(place capture.Place, p rawpacket.Packet) error {
+	d.packets++
+	line := decodedPacket{Offset: place.Offset, Time: place.Time.UTC(), From: place.From, To: place.To, Sender: place.Sender, packetView: viewOfBytes(p)}
+	if err := p.Check(); err != nil {
+		line.Rule, line.Error = rawpacket.RuleOf(err), err.Error()
+		d.fail(fmt.Errorf("%s: %w", title(d.packets, place), err))
+	} else {
+		line.Contents = contentsOf(p)
+	}
+	if d.json {
+		return writeJSON(d.stdout, line)
+	}
+	text := line.long() + line.Contents.section("contents", "  ")
+	if line.Error != "" {
+		text += "  BAD: " + line.Error + "\n"
+	}
+	_, err := fmt.Fprintf(escaper{d.stdout}, "%s: %v\n%s", title(d.packets, place), line.Type, text)
 	return err
 }
 
-type countingReader struct {
-	io.Reader
-	total int64
-}
-
-func (r *countingReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	r.total += int64(n)
-	return n, err
+func title(number int, place capture.Place) string {
+	text := fmt.Sprintf("packet %d at offset %d", number, place.Offset)
+	if !place.Time.IsZero() {
+		text += ", " + place.Time.UTC().Format("2006-01-02T15:04:05.000000Z")
+	}
+	if place.From != "" {
+		text += fmt.Sprintf(", %s > %s", place.From, place.To)
+	}
+	if place.Sender != gen.RoleUnspecified {
+		text += fmt.Sprintf(", from the %v", place.Sender)
+	}
+	return text
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -20,7 +20,7 @@ import (
 const maxPacketJSON = 4 * gen.MaxPacketSize
 
 func (a *app) encodeCommand() *cobra.Command {
-	var asHex bool
+	var form encodeFlags
 	cmd := &cobra.Command{
 		Use:   "encode [FILE]",
 		Short: "Turn the JSON of nnrp decode back into packets",
@@ -28,24 +28,29 @@ func (a *app) encodeCommand() *cobra.Command {
 
 The input is objects one after another, or arrays of them. Only "type" is required: a field
 left out is zero, and a length left out is filled in. The body is hex in "body", or text in
-"body_text". A packet that breaks a rule is an error.`,
+"body_text". A packet that breaks a rule is an error, unless --invalid is given.`,
 		Example: `  nnrp decode --json capture.bin | nnrp encode > copy.bin
   echo '{"type": "PARTIAL_RESULT", "session_id": 1, "frame_id": 1,
-         "metadata": {"operation_id": 7}, "body_text": "hi"}' | nnrp encode --hex`,
+         "metadata": {"operation_id": 7}, "body_text": "hi"}' | nnrp encode --hex
+  echo '{"type": "CANCEL", "metadata": {"reserved_24": 1}}' | nnrp encode --invalid > bad.bin`,
 		Args: arguments(0, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			input, err := a.open(ctx, firstOf(args))
 			if err != nil {
 				return err
 			}
-			return a.encode(input, asHex || a.stdoutIsTerminal)
+			form.hex = form.hex || a.stdoutIsTerminal
+			return a.encode(input, form)
 		}),
 	}
-	cmd.Flags().BoolVar(&asHex, "hex", false, "write a line of hex for each packet, as it does on a terminal")
+	cmd.Flags().BoolVar(&form.hex, "hex", false, "write a line of hex for each packet, as it does on a terminal")
+	cmd.Flags().BoolVar(&form.invalid, "invalid", false, "write a packet as given, even if it breaks a rule or its lengths are wrong")
 	return cmd
 }
 
-func (a *app) encode(input io.Reader, asHex bool) error {
+type encodeFlags struct{ hex, invalid bool }
+
+func (a *app) encode(input io.Reader, form encodeFlags) error {
 	limited := &io.LimitedReader{R: bufio.NewReader(asText(input))}
 	values := json.NewDecoder(limited)
 	for number := 1; ; {
@@ -59,7 +64,7 @@ func (a *app) encode(input io.Reader, asHex bool) error {
 			return nil
 		}
 		for ; err == nil && len(objects) > 0; objects = objects[1:] {
-			if err = a.encodeOne(objects[0], asHex); err == nil {
+			if err = a.encodeOne(objects[0], form); err == nil {
 				number++
 			}
 		}
@@ -82,25 +87,43 @@ func nextObjects(values *json.Decoder) (objects []json.RawMessage, err error) {
 	return objects, err
 }
 
-func (a *app) encodeOne(text json.RawMessage, asHex bool) error {
+func (a *app) encodeOne(text json.RawMessage, form encodeFlags) error {
 	p, err := parsePacket(text)
 	if err != nil {
 		return err
 	}
-	data, err := p.AppendBinary(nil)
+	if !form.invalid {
+		header := p.whole.Header()
+		if err := cmp.Or(checkLength("meta_len", header.MetaLen, p.meta), checkLength("body_len", header.BodyLen, p.body), p.whole.Check()); err != nil {
+			return fmt.Errorf("%w; --invalid writes it all the same", err)
+		}
+	}
 	switch {
-	case err != nil:
 	case a.json:
-		err = writeJSON(a.stdout, map[string]any{"type": p.Header.Type, "hex": hexBytes(data)})
-	case asHex:
-		_, err = fmt.Fprintf(a.stdout, "%x\n", data)
+		err = writeJSON(a.stdout, map[string]any{"type": p.whole.Type(), "hex": hexBytes(p.whole)})
+	case form.hex:
+		_, err = fmt.Fprintf(a.stdout, "%x\n", []byte(p.whole))
 	default:
-		_, err = a.stdout.Write(data)
+		_, err = a.stdout.Write(p.whole)
 	}
 	return err
 }
 
-func parsePacket(text json.RawMessage) (p nnrp.Packet, err error) {
+func checkLength(name string, given uint32, part []byte) error {
+	if int64(given) != int64(len(part)) {
+		return fmt.Errorf("%s is %d, but there are %d bytes: correct it or leave it out", name, given, len(part))
+	}
+	return nil
+}
+
+// parsedPacket keeps the parts as they were given, since the header's lengths may say otherwise.
+type parsedPacket struct {
+	whole      rawpacket.Packet
+	meta, body hexBytes
+}
+
+// parsePacket builds what the JSON says, and applies no rule of the protocol.
+func parsePacket(text json.RawMessage) (p parsedPacket, err error) {
 	o, err := parseObject(text)
 	if err != nil {
 		return p, err
@@ -108,36 +131,41 @@ func parsePacket(text json.RawMessage) (p nnrp.Packet, err error) {
 	if !o.has("type") {
 		return p, errors.New(`it has no "type"`)
 	}
-	if o.has("body") && o.has("body_text") {
-		return p, errors.New(`it has both "body" and "body_text"`)
+	for _, pair := range [][2]string{{"body", "body_text"}, {"metadata", "metadata_hex"}} {
+		if o.has(pair[0]) && o.has(pair[1]) {
+			return p, fmt.Errorf("it has both %q and %q", pair[0], pair[1])
+		}
 	}
+	header := rawpacket.Packet(slices.Clone(blank(rawpacket.HeaderLayout)))
 	var extra hexBytes
 	var bodyText string
-	metadata := json.RawMessage("{}")
-	err = cmp.Or(o.readFields(headerLayout, &p.Header), o.read("offset", new(uint64)), o.read("metadata", &metadata),
-		o.read("metadata_extra", &extra), o.read("body", (*hexBytes)(&p.Body)), o.read("body_text", &bodyText), o.checkAllRead())
-	if err == nil {
-		err = p.Header.Validate()
-	}
-	if err != nil {
+	metadata, constants := json.RawMessage("{}"), json.RawMessage("{}")
+	err = cmp.Or(o.readFields(rawpacket.HeaderLayout, header), o.read("constants", &constants), o.read("metadata", &metadata),
+		o.read("metadata_extra", &extra), o.read("metadata_hex", &p.meta), o.read("body", &p.body), o.read("body_text", &bodyText))
+	o.known = append(o.known, remarkKeys...)
+	if err := cmp.Or(err, o.checkAllRead()); err != nil {
 		return p, err
 	}
-	p.Body = append(p.Body, bodyText...)
-	if p.Meta, err = encodeMetadata(p.Header.Type, metadata, len(p.Body)); err != nil {
-		return p, fmt.Errorf("metadata of %v: %w", p.Header.Type, err)
+	if err := encodeConstants(constants, header); err != nil {
+		return p, fmt.Errorf("constants: %w", err)
 	}
-	p.Meta = append(p.Meta, extra...)
-	if size := gen.HeaderSize + len(p.Meta) + len(p.Body); size > gen.MaxPacketSize {
-		return p, fmt.Errorf("it has %d bytes, and the limit is %d", size, gen.MaxPacketSize)
+	p.body = append(p.body, bodyText...)
+	if !o.has("metadata_hex") {
+		if p.meta, err = encodeMetadata(header.Type(), metadata, len(p.body)); err != nil {
+			return p, fmt.Errorf("metadata of %v: %w", header.Type(), err)
+		}
 	}
-	return p, cmp.Or(checkLength(o, "meta_len", p.Header.MetaLen, p.Meta), checkLength(o, "body_len", p.Header.BodyLen, p.Body), p.Validate())
+	p.meta = append(p.meta, extra...)
+	p.whole = header.With(p.meta, p.body)
+	return p, o.readFields(rawpacket.HeaderLayout, p.whole) // again, for the lengths that were given
 }
 
-func checkLength(o *object, name string, given uint32, part []byte) error {
-	if o.has(name) && int(given) != len(part) {
-		return fmt.Errorf("%s is %d, but there are %d bytes: correct it or leave it out", name, given, len(part))
+func encodeConstants(text json.RawMessage, header []byte) error {
+	o, err := parseObject(text)
+	if err != nil {
+		return err
 	}
-	return nil
+	return cmp.Or(o.readConstants(rawpacket.HeaderLayout, header), o.checkAllRead())
 }
 
 func encodeMetadata(t gen.MessageType, text json.RawMessage, bodyBytes int) ([]byte, error) {
@@ -145,18 +173,14 @@ func encodeMetadata(t gen.MessageType, text json.RawMessage, bodyBytes int) ([]b
 	if err != nil {
 		return nil, err
 	}
-	m, layout := t.NewMetadata(), t.Info().Metadata
-	if m == nil {
+	layout := metadataLayout(t)
+	if layout == nil {
 		return nil, o.checkAllRead()
 	}
-	if err := cmp.Or(o.readFields(layout, m), o.checkAllRead()); err != nil {
-		return nil, err
+	meta := slices.Clone(blank(layout))
+	// Where a body has several parts, only the user knows where the first ends.
+	if t.Info().Tail == gen.TailDeclared && len(layout.Tail) == 1 {
+		rawpacket.Put(meta, rawpacket.Field(layout, layout.Tail[0]), uint64(bodyBytes))
 	}
-	// Where a body has two parts, only the user knows where the first ends.
-	for name, field := range fieldsOf(layout, m) {
-		if t.Info().Tail == gen.TailDeclared && slices.Equal(layout.Tail, []string{name}) && !o.has(name) {
-			field.SetUint(uint64(bodyBytes))
-		}
-	}
-	return m.MarshalBinary()
+	return meta, cmp.Or(o.readFields(layout, meta), o.readConstants(layout, meta), o.checkAllRead())
 }

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -49,12 +50,38 @@ func parseObject(text json.RawMessage) (*object, error) {
 
 func (o *object) has(name string) bool { return o.members[name] != nil }
 
-// readFields fills the struct that into points at.
-func (o *object) readFields(layout *gen.Layout, into any) (err error) {
-	for name, field := range fieldsOf(layout, into) {
-		err = cmp.Or(err, o.read(name, field.Addr().Interface()))
+// readFields writes the struct's fields that the object gives into its encoding.
+func (o *object) readFields(layout *gen.Layout, data []byte) (err error) {
+	for i, field := range layout.Fields {
+		value := rawpacket.NewValue(layout, i)
+		if _, isBool := value.(*bool); isBool && json.Unmarshal(o.members[field.Name], value) != nil {
+			value = new(uint64) // a bad packet's may be any number
+		}
+		err = cmp.Or(err, o.readField(field, value, data))
 	}
 	return err
+}
+
+// readConstants is readFields for the constants and reserved ranges, which only a bad packet sets.
+func (o *object) readConstants(layout *gen.Layout, data []byte) (err error) {
+	for _, field := range layout.Fixed {
+		var value any = new(uint64)
+		if field.Width > 8 {
+			value = new(hexBytes)
+		}
+		err = cmp.Or(err, o.readField(field, value, data))
+	}
+	return err
+}
+
+func (o *object) readField(field gen.LayoutField, value any, data []byte) error {
+	if err := o.read(field.Name, value); err != nil || !o.has(field.Name) {
+		return err
+	}
+	if err := rawpacket.PutValue(data, field, value); err != nil {
+		return fmt.Errorf("%s: %w", field.Name, err)
+	}
+	return nil
 }
 
 // read sets what into points at, if the object has the key.

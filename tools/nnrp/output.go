@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/nnrpgo/nnrp-go/internal/capture"
 )
 
 // steersTerminal tells whether a character can do more on a terminal than show itself.
@@ -79,8 +81,10 @@ var _ encoding.TextMarshaler = hexBytes{}
 
 func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
 
+func (h hexBytes) String() string { return hex.EncodeToString(h) }
+
 func (h *hexBytes) UnmarshalText(text []byte) (err error) {
-	*h, err = io.ReadAll(newHexReader(bytes.NewReader(text)))
+	*h, err = capture.ParseHex(string(text))
 	return err
 }
 

@@ -3,17 +3,21 @@ package main
 import (
 	"bytes"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"github.com/leanovate/gopter"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
+	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
 )
@@ -58,15 +62,85 @@ func TestDecodeThenEncodeGivesTheSameBytes(t *testing.T) {
 	assert.True(t, string(stream) == succeeds(t, succeeds(t, string(stream), "decode", "--json"), "encode"))
 }
 
-func TestDecodeNamesTheOffsetAndTheRule(t *testing.T) {
-	for _, seed := range gentest.PacketSeeds(gen.MessagePartialResult, gen.MessageSessionOpen, gen.MessageDeadline) {
-		if seed.Rule != "" {
-			got := piped(t, string(partialBytes)+string(seed.Data), "decode", "--json")
-			got.failsWith(t, exitFailed, "packet 2 at offset 82: ")
-			assert.Contains(t, got.stderr, "(rule "+seed.Rule+")")
-			assert.Equal(t, 1, strings.Count(got.stdout, "\n"), "the good packet is printed")
+// Format 1 is what the first release's decode --json wrote.
+func TestEncodeReadsFormat1(t *testing.T) {
+	stored, err := os.ReadFile("testdata/format1.bin")
+	require.NoError(t, err)
+	assert.Equal(t, string(stored), succeeds(t, "", "encode", "testdata/format1.jsonl"))
+
+	lines, err := os.ReadFile("testdata/format1.jsonl")
+	require.NoError(t, err)
+	now := jsonLines[map[string]json.RawMessage](t, succeeds(t, string(stored), "decode", "--json"))
+	for i, then := range jsonLines[map[string]json.RawMessage](t, string(lines)) {
+		delete(now[i], "contents")
+		assert.Equal(t, then, now[i])
+	}
+}
+
+func TestBadPacketsAreShownAndWrittenAgain(t *testing.T) {
+	var bad []gentest.Sample
+	for _, seed := range gentest.PacketSeeds() {
+		bad = append(bad, gentest.Sample{Data: seed.Data, Rule: seed.Rule})
+	}
+	for _, seed := range gentest.Seeds(rawpacket.HeaderLayout) {
+		if seed.Rule != "size" {
+			bad = append(bad, gentest.Sample{Data: rawpacket.Packet(seed.Data).With(nil, nil), Rule: seed.Rule})
 		}
 	}
+	for _, seed := range bad {
+		if seed.Rule == "" {
+			continue
+		}
+		stream := slices.Concat(partialBytes, seed.Data, partialBytes)
+		text, err := decoded(stream, true)
+		require.ErrorContains(t, err, "packet 2 at offset 82: ")
+		require.ErrorContains(t, err, "(rule "+seed.Rule+")")
+		require.Equal(t, []struct{ Rule string }{{}, {seed.Rule}, {}}, jsonLines[struct{ Rule string }](t, string(text)))
+		requireRoundTrip(t, stream, text)
+		_, err = encoded(text, encodeFlags{})
+		require.ErrorContains(t, err, "(rule "+seed.Rule+"); --invalid writes it")
+	}
+}
+
+func TestEncodeInvalid(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"type": "CANCEL", "metadata": {"operation_id": 7, "reserved_24": 1}}`: `(?s)operation_id +7\n.*reserved_24 +1\n  BAD: .*rule reserved_24`,
+		`{"type": "ERROR", "metadata": {"is_fatal": 2}}`:                        `(?s)is_fatal +2\n.*rule is_fatal_boolean`,
+		`{"type": "PING", "constants": {"version_major": 2}}`:                   `(?s)version_major +2\n.*rule version_major_constant`,
+		`{"type": "CANCEL", "metadata_hex": "01"}`:                              `(?s)metadata_hex 01\n.*rule size`,
+		`{"type": "CLOSE", "body_len": 9, "body_text": "bye"}`:                  `(?s)body_len +9\n.*ends after 43 of its 49 bytes`,
+		`{"type": "CLOSE", "body_len": 4000000000}`:                             `the limit is 67108864`,
+		`{"type": 255}`: `rule type_known`,
+	} {
+		piped(t, text, "encode").failsWith(t, exitFailed, "--invalid")
+		got := piped(t, succeeds(t, text, "encode", "--invalid"), "decode")
+		assert.Equal(t, exitFailed, got.code)
+		assert.Regexp(t, want, got.stdout)
+	}
+}
+
+func TestDecodeLooksInsideBodies(t *testing.T) {
+	contents := func(r nnrp.Request, args ...string) string {
+		r.Metadata.OperationID = 1
+		p, err := nnrp.NewPacket(gen.Header{Type: gen.MessageFrameSubmit}, r.Metadata, r.Body)
+		require.NoError(t, err)
+		return succeeds(t, string(rawpacket.New(p.Header, p.Meta, p.Body)), append(args, "decode")...)
+	}
+	words := nnrp.TokenRequest("to be", "\x1b[2J")
+	assert.Regexp(t, `(?s)payloads\[0\].*payload_kind +token_chunk.*text +"to be".*payloads\[1\].*"\\x1b\[2J"`, contents(words))
+	assert.Contains(t, contents(words, "--json"), `"length":5,"text":"to be"}`)
+	assert.NotContains(t, contents(nnrp.RawRequest([]byte("bare"))), "contents")
+
+	tensor, err := nnrp.DenseRequest(make([]float32, 24), []int{2, 2, 2, 3}, gen.LayoutNHWC)
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)tile_ids +\[0 1\].*sections\[0\].*dtype_id +fp32.*element_count_per_tile +12`, contents(tensor))
+
+	words.Body[gen.BodyRegionPreludeSize+rawpacket.Field(gen.LayoutOf("TypedPayloadDescriptor"), "offset").Offset]++
+	assert.Regexp(t, `error +invalid body: payload 0`, contents(words))
+}
+
+func TestDecodeNamesTheCause(t *testing.T) {
+	piped(t, "\x16\x03\x01\x02\x00\x01", "decode").failsWith(t, exitFailed, "TLS hides the packets")
 	piped(t, string(partialBytes)+string(partialBytes[:50]), "decode").failsWith(t, exitFailed, "offset 82: it is truncated: the input ends after 50")
 	piped(t, partialHex, "decode").failsWith(t, exitFailed, "add --hex")
 	piped(t, string(partialBytes), "decode", "--hex").failsWith(t, exitFailed, "leave out --hex")
@@ -124,15 +198,21 @@ func TestJSONAsPeopleWriteIt(t *testing.T) {
 	}
 }
 
-// through runs decode or encode without a command line, which is quicker.
-func through(step func(*app, io.Reader, bool) error, input []byte, asJSON bool) ([]byte, error) {
+// decoded and encoded run without a command line, which is quicker.
+func decoded(input []byte, asJSON bool) ([]byte, error) {
 	var out bytes.Buffer
-	err := step(&app{stdout: &out, stderr: io.Discard, json: asJSON}, bytes.NewReader(input), false)
+	err := (&app{stdout: &out, stderr: io.Discard, json: asJSON}).decode(bytes.NewReader(input), false)
+	return out.Bytes(), err
+}
+
+func encoded(text []byte, form encodeFlags) ([]byte, error) {
+	var out bytes.Buffer
+	err := (&app{stdout: &out, stderr: io.Discard}).encode(bytes.NewReader(text), form)
 	return out.Bytes(), err
 }
 
 func requireRoundTrip(t *testing.T, packets, text []byte) {
-	again, err := through((*app).encode, text, false)
+	again, err := encoded(text, encodeFlags{invalid: true})
 	require.NoError(t, err)
 	require.Equal(t, string(packets), string(again))
 }
@@ -142,44 +222,30 @@ func FuzzDecode(f *testing.F) {
 		f.Add(seed.Data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		shown, _ := through((*app).decode, data, false)
+		shown, _ := decoded(data, false)
 		require.Equal(t, string(shown), string(escape(shown)))
-		if text, err := through((*app).decode, data, true); err == nil {
-			requireRoundTrip(t, data, text)
+		if !bytes.HasPrefix(data, []byte(gen.Magic)) {
+			return
 		}
+		text, err := decoded(data, true)
+		if err != nil { // whatever was shown is still shown whole
+			again, _ := encoded(text, encodeFlags{invalid: true})
+			data = data[:min(len(again), len(data))]
+		}
+		requireRoundTrip(t, data, text)
 	})
 }
 
 func FuzzEncode(f *testing.F) {
 	f.Add([]byte(partialJSON))
 	for _, seed := range gentest.PacketSeeds() {
-		if text, err := through((*app).decode, seed.Data, true); err == nil {
-			f.Add(text)
-		}
+		text, _ := decoded(seed.Data, true)
+		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
-		packets, _ := through((*app).encode, input, false)
-		text, err := through((*app).decode, packets, true)
+		packets, _ := encoded(input, encodeFlags{})
+		text, err := decoded(packets, true)
 		require.NoError(t, err, "whatever encode wrote is valid")
 		requireRoundTrip(t, packets, text)
-	})
-}
-
-func FuzzHex(f *testing.F) {
-	for _, seed := range []string{partialHex, "0x1, 0X2f", `\x00\x1`, "4\r\ne", "4 e", "00x1"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		whole, err := io.ReadAll(newHexReader(strings.NewReader(text)))
-		pieces, piecesErr := io.ReadAll(iotest.OneByteReader(newHexReader(iotest.OneByteReader(strings.NewReader(text)))))
-		require.Equal(t, whole, pieces)
-		require.Equal(t, err, piecesErr)
-		if plain, plainErr := hex.DecodeString(text); plainErr == nil {
-			require.NoError(t, err)
-			require.Equal(t, string(plain), string(whole))
-		}
-		back, err := io.ReadAll(newHexReader(strings.NewReader(fmt.Sprintf("% #x", text))))
-		require.NoError(t, err)
-		require.Equal(t, text, string(back))
 	})
 }

@@ -1,4 +1,4 @@
-package main
+package capture
 
 import (
 	"bufio"
@@ -29,6 +29,9 @@ const (
 	hexDigits     = "0123456789abcdef"
 	hexSeparators = `,:;-[]{}"'`
 )
+
+// ParseHex returns the bytes of plain hex, in any form that [Read] takes but a dump with offsets.
+func ParseHex(text string) ([]byte, error) { return io.ReadAll(newHexReader(strings.NewReader(text))) }
 
 func newHexReader(text io.Reader) *hexReader { return &hexReader{text: bufio.NewReader(text), line: 1} }
 
@@ -74,7 +77,7 @@ func (h *hexReader) step(out []byte) ([]byte, error) {
 		h.gap = true
 		return h.endWord(out), nil
 	default:
-		return out, fmt.Errorf("line %d, column %d: %q is %w", h.line, h.column, r, errNotHex)
+		return out, fmt.Errorf("line %d, column %d: %q is %w", h.line, h.column, r, ErrNotHex)
 	}
 }
 
@@ -109,7 +112,8 @@ func (h *hexReader) endWord(out []byte) []byte {
 	return out
 }
 
-var errNotHex = errors.New("no hex digit")
+// ErrNotHex reports a character that has no place in hex text.
+var ErrNotHex = errors.New("no hex digit")
 
 func (h *hexReader) loneDigit() error {
 	return fmt.Errorf("line %d, column %d: the hex digit %x has no partner, and a byte takes two", h.halfAt[0], h.halfAt[1], h.high)

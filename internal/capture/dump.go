@@ -1,0 +1,235 @@
+package capture
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const (
+	// maxDumpLine bounds a line of a dump, and the captions above its first.
+	maxDumpLine = 64 << 10
+	// maxDumpFrame is the longest frame that tcpdump and Wireshark save.
+	maxDumpFrame = 256 << 10
+)
+
+// dumpLine is a line that starts with an offset, as xxd, hexdump -C, od, tcpdump -X and Wireshark write them.
+type dumpLine struct {
+	indent int
+	offset string
+	colon  bool
+	words  []string // the hex, and then the text column
+}
+
+var offsetPattern = regexp.MustCompile(`^(?:0x)?([[:xdigit:]]{4,16})(:?)$`)
+
+func isBlank(r rune) bool { return unicode.In(r, unicode.White_Space, unicode.Cf) }
+
+// parseDumpLine returns false for any other line, such as a caption.
+func parseDumpLine(text string) (line dumpLine, ok bool) {
+	words := strings.FieldsFunc(text, isBlank)
+	if len(words) == 0 {
+		return line, false
+	}
+	parts := offsetPattern.FindStringSubmatch(words[0])
+	if parts == nil {
+		return line, false
+	}
+	line = dumpLine{indent: strings.Index(text, words[0]), offset: parts[1], colon: parts[2] != "", words: words[1:]}
+	return line, len(line.words) == 0 || !isText(line.words[0])
+}
+
+func isText(word string) bool {
+	_, err := hex.DecodeString(word)
+	return err != nil
+}
+
+// sniffDump tells a dump from plain hex by the first line that is either, and returns all of the text.
+func sniffDump(text io.Reader) (bool, io.Reader) {
+	var seen bytes.Buffer
+	all := io.MultiReader(&seen, text)
+	for lines := bufio.NewScanner(io.TeeReader(io.LimitReader(text, maxDumpLine), &seen)); lines.Scan(); {
+		data, err := ParseHex(lines.Text())
+		line, ok := parseDumpLine(lines.Text())
+		if ok && len(line.words) > 0 && !wire.HasMagic(data) && (line.colon || len(line.offset) > len(line.words[0]) || strings.Trim(line.offset, "0") == "") {
+			return true, all
+		}
+		if len(data) > 0 && err == nil || wire.HasMagic(data) {
+			break
+		}
+	}
+	return false, all
+}
+
+// data returns the line's bytes. A text column can look like hex, so it is known by its length: it has a
+// character for each byte, though a space may have been trimmed or squeezed.
+func (l dumpLine) data(hasText bool) ([]byte, error) {
+	var data []byte
+	left, shown := utf8.RuneCountInString(strings.Join(l.words, "")), 0
+	for _, word := range l.words {
+		if hasText && len(data) > 0 && left <= shown+1 {
+			break
+		}
+		more, err := hex.DecodeString(word)
+		if err != nil {
+			if left > len(data)+len("||") {
+				return nil, fmt.Errorf("%q is neither hex nor the text of the line's bytes", word)
+			}
+			break
+		}
+		data = append(data, more...)
+		left, shown = left-len(word), shown+len(more)-bytes.Count(more, []byte(" "))
+	}
+	return data, nil
+}
+
+// column follows the offsets of the lines that have one indent. Wireshark gives each direction its own.
+type column struct {
+	stream
+	bases   []int // of the offsets, as far as they have shown
+	start   string
+	count   uint64 // bytes since the line whose offset is start
+	last    []byte
+	repeats bool // a * stands for copies of the last line
+}
+
+// gap returns how many bytes lie between the last line and the one with this offset, or false if they do not join.
+func (c *column) gap(offset string) (uint64, bool) {
+	var gaps []uint64
+	c.bases = slices.DeleteFunc(c.bases, func(base int) bool {
+		start, startErr := strconv.ParseUint(c.start, base, 64)
+		at, err := strconv.ParseUint(offset, base, 64)
+		gap := at - start - c.count
+		fits := gap == 0 || c.repeats && len(c.last) > 0 && gap <= gen.MaxPacketSize && gap%uint64(len(c.last)) == 0
+		if fits = fits && cmp.Or(startErr, err) == nil; fits {
+			gaps = append(gaps, gap)
+		}
+		return !fits
+	})
+	return append(gaps, 0)[0], len(gaps) > 0
+}
+
+// dump reads the lines of a dump. Each offset of 0 starts a block, which is a frame of the network or
+// carries on a stream: the first block shows which.
+type dump struct {
+	*reader
+	columns  map[int]*column
+	current  *column
+	hasText  bool
+	network  *network
+	isStream bool
+	block    []byte // unless isStream
+}
+
+func (r *reader) readDump(text io.Reader) error {
+	d := &dump{reader: r, columns: map[int]*column{}}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, maxDumpLine)
+	for number := 1; r.err == nil && lines.Scan(); number++ {
+		if line, ok := parseDumpLine(lines.Text()); ok {
+			if err := d.add(line); err != nil {
+				return fmt.Errorf("line %d: %w", number, err)
+			}
+		} else if strings.TrimFunc(lines.Text(), isBlank) == "*" && d.current != nil {
+			d.current.repeats = true
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return err
+	}
+	if d.current != nil && d.current.repeats {
+		return fmt.Errorf("the dump ends with *, and no offset tells how many lines that stands for")
+	}
+	d.endBlock()
+	if d.network != nil {
+		return d.network.end()
+	}
+	for _, indent := range slices.Sorted(maps.Keys(d.columns)) {
+		d.columns[indent].end()
+	}
+	return r.err
+}
+
+func (d *dump) add(line dumpLine) error {
+	isZero := strings.Trim(line.offset, "0") == ""
+	if d.current == nil {
+		d.hasText = slices.ContainsFunc(line.words, isText)
+	}
+	c := d.columnOf(line, isZero)
+	if isZero || d.current == nil {
+		d.endBlock()
+		c.bases, c.start, c.count = []int{16, 8, 10}, line.offset, 0
+	}
+	d.current = c
+	gap, joins := c.gap(line.offset)
+	if !joins {
+		return fmt.Errorf("the offset %s does not follow from the %s since offset %s: a line is missing, repeated or changed", line.offset, count(int(c.count), "byte"), c.start)
+	}
+	data, err := line.data(d.hasText)
+	if err != nil {
+		return err
+	}
+	if gap > 0 {
+		d.write(bytes.Repeat(c.last, int(gap)/len(c.last)))
+	}
+	d.write(data)
+	c.count, c.last, c.repeats = c.count+gap+uint64(len(data)), data, false
+	return nil
+}
+
+// columnOf starts a second direction only at an offset of 0, so that a stray indent does no harm.
+func (d *dump) columnOf(line dumpLine, isZero bool) *column {
+	if c := d.columns[line.indent]; c != nil {
+		return c
+	}
+	if d.current != nil && (!isZero || len(d.columns) == 2) {
+		return d.current
+	}
+	c := &column{stream: stream{reader: d.reader}}
+	if d.current != nil {
+		c.reverse, d.current.reverse = &d.current.stream, &c.stream
+	}
+	d.columns[line.indent] = c
+	return c
+}
+
+func (d *dump) write(data []byte) {
+	if d.isStream {
+		d.current.write(data)
+	} else if d.block = append(d.block, data...); d.network == nil && (wire.HasMagic(d.block) || len(d.block) > maxDumpFrame) {
+		d.endBlock()
+	} else {
+		d.block = d.block[:min(len(d.block), maxDumpFrame)]
+	}
+}
+
+func (d *dump) endBlock() {
+	block := d.block
+	if d.block = nil; len(block) == 0 {
+		return
+	}
+	frame := guessFrame(block)
+	if d.network == nil && (frame == nil || wire.HasMagic(block)) {
+		d.isStream = true
+		d.current.write(block)
+		return
+	}
+	if d.network == nil {
+		d.network = newNetwork(d.reader)
+	}
+	d.network.add(frame, time.Time{})
+}
