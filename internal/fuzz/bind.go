@@ -1,0 +1,126 @@
+package fuzz
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// The ids that cases use. An operation and its frame have the same one.
+const (
+	liveSession = 1           // replaced by the conversation's own as a packet is sent
+	liveID      = 1           // the operation of AfterSubmit
+	newID       = 2           // a case's own submit
+	unusedID    = 0x7fff_ff00 // no session, frame or operation
+)
+
+var (
+	sessionField = rawpacket.Field(rawpacket.HeaderLayout, "session_id")
+	frameField   = rawpacket.Field(rawpacket.HeaderLayout, "frame_id")
+)
+
+// belongsToConnection tells whether a message goes with session id 0.
+func belongsToConnection(t gen.MessageType) bool {
+	return t.Info().ForConnection || t == gen.MessageClose
+}
+
+// stageFor is where a message belongs in a conversation.
+func stageFor(t gen.MessageType) Stage {
+	switch {
+	case t == gen.MessageClientHello:
+		return AfterConnect
+	case belongsToConnection(t):
+		return AfterHello
+	case t != gen.MessageFrameSubmit && t.Info().Scope != gen.ScopeSession:
+		return AfterSubmit
+	}
+	return AfterOpen
+}
+
+// bind gives a generated packet the ids that it needs at its stage.
+func bind(p rawpacket.Packet) rawpacket.Packet {
+	switch t := p.Type(); {
+	case belongsToConnection(t):
+		return Bind(p, 0, 0, 0)
+	case t == gen.MessageFrameSubmit:
+		return Bind(p, liveSession, newID, newID)
+	}
+	return Bind(p, liveSession, liveID, liveID)
+}
+
+// Bind returns a copy of a packet of a known type with the given ids, as far as its message has a place
+// for them. An id stays as it is where changing it would break a rule, or mend the one that is broken.
+func Bind(p rawpacket.Packet, session, frame uint32, operation uint64) rawpacket.Packet {
+	info, rule := p.Type().Info(), p.Rule()
+	set := func(field gen.LayoutField, id uint64) bool {
+		changed := with(p, field, id)
+		if changed.Rule() != rule {
+			return false
+		}
+		p = changed
+		return true
+	}
+	set(sessionField, uint64(session))
+	field, named := operationField(info)
+	named = named && len(p.Meta()) >= info.MetadataSize
+	if named && !set(field, operation) && info.Type != gen.MessageFrameSubmit || info.Scope == gen.ScopeSession {
+		frame = 0 // it is about no operation
+	}
+	set(frameField, uint64(frame))
+	return p
+}
+
+// with returns a copy of p with one number changed. The field's offset is from the packet's start.
+func with(p rawpacket.Packet, field gen.LayoutField, n uint64) rawpacket.Packet {
+	p = slices.Clone(p)
+	rawpacket.Put(p, field, n)
+	return p
+}
+
+// inMetadata moves a field of the metadata to where it lies in a packet.
+func inMetadata(field gen.LayoutField) gen.LayoutField {
+	field.Offset += gen.HeaderSize
+	return field
+}
+
+// operationField finds the field that names a message's operation, by asking its struct.
+func operationField(info *gen.MessageInfo) (gen.LayoutField, bool) {
+	if info.Scope != gen.ScopeOperation {
+		return gen.LayoutField{}, false
+	}
+	for i, field := range info.Metadata.Fields {
+		m := info.Metadata.New()
+		if value := reflect.ValueOf(m).Elem().Field(i); value.CanUint() {
+			if value.SetUint(1); m.(gen.Metadata).Operation() == 1 {
+				return inMetadata(field), true
+			}
+		}
+	}
+	return gen.LayoutField{}, false
+}
+
+// mayEnd tells whether a packet asks for the end of its connection or session, which then need not answer.
+func mayEnd(packet Packet) bool {
+	p := packet.raw()
+	if p.Type() == gen.MessageError && len(p.Meta()) >= gen.ErrorMetadataSize {
+		return gen.MsgError.Read(p.Meta()).IsFatal
+	}
+	return p.Type() == gen.MessageClose
+}
+
+// answerTo returns the message that answers t. The schema pairs all but those that come before a session is in use or end it.
+func answerTo(t gen.MessageType) (gen.MessageType, bool) {
+	if info := t.Info(); info != nil && info.IsQuestion {
+		return info.Answer, true
+	}
+	answer, ok := map[gen.MessageType]gen.MessageType{
+		gen.MessageClientHello:    gen.MessageServerHelloAck,
+		gen.MessageSessionOpen:    gen.MessageSessionOpenAck,
+		gen.MessageSessionClose:   gen.MessageSessionCloseAck,
+		gen.MessageTransportProbe: gen.MessageTransportProbeAck,
+		gen.MessageFrameSubmit:    gen.MessageResultPush,
+	}[t]
+	return answer, ok
+}

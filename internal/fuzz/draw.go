@@ -1,0 +1,66 @@
+package fuzz
+
+import (
+	"slices"
+
+	"github.com/leanovate/gopter"
+
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
+)
+
+// maxSequence is the most packets in a random sequence.
+const maxSequence = 6
+
+// drawer makes random cases, the same ones for the same seed.
+type drawer struct {
+	suite      *suite
+	parameters *gopter.GenParameters
+	types      []gen.MessageType // that a client may send
+}
+
+func newDrawer(s *suite, seed int64) *drawer {
+	types := slices.DeleteFunc(gen.MessageTypes(), func(t gen.MessageType) bool { return !t.Info().FromClient })
+	return &drawer{suite: s, parameters: gopter.DefaultGenParameters().CloneWithSeed(seed), types: types}
+}
+
+func drawPacket(generator gopter.Gen, parameters *gopter.GenParameters) rawpacket.Packet {
+	drawn, _ := generator(parameters).Retrieve()
+	return drawn.(gentest.Packet).Data
+}
+
+func (d *drawer) intn(n int) int { return d.parameters.Rng.Intn(n) }
+
+func (d *drawer) next() Case {
+	t := d.types[d.intn(len(d.types))]
+	switch d.intn(3) {
+	case 0:
+		return caseOf(bind(drawPacket(gentest.BadPackets(t), d.parameters)))
+	case 1:
+		c := caseOf(bind(drawPacket(gentest.Packets(t), d.parameters)))
+		// A server may turn down an open on its merits, and the schema does not say what a free body must hold.
+		if c.Want == Accept && (t == gen.MessageSessionOpen || t.Info().Tail == gen.TailFree) {
+			c.Want = Survive
+		}
+		return c
+	}
+	return d.sequence()
+}
+
+// sequence sends valid messages in any order, about operations that may or may not exist.
+func (d *drawer) sequence() Case {
+	packets := make([]rawpacket.Packet, 2+d.intn(maxSequence-1))
+	for i := range packets {
+		p := d.suite.twins[gen.MessageFrameSubmit]
+		if d.intn(4) > 0 {
+			p = drawPacket(gentest.Packets(d.types...), d.parameters)
+		}
+		if id := uint32(liveID + d.intn(3)); belongsToConnection(p.Type()) {
+			packets[i] = bind(p)
+		} else {
+			packets[i] = Bind(p, liveSession, id, uint64(id))
+		}
+	}
+	return sequence(ruleRandom, Survive, []Stage{AfterOpen, AfterSubmit}[d.intn(2)], packets...)
+}

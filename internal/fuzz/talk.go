@@ -1,0 +1,195 @@
+package fuzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// talk is one connection to the server. A goroutine reads it into inbound, and the run's does all else.
+type talk struct {
+	run     *run
+	conn    net.Conn
+	inbound chan arrival
+	closed  chan struct{}
+
+	over     bool // the server hung up, or ended the conversation with an error
+	greeted  bool
+	profiles uint32          // the bitmap of the hello's ack
+	session  uint32          // the latest that was opened
+	open     map[uint32]bool // the sessions that are open
+	live     bool            // the operation of AfterSubmit has not ended
+	owed     bool            // nor has it had a result
+	asked    gen.MessageType // the answer that the conversation itself waits for
+	asking   bool
+	reaction reaction
+	current  Case // whose packets have been sent
+}
+
+// arrival is a valid packet, or why no more will come.
+type arrival struct {
+	wire.Packet
+	err error
+}
+
+func (r *run) dial() (*talk, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, r.Wait)
+	defer cancel()
+	conn, err := r.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &talk{run: r, conn: conn, inbound: make(chan arrival), closed: make(chan struct{}), open: map[uint32]bool{}}
+	go t.read()
+	return t, nil
+}
+
+func (t *talk) read() {
+	deliver := func(a arrival) bool {
+		select {
+		case t.inbound <- a:
+			return a.err == nil
+		case <-t.closed:
+			return false
+		}
+	}
+	for reader := wire.NewReader(t.conn, wire.ReaderConfig{MaxPacket: gen.MaxPacketSize}); ; {
+		packets, err := reader.Next()
+		for _, p := range packets {
+			_, invalid := message.CheckInbound(&p, gen.RoleServer)
+			if !deliver(arrival{wire.Packet{Header: p.Header, Meta: slices.Clone(p.Meta), Body: p.KeepBody()}, invalid}) {
+				return
+			}
+		}
+		if err != nil {
+			deliver(arrival{err: err})
+			return
+		}
+	}
+}
+
+// close does not wait, since a carrier's closing handshake can take a second with a server that is stuck.
+func (t *talk) close() {
+	close(t.closed)
+	t.run.closing.Go(func() { t.conn.Close() })
+}
+
+// send writes packets at once. A failure shows on the reading side, after whatever the server said first.
+func (t *talk) send(packets ...rawpacket.Packet) {
+	var data []byte
+	for _, p := range packets {
+		if p.Header().SessionID == liveSession && t.session != 0 {
+			p = with(p, sessionField, uint64(t.session))
+		}
+		data = append(data, t.withCredentials(p)...)
+	}
+	defer time.AfterFunc(t.run.Wait, func() { t.conn.Close() }).Stop()
+	_, _ = t.conn.Write(data)
+}
+
+// withCredentials keeps a bad open from being refused merely for the lack of them.
+func (t *talk) withCredentials(p rawpacket.Packet) rawpacket.Packet {
+	credentials, length := t.run.Credentials, inMetadata(rawpacket.Field(gen.MessageSessionOpen.Info().Metadata, "auth_bytes"))
+	if len(credentials) == 0 || p.Type() != gen.MessageSessionOpen || len(p.Meta()) < length.Offset+length.Width-gen.HeaderSize || rawpacket.Get(p, length) != 0 {
+		return p
+	}
+	return with(p.With(p.Meta(), slices.Concat(p.Body(), credentials)), length, uint64(len(credentials)))
+}
+
+// await takes in what the server sends until done holds or the conversation is over. It returns false if limit passes first.
+func (t *talk) await(limit time.Duration, done func() bool) bool {
+	timeout := time.NewTimer(limit)
+	defer timeout.Stop()
+	for !t.over && !done() {
+		select {
+		case a := <-t.inbound:
+			t.note(a)
+		case <-timeout.C:
+			return false
+		case <-t.run.ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+var errSilence = errors.New("no answer")
+
+// ask sends one of the conversation's own packets and waits for its answer. What else comes meanwhile is the case's doing.
+func (t *talk) ask(question gen.MessageType) error {
+	t.asked, t.asking = answerTo(question)
+	t.send(t.run.own[question])
+	defer func() { t.asking = false }()
+	switch answered := t.await(t.run.Wait, func() bool { return !t.asking }); {
+	case !answered:
+		return fmt.Errorf("%w to %v within %v", errSilence, question, t.run.Wait)
+	case t.asking, question == gen.MessageClientHello && !t.greeted, question == gen.MessageSessionOpen && len(t.open) == 0:
+		return fmt.Errorf("%v failed: %s", question, t.reaction.describe())
+	}
+	return nil
+}
+
+func (t *talk) liveSubmit() rawpacket.Packet {
+	t.live, t.owed = true, true
+	return Bind(t.run.own[gen.MessageFrameSubmit], liveSession, liveID, liveID)
+}
+
+// reach holds the conversation up to a stage, but for the submit that goes in a case's own write.
+func (t *talk) reach(stage Stage) (err error) {
+	if stage.reaches(AfterHello) && !t.greeted {
+		err = t.ask(gen.MessageClientHello)
+	}
+	if err == nil && stage.reaches(AfterOpen) && len(t.open) == 0 {
+		err = t.ask(gen.MessageSessionOpen)
+	}
+	switch {
+	case err == nil && stage == AfterClose:
+		err = t.ask(gen.MessageSessionClose)
+	case err == nil && stage == AfterResult:
+		t.send(t.liveSubmit())
+		if t.await(t.run.Wait, func() bool { return !t.live }); t.live {
+			err = fmt.Errorf("the operation did not end within %v", t.run.Wait)
+		}
+		t.owed = false
+	}
+	return err
+}
+
+// hold sends a case at its stage, and returns the server's reaction. The conversation then goes on to
+// its end: since a server takes a session's packets in order, the close's ack shows that it has seen the case.
+func (t *talk) hold(c Case, patience time.Duration, patient bool) reaction {
+	var packets []rawpacket.Packet
+	if c.After == AfterSubmit {
+		packets = append(packets, t.liveSubmit())
+	}
+	expectsAnswer, isWhole := false, true
+	for _, p := range c.Packets {
+		_, isQuestion := answerTo(p.raw().Type())
+		packets, expectsAnswer = append(packets, p.raw()), expectsAnswer || isQuestion
+		isWhole = isWhole && p.raw().Rule() != rawpacket.RuleLength
+	}
+	t.reaction, t.current = reaction{}, c
+	t.send(packets...)
+
+	ends := !isWhole || slices.ContainsFunc(c.Packets, mayEnd) || !t.run.habits.acksClose
+	mustWait := expectsAnswer || ends || patient
+	t.await(patience, func() bool { return len(c.Packets) == 1 && !t.reaction.isSilent() || !mustWait && !t.live })
+	if t.over || ends {
+		return t.reaction
+	}
+	for id := range t.open {
+		t.session = id
+	}
+	if err := t.reach(AfterClose); errors.Is(err, errSilence) {
+		t.reaction.fault, t.reaction.faultDetail = Hung, "afterwards there was "+err.Error()
+	}
+	return t.reaction
+}

@@ -1,0 +1,195 @@
+package fuzz
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/route"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+const (
+	// A silence means something once it has lasted minQuiet, and quietTrips times the server's last open and close.
+	minQuiet   = 100 * time.Millisecond
+	quietTrips = 8
+	// secondLook is how much longer a silence must last to confirm a finding.
+	secondLook = 3
+)
+
+// habits is how the server behaves when nothing is wrong.
+type habits struct {
+	acksClose  bool
+	endsWork   bool          // an operation ends within the wait
+	usualDrop  string        // how, if not with a result
+	alone      bool          // a bystander's connection cannot be kept open
+	roundTrip  time.Duration // of the latest open and close
+	firstReply time.Duration // to a submit
+}
+
+// learnHabits holds a few ordinary conversations, and then builds the suite.
+func (r *run) learnHabits() error {
+	r.own = ownPackets(r.Submit, r.Body, gen.ProfileToken)
+	err := r.converse(AfterHello, func(t *talk) {
+		if t.profiles&(1<<(gen.ProfileToken-1)) == 0 {
+			r.own = ownPackets(r.Submit, r.Body, gen.ProfileTensor)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	r.suite = newSuite(r.own)
+	err = r.converse(AfterOpen, func(t *talk) {
+		start := time.Now()
+		t.current = caseOf(r.own[gen.MessageFrameSubmit])
+		t.send(t.liveSubmit())
+		t.owed = false // so that its output counts
+		if t.await(r.Wait, func() bool { return !t.reaction.isSilent() }) {
+			r.habits.firstReply = time.Since(start)
+		}
+		r.habits.acksClose = t.ask(gen.MessageSessionClose) == nil
+	})
+	if err != nil {
+		return err
+	}
+	r.habits.endsWork = r.converse(AfterResult, func(t *talk) {
+		r.habits.usualDrop = t.reaction.no.code
+		_ = t.ask(gen.MessageSessionClose)
+	}) == nil
+	// Some small servers take one connection at a time.
+	if r.habits.alone = !r.habits.acksClose; r.checkWatch() != nil || r.converse(AfterHello, func(*talk) {}) != nil {
+		r.habits.alone = true
+		r.dropWatch()
+		return r.checkWatch()
+	}
+	return nil
+}
+
+// converse reaches a stage on a new connection, and calls then.
+func (r *run) converse(stage Stage, then func(*talk)) error {
+	t, err := r.connect()
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	if err = t.reach(stage); err == nil {
+		then(t)
+	}
+	return err
+}
+
+func (r *run) connect() (t *talk, err error) {
+	ctx, cancel := context.WithTimeout(r.ctx, r.Wait)
+	defer cancel()
+	err = route.Redial(ctx, func() (err error) {
+		t, err = r.dial()
+		return err
+	})
+	return t, err
+}
+
+// checkWatch opens and closes a session on the bystander's connection.
+func (r *run) checkWatch() (err error) {
+	if r.watch == nil {
+		if r.watch, err = r.connect(); err != nil {
+			return err
+		}
+	}
+	start, stage := time.Now(), AfterOpen
+	if r.habits.acksClose {
+		stage = AfterClose
+	}
+	if err = r.watch.reach(stage); err == nil {
+		r.habits.roundTrip = time.Since(start)
+	}
+	if err != nil || r.habits.alone {
+		r.dropWatch()
+	}
+	return err
+}
+
+func (r *run) dropWatch() {
+	if r.watch != nil {
+		r.watch.close()
+		r.watch = nil
+	}
+}
+
+// finish closes what is open.
+func (r *run) finish() {
+	r.dropWatch()
+	r.closing.Wait()
+}
+
+// observe runs one case, and then makes sure that the server still serves others.
+func (r *run) observe(c Case, patient bool) (seen reaction) {
+	switch {
+	case c.After == AfterResult && !r.habits.endsWork:
+		return reaction{fault: Unknown, faultDetail: fmt.Sprintf("not tried, as an operation does not end within %v", r.Wait)}
+	case c.After == AfterClose && !r.habits.acksClose:
+		return reaction{fault: Unknown, faultDetail: "not tried, as a session's close is not answered"}
+	}
+	patience := r.patience(c, patient)
+	if r.stopped != nil {
+		return reaction{fault: Unknown, faultDetail: "not tried, as the server had stopped"}
+	}
+	err := r.converse(c.After, func(t *talk) { r.last, seen = &c, t.hold(c, patience, patient) })
+	if err != nil {
+		seen = reaction{fault: Unknown, faultDetail: "not tried: " + err.Error()}
+	}
+	harm := r.checkWatch()
+	if harm == nil {
+		return seen
+	}
+	blame := reaction{fault: Died, faultDetail: "afterwards another connection was lost, as in a restart: " + harm.Error()}
+	if errors.Is(harm, errSilence) {
+		blame = reaction{fault: Hung, faultDetail: "afterwards another connection had " + harm.Error()}
+	}
+	if gone := r.recover(); gone != nil {
+		blame.faultDetail = "afterwards the server served nobody: " + gone.Error()
+		if r.last == nil {
+			r.last = &c
+		}
+		r.stopped = &Result{Case: *r.last, Verdict: blame.fault, Detail: blame.faultDetail}
+	}
+	if r.last == &c {
+		return blame
+	}
+	return seen
+}
+
+// recover gives a server that is being restarted the wait to come back.
+func (r *run) recover() error {
+	for start := time.Now(); ; time.Sleep(minQuiet) {
+		if err := r.checkWatch(); err == nil || time.Since(start) > r.Wait || r.ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// patience is how long to wait for the reaction to a case.
+func (r *run) patience(c Case, patient bool) time.Duration {
+	quiet := max(minQuiet, quietTrips*r.habits.roundTrip)
+	if c.sends(gen.MessageFrameSubmit) {
+		quiet += 2 * r.habits.firstReply
+	}
+	if patient {
+		quiet *= secondLook
+	}
+	if _, isQuestion := answerTo(c.Packets[0].raw().Type()); isQuestion && c.Want == Accept {
+		if twin, _ := r.suite.twinOf(c); twin.key() == c.key() || r.answersTwin(c) {
+			return r.Wait
+		}
+	}
+	return min(quiet, r.Wait)
+}
+
+// redact keeps a server that echoes the credentials from putting them in a report.
+func (r *run) redact(text []byte) string {
+	if len(r.Credentials) == 0 {
+		return string(text)
+	}
+	return string(bytes.ReplaceAll(text, r.Credentials, []byte("[credentials]")))
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nnrpgo/nnrp-go/internal/fuzz"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+)
+
+// defaultRandomCases follow the rules in a run with no --duration.
+const defaultRandomCases = 100
+
+type fuzzFlags struct {
+	client       clientFlags
+	plan         fuzz.Plan
+	only         []string
+	replay, text string
+	wait         time.Duration
+}
+
+func (a *app) fuzzCommand() *cobra.Command {
+	var f fuzzFlags
+	cmd := &cobra.Command{
+		Use:   "fuzz ADDR",
+		Short: "Test a server of your own with valid messages, broken rules and bad sequences",
+		Long: `Test a server of your own, of any make, with valid messages, messages that break one rule,
+and bad sequences. It tries each rule that a client can break, and then random cases.
+
+It reports where the server accepted what it must refuse, refused what is valid, hung or died,
+and exits with 1 if there is any such finding. It may crash the server: use one that is for tests.`,
+		Example: `  nnrp fuzz nnrp://127.0.0.1:4433
+  nnrp fuzz unix:///tmp/nnrp.sock --seed 7 --duration 10m --json > report.jsonl
+  nnrp fuzz unix:///tmp/nnrp.sock --replay report.jsonl`,
+		Args: arguments(1, 1),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			return f.client.bounded(ctx, func(ctx context.Context) error { return a.fuzz(ctx, args[0], &f) })
+		}),
+	}
+	f.client.register(cmd)
+	flags := cmd.Flags()
+	flags.Int64Var(&f.plan.Seed, "seed", 1, "picks the random cases")
+	flags.DurationVar(&f.plan.Duration, "duration", 0, fmt.Sprintf("go on with random cases until the run has lasted this long (default %d cases)", defaultRandomCases))
+	flags.StringSliceVar(&f.only, "only", nil, "try only these `names`: a message, a rule, or MESSAGE.rule")
+	flags.StringVar(&f.replay, "replay", "", "run the findings in this `file` of --json output again, or - for standard input")
+	flags.StringVar(&f.text, "text", "hello", "the request that starts each operation")
+	flags.DurationVar(&f.wait, "wait", 2*time.Second, "how long an answer may take before the server counts as hung")
+	_ = flags.MarkHidden("native") // refused with its reason
+	for _, other := range []string{"seed", "duration", "only"} {
+		cmd.MarkFlagsMutuallyExclusive("replay", other)
+	}
+	return cmd
+}
+
+func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error) {
+	if f.wait <= 0 || f.plan.Duration < 0 {
+		return usagef("--wait must be above 0, and --duration not below")
+	}
+	var replayed []fuzz.Case
+	if f.replay != "" {
+		if replayed, err = a.readCases(ctx, f.replay); err != nil {
+			return usagef("--replay: %w", err)
+		}
+	}
+	if f.plan.Only, err = selectCases(f.only); err != nil {
+		return err
+	}
+	if f.only == nil {
+		f.plan.Random = defaultRandomCases
+	}
+	request := nnrp.TokenRequest(f.text)
+	target := fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: f.wait}
+	if target.Dial, err = f.client.rawDialer(ctx, address); err != nil {
+		return err
+	}
+
+	report := &fuzzReport{app: a, summary: fuzzSummary{Seed: f.plan.Seed}}
+	start := time.Now()
+	if replayed != nil {
+		err = fuzz.Replay(ctx, target, replayed, report.add)
+	} else {
+		err = fuzz.Run(ctx, target, f.plan, report.add)
+	}
+	if errors.Is(err, fuzz.ErrNoConversation) {
+		return err
+	}
+	report.summary.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
+	if err = errors.Join(err, report.finish()); err == nil && report.summary.Findings > 0 {
+		err = errors.New(plural(report.summary.Findings, "finding"))
+	}
+	return err
+}
+
+// selectCases returns nil for no names. A name that no case has is an error, since it would pass in silence.
+func selectCases(names []string) (func(fuzz.Case) bool, error) {
+	if names == nil {
+		return nil, nil
+	}
+	has := func(c fuzz.Case, name string) bool {
+		_, rule, _ := strings.Cut(c.Name(), ".")
+		return slices.ContainsFunc([]string{c.Name(), c.Message, rule}, func(own string) bool { return strings.EqualFold(own, strings.TrimSpace(name)) })
+	}
+	all := fuzz.Cases()
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(c fuzz.Case) bool { return has(c, name) }) {
+			return nil, usagef("--only: no case is named %q; a name is like CANCEL, role_assigned or CANCEL.role_assigned", name)
+		}
+	}
+	return func(c fuzz.Case) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return has(c, name) })
+	}, nil
+}
+
+// readCases takes the findings of a report, and cases that have no verdict.
+func (a *app) readCases(ctx context.Context, path string) (cases []fuzz.Case, err error) {
+	input, err := a.open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	for values, number := json.NewDecoder(asText(input)), 1; ; {
+		objects, err := nextObjects(values)
+		switch {
+		case errors.Is(err, io.EOF) && len(cases) == 0:
+			return nil, errors.New("the file holds no finding")
+		case errors.Is(err, io.EOF):
+			return cases, nil
+		case err != nil:
+			return nil, fmt.Errorf("case %d: %w", number, err)
+		}
+		for _, object := range objects {
+			var line struct {
+				fuzz.Result
+				Summary json.RawMessage `json:"summary"`
+			}
+			if err = json.Unmarshal(object, &line); err == nil && line.Summary == nil && line.Verdict.IsFinding() {
+				cases, err = append(cases, line.Case), line.Check()
+			}
+			if err != nil {
+				return nil, fmt.Errorf("case %d: %w", number, err)
+			}
+			number++
+		}
+	}
+}
