@@ -39,13 +39,18 @@ var comparisons = []func(*differ){
 	(*differ).compareCapabilities,
 	(*differ).compareEnums,
 	(*differ).compareStructs,
+	(*differ).compareExtensions,
+	(*differ).compareKeys,
 	(*differ).compareMessages,
 	(*differ).compareABI,
+	(*differ).addNotes,
+	(*differ).compareOutput,
 }
 
 type differ struct {
 	old, new *Model
 	changes  []Change
+	notes    []Change // those that are listed only for a subject with no other
 
 	// What each old declaration has become.
 	enums   map[*enum]*enum
@@ -53,7 +58,8 @@ type differ struct {
 	fields  map[*field]*field
 }
 
-// Diff lists what changed from one schema to another, the most severe first. Docs and examples are not compared.
+// Diff lists what changed from one schema to another, the most severe first.
+// The list is empty only if both generate the same files.
 func Diff(before, after *Model) []Change {
 	d := &differ{
 		old: before, new: after, changes: []Change{},
@@ -119,7 +125,9 @@ func reportAll[T interface{ declared() *decl }](d *differ, class Class, rule, pr
 	}
 }
 
+// renamed compares what all declarations have: the name, and with it the doc and the deprecation.
 func (d *differ) renamed(rule, subject string, a, b *decl) {
+	d.compareDocs(subject, a, b)
 	if a.name != b.name {
 		d.report(APIBreaking, rule, subject, b.pos, "renamed from %s", a.name)
 	} else {
@@ -132,6 +140,8 @@ func (d *differ) compareConstants() {
 	reportAll(d, APIBreaking, "constant-removed", "", "removed", removed)
 	reportAll(d, Compatible, "constant-added", "", "added", added)
 	for _, c := range kept {
+		d.compareDocs(c.new.name, &c.old.decl, &c.new.decl)
+		d.compareFiles(&c.old.decl, &c.new.decl)
 		class := breaksIf(!c.old.informative, WireBreaking, breaksIf(c.old.isText != c.new.isText, APIBreaking, Compatible))
 		d.changed(class, "constant-changed", c.new.name, c.new.pos, "the value", c.old.literal(), c.new.literal())
 	}
@@ -176,6 +186,10 @@ func (e *enum) kind() string {
 // compareEnum is told whether some field holds the enum, and whether some field refuses its unnamed values.
 func (d *differ) compareEnum(a, b *enum, stored, checked bool) {
 	d.renamed("enum-renamed", b.name, &a.decl, &b.decl)
+	d.compareFiles(&a.decl, &b.decl)
+	if a.open != b.open {
+		d.note("enum-openness-changed", b.name, b.pos, fmt.Sprintf(`"open" changed from %v to %v`, a.open, b.open))
+	}
 	d.changed(breaksIf(stored && a.flags != b.flags, WireBreaking, APIBreaking), "enum-type-changed", b.name, b.pos, "the type", a.kind(), b.kind())
 	kept, removed, added := match(a.values, b.values, func(a, b *enumValue) bool { return a.number == b.number })
 	reportAll(d, breaksIf(checked && !b.open, WireBreaking, APIBreaking), "value-removed", b.name+".", "removed", removed)

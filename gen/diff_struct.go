@@ -3,6 +3,7 @@ package gen
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -16,6 +17,7 @@ func (d *differ) compareStructs() {
 	for _, s := range kept {
 		d.structs[s.old] = s.new
 		d.renamed("struct-renamed", s.new.name, &s.old.decl, &s.new.decl)
+		d.compareFiles(&s.old.decl, &s.new.decl)
 		d.compareLayout(s.new.name, s.old, s.new)
 	}
 }
@@ -42,11 +44,33 @@ func (d *differ) compareLayout(name string, a, b *layout) {
 			d.report(WireBreaking, "fixed-value-changed", name+"."+f.name, f.pos, "now %s", f.requirement())
 		}
 	}
-	lengths := func(s *layout, name func(*field) string) string {
-		return cmp.Or(strings.Join(mapped(s.tails, func(t *tail) string { return name(t.length) }), " + "), "nothing")
+	if before, after := a.fixedRanges(), b.fixedRanges(); maps.Equal(fixed, now) && before != after {
+		d.note("fixed-range-changed", name, b.pos, fmt.Sprintf("the same fixed bytes were %s, and are now %s", before, after))
 	}
-	d.changed(WireBreaking, "tail-changed", name, b.pos, "the tail's length", lengths(a, d.currentName), lengths(b, d.currentName))
+	d.compareTails(name, a, b)
 	d.compareRules(name, a.rules, b.rules)
+	d.compareExamples(name, b.pos, a.examples, b.examples)
+}
+
+func (d *differ) compareTails(name string, a, b *layout) {
+	lengths := func(s *layout) string {
+		return cmp.Or(strings.Join(mapped(s.tails, func(t *tail) string {
+			return strings.Replace(t.formula(), t.length.name, d.currentName(t.length), 1)
+		}), " + "), "nothing")
+	}
+	if d.changed(WireBreaking, "tail-changed", name, b.pos, "the tail's length", lengths(a), lengths(b)); lengths(a) != lengths(b) {
+		return
+	}
+	isExtension := slices.ContainsFunc(d.new.extensions, func(x *extension) bool { return x.layout == b })
+	for i, after := range b.tails {
+		before, subject := a.tails[i], name+"."+after.name
+		d.compareDocs(subject, &before.decl, &after.decl)
+		// Elsewhere the name is only that of a parameter.
+		d.changed(breaksIf(isExtension, APIBreaking, Compatible), "part-renamed", subject, after.pos, "the name", before.name, after.name)
+		if before.element == nil || d.structs[before.element] != after.element || after.element == nil {
+			d.changed(WireBreaking, "part-type-changed", subject, after.pos, "the type of its elements", before.elementType(), after.elementType())
+		}
+	}
 }
 
 func holdsEverywhere(f *field, holds func(at int) bool) bool {
@@ -69,6 +93,11 @@ func (s *layout) fixedBytes() map[int]byte {
 	return fixed
 }
 
+func (s *layout) fixedRanges() string {
+	ranges := slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind < constField })
+	return strings.Join(mapped(ranges, func(f *field) string { return fmt.Sprintf("%s (%s)", f.name, span(f.at, f.end())) }), ", ")
+}
+
 // currentName returns the name that a field has in the new schema, so that a rename is reported only once.
 func (d *differ) currentName(f *field) string { return cmp.Or(d.fields[f], f).name }
 
@@ -76,8 +105,8 @@ func (d *differ) compareField(subject string, a, b *field) {
 	d.renamed("field-renamed", subject, &a.decl, &b.decl)
 	d.changed(WireBreaking, "field-moved", subject, b.pos, "the offset", a.at, b.at)
 	d.changed(APIBreaking, "field-mark-changed", subject, b.pos, "what fills it in", cmp.Or(a.mark, "nothing"), cmp.Or(b.mark, "nothing"))
-	if a.integer != b.integer {
-		d.changed(WireBreaking, "field-encoding-changed", subject, b.pos, "the encoding", a.integer, b.integer)
+	if a.encoding() != b.encoding() {
+		d.changed(WireBreaking, "field-encoding-changed", subject, b.pos, "the encoding", a.encoding(), b.encoding())
 		return
 	}
 	sameEnum := a.enum != nil && d.enums[a.enum] == b.enum
@@ -124,73 +153,14 @@ func (d *differ) compareRules(owner string, before, after []*rule) {
 		if condition(r.old) != condition(r.new) {
 			d.report(WireBreaking, "rule-changed", owner+"."+r.new.name, r.new.pos, "required %s, and now requires %s",
 				r.old.require.describe((*expr).fieldName), r.new.require.describe((*expr).fieldName))
+		} else if r.old.source != r.new.source && d.sameNames(r.old.require) {
+			d.note("rule-respelled", owner+"."+r.new.name, r.new.pos, "now written "+r.new.source)
 		}
+		d.compareExamples(owner+"."+r.new.name, r.new.pos, []assignment{r.old.brokenBy}, []assignment{r.new.brokenBy})
 	}
 }
 
-func (d *differ) compareMessages() {
-	kept, removed, added := match(d.old.messages, d.new.messages, func(a, b *message) bool { return a.code.number == b.code.number })
-	reportAll(d, WireBreaking, "message-removed", "", "removed", removed)
-	reportAll(d, Compatible, "message-added", "", "added", added)
-	for _, m := range kept {
-		d.compareMessage(m.old, m.new)
-		d.comparePermissions(m.old, m.new)
-		d.compareMethods(m.old, m.new)
-	}
-}
-
-func (m *message) metadataName() string {
-	if m.metadata == nil {
-		return "nothing"
-	}
-	return m.metadata.name
-}
-
-func (d *differ) compareMessage(a, b *message) {
-	d.renamed("message-renamed", b.name, &a.decl, &b.decl)
-	d.changed(WireBreaking, "message-renumbered", b.name, b.pos, "the code", fmt.Sprintf("%#02x", a.code.number), fmt.Sprintf("%#02x", b.code.number))
-	switch {
-	case a.metadata == nil || b.metadata == nil:
-		d.changed(WireBreaking, "metadata-changed", b.name, b.pos, "the metadata", a.metadataName(), b.metadataName())
-	case d.structs[a.metadata] != b.metadata:
-		// Whether the bytes change too shows in the comparison of the two structs.
-		d.changed(APIBreaking, "metadata-changed", b.name, b.pos, "the metadata", a.metadataName(), b.metadataName())
-		d.compareLayout(b.name, a.metadata, b.metadata)
-	}
-	d.valueChanged(WireBreaking, "message-tail-changed", b.name, b.pos, "the tail", a.tail, b.tail)
-	d.changed(WireBreaking, "message-tail-changed", b.name, b.pos, "capabilities", a.capabilities, b.capabilities)
-	d.valueChanged(WireBreaking, "scope-changed", b.name, b.pos, "the scope", a.scope, b.scope)
-	d.valueChanged(WireBreaking, "outcome-changed", b.name, b.pos, "the state it ends an operation in", a.ends, b.ends)
-	d.valueChanged(WireBreaking, "outcome-changed", b.name, b.pos, "the terminal state", a.terminal, b.terminal)
-	d.valueChanged(APIBreaking, "family-changed", b.name, b.pos, "the family", a.family, b.family)
-	d.compareRules(b.name, a.rules, b.rules)
-}
-
-func (d *differ) comparePermissions(a, b *message) {
-	compare := func(rule, what string, before, after bool) {
-		if before && !after {
-			d.report(WireBreaking, rule+"-removed", b.name, b.pos, "no longer %s", what)
-		} else if after && !before {
-			d.report(Compatible, rule+"-added", b.name, b.pos, "now %s", what)
-		}
-	}
-	compare("sender", "sent by the client", a.fromClient, b.fromClient)
-	compare("sender", "sent by the server", a.fromServer, b.fromServer)
-	compare("tolerance", "tolerates longer metadata", a.longerMetadata, b.longerMetadata)
-	compare("tolerance", "tolerates a body", a.strayBody, b.strayBody)
-}
-
-func (d *differ) compareMethods(a, b *message) {
-	for _, receiver := range receivers {
-		owner := receiverTypes[receiver] + "."
-		switch before, after := a.methods[receiver], b.methods[receiver]; {
-		case before == after:
-		case before == "":
-			d.report(Compatible, "method-added", owner+after, b.pos, "added")
-		case after == "":
-			d.report(APIBreaking, "method-removed", owner+before, a.pos, "removed")
-		default:
-			d.report(APIBreaking, "method-renamed", owner+after, b.pos, "renamed from %s", before)
-		}
-	}
+// sameNames reports whether no field in an old condition was renamed.
+func (d *differ) sameNames(e *expr) bool {
+	return !slices.ContainsFunc(e.operands(), func(e *expr) bool { return d.currentName(e.field) != e.field.name })
 }

@@ -25,9 +25,9 @@ func TestDiff(t *testing.T) {
 		edits edits
 		want  string
 	}{
-		"docs and examples":       {edits{"doc: Stops.", "doc: Halts.", "{coats: 1}", "{coats: 2}"}, ""},
-		"rule respelled":          {edits{"coats <= MaxCoats", "(coats <= 0x9)"}, ""},
-		"reserved range split":    {edits{"{at: 18, reserved: 6}", "{at: 18, reserved: 2}\n      - {name: spare, at: 20, type: u32, const: 0}"}, ""},
+		"docs and examples":       {edits{"doc: Stops.", "doc: Halts.", "{coats: 1}", "{coats: 2}"}, "compatible examples-changed Brush; compatible doc-changed Stop"},
+		"rule respelled":          {edits{"coats <= MaxCoats", "(coats <= 0x9)"}, "compatible rule-respelled Brush.few_coats"},
+		"reserved range split":    {edits{"{at: 18, reserved: 6}", "{at: 18, reserved: 2}\n      - {name: spare, at: 20, type: u32, const: 0}"}, "compatible fixed-range-changed Brush"},
 		"fields swapped":          {edits{"finish, at: 10", "finish, at: 11", "coats, at: 11", "coats, at: 10"}, "wire field-moved Brush.finish; wire field-moved Brush.coats"},
 		"struct grown":            {edits{"size: 24", "size: 26", "reserved: 6", "reserved: 8"}, "wire struct-resized Brush"},
 		"sign dropped":            {edits{"type: i16", "type: u16"}, "wire field-encoding-changed Brush.tilt"},
@@ -133,6 +133,8 @@ func TestReplayOfARealRevision(t *testing.T) {
 	expect("compatible field-added", "FrameSubmitMetadata", "operation_id")
 	expect("wire scope-changed", "FrameSubmit", "")
 
-	got := summarize(gen.Diff(old.model(t), whole(t).model(t)))
+	got := summarize(slices.DeleteFunc(gen.Diff(old.model(t), whole(t).model(t)), func(c gen.Change) bool {
+		return slices.Contains([]string{"doc-changed", "examples-changed", "rule-respelled"}, c.Rule)
+	}))
 	assert.Equal(t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got)))
 }

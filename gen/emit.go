@@ -5,7 +5,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"go/ast"
 	"go/format"
 	"go/parser"
 	"go/token"
@@ -37,13 +36,21 @@ func Generate(m *Model, importPath, packageName string) (Files, error) {
 }
 
 // GenerateSDK returns every generated file of the SDK's own repository: the codecs, the methods, the binding and
-// the reference. It reads the hand-written code in repository, and a method whose name is taken there gives [Findings].
+// the reference. It reads the hand-written code in repository, and what that code cannot honour gives [Findings].
 func GenerateSDK(m *Model, repository fs.FS) (Files, error) {
-	if err := m.checkSDK(repository); err != nil {
+	l := &loader{model: m, lines: m.lines}
+	if err := l.checkSDK(repository); err != nil {
 		return nil, err
 	}
+	if err := l.err(); err != nil {
+		return nil, err
+	}
+	return m.sdkOutput().emit(emitMethods, emitBodies, emitDocs, emitABI)
+}
+
+func (m *Model) sdkOutput() *output {
 	const dir = sdkDir + "/gen"
-	return (&output{Model: m, dir: dir, importPath: SDKModule + "/" + dir, pkg: "gen"}).emit(emitMethods, emitDocs, emitABI)
+	return &output{Model: m, dir: dir, importPath: SDKModule + "/" + dir, pkg: "gen", files: Files{}}
 }
 
 // output gathers the files made from one model.
@@ -57,7 +64,12 @@ type output struct {
 // emit makes the codec package, and what the further emitters add.
 func (o *output) emit(further ...func(*output)) (Files, error) {
 	o.files = Files{}
-	codec := []func(*output){emitSupport, emitTypes, emitMessages, emitPackets, emitLayouts, emitGentest, emitTests}
+	codec := []func(*output){emitSupport, emitTypes, emitLayouts, emitGentest, emitTests}
+	if o.imports {
+		codec = append(codec, emitImports)
+	} else {
+		codec = append(codec, emitMessages, emitPackets, emitGentestMessages, emitMessageTests)
+	}
 	for _, emit := range append(codec, further...) {
 		emit(o)
 	}
@@ -117,22 +129,24 @@ func (o *output) addSupport(name, source string) {
 	o.add(o.codecPath(name), code, err)
 }
 
-const codecSupport = "codec.go.tmpl"
+// The support of the codec package: that of structs and enums, and that of messages.
+const (
+	codecSupport    = "codec.go.tmpl"
+	protocolSupport = "protocol.go.tmpl"
+)
 
 func emitSupport(o *output) { o.addSupport("codec.gen.go", codecSupport) }
 
 // supportNames returns the names that the codec package declares whatever the schema says.
 var supportNames = sync.OnceValue(func() scope {
-	file, err := parser.ParseFile(token.NewFileSet(), "", support(codecSupport), parser.SkipObjectResolution)
-	if err != nil {
-		panic(err) // the file is embedded
-	}
 	names := reserved(checkMessageFunc, decodeMetadataFunc, capabilityCountFunc, maxTailPartsConst)
-	for n := range ast.Preorder(file) {
-		if t, ok := n.(*ast.TypeSpec); ok {
-			names[t.Name.Name] = position{}
-		} else if f, ok := n.(*ast.FuncDecl); ok && f.Recv == nil {
-			names[f.Name.Name] = position{}
+	for _, source := range []string{codecSupport, protocolSupport} {
+		file, err := parser.ParseFile(token.NewFileSet(), "", support(source), parser.SkipObjectResolution)
+		if err != nil {
+			panic(err) // the file is embedded
+		}
+		for _, name := range topLevelNames(file) {
+			names[name.Name] = position{}
 		}
 	}
 	return names
@@ -159,6 +173,26 @@ func (d *decl) predicate() string {
 		return "is " + withFirst(d.doc, unicode.ToLower)
 	}
 	return withFirst(d.doc, unicode.ToLower)
+}
+
+// comment returns the paragraphs as a doc comment, followed by the paragraph that makes tools warn of a deprecated name.
+func (d *decl) comment(paragraphs ...string) *jen.Statement {
+	if d.deprecated != "" {
+		paragraphs = append(slices.Clone(paragraphs), "Deprecated: "+d.deprecated)
+	}
+	return comment(paragraphs...)
+}
+
+// listItem adds a field or a value to its list. The doc goes beside it, but above it when it is deprecated.
+func (d *decl) listItem(g *jen.Group, code jen.Code) {
+	switch {
+	case d.deprecated != "" && d.doc != "":
+		g.Add(d.comment(d.doc), code)
+	case d.doc == "":
+		g.Add(d.comment(), code)
+	default:
+		g.Add(code).Comment("// " + inert(d.doc))
+	}
 }
 
 // inert defuses the one phrase that tools act on in a spaced comment: gofmt would make a build constraint of it.

@@ -9,7 +9,7 @@ import (
 )
 
 func emitKey(f *jen.File, k *key) {
-	f.Add(comment(k.sentence())).Type().Id(k.goName).StructFunc(func(g *jen.Group) {
+	f.Add(k.comment(k.sentence())).Type().Id(k.goName).StructFunc(func(g *jen.Group) {
 		for _, p := range k.parts {
 			g.Id(p.goName).Id(p.in(k.structs[0]).typeName()).Tag(map[string]string{"json": p.name})
 		}
@@ -67,7 +67,8 @@ func (o *output) emitRefusal(f *jen.File) {
 }
 
 // emitWaiting finishes a session's method that sends a question: its results, and a body that waits for the answer.
-func (o *output) emitWaiting(f *jen.File, method *jen.Statement, x *exchange, prepare func(g *jen.Group, results ...jen.Code), ask jen.Code) {
+// call returns the call that sends the question, after adding what must precede it.
+func (o *output) emitWaiting(f *jen.File, method *jen.Statement, x *exchange, call func(g *jen.Group, results ...jen.Code) jen.Code) {
 	var types, zeros, results []jen.Code
 	if s := x.answer.metadata; s != nil {
 		types, zeros, results = append(types, o.codec(s.goName)), append(zeros, o.codec(s.goName).Values()), append(results, jen.Id("answer"))
@@ -76,7 +77,7 @@ func (o *output) emitWaiting(f *jen.File, method *jen.Statement, x *exchange, pr
 		types, zeros, results = append(types, byteSlice()), append(zeros, jen.Nil()), append(results, jen.Id("event").Dot("Body"))
 	}
 	method.Params(append(types, jen.Error())...).BlockFunc(func(g *jen.Group) {
-		prepare(g, zeros...)
+		ask := call(g, zeros...)
 		if len(results) == 0 {
 			g.If(jen.List(jen.Id("_"), jen.Err()).Op(":=").Add(ask), jen.Err().Op("!=").Nil()).Block(jen.Return(jen.Err()))
 			g.Return(jen.Nil())

@@ -30,6 +30,16 @@ var markup = strings.NewReplacer(
 // prose keeps a schema's text from becoming markup.
 func prose(text string) string { return markup.Replace(text) }
 
+// prose returns the doc, and the deprecation if there is one.
+func (d *decl) prose() string { return prose(d.withDeprecation(d.doc)) }
+
+func (d *decl) withDeprecation(doc string) string {
+	if d.deprecated != "" {
+		doc += " Deprecated: " + d.deprecated
+	}
+	return strings.TrimSpace(doc)
+}
+
 // quoted marks a name or a checked rule as code.
 func quoted(text string) string {
 	return "`" + strings.NewReplacer("|", `\|`, "`", "'").Replace(text) + "`"
@@ -58,6 +68,19 @@ func emitDocs(o *output) {
 	for _, s := range o.structs {
 		p.layout(s)
 	}
+	if len(o.keys) > 0 {
+		p.paragraph("## Keys")
+	}
+	p.table([]string{"Key", "Meaning", "Fields", "In"}, mapped(o.keys, func(k *key) []string {
+		fields := mapped(k.parts, func(p *keyPart) string { return quoted(p.source) })
+		return []string{quoted(k.name), k.prose(), strings.Join(fields, ", "), strings.Join(mapped(namesOf(k.structs), link), ", ")}
+	}))
+	if len(o.extensions) > 0 {
+		p.paragraph("## Extensions")
+	}
+	p.table([]string{"Type", "Extension", "Meaning", "Critical", "Payload"}, mapped(o.extensions, func(x *extension) []string {
+		return []string{fmt.Sprintf("%#04x", x.number), quoted(x.name), x.prose(), fmt.Sprint(x.critical), link(x.layout.name)}
+	}))
 	p.paragraph("## Enums and flags")
 	for _, e := range o.enums {
 		if e.pos.file != builtinFile {
@@ -66,7 +89,7 @@ func emitDocs(o *output) {
 	}
 	p.paragraph("## Constants")
 	p.table([]string{"Name", "Value", "Meaning"}, mapped(o.constants, func(c *constant) []string {
-		return []string{quoted(c.goName), quoted(c.literal()), prose(c.doc)}
+		return []string{quoted(c.goName), quoted(c.literal()), c.prose()}
 	}))
 	p.table([]string{"Capability token", "Go name", "Stands for"}, mapped(o.capabilities, func(c *decl) []string {
 		return []string{quoted(c.name), quoted(c.goName), prose(c.doc)}
@@ -100,14 +123,24 @@ func (m *message) bodyInWords() string {
 	case m.tail.name == tailNone:
 		return "none"
 	}
-	return strings.Join(mapped(m.tails(), func(t *tail) string {
+	return m.metadata.tailInWords()
+}
+
+func (s *layout) tailInWords() string {
+	return strings.Join(mapped(s.tails, func(t *tail) string {
+		switch {
+		case t.element != nil:
+			return fmt.Sprintf("%s, as %s times a %s (rule %s)", prose(t.doc), quoted(t.length.name), link(t.element.name), quoted(t.ruleID()))
+		case t.number != nil:
+			return fmt.Sprintf("%s, as %s times a %s", prose(t.doc), quoted(t.length.name), t.number.encoding())
+		}
 		return fmt.Sprintf("%s, with its length in %s", prose(t.doc), quoted(t.length.name))
 	}), "; then ")
 }
 
 func (p *page) message(m *message) {
 	p.paragraph("### %s", m.code.name)
-	p.paragraph("%s", prose(m.doc))
+	p.paragraph("%s", m.prose())
 	facts := []string{"Metadata: " + m.metadataLink(), "Body: " + m.bodyInWords()}
 	if m.longerMetadata {
 		facts[0] += "; bytes past its end are ignored"
@@ -124,6 +157,7 @@ func (p *page) message(m *message) {
 	if m.terminal != nil {
 		facts = append(facts, "Finishes the operation with the outcome "+quoted(m.terminal.name))
 	}
+	facts = append(facts, m.traitsInWords()...)
 	var methods []string
 	for _, receiver := range receivers {
 		if name := m.methods[receiver]; name != "" {
@@ -137,6 +171,35 @@ func (p *page) message(m *message) {
 	p.rules(m.rules)
 }
 
+func (m *message) traitsInWords() (facts []string) {
+	if m.output {
+		facts = append(facts, "Is output: dropped once its operation has been called off")
+	}
+	if m.forConnection {
+		facts = append(facts, "Handled by the connection, whatever session its header names")
+	}
+	if m.goOnly {
+		facts = append(facts, "Cannot be sent on the Rust runtime")
+	}
+	for _, c := range m.copies {
+		facts = append(facts, fmt.Sprintf("The sender copies %s to the header's %s", quoted(c.from.name), quoted(c.to.name)))
+	}
+	if answer := m.answer(); answer != nil {
+		facts = append(facts, "Answered by "+link(answer.code.name))
+	}
+	if question := m.question(); question != nil {
+		fact := "Answers the oldest unanswered " + link(question.code.name)
+		if k := m.exchange.key; k != nil {
+			fact += " with the same " + quoted(k.name)
+		}
+		if r := m.exchange.refusal; r != nil {
+			fact += fmt.Sprintf("; it is a refusal, %s, when %s", quoted(r.name), quoted(r.source))
+		}
+		facts = append(facts, fact)
+	}
+	return facts
+}
+
 func (p *page) rules(rules []*rule) {
 	p.table([]string{"Rule", "Meaning", "Condition"}, mapped(rules, func(r *rule) []string {
 		return []string{quoted(r.name), prose(r.doc), quoted(r.source)}
@@ -145,9 +208,13 @@ func (p *page) rules(rules []*rule) {
 
 func (p *page) layout(s *layout) {
 	p.paragraph("### %s", s.name)
-	p.paragraph("%s It takes %d bytes.", prose(s.doc), s.size)
+	p.paragraph("%s It takes %d bytes.", s.prose(), s.size)
+	p.paragraph("```text\n%s\n```", s.diagram())
+	if len(s.tails) > 0 {
+		p.paragraph("It is followed by %s.", s.tailInWords())
+	}
 	p.table([]string{"Offset", "Bytes", "Field", "Type", "Meaning", "Rule"}, mapped(s.slots, func(f *field) []string {
-		name, typeName, meaning, id := quoted(f.name), fmt.Sprint(f.integer), f.doc, ""
+		name, typeName, meaning, id := quoted(f.name), f.encoding(), f.withDeprecation(f.doc), ""
 		switch f.kind {
 		case reservedField:
 			name, typeName, meaning = "", "", "Reserved; zero."
@@ -176,9 +243,9 @@ func (p *page) enum(e *enum) {
 		kind += "; values without a name are valid too"
 	}
 	p.paragraph("### %s", e.name)
-	p.paragraph("%s %s.", prose(e.doc), kind)
+	p.paragraph("%s %s.", e.prose(), kind)
 	p.table([]string{"Value", "Name", "Go name", "Notes"}, mapped(e.values, func(v *enumValue) []string {
-		notes := prose(v.doc)
+		notes := v.prose()
 		if v.terminal != nil {
 			notes = strings.TrimSpace(notes + " Its outcome is " + quoted(v.terminal.name) + ".")
 		}

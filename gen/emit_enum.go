@@ -19,13 +19,16 @@ func emitTypes(o *output) {
 		return files[name]
 	}
 	for _, c := range o.constants {
-		fileOf(&c.decl).Add(comment(c.sentence()).Const().Id(c.goName).Op("=").Id(c.literal()))
+		fileOf(&c.decl).Add(c.comment(c.sentence()).Const().Id(c.goName).Op("=").Id(c.literal()))
 	}
 	for _, e := range o.enums {
 		emitEnum(fileOf(&e.decl), e, e == o.messageType)
 	}
 	for _, s := range o.structs {
 		emitStruct(fileOf(&s.decl), s)
+	}
+	for _, x := range o.extensions {
+		emitExtension(fileOf(&x.decl), x)
 	}
 	for _, k := range o.keys {
 		emitKey(fileOf(&k.decl), k)
@@ -52,13 +55,13 @@ func emitEnum(f *jen.File, e *enum, sentences bool) {
 	if e.open {
 		doc += " Values without a name are valid too."
 	}
-	f.Add(comment(doc).Type().Id(e.goName).Id(e.goType()))
+	f.Add(e.comment(doc).Type().Id(e.goName).Id(e.goType()))
 	f.Add(comment(fmt.Sprintf("The values of %s.", e.goName))).Const().DefsFunc(func(g *jen.Group) {
 		for _, v := range e.values {
 			if sentences {
-				g.Add(comment(v.sentence())).Id(v.goName).Id(e.goName).Op("=").Add(hex(v.number))
-			} else if def := g.Id(v.goName).Id(e.goName).Op("=").Add(hex(v.number)); v.doc != "" {
-				def.Comment("// " + inert(v.doc))
+				g.Add(v.comment(v.sentence())).Id(v.goName).Id(e.goName).Op("=").Add(hex(v.number))
+			} else {
+				v.listItem(g, jen.Id(v.goName).Id(e.goName).Op("=").Add(hex(v.number)))
 			}
 		}
 	})

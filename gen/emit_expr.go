@@ -25,6 +25,8 @@ func typedLeaf(e *expr) operand {
 		o.code, o.typeName, o.integer = jen.Id("h").Dot(e.field.goName), e.field.typeName(), e.field.valueType()
 	case e.field != nil:
 		o.code, o.typeName, o.integer = member(e.field), e.field.typeName(), e.field.valueType()
+	case e.zeros != nil:
+		o.code = jen.Parens(jen.Id(e.zeros.typeName()).Values())
 	case e.enum != nil:
 		o.typeName, o.integer = e.enum.goName, e.enum.integer
 	}
@@ -39,7 +41,7 @@ func (write leaf) expr(e *expr) operand {
 		return operand{code: jen.Op("!").Add(write.expr(e.x).above(token.UnaryPrec)), precedence: token.UnaryPrec}
 	}
 	x, y := write.expr(e.x), write.expr(e.y)
-	if !e.x.boolean && (isArithmetic(e.op) || !x.accepts(y, e.y) && !y.accepts(x, e.x)) {
+	if !e.x.boolean && !e.x.isSpecial() && !e.y.isSpecial() && (isArithmetic(e.op) || !x.accepts(y, e.y) && !y.accepts(x, e.x)) {
 		wide := integer{8, e.x.signed || e.y.signed}
 		x, y = x.converted(wide), y.converted(wide)
 	}

@@ -15,16 +15,29 @@ const gopterPath = "github.com/leanovate/gopter"
 // emitGentest writes the tables from which package gentest draws values. They hold the rules a second time, over
 // bare numbers, so that the generators never ask the code under test what is valid.
 func emitGentest(o *output) {
-	o.addSupport("gentest/gentest.gen.go", "gentest.go.tmpl")
-	o.addSupport("gentest/draw.gen.go", "draw.go.tmpl")
-
-	structs, messages := o.gentestFile(), o.gentestFile()
+	for _, name := range []string{"gentest", "draw", "edges", "tails"} {
+		o.addSupport("gentest/"+name+".gen.go", name+".go.tmpl")
+	}
+	structs := o.gentestFile()
 	structs.Var().Id("shapes").Op("=").Map(jen.String()).Op("*").Id("shape").Add(lines(mapped(o.structs, func(s *layout) jen.Code {
 		return jen.Lit(s.name).Op(":").Op("&").Id("shapeOf" + s.goName)
 	})...))
 	for _, s := range o.structs {
-		o.emitShape(structs, s)
+		o.emitGenerators(structs, s)
+		emitShape(structs, s)
 	}
+	for _, s := range o.importedElements() {
+		emitShape(structs, s)
+	}
+	for _, x := range o.extensions {
+		o.emitExtensionGenerators(structs, x)
+	}
+	o.addGo(o.codecPath("gentest/structs.gen.go"), structs)
+}
+
+func emitGentestMessages(o *output) {
+	o.addSupport("gentest/packets.gen.go", "packets.go.tmpl")
+	messages := o.gentestFile()
 	header := placesOf(o.header)
 	messages.Add(comment("The header's slots that frame a packet.")).Const().Defs(
 		jen.Id("typeSlot").Op("=").Lit(header.index[find(o.header.fields, headerType)]),
@@ -32,7 +45,6 @@ func emitGentest(o *output) {
 		jen.Id("bodyLenSlot").Op("=").Lit(header.index[find(o.header.fields, headerBodyLen)]),
 	)
 	messages.Line().Var().Id("messages").Op("=").Map(o.codec(messageTypeEnum)).Op("*").Id("message").Add(lines(mapped(o.messages, o.messageShape)...))
-	o.addGo(o.codecPath("gentest/structs.gen.go"), structs)
 	o.addGo(o.codecPath("gentest/messages.gen.go"), messages)
 }
 
@@ -62,7 +74,7 @@ func placesOf(structs ...*layout) places {
 		}
 		for _, f := range s.slots {
 			p.index[f] = len(p.slots)
-			for at := f.at; at < f.end(); at += 8 { // only a reserved range needs more than one number
+			for at := f.at; at < f.end(); at += 8 { // only a reserved range or a byte string needs more than one number
 				part := *f
 				part.at, part.bytes = at, min(8, f.end()-at)
 				p.slots = append(p.slots, &part)
@@ -74,8 +86,28 @@ func placesOf(structs ...*layout) places {
 
 func (p places) number(f *field) *jen.Statement { return jen.Id("v").Index(jen.Lit(p.index[f])) }
 
+func (p places) float(f *field) *jen.Statement {
+	if f.integer == u64 {
+		return floatFromBits(f, p.number(f))
+	}
+	return floatFromBits(f, jen.Uint32().Call(p.number(f)))
+}
+
 func (p places) leaf(e *expr) operand {
 	switch {
+	case e.field == nil && e.float != 0:
+		return operand{code: jen.Id(e.text), precedence: token.HighestPrec}
+	case e.is(floatField):
+		return operand{code: p.float(e.field), precedence: token.HighestPrec}
+	case e.is(bytesField):
+		words := jen.Null()
+		for i := range (e.field.bytes + 7) / 8 {
+			if i > 0 {
+				words.Op("|")
+			}
+			words.Id("v").Index(jen.Lit(p.index[e.field] + i))
+		}
+		return operand{code: words, precedence: token.OR.Precedence()}
 	case e.field == nil:
 		return operand{code: jen.Id(e.number().String()), precedence: token.HighestPrec}
 	case e.boolean:
@@ -132,7 +164,7 @@ func (f *field) allowedBits() uint64 {
 	return f.allBits()
 }
 
-func (f *field) allBits() uint64 { return math.MaxUint64 >> (64 - 8*f.bytes) }
+func (f *field) allBits() uint64 { return math.MaxUint64 >> (64 - 8*min(f.bytes, 8)) }
 
 // allowedValues lists the valid values of a field that has only a few, or returns nil.
 func (f *field) allowedValues() []uint64 {
@@ -150,6 +182,9 @@ func slotShape(f *field) jen.Code {
 	if f.signed {
 		items = append(items, keyed("signed", jen.True()))
 	}
+	if f.kind == floatField {
+		items = append(items, keyed("float", jen.True()))
+	}
 	if only := f.allowedValues(); only != nil && uint64(len(only)-1) < f.allBits() {
 		items = append(items, keyed("rule", jen.Lit(f.ruleID())), keyed("only", numbers(only)))
 	} else if f.allowedBits() != f.allBits() {
@@ -161,7 +196,7 @@ func slotShape(f *field) jen.Code {
 	return jen.Values(items...)
 }
 
-func (o *output) emitShape(f *jen.File, s *layout) {
+func (o *output) emitGenerators(f *jen.File, s *layout) {
 	p, shape, build := placesOf(s), jen.Id("shapeOf"+s.goName), jen.Id("build"+s.goName)
 	generator := func(name, doc string, result jen.Code) {
 		f.Add(comment(fmt.Sprintf("%s%s generates %s.", name, s.goName, doc))).
@@ -170,17 +205,45 @@ func (o *output) emitShape(f *jen.File, s *layout) {
 	generator("Valid", fmt.Sprintf("valid [gen.%s] values", s.goName), jen.Id("typed").Call(jen.Op("&").Add(shape), build))
 	generator("Broken", fmt.Sprintf("each [Sample] as an encoding of [gen.%s] that breaks a rule", s.goName),
 		shape.Clone().Dot("badSamples").Call(jen.Nil()))
-
-	f.Line().Var().Add(shape).Op("=").Id("shape").Add(lines(append([]jen.Code{
-		keyed("size", jen.Lit(s.size)),
-		keyed("slots", jen.Index().Id("slot").Add(lines(mapped(p.slots, slotShape)...))),
-	}, p.conditions(s.examples, s.rules)...)...))
 	f.Line().Func().Add(build).Params(jen.Id("v").Id("values")).Add(o.codec(s.goName)).Block(
-		jen.Return(o.codec(s.goName).Add(lines(mapped(s.fields, func(f *field) jen.Code { return keyed(f.goName, o.typedValue(f, p.number(f))) })...))))
+		jen.Return(o.codec(s.goName).Add(lines(mapped(s.fields, func(f *field) jen.Code { return keyed(f.goName, o.typedValue(f, p)) })...))))
 }
 
-func (o *output) typedValue(f *field, number *jen.Statement) jen.Code {
+func (o *output) emitExtensionGenerators(f *jen.File, x *extension) {
+	payloads := jen.Id("payloadsOf").Call(jen.Op("&").Id("shapeOf" + x.layout.goName))
+	function := func(prefix, doc string) *jen.Statement {
+		return f.Add(comment(prefix + x.goName + " " + fmt.Sprintf(doc, x.goName))).Func().Id(prefix + x.goName).Params()
+	}
+	function("Valid", "generates valid [gen.%s] values.").Qual(gopterPath, "Gen").
+		Block(jen.Return(jen.Id("extensions").Types(o.codec(x.goName)).Call(payloads)))
+	function("Broken", "generates each [Sample] as a payload of [gen.%s] that breaks a rule.").Qual(gopterPath, "Gen").
+		Block(jen.Return(payloads.Clone().Dot("badSamples").Call()))
+	function("SeedsOf", "returns a corpus for fuzzing [gen.%s]: valid payloads, and ones that break each rule.").Index().Id("Sample").
+		Block(jen.Return(payloads.Clone().Dot("seeds").Call()))
+}
+
+func emitShape(f *jen.File, s *layout) {
+	p := placesOf(s)
+	items := []jen.Code{keyed("size", jen.Lit(s.size)), keyed("slots", jen.Index().Id("slot").Add(lines(mapped(p.slots, slotShape)...)))}
+	if len(s.tails) > 0 {
+		items = append(items, keyed("parts", jen.Index().Id("part").Values(mapped(s.tails, func(t *tail) jen.Code {
+			part := []jen.Code{keyed("slot", jen.Lit(p.index[t.length])), keyed("unit", jen.Lit(t.unit()))}
+			if t.element != nil {
+				part = append(part, keyed("element", jen.Op("&").Id("shapeOf"+t.element.goName)), keyed("rule", jen.Lit(t.ruleID())))
+			}
+			return jen.Values(part...)
+		})...)))
+	}
+	f.Line().Var().Id("shapeOf" + s.goName).Op("=").Id("shape").Add(lines(append(items, p.conditions(s.examples, s.rules)...)...))
+}
+
+func (o *output) typedValue(f *field, p places) jen.Code {
+	number := p.number(f)
 	switch {
+	case f.kind == floatField:
+		return p.float(f)
+	case f.kind == bytesField:
+		return jen.Id(f.typeName()).Call(jen.Id("byteString").Call(jen.Id("v").Index(jen.Lit(p.index[f]), jen.Empty()), jen.Lit(f.bytes)))
 	case f.kind == boolField:
 		return number.Op("!=").Lit(0)
 	case f.kind == enumField:
@@ -197,9 +260,6 @@ func (o *output) messageShape(m *message) jen.Code {
 	if m.metadata != nil {
 		items = append(items, keyed("metadata", jen.Op("&").Id("shapeOf"+m.metadata.goName)))
 	}
-	if len(m.tails()) > 0 {
-		items = append(items, keyed("tails", jen.Index().Int().Values(mapped(m.tails(), func(t *tail) jen.Code { return jen.Lit(p.index[t.length]) })...)))
-	}
 	if m.tail.name == tailFree || m.strayBody {
 		items = append(items, keyed("anyBody", jen.True()))
 	}
@@ -207,23 +267,4 @@ func (o *output) messageShape(m *message) jen.Code {
 		items = append(items, keyed("longerMetadata", jen.True()))
 	}
 	return o.codec(m.code.goName).Op(":").Add(lines(append(items, p.conditions(m.examples, m.rules)...)...))
-}
-
-// emitTests writes a property test and a fuzz target for each struct, and a property test for each message.
-func emitTests(o *output) {
-	o.addSupport("properties_gen_test.go", "properties.go.tmpl")
-	f := o.importingFile(o.importPath+"_test", o.pkg+"_test")
-	testFunc := func(name, param string, body jen.Code) {
-		f.Line().Func().Id(name).Params(jen.Id(param).Op("*").Qual("testing", map[string]string{"t": "T", "f": "F"}[param])).Block(body)
-	}
-	for _, s := range o.structs {
-		generator := func(kind string) jen.Code { return jen.Qual(o.importPath+"/gentest", kind+s.goName).Call() }
-		testFunc("Test"+s.goName+"Properties", "t",
-			jen.Id("checkStruct").Types(o.codec(s.goName)).Call(jen.Id("t"), jen.Lit(s.name), generator("Valid"), generator("Broken")))
-		testFunc("Fuzz"+s.goName, "f", jen.Id("fuzzStruct").Call(jen.Id("f"), jen.Lit(s.name)))
-	}
-	for _, m := range o.messages {
-		testFunc("Test"+m.name+"Packets", "t", jen.Id("checkMessage").Call(jen.Id("t"), o.codec(m.code.goName)))
-	}
-	o.addGo(o.codecPath("schema_gen_test.go"), f)
 }

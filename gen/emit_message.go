@@ -16,6 +16,7 @@ const (
 )
 
 func emitMessages(o *output) {
+	o.addSupport("protocol.gen.go", protocolSupport)
 	f := o.codecFile()
 	o.emitHandles(f)
 	f.Line().Var().Id("messageInfos").Op("=").Index(jen.Lit(256)).Op("*").Id("MessageInfo").Add(lines(mapped(o.messages, messageInfo)...))
@@ -25,6 +26,7 @@ func emitMessages(o *output) {
 	emitTerminal(f, stateEnum, "Terminal returns the outcome of an operation in this state, if the state is a final one.",
 		o.state.values, func(v *enumValue) (*enumValue, *enumValue) { return v, v.terminal })
 	o.emitAccepts(f)
+	o.emitReaddress(f)
 	o.emitMatchKey(f)
 	o.emitRefusal(f)
 	o.emitCapabilityCount(f)
@@ -32,7 +34,7 @@ func emitMessages(o *output) {
 	o.addGo(o.codecPath("messages.gen.go"), f)
 }
 
-// minTailParts keeps Fill.Tail a [2]int for every schema that needs no more.
+// minTailParts is how many lengths Fill.Tail holds.
 const minTailParts = 2
 
 func (o *output) emitHandles(f *jen.File) {
@@ -42,7 +44,7 @@ func (o *output) emitHandles(f *jen.File) {
 			if m.metadata != nil {
 				carried = m.metadata.goName
 			}
-			g.Id(m.handle()).Op("=").Id("MessageOf").Types(jen.Id(carried)).Call(jen.Id(m.code.goName))
+			g.Add(m.comment()).Id(m.handle()).Op("=").Id("MessageOf").Types(jen.Id(carried)).Call(jen.Id(m.code.goName))
 		}
 	})
 	longest := slices.Max(mapped(o.structs, func(s *layout) int { return len(s.tails) }))
@@ -212,6 +214,9 @@ func emitLayouts(o *output) {
 		list("Fields", "LayoutField", mapped(s.fields, layoutField))
 		list("Fixed", "LayoutField", mapped(slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind < constField }), layoutField))
 		list("Tail", "string", mapped(s.tails, func(t *tail) jen.Code { return jen.Lit(t.length.name) }))
+		if s.hasCounted() {
+			list("TailUnits", "int", mapped(s.tails, func(t *tail) jen.Code { return jen.Lit(t.unit()) }))
+		}
 		items = append(items, keyed("New", jen.Func().Params().Id("Codec").Values(jen.Return(jen.New(jen.Id(s.goName))))))
 		f.Line().Var().Id("layoutOf" + s.goName).Op("=").Id("Layout").Add(lines(items...))
 	}
@@ -222,6 +227,9 @@ func layoutField(f *field) jen.Code {
 	items := []jen.Code{keyed("Name", jen.Lit(f.name)), keyed("Offset", jen.Lit(f.at)), keyed("Width", jen.Lit(f.bytes))}
 	if f.signed {
 		items = append(items, keyed("Signed", jen.True()))
+	}
+	if trait := map[fieldKind]string{floatField: "Float", bytesField: "Bytes"}[f.kind]; trait != "" {
+		items = append(items, keyed(trait, jen.True()))
 	}
 	return jen.Values(items...)
 }

@@ -33,14 +33,6 @@ func emitMethods(o *output) {
 // codec names a declaration of the codec package from outside it.
 func (o *output) codec(name string) *jen.Statement { return jen.Qual(o.importPath, name) }
 
-// bodyParams returns the names of a method's parameters for the parts of the body.
-func (m *message) bodyParams() []string {
-	if m.tail.name == tailFree {
-		return []string{"body"}
-	}
-	return mapped(m.tails(), func(t *tail) string { return t.goName })
-}
-
 // takesOperationID reports whether the method must be told its operation, since neither receiver nor metadata does.
 func (m *message) takesOperationID(receiver string) bool {
 	return receiver == onSession && m.scope.name == scopeFrame
@@ -49,38 +41,74 @@ func (m *message) takesOperationID(receiver string) bool {
 // waits reports whether the method waits for an answer. A server gets its answers as events.
 func (m *message) waits(receiver string) bool { return receiver == onSession && m.answer() != nil }
 
-func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
-	params, metadata := []jen.Code{jen.Id("ctx").Qual("context", "Context")}, o.codec(noMetadata).Values()
+func (o *output) methodParams(m *message, receiver string) []jen.Code {
+	params := []jen.Code{jen.Id("ctx").Qual("context", "Context")}
 	if m.metadata != nil {
-		params, metadata = append(params, jen.Id("m").Add(o.codec(m.metadata.goName))), jen.Id("m")
+		params = append(params, jen.Id("m").Add(o.codec(m.metadata.goName)))
 	}
-	body := mapped(m.bodyParams(), func(name string) jen.Code { return jen.Id(name) })
-	if len(body) > 0 {
-		params = append(params, jen.List(body...).Add(byteSlice()))
+	if m.tail.name == tailFree {
+		params = append(params, jen.Id("body").Add(byteSlice()))
 	}
-	if receiver == onOperation {
-		metadata = jen.Op("&").Add(metadata)
+	for i, t := range m.tails() {
+		switch last := i == len(m.tails())-1; {
+		case t.element != nil:
+			params = append(params, jen.Id(t.goName).Index().Add(o.codec(t.element.goName)))
+		case last || m.tails()[i+1].elementType() != t.elementType():
+			params = append(params, jen.Id(t.goName).Index().Id(t.elementType()))
+		default:
+			params = append(params, jen.Id(t.goName))
+		}
 	}
-	content := slices.Concat([]jen.Code{metadata}, body, slices.Repeat([]jen.Code{jen.Nil()}, maxTails-len(body)))
+	if m.takesOperationID(receiver) {
+		params = append(params, jen.Id("operationID").Uint64())
+	}
+	return params
+}
 
-	self, send, lead := "s", jen.Id("s").Dot("send"), []jen.Code{jen.Id("ctx"), o.codec(m.code.goName)}
+// sendCall returns the call of the hand-written function under the method. It may first add statements to g, which
+// return the results and an error.
+func (o *output) sendCall(g *jen.Group, m *message, receiver string, results ...jen.Code) jen.Code {
+	metadata, parts := o.codec(noMetadata).Values(), []jen.Code(nil)
+	if m.metadata != nil {
+		param := func(t *tail) jen.Code { return jen.Id(t.goName) }
+		fail := func(*tail) jen.Code { return returning(results, jen.Id("notSent").Call(jen.Err())) }
+		metadata, parts = jen.Id("m"), m.metadata.encodeParts(g, param, o.codec, fail)
+	}
+	if m.tail.name == tailFree {
+		parts = []jen.Code{jen.Id("body")}
+	}
+	if !m.waits(receiver) { // PADDING
+		parts = append(parts, slices.Repeat([]jen.Code{jen.Nil()}, max(2-len(parts), 0))...)
+	}
+	ctx, t := jen.Id("ctx"), o.codec(m.code.goName)
+	send, lead := jen.Id("s").Dot("send"), []jen.Code{ctx, t, metadata}
 	switch {
+	case m.waits(receiver):
+		send = jen.Id("s").Dot("ask")
 	case m.takesOperationID(receiver):
-		params, lead = append(params, jen.Id("operationID").Uint64()), append(lead, jen.Id("operationID"))
+		lead = []jen.Code{ctx, t, jen.Id("operationID"), metadata}
 	case receiver == onSession:
-		lead = append(lead, jen.Lit(0))
+		lead = []jen.Code{ctx, t, jen.Lit(0), metadata}
 	case receiver == onOperation:
-		self, send, lead = "op", jen.Id("sendFor"), slices.Insert(lead, 1, jen.Code(jen.Id("op")))
+		send, lead = jen.Id("sendFor"), []jen.Code{ctx, jen.Id("op"), t, jen.Op("&").Add(metadata)}
+	}
+	return send.Call(append(lead, parts...)...)
+}
+
+func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
+	self := "s"
+	if receiver == onOperation {
+		self = "op"
 	}
 	summary := fmt.Sprintf("%s sends %s, which %s", m.methods[receiver], m.code.name, m.predicate())
-	method := f.Add(comment(m.methodDoc(summary, receiver)...)).
-		Func().Params(jen.Id(self).Op("*").Id(receiverTypes[receiver])).Id(m.methods[receiver]).Params(params...)
+	method := f.Add(m.comment(m.methodDoc(summary, receiver)...)).
+		Func().Params(jen.Id(self).Op("*").Id(receiverTypes[receiver])).Id(m.methods[receiver]).Params(o.methodParams(m, receiver)...)
+	call := func(g *jen.Group, results ...jen.Code) jen.Code { return o.sendCall(g, m, receiver, results...) }
 	if m.waits(receiver) {
-		ask := jen.Id("s").Dot("ask").Call(slices.Concat(lead[:2], []jen.Code{metadata}, body)...)
-		o.emitWaiting(f, method, m.exchange, func(*jen.Group, ...jen.Code) {}, ask)
-		return
+		o.emitWaiting(f, method, m.exchange, call)
+	} else {
+		method.Error().BlockFunc(func(g *jen.Group) { g.Return(call(g)) })
 	}
-	method.Error().Block(jen.Return(send.Call(append(lead, content...)...)))
 }
 
 func (m *message) methodDoc(summary, receiver string) []string {

@@ -40,7 +40,7 @@ func (o *output) emitCheckMessage(f *jen.File, groups [][]*message) {
 	zero := jen.Lit(0)
 	f.Add(comment(checkMessageFunc+" applies every rule of the message that h announces: those of its metadata, its own, "+
 		"and the length of its tail. It returns the operation that the metadata names, or 0, and allocates only to report an error.",
-		"It takes the lengths from meta and body, not from h. It does not look inside a body, nor at who sent the message.")).
+		"It takes the lengths from meta and body, not from h. Of a body it reads only the structs that a part repeats, and it does not look at who sent the message.")).
 		Func().Id(checkMessageFunc).Add(packetParams()).Params(jen.Id("operationID").Uint64(), jen.Err().Error()).Block(
 		jen.Id("t").Op(":=").Add(o.framingField(headerType)),
 		jen.Switch(jen.Id("t")).BlockFunc(func(g *jen.Group) {
@@ -89,6 +89,7 @@ func (o *output) emitUnmarshalMessage(f *jen.File, s *layout, group []*message) 
 		}
 		s.decode(g, jen.Id("meta"))
 		g.Add(o.rulesByType(s, group, jen.Len(jen.Id("body"))))
+		s.checkElements(g)
 		g.Return(jen.Nil())
 	})
 }
@@ -112,16 +113,7 @@ func messageRules(g *jen.Group, m *message, bodyLength *jen.Statement, results .
 	case m.tail.name == tailNone && !m.strayBody:
 		g.If(bodyLength.Clone().Op("!=").Lit(0)).Block(jen.Return(append(results, jen.Id("strayBody").Call(jen.Id(m.code.goName), bodyLength))...))
 	case m.tail.name == tailDeclared:
-		sum := jen.Null()
-		for i, t := range m.tails() {
-			if i > 0 {
-				sum.Op("+")
-			}
-			sum.Uint64().Call(member(t.length))
-		}
-		fields := strings.Join(mapped(m.tails(), func(t *tail) string { return t.length.name }), " + ")
-		g.If(jen.Id("n").Op(":=").Add(sum), jen.Id("n").Op("!=").Uint64().Call(bodyLength)).
-			Block(jen.Return(append(results, jen.Id("wrongTail").Call(jen.Lit(m.code.name), jen.Lit(fields), jen.Id("n"), bodyLength))...))
+		g.Add(m.metadata.checkTailLength(m.code.name, bodyLength, results...))
 	}
 }
 
@@ -135,7 +127,12 @@ func (s *layout) filled() (names []string) {
 			names = append(names, f.goName)
 		}
 	}
-	return append(names, mapped(s.tails, func(t *tail) string { return t.length.goName })...)
+	for _, t := range s.tails {
+		if !slices.Contains(names, t.length.goName) {
+			names = append(names, t.length.goName)
+		}
+	}
+	return names
 }
 
 // listed joins words as a sentence would.
@@ -165,8 +162,11 @@ func (o *output) emitAppendHead(f *jen.File, s *layout, group []*message) {
 		}
 		for i, t := range s.tails {
 			length := jen.Id("f").Dot("Tail").Index(jen.Lit(i))
-			g.If(jen.Op("!").Id("fillLength").Call(jen.Op("&").Add(member(t.length)), length)).Block(
-				jen.Return(b, jen.Id("wrongTail").Call(jen.Lit(s.name), jen.Lit(t.length.name), jen.Uint64().Call(member(t.length)), length)))
+			if i >= minTailParts {
+				length = jen.Id("f").Dot("later").Index(jen.Lit(i - minTailParts))
+			}
+			g.If(jen.Op("!").Id("fillLength").Call(jen.Op("&").Add(member(t.length)), length, jen.Lit(t.unit()))).Block(
+				jen.Return(b, jen.Id("wrongTail").Call(jen.Lit(s.name), jen.Lit(t.formula()), t.bytesAs("uint64"), length)))
 		}
 		s.checkValues(g, b)
 		h, bodyLength := jen.Id("h"), jen.Id("bodyLen")
@@ -185,4 +185,40 @@ func (o *output) emitAppendHead(f *jen.File, s *layout, group []*message) {
 		s.appendFields(g)
 		g.Return(b, jen.Nil())
 	})
+}
+
+func (o *output) emitReaddress(f *jen.File) {
+	body := jen.Id("body")
+	parts := func(list ...jen.Code) jen.Code { return jen.Index().Add(byteSlice()).Values(list...) }
+	f.Add(comment("Readdress takes a checked message of this type apart, so that it can be sent on. The fields that a sender fills in "+
+		"come back zero, except that an operation which the metadata names becomes operationID. The body comes back as the parts of its tail, the last of which takes what is left.")).
+		Func().Params(jen.Id("v").Id(messageTypeEnum)).Id("Readdress").
+		Params(jen.List(jen.Id("meta"), body).Add(byteSlice()), jen.Id("operationID").Uint64()).Params(jen.Id("Metadata"), jen.Index().Add(byteSlice())).Block(
+		jen.Switch(jen.Id("v")).BlockFunc(func(g *jen.Group) {
+			for _, group := range groupBy(o.messages, func(m *message) *layout { return m.metadata }) {
+				s := group[0].metadata
+				if s == nil {
+					continue
+				}
+				g.Case(codesOf(group)...).BlockFunc(func(g *jen.Group) {
+					g.Id("m").Op(":=").Id(group[0].handle()).Dot("Read").Call(jen.Id("meta"))
+					split := parts(body)
+					if last := len(s.tails) - 1; last > 0 {
+						g.Id("parts").Op(":=").Add(parts(append(mapped(s.tails[:last], func(t *tail) jen.Code { return t.cut() }), jen.Nil())...))
+						g.Id("parts").Index(jen.Lit(last)).Op("=").Add(body)
+						split = jen.Id("parts")
+					}
+					for _, field := range s.fields {
+						if field.mark == markOperation {
+							g.If(member(field).Op("!=").Lit(0)).Block(member(field).Op("=").Id("operationID"))
+						} else if slices.Contains(s.filled(), field.goName) {
+							g.Add(member(field)).Op("=").Lit(0)
+						}
+					}
+					g.Return(jen.Id("m"), split)
+				})
+			}
+		}),
+		jen.Return(jen.Id(noMetadata).Values(), parts(body)),
+	)
 }

@@ -11,21 +11,25 @@ import (
 func emitStruct(f *jen.File, s *layout) {
 	f.Add(comment(fmt.Sprintf("%sSize is the encoded length of [%[1]s], in bytes.", s.goName))).
 		Const().Add(s.sizeConst()).Op("=").Lit(s.size)
-	f.Add(comment(s.sentence())).Type().Id(s.goName).StructFunc(func(g *jen.Group) {
+	f.Add(s.comment(s.sentence())).Type().Id(s.goName).StructFunc(func(g *jen.Group) {
 		for _, field := range s.fields {
-			line := g.Id(field.goName).Id(field.typeName()).Tag(map[string]string{"json": field.name})
-			if field.doc != "" {
-				line.Comment("// " + inert(field.doc))
-			}
+			structField(g, field)
 		}
 	})
 	emitValidate(f, s)
 	emitMarshal(f, s)
 	emitUnmarshal(f, s)
+	if len(s.tails) > 0 {
+		emitSplitBody(f, s)
+	}
 	if s.carried {
 		emitOperation(f, s)
 		emitRead(f, s)
 	}
+}
+
+func structField(g *jen.Group, f *field) {
+	f.listItem(g, jen.Id(f.goName).Id(f.typeName()).Tag(map[string]string{"json": f.name}))
 }
 
 func (s *layout) sizeConst() *jen.Statement { return jen.Id(s.goName + "Size") }
@@ -144,6 +148,10 @@ func (f *field) fixedValue() jen.Code {
 
 func encodeField(f *field) jen.Code {
 	switch {
+	case f.kind == bytesField:
+		return jen.Copy(bytesOf(f), member(f).Index(jen.Empty(), jen.Empty()))
+	case f.kind == floatField:
+		return store(f, jen.Qual("math", fmt.Sprintf("Float%dbits", 8*f.bytes)).Call(member(f)))
 	case !f.isWord():
 		return jen.Clear(bytesOf(f))
 	case f.kind >= constField:
@@ -186,6 +194,7 @@ func (s *layout) asArray(slice jen.Code) jen.Code {
 func (s *layout) checkStored(f *field) jen.Code {
 	array := jen.Index(jen.Lit(f.bytes)).Byte()
 	switch {
+	case f.kind == bytesField:
 	case !f.isWord():
 		whole := array.Clone().Call(bytesOf(f))
 		return s.checkField(f, whole.Clone().Op("!=").Add(array).Values(), "%#x", whole)
@@ -222,12 +231,24 @@ func (s *layout) decode(g *jen.Group, data jen.Code) {
 // loadFields reads every field from w into m.
 func (s *layout) loadFields(g *jen.Group) {
 	for _, field := range s.fields {
-		if field.kind == boolField {
-			g.Add(member(field)).Op("=").Add(load(field)).Op("==").Lit(1)
-		} else {
-			g.Add(member(field)).Op("=").Add(field.convert(field.typeName(), load(field)))
-		}
+		g.Add(member(field)).Op("=").Add(decodeField(field))
 	}
+}
+
+func decodeField(f *field) jen.Code {
+	switch f.kind {
+	case boolField:
+		return load(f).Op("==").Lit(1)
+	case floatField:
+		return floatFromBits(f, load(f))
+	case bytesField:
+		return jen.Id(f.typeName()).Call(bytesOf(f))
+	}
+	return f.convert(f.typeName(), load(f))
+}
+
+func floatFromBits(f *field, bits jen.Code) *jen.Statement {
+	return jen.Qual("math", fmt.Sprintf("Float%dfrombits", 8*f.bytes)).Call(bits)
 }
 
 func emitRead(f *jen.File, s *layout) {

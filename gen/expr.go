@@ -19,6 +19,9 @@ type expr struct {
 	text     string // how a constant is written
 	value    uint64 // of a constant, sign-extended
 
+	float int    // the width of a float, whose value is its bits
+	zeros *field // the byte string that this constant is the zero value of
+
 	constant bool
 	boolean  bool
 	signed   bool
@@ -62,6 +65,9 @@ func (e *expr) eval(values assignment) uint64 {
 		return 1 - e.x.eval(values)
 	}
 	x, y := e.x.eval(values), e.y.eval(values)
+	if e.x.float != 0 {
+		return truth(compareFloats(e.op, floatOf(x, e.x.float), floatOf(y, e.y.float)))
+	}
 	if e.x.signed || e.y.signed {
 		return apply(e.op, int64(x), int64(y))
 	}
@@ -103,23 +109,26 @@ func (e *expr) negated() *expr {
 	case token.LOR:
 		return &expr{op: token.LAND, x: e.x.negated(), y: e.y.negated(), boolean: true}
 	}
+	if e.x.float != 0 { // a NaN fails both a comparison and its opposite
+		return &expr{op: token.NOT, x: e, boolean: true}
+	}
 	return &expr{op: opposites[e.op], x: e.x, y: e.y, boolean: true}
+}
+
+// parts yields the expression and all that is in it, from left to right.
+func (e *expr) parts(yield func(*expr) bool) { e.walk(yield) }
+
+func (e *expr) walk(yield func(*expr) bool) bool {
+	return e == nil || yield(e) && e.x.walk(yield) && e.y.walk(yield)
 }
 
 // operands returns the first mention of each field.
 func (e *expr) operands() (found []*expr) {
-	var walk func(*expr)
-	walk = func(e *expr) {
-		if e == nil {
-			return
-		}
+	for e := range e.parts {
 		if e.field != nil && !slices.ContainsFunc(found, func(seen *expr) bool { return seen.field == e.field }) {
 			found = append(found, e)
 		}
-		walk(e.x)
-		walk(e.y)
 	}
-	walk(e)
 	return found
 }
 
@@ -134,6 +143,8 @@ func (e *expr) fieldName() string {
 // describe writes the expression with numbers for constants, and whatever name returns for fields.
 func (e *expr) describe(name func(*expr) string) string {
 	switch {
+	case e.constant && e.float != 0:
+		return e.text
 	case e.constant:
 		return e.number().String()
 	case e.op == token.IDENT:

@@ -109,13 +109,17 @@ func (c *ruleChecker) name(n ast.Expr) *expr {
 		c.unresolved++
 		return nil
 	} else if f != nil {
-		return &expr{
+		e := &expr{
 			op: token.IDENT, field: f, inHeader: strings.HasPrefix(name, headerPrefix),
 			boolean: f.kind == boolField, signed: f.signed, wide: f.valueType() == u64, enum: f.enum,
 		}
+		if f.kind == floatField {
+			e.float = f.bytes
+		}
+		return e
 	}
 	if constant, declared := c.operands[name]; declared {
-		if constant == nil {
+		if constant == nil || constant.enum != nil && constant.enum.unsound {
 			c.unresolved++
 		}
 		return constant
@@ -129,6 +133,13 @@ func (c *ruleChecker) name(n ast.Expr) *expr {
 
 func (c *ruleChecker) literal(n ast.Expr) *expr {
 	text := c.textOf(n)
+	digits := n
+	if negative, ok := n.(*ast.UnaryExpr); ok {
+		digits = negative.X
+	}
+	if digits.(*ast.BasicLit).Kind == token.FLOAT { // its bits depend on the field that it is compared with
+		return &expr{op: token.INT, constant: true, float: u64.bytes, text: text}
+	}
 	value, err := parseNumber(text)
 	if err != nil {
 		return c.fail(n.Pos(), "%v", err)
@@ -147,6 +158,9 @@ func (c *ruleChecker) binary(n *ast.BinaryExpr) *expr {
 	x, y := c.check(n.X), c.check(n.Y)
 	if x == nil || y == nil {
 		return nil
+	}
+	if x.isSpecial() || y.isSpecial() {
+		return c.special(n, x, y)
 	}
 	if problem := mismatch(n.Op, x, y); problem != "" {
 		return c.fail(n.OpPos, "in %s: %s", c.textOf(n), problem)

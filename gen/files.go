@@ -54,7 +54,7 @@ func (files Files) Compare(root string) ([]Difference, error) {
 			return nil, err
 		case len(current) > 0 && !isGenerated(current):
 			return nil, fmt.Errorf("%s is in the way: its first line does not say %q; move it or delete it", filepath.Join(root, name), marker)
-		case !bytes.Equal(current, files[name]):
+		case !bytes.Equal(bytes.ReplaceAll(current, []byte("\r\n"), []byte("\n")), files[name]): // git may check out CRLF
 			differences = append(differences, Difference{name, Stale})
 		}
 	}

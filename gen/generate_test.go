@@ -53,9 +53,12 @@ func randomSchema(t *testing.T, r *rand.Rand) source {
 const sdkStub = `package nnrp
 import ("context"; "` + gen.SDKModule + `/nnrp/gen")
 type (Session struct{}; ServerSession struct{}; Operation struct{})
-func (*Session) send(context.Context, gen.MessageType, uint64, gen.Metadata, []byte, []byte) error { return nil }
-func (*ServerSession) send(context.Context, gen.MessageType, gen.Metadata, []byte, []byte) error { return nil }
-func sendFor(context.Context, *Operation, gen.MessageType, gen.Metadata, []byte, []byte) error { return nil }`
+type RuntimeEvent struct{ meta, Body []byte }
+func notSent(err error) error { return err }
+func (*Session) send(context.Context, gen.MessageType, uint64, gen.Metadata, ...[]byte) error { return nil }
+func (*Session) ask(context.Context, gen.MessageType, gen.Metadata, ...[]byte) (RuntimeEvent, error) { return RuntimeEvent{}, nil }
+func (*ServerSession) send(context.Context, gen.MessageType, gen.Metadata, ...[]byte) error { return nil }
+func sendFor(context.Context, *Operation, gen.MessageType, gen.Metadata, ...[]byte) error { return nil }`
 
 // compiler type-checks generated packages in memory, which is far quicker than building them.
 type compiler struct {

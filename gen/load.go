@@ -23,6 +23,7 @@ var sections = []section{
 	{"enums", func(l *loader, n *node) { l.loadEnums(n, false) }},
 	{"flags", func(l *loader, n *node) { l.loadEnums(n, true) }},
 	{"structs", (*loader).loadStructs},
+	{"extensions", (*loader).loadExtensions},
 	{"keys", (*loader).loadKeys},
 	{"messages", (*loader).loadMessages},
 	{"abi", (*loader).loadABI},
@@ -59,22 +60,48 @@ type loader struct {
 // If the schema has mistakes, the error is a [Findings] that lists them all.
 func Load(fsys fs.FS, dir string) (*Model, error) {
 	l := newLoader()
-	files, err := l.readFiles(fsys, dir)
-	if err != nil {
+	if err := l.load(fsys, dir); err != nil {
 		return nil, err
 	}
+	if err := l.err(); err != nil {
+		return nil, err
+	}
+	return l.model, nil
+}
+
+// load builds as much of the model as the schema's mistakes allow. Its error is a failure to read.
+func (l *loader) load(fsys fs.FS, dir string) error {
+	files, err := l.readFiles(fsys, dir)
+	if err != nil {
+		return err
+	}
+	if err := l.loadImports(files); err != nil {
+		return err
+	}
+	if l.loadSections(files...); l.model.imports {
+		l.runDeferred()
+	} else {
+		l.finishProtocol()
+	}
+	l.model.lines, l.model.methods, l.model.refusals = l.lines, l.methods, l.refusals
+	return nil
+}
+
+func (l *loader) loadSections(files ...map[string]*node) {
 	for _, s := range sections {
 		for _, file := range files {
 			s.load(l, file[s.key])
 		}
 	}
-	l.finish()
-	if err := l.err(); err != nil {
-		return nil, err
-	}
-	l.model.lines, l.model.methods, l.model.refusals = l.lines, l.methods, l.refusals
-	return l.model, nil
 }
+
+// readFile returns a file's sections.
+func (l *loader) readFile(name string, data []byte) map[string]*node {
+	keys := append(mapped(sections, func(s section) string { return s.key + "?" }), importsKey+"?")
+	return l.record(l.parseFile(name, data), "a schema file", keys...)
+}
+
+func (l *loader) builtin() map[string]*node { return l.readFile(builtinFile, support("builtin.yaml")) }
 
 func newLoader() *loader {
 	l := &loader{
@@ -104,14 +131,13 @@ func IsSchemaFile(name string) bool {
 	return (extension == ".yaml" || extension == ".yml") && !strings.HasPrefix(name, ".")
 }
 
-// readFiles returns each file's sections, the built-in ones first.
+// readFiles returns each file's sections.
 func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
 	listing, err := fs.ReadDir(fsys, ".")
 	if err != nil {
 		return nil, fmt.Errorf("reading the schema in %s: %w", dir, err)
 	}
-	keys := mapped(sections, func(s section) string { return s.key + "?" })
-	files := []map[string]*node{l.record(l.parseFile(builtinFile, support("builtin.yaml")), "a schema file", keys...)}
+	var files []map[string]*node
 	for _, file := range listing {
 		if file.IsDir() || !IsSchemaFile(file.Name()) {
 			continue
@@ -124,12 +150,12 @@ func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading the schema in %s: %w", dir, err)
 		}
-		if len(files) == 1 {
+		if len(files) == 0 {
 			l.start = position{name, 1, 1}
 		}
-		files = append(files, l.record(l.parseFile(name, data), "a schema file", keys...))
+		files = append(files, l.readFile(name, data))
 	}
-	if len(files) == 1 {
+	if len(files) == 0 {
 		return nil, fmt.Errorf("%s holds no .yaml file", dir)
 	}
 	return files, nil
@@ -138,12 +164,18 @@ func (l *loader) readFiles(fsys fs.FS, dir string) ([]map[string]*node, error) {
 // later puts off work that may refer to anything, until every section is loaded.
 func (l *loader) later(work func()) { l.deferred = append(l.deferred, work) }
 
-func (l *loader) finish() {
-	l.sortMessages()
-	l.resolveHeader()
+func (l *loader) runDeferred() {
 	for _, work := range l.deferred {
 		work()
 	}
+	l.deferred = nil
+}
+
+// finishProtocol completes a schema that has messages, and so needs all that they rest on.
+func (l *loader) finishProtocol() {
+	l.sortMessages()
+	l.resolveHeader()
+	l.runDeferred()
 	for _, name := range []string{roleEnum, stateEnum, terminalEnum} {
 		if e := l.enums[name]; e == nil || e.flags {
 			l.missing("the enum " + name)
@@ -171,8 +203,8 @@ func (l *loader) loadSpellings(n *node) {
 
 func (l *loader) loadConstants(n *node) {
 	for _, e := range l.entries(n) {
-		r := l.record(e.value, "a constant", "doc", "value?", "text?", "informative?")
-		c := &constant{decl: l.declare(e.key, r["doc"], typeNaming), informative: l.boolean(r["informative"])}
+		r := l.record(e.value, "a constant", "doc", "value?", "text?", "informative?", "deprecated?")
+		c := &constant{decl: l.declareIn(r, e.key, typeNaming), informative: l.boolean(r["informative"])}
 		if (r["value"] == nil) == (r["text"] == nil) {
 			l.errorf(c.pos, `a constant needs either "value" or "text"`)
 		}

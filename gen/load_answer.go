@@ -41,6 +41,9 @@ func (l *loader) loadAnswers(m *message, n *node) {
 		x := &exchange{question: question, answer: m}
 		question.exchange, m.exchange = x, x
 		l.loadMatch(x, r["by"])
+		if question.metadata != nil {
+			l.avoidLocals(question.metadata, waitingLocals)
+		}
 		if r["refusal"] != nil {
 			x.refusal = l.loadRefusal(m, r["refusal"])
 		}

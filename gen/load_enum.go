@@ -25,8 +25,9 @@ func (l *loader) loadEnums(n *node, flags bool) {
 }
 
 func (l *loader) loadEnum(source entry, flags bool) {
-	r := l.record(source.value, source.key.text, "doc", "type", "values", "prefix?", "open?")
-	e := &enum{decl: l.declare(source.key, r["doc"], typeNaming), flags: flags, open: l.boolean(r["open"])}
+	before := l.mistakes()
+	r := l.record(source.value, source.key.text, "doc", "type", "values", "prefix?", "open?", "deprecated?")
+	e := &enum{decl: l.declareIn(r, source.key, typeNaming), flags: flags, open: l.boolean(r["open"])}
 	var ok bool
 	if e.integer, ok = l.unsigned(r["type"]); !ok {
 		e.integer = u64
@@ -46,19 +47,20 @@ func (l *loader) loadEnum(source entry, flags bool) {
 		v.goName = prefix + v.goName
 		l.addValue(e, v)
 	}
+	e.unsound = l.mistakes() != before
 }
 
 // loadValue reads a bare number, or a mapping that says more.
 func (l *loader) loadValue(e *enum, source entry, numbers scope) *enumValue {
 	r := map[string]*node{"value": source.value}
 	if source.value.kind == mapNode {
-		keys := []string{"value", "doc?"}
+		keys := []string{"value", "doc?", "deprecated?"}
 		if e.name == stateEnum {
 			keys = append(keys, "terminal?")
 		}
 		r = l.record(source.value, "a value of "+e.name, keys...)
 	}
-	v := &enumValue{decl: l.declare(source.key, r["doc"], fieldNaming)}
+	v := &enumValue{decl: l.declareIn(r, source.key, fieldNaming)}
 	l.later(func() { v.terminal = l.valueOf(r["terminal"], l.enums[terminalEnum]) })
 	if e.flags && v.name == "none" {
 		l.errorf(v.pos, `"none" is the text of an empty set of flags; choose another name`)

@@ -19,8 +19,8 @@ func (p *keyPart) in(s *layout) *field { return find(s.fields, p.source) }
 
 func (l *loader) loadKeys(n *node) {
 	for _, e := range l.entries(n) {
-		r := l.record(e.value, e.key.text, "doc", "fields")
-		k := &key{decl: l.declare(e.key, r["doc"], typeNaming)}
+		r := l.record(e.value, e.key.text, "doc", "fields", "deprecated?")
+		k := &key{decl: l.declareIn(r, e.key, typeNaming)}
 		l.export(k.name, k.pos)
 		l.model.keys = append(l.model.keys, k)
 		before, goNames, sources := l.mistakes(), scope{}, scope{}

@@ -32,8 +32,8 @@ func (l *loader) loadMessage(source entry) {
 	before := l.mistakes()
 	r := l.record(source.value, source.key.text, "doc", "code", "family", "from", "metadata?", "tail?", "scope?",
 		"ends?", "terminal?", "capabilities?", "tolerates?", "methods?", "examples?", "rules?",
-		"output?", "for_connection?", "go_only?", "header?", "answers?")
-	m := &message{decl: l.declare(source.key, r["doc"], typeNaming)}
+		"output?", "for_connection?", "go_only?", "header?", "answers?", "deprecated?")
+	m := &message{decl: l.declareIn(r, source.key, typeNaming)}
 	l.model.messages = append(l.model.messages, m)
 	l.loadCode(m, r["code"])
 	m.family = l.valueOf(r["family"], l.enums["Family"])
@@ -60,7 +60,8 @@ func (l *loader) loadMessage(source entry) {
 }
 
 func (l *loader) loadCode(m *message, n *node) {
-	m.code = &enumValue{decl: decl{name: upperSnake(m.name), goName: "Message" + m.name, doc: m.doc, pos: m.pos}}
+	m.code = &enumValue{decl: decl{name: upperSnake(m.name), goName: "Message" + m.name, doc: m.doc, pos: m.pos, deprecated: m.deprecated}}
+	before := l.mistakes()
 	var ok bool
 	if m.code.number, ok = l.number(n, u8); ok {
 		l.claim(l.codes, "message code", fmt.Sprintf("%#02x", m.code.number), n.pos)
@@ -70,6 +71,9 @@ func (l *loader) loadCode(m *message, n *node) {
 		l.export(m.handle(), m.pos)
 	}
 	l.addValue(l.model.messageType, m.code)
+	if l.mistakes() != before || !ok {
+		l.model.messageType.unsound = true
+	}
 }
 
 func (l *loader) sortMessages() {
@@ -184,13 +188,16 @@ func (l *loader) loadMessageRules(m *message, r map[string]*node, sound bool) {
 	metadata := cmp.Or(m.metadata, &layout{examples: []assignment{{}}})
 	c := &conditions{loader: l, owner: &m.decl, layout: metadata, header: l.model.header, inherited: metadata.rules}
 	c.sound = sound && len(metadata.examples) > 0
+	m.ownExamples = r["examples"] != nil
 	m.rules, m.examples = c.load(r["rules"], r["examples"], metadata.examples)
+	l.checkExampleTails(metadata, m.pos, m.examples, slices.Concat(metadata.rules, m.rules))
+}
 
-	broken := mapped(slices.Concat(metadata.rules, m.rules), func(r *rule) assignment { return r.broken })
-	for _, values := range slices.Concat(m.examples, broken) {
-		for _, t := range m.tails() {
+func (l *loader) checkExampleTails(s *layout, pos position, examples []assignment, rules []*rule) {
+	for _, values := range slices.Concat(examples, mapped(rules, func(r *rule) assignment { return r.broken })) {
+		for _, t := range s.tails {
 			if values[t.length] > maxExampleTail {
-				l.errorf(m.pos, "examples and broken_by values must keep %s within %d", t.length.name, maxExampleTail)
+				l.errorf(pos, "examples and broken_by values must keep %s within %d", t.length.name, maxExampleTail)
 			}
 		}
 	}

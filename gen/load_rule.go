@@ -28,7 +28,7 @@ func (c *conditions) load(ruleList, exampleList *node, defaults []assignment) ([
 	}
 	ids := c.impliedIDs()
 	rules := mapped(c.items(ruleList), func(n *node) *rule { return c.rule(n, ids) })
-	if !c.sound || c.partial || c.mistakes() != before {
+	if !c.sound || c.seesUnsoundEnum() || c.partial || c.mistakes() != before {
 		return rules, nil
 	}
 
@@ -49,8 +49,14 @@ func (c *conditions) load(ruleList, exampleList *node, defaults []assignment) ([
 	return rules, examples
 }
 
+func (c *conditions) seesUnsoundEnum() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.visible())), (*field).hasUnsoundEnum)
+}
+
+func (f *field) hasUnsoundEnum() bool { return f.enum != nil && f.enum.unsound }
+
 func (c *conditions) impliedIDs() scope {
-	ids := reserved(mapped(c.layout.slots, (*field).ruleID)...)
+	ids := reserved(append(mapped(c.layout.slots, (*field).ruleID), mapped(c.layout.tails, (*tail).ruleID)...)...)
 	ids[ruleSize], ids[ruleTailLength] = position{}, position{}
 	for _, r := range c.inherited {
 		ids[r.name] = r.pos
@@ -60,7 +66,8 @@ func (c *conditions) impliedIDs() scope {
 
 func (c *conditions) rule(n *node, ids scope) *rule {
 	source := c.record(n, "a rule", "id", "require", "broken_by", "doc?")
-	r := &rule{decl: c.declare(source["id"], source["doc"], fieldNaming), broken: c.assignment(source["broken_by"])}
+	r := &rule{decl: c.declare(source["id"], source["doc"], fieldNaming), brokenBy: c.assignment(source["broken_by"])}
+	r.broken = r.brokenBy
 	c.claim(ids, "rule id", r.name, r.pos)
 	if r.source = c.doc(source["require"]); r.source != "" {
 		r.require = c.parseCondition(r.source, source["require"])
@@ -74,7 +81,7 @@ func (c *conditions) rule(n *node, ids scope) *rule {
 // tryBreaking completes the rule's broken_by values from an example, and makes sure that they single the rule out.
 func (c *conditions) tryBreaking(r *rule, all []*rule, example assignment) {
 	values := maps.Clone(example)
-	maps.Copy(values, r.broken)
+	maps.Copy(values, r.brokenBy)
 	r.broken = values
 	if r.require.eval(values) != 0 {
 		c.errorf(r.pos, "broken_by does not break the rule %s, when applied to the first example of %s", r.name, c.owner.name)
@@ -123,7 +130,7 @@ func (c *conditions) assignment(n *node) assignment {
 			continue
 		}
 		values[f] = c.fieldValue(f, e.value)
-		if strings.HasPrefix(e.key.text, headerPrefix) && !f.allows(values[f]) {
+		if strings.HasPrefix(e.key.text, headerPrefix) && !f.hasUnsoundEnum() && !f.allows(values[f]) {
 			c.errorf(e.value.pos, "this value breaks the header's rule %s", f.ruleID())
 		}
 	}
@@ -131,12 +138,21 @@ func (c *conditions) assignment(n *node) assignment {
 }
 
 // fieldValue reads a number, true or false, the name of an enum's value, or a list of flags.
+// For a byte string, the number is its first bytes.
 func (c *conditions) fieldValue(f *field, n *node) (value uint64) {
 	switch {
 	case f.untyped:
 		c.unresolved++
 	case f.kind == boolField:
 		return truth(c.boolean(n))
+	case f.kind == floatField:
+		text, ok := c.text(n)
+		var err error
+		if value, err = parseFloat(strings.NewReplacer(".inf", "inf", ".nan", "nan").Replace(strings.ToLower(text)), f.bytes); ok && err != nil {
+			c.errorf(n.pos, "%q is not a number that fits in %s", text, f.encoding())
+		}
+	case f.kind == bytesField:
+		value, _ = c.number(n, integer{bytes: min(f.bytes, u64.bytes)})
 	case f.kind == enumField && f.enum.flags && n.kind == listNode:
 		for _, item := range n.items {
 			value |= c.fieldValue(f, item)

@@ -27,8 +27,12 @@ type Model struct {
 	enums        []*enum
 	structs      []*layout
 	keys         []*key
+	extensions   []*extension
 	messages     []*message // in order of code
 	abi          *abiModel  // nil if the schema has none
+
+	imports bool   // it builds on the SDK's schema, and so has no messages
+	base    *Model // that schema
 
 	header      *layout
 	messageType *enum
@@ -45,6 +49,9 @@ type decl struct {
 	goName string
 	doc    string
 	pos    position
+
+	written    string // the doc in the schema, which may have none
+	deprecated string // what to use instead
 }
 
 func (d *decl) declared() *decl { return d }
@@ -120,9 +127,10 @@ type constant struct {
 type enum struct {
 	decl
 	integer
-	flags  bool
-	open   bool // unnamed values are valid too
-	values []*enumValue
+	flags   bool
+	open    bool // unnamed values are valid too
+	values  []*enumValue
+	unsound bool // it has a mistake, so trying examples on it would mislead
 }
 
 type enumValue struct {
@@ -183,6 +191,8 @@ const (
 	numberField fieldKind = iota
 	enumField
 	boolField
+	floatField // its value is its bits
+	bytesField // its value is its first eight bytes
 	constField
 	reservedField
 )
@@ -190,7 +200,7 @@ const (
 // field is a range of a struct's bytes.
 type field struct {
 	decl
-	integer // as stored; a reserved range may have any width
+	integer // as stored; a reserved range or a byte string may have any width
 	kind    fieldKind
 	at      int
 	enum    *enum
@@ -218,8 +228,41 @@ func (f *field) typeName() string {
 		return f.enum.goName
 	case boolField:
 		return "bool"
+	case floatField:
+		return fmt.Sprint("float", 8*f.bytes)
+	case bytesField:
+		return fmt.Sprintf("[%d]byte", f.bytes)
 	}
 	return f.goType()
+}
+
+// encoding names the way the field is stored.
+func (f *field) encoding() string {
+	switch f.kind {
+	case floatField:
+		return fmt.Sprint("f", 8*f.bytes)
+	case bytesField:
+		return fmt.Sprint(f.bytes, " bytes")
+	}
+	return f.String()
+}
+
+// bytesType is the type of a byte string of fixed size.
+const bytesType = "bytes"
+
+var floatBytes = map[string]int{"f32": 4, "f64": 8}
+
+func numberTypes() []string { return slices.Concat(keysOf(integers), keysOf(floatBytes)) }
+
+// numberOf returns a field of the integer or float type with this name, or nil.
+func numberOf(name string) *field {
+	if t, ok := integers[name]; ok {
+		return &field{integer: t}
+	}
+	if bytes, ok := floatBytes[name]; ok {
+		return &field{kind: floatField, integer: integer{bytes: bytes}}
+	}
+	return nil
 }
 
 // ruleID names the check that the field's type implies. It is empty when every value is valid.
@@ -241,21 +284,16 @@ func (f *field) allows(n uint64) bool {
 	return (!f.closed || f.enum.knows(n)) && (f.mask == 0 || n&^f.mask == 0)
 }
 
-// tail is a part of a message's body whose length a field gives.
-type tail struct {
-	decl
-	length *field
-}
-
 // assignment gives values to fields. The rest are zero.
 type assignment map[*field]uint64
 
 // rule is a condition over the fields of a struct and, in a message, of the header.
 type rule struct {
 	decl
-	source  string
-	require *expr
-	broken  assignment // a whole value that breaks this rule and no earlier one
+	source   string
+	require  *expr
+	brokenBy assignment // as the schema has it
+	broken   assignment // a whole value that breaks this rule and no earlier one
 }
 
 // The ids of the checks that no field implies.
@@ -263,46 +301,3 @@ const (
 	ruleSize       = "size"
 	ruleTailLength = "tail_length"
 )
-
-// The receivers that a message may have a method on.
-const (
-	onSession       = "session"
-	onOperation     = "operation"
-	onServerSession = "server_session"
-)
-
-var receivers = []string{onSession, onOperation, onServerSession}
-
-// message is one type of packet.
-type message struct {
-	decl
-	code                   *enumValue // its name is in capitals, as the protocol's documents write it
-	metadata               *layout    // nil when it has none
-	family, scope, tail    *enumValue
-	fromClient, fromServer bool
-	ends, terminal         *enumValue
-	capabilities           bool
-	longerMetadata         bool // bytes past the metadata's end are ignored
-	strayBody              bool // it has no tail, yet a body is ignored
-	output                 bool // it is of no use once its operation has been called off
-	forConnection          bool // the connection handles it, whatever session its header names
-	goOnly                 bool // the Rust runtime's C ABI cannot send it
-	copies                 []fieldCopy
-	exchange               *exchange // nil unless it is a question or an answer
-	methods                map[string]string
-	rules                  []*rule
-	examples               []assignment
-}
-
-// fieldCopy is a field of the header that a sender takes from the metadata.
-type fieldCopy struct{ to, from *field }
-
-// handle is the name of the constant that ties the message to its struct.
-func (m *message) handle() string { return "Msg" + m.name }
-
-func (m *message) tails() []*tail {
-	if m.metadata == nil {
-		return nil
-	}
-	return m.metadata.tails
-}

@@ -26,7 +26,7 @@ var (
 func (l *loader) declare(name, doc *node, style naming) decl {
 	text, ok := l.text(name)
 	d := decl{name: text, goName: text, doc: l.doc(doc)}
-	if !ok {
+	if d.written = d.doc; !ok {
 		return d
 	}
 	d.pos = name.pos
@@ -35,6 +35,16 @@ func (l *loader) declare(name, doc *node, style naming) decl {
 	}
 	if style != typeNaming {
 		d.goName = l.camel(text)
+	}
+	return d
+}
+
+// declareIn is declare for a record, which has the doc and may have a deprecation.
+func (l *loader) declareIn(r map[string]*node, name *node, style naming) decl {
+	d := l.declare(name, r["doc"], style)
+	d.deprecated = l.doc(r["deprecated"])
+	if strings.EqualFold(d.deprecated, "true") || strings.EqualFold(d.deprecated, "false") {
+		l.errorf(r["deprecated"].pos, `"deprecated" takes a sentence that says what to use instead`)
 	}
 	return d
 }

@@ -139,6 +139,12 @@ func (op *Operation) SendObjectRelease(ctx context.Context, m gen.ObjectReleaseM
 	return sendFor(ctx, op, gen.MessageObjectRelease, &m, diagnostic, nil)
 }
 
+// SendSessionPatchAck sends SESSION_PATCH_ACK, which answers a patch. The body may hold a profile's own
+// settings.
+func (s *ServerSession) SendSessionPatchAck(ctx context.Context, m gen.SessionPatchAckMetadata, body []byte) error {
+	return s.send(ctx, gen.MessageSessionPatchAck, m, body, nil)
+}
+
 // SendCacheAck sends CACHE_ACK, which answers a CACHE_PUT.
 func (s *ServerSession) SendCacheAck(ctx context.Context, m gen.CacheAckMetadata) error {
 	return s.send(ctx, gen.MessageCacheAck, m, nil, nil)
@@ -162,6 +168,11 @@ func (s *ServerSession) SendFlowUpdate(ctx context.Context, m gen.FlowUpdateMeta
 // SendResultHint sends RESULT_HINT, which tells the client how loaded the server is.
 func (s *ServerSession) SendResultHint(ctx context.Context, m gen.ResultHintMetadata) error {
 	return s.send(ctx, gen.MessageResultHint, m, nil, nil)
+}
+
+// SendSessionMigrateAck sends SESSION_MIGRATE_ACK, which answers a request to move a session.
+func (s *ServerSession) SendSessionMigrateAck(ctx context.Context, m gen.SessionMigrateAckMetadata) error {
+	return s.send(ctx, gen.MessageSessionMigrateAck, m, nil, nil)
 }
 
 // SendBudgetUpdate sends BUDGET_UPDATE, which limits what an operation, or the whole session, may spend.

@@ -30,14 +30,14 @@ structs:
       - {name: min_version_major, at: 0, type: u8, doc: The oldest version it speaks.}
       - {name: max_version_major, at: 1, type: u8, doc: The newest version it speaks.}
       - {name: supported_wire_format_bitmap, at: 2, type: u16, doc: Format n is bit n.}
-      - {name: supported_profile_bitmap, at: 4, type: u32, doc: Profile n is bit n-1.}
+      - {name: supported_profile_bitmap, at: 4, type: u32, bitmap_of: ProfileID, doc: Profile n is bit n-1.}
       - {name: supported_payload_kind_bitmap, at: 8, type: PayloadKindBitmap, open: true, doc: The payloads it handles.}
       - {name: supported_codec_bitmap, at: 12, type: u32, doc: The codecs it handles.}
       - {name: supported_compression_bitmap, at: 16, type: u32, doc: The compressions it handles.}
       - {name: supported_dtype_bitmap, at: 20, type: u32, doc: The tensor element types it handles.}
       - {name: supported_layout_bitmap, at: 24, type: u32, doc: The tensor layouts it handles.}
       - {name: cache_digest_bitmap, at: 28, type: u16, doc: The digests it can key a cache by.}
-      - {name: cache_object_bitmap, at: 30, type: u16, doc: Cache object kind n is bit n-1.}
+      - {name: cache_object_bitmap, at: 30, type: u16, bitmap_of: CacheObjectKind, doc: Cache object kind n is bit n-1.}
       - {name: cache_namespace_count, at: 32, type: u16, doc: How many cache namespaces it wants.}
       - {name: max_lane_count, at: 34, type: u16, doc: How many views it may use.}
       - {name: max_cache_entries, at: 36, type: u32, doc: How many objects it may cache.}
@@ -229,6 +229,7 @@ messages:
     family: connection
     from: [server]
     metadata: SessionMigrateAckMetadata
+    methods: {server_session: SendSessionMigrateAck}
     answers:
       message: SessionMigrate
       refusal: {when: accept_code != 0, error: ErrMigrateRejected, doc: The server would not move the session.}

@@ -114,11 +114,13 @@ structs:
       - {at: 22, reserved: 2}
       - {name: lease_ttl_hint_ms, at: 24, type: u32, doc: How long cache leases should last.}
       - {name: resume_token_bytes, at: 28, type: u32}
-      - {name: auth_bytes, at: 32, type: u32, doc: Bytes of credentials. The release carries none.}
-      - {name: session_extension_bytes, at: 36, type: u32, doc: Bytes of extensions. The release carries none.}
+      - {name: auth_bytes, at: 32, type: u32}
+      - {name: session_extension_bytes, at: 36, type: u32}
       - {name: client_session_tag, at: 40, type: u64, doc: The client's own label for the session.}
     tail:
       - {name: resume_token, length: resume_token_bytes, doc: "the token of the session to resume, if any"}
+      - {name: auth, length: auth_bytes, doc: "credentials, on which a Rust server drops the connection"}
+      - {name: extensions, length: session_extension_bytes, doc: "extensions, of which the release has none"}
 
   SessionOpenAckMetadata:
     doc: Grants or refuses a session.
@@ -238,6 +240,7 @@ messages:
     family: connection
     from: [server]
     metadata: SessionPatchAckMetadata
+    methods: {server_session: SendSessionPatchAck}
     answers:
       message: SessionPatch
       refusal:

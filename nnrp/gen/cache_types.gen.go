@@ -442,6 +442,15 @@ func (m *CachePutMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: object. Bytes are not copied.
+func (m CachePutMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.ObjectBytes); n != uint64(len(body)) {
+		return nil, wrongTail("CachePutMetadata", "object_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.ObjectBytes))
+	return part0, nil
+}
+
 // Operation returns 0, since m names no operation.
 func (m CachePutMetadata) Operation() uint64 {
 	return 0
@@ -756,6 +765,15 @@ func (m *CacheReferenceMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: metadata. Bytes are not copied.
+func (m CacheReferenceMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.MetadataBytes); n != uint64(len(body)) {
+		return nil, wrongTail("CacheReferenceMetadata", "metadata_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.MetadataBytes))
+	return part0, nil
+}
+
 // Operation returns 0, since m names no operation.
 func (m CacheReferenceMetadata) Operation() uint64 {
 	return 0
@@ -846,6 +864,15 @@ func (m *CacheMissMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("CacheMissMetadata", "miss_reason_known", "miss_reason must be a value of CacheMissReason", "miss_reason = %v", m.MissReason)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m CacheMissMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("CacheMissMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
 }
 
 // Operation returns 0, since m names no operation.

@@ -516,6 +516,15 @@ func (m *ErrorMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m ErrorMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ErrorMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
+}
+
 // Operation returns 0, since m names no operation.
 func (m ErrorMetadata) Operation() uint64 {
 	return 0
@@ -582,6 +591,15 @@ func (m *TransportProbeMetadata) UnmarshalBinary(data []byte) error {
 	m.ProbePayloadBytes = le.Uint32(w[4:8])
 	m.ClientSendTsUs = le.Uint64(w[8:16])
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: padding. Bytes are not copied.
+func (m TransportProbeMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.ProbePayloadBytes); n != uint64(len(body)) {
+		return nil, wrongTail("TransportProbeMetadata", "probe_payload_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.ProbePayloadBytes))
+	return part0, nil
 }
 
 // Operation returns 0, since m names no operation.

@@ -877,6 +877,15 @@ func (m *ControlRequestMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m ControlRequestMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ControlRequestMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
+}
+
 // Operation returns OperationID.
 func (m ControlRequestMetadata) Operation() uint64 {
 	return m.OperationID
@@ -1043,6 +1052,15 @@ func (m *SupersedeMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("SupersedeMetadata", "flags_known", "flags must set only the bits of SupersedeFlags", "flags = %v", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m SupersedeMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("SupersedeMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
 }
 
 // Operation returns OldOperationID.
@@ -1213,6 +1231,15 @@ func (m *ProgressMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: body. Bytes are not copied.
+func (m ProgressMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.BodyBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ProgressMetadata", "body_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.BodyBytes))
+	return part0, nil
+}
+
 // Operation returns OperationID.
 func (m ProgressMetadata) Operation() uint64 {
 	return m.OperationID
@@ -1295,6 +1322,15 @@ func (m *PartialResultMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("PartialResultMetadata", "flags_known", "flags must set only the bits of PartialResultFlags", "flags = %v", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: body. Bytes are not copied.
+func (m PartialResultMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.BodyBytes); n != uint64(len(body)) {
+		return nil, wrongTail("PartialResultMetadata", "body_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.BodyBytes))
+	return part0, nil
 }
 
 // Operation returns OperationID.
@@ -1475,6 +1511,15 @@ func (m *CapabilityMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: entries. Bytes are not copied.
+func (m CapabilityMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.BodyBytes); n != uint64(len(body)) {
+		return nil, wrongTail("CapabilityMetadata", "body_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.BodyBytes))
+	return part0, nil
+}
+
 // Operation returns 0, since m names no operation.
 func (m CapabilityMetadata) Operation() uint64 {
 	return 0
@@ -1564,6 +1609,15 @@ func (m *RouteHintMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: hint. Bytes are not copied.
+func (m RouteHintMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.BodyBytes); n != uint64(len(body)) {
+		return nil, wrongTail("RouteHintMetadata", "body_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.BodyBytes))
+	return part0, nil
+}
+
 // Operation returns OperationID.
 func (m RouteHintMetadata) Operation() uint64 {
 	return m.OperationID
@@ -1647,6 +1701,15 @@ func (m *TraceContextMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("TraceContextMetadata", "flags_known", "flags must set only the bits of TraceFlags", "flags = %v", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: attributes. Bytes are not copied.
+func (m TraceContextMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.BodyBytes); n != uint64(len(body)) {
+		return nil, wrongTail("TraceContextMetadata", "body_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.BodyBytes))
+	return part0, nil
 }
 
 // Operation returns 0, since m names no operation.
@@ -1735,6 +1798,15 @@ func (m *ResultDropReasonMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("ResultDropReasonMetadata", "flags_known", "flags must set only the bits of DropFlags", "flags = %v", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m ResultDropReasonMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ResultDropReasonMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
 }
 
 // Operation returns OperationID.
@@ -1842,6 +1914,15 @@ func (m *RecoverableErrorMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m RecoverableErrorMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("RecoverableErrorMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
+}
+
 // Operation returns 0, since m names no operation.
 func (m RecoverableErrorMetadata) Operation() uint64 {
 	return 0
@@ -1934,6 +2015,15 @@ func (m *RetryAfterMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("RetryAfterMetadata", "flags_known", "flags must set no bit outside 0x3", "flags = %#x", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m RetryAfterMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("RetryAfterMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
 }
 
 // Operation returns 0, since m names no operation.

@@ -914,6 +914,8 @@ var layoutOfSessionOpenMetadata = Layout{
 	},
 	Tail: []string{
 		"resume_token_bytes",
+		"auth_bytes",
+		"session_extension_bytes",
 	},
 	New: func() Codec { return new(SessionOpenMetadata) },
 }

@@ -60,7 +60,7 @@ const (
 )
 
 // MaxTailParts bounds the parts that a message's tail declares.
-const MaxTailParts = 2
+const MaxTailParts = 3
 
 var messageInfos = [256]*MessageInfo{
 	MessageClientHello: {
@@ -144,7 +144,7 @@ var messageInfos = [256]*MessageInfo{
 		Scope:         ScopeSession,
 		FromClient:    true,
 		FromServer:    false,
-		TailParts:     1,
+		TailParts:     3,
 		ForConnection: true,
 	},
 	MessageSessionOpenAck: {
@@ -842,6 +842,204 @@ func (v MessageType) Accepts(m Metadata) (ok bool) {
 		_, ok = m.(RetryAfterMetadata)
 	}
 	return ok
+}
+
+// Readdress takes a checked message of this type apart, so that it can be sent on. The fields that a sender
+// fills in come back zero, except that an operation which the metadata names becomes operationID. The body comes
+// back as the parts of its tail, the last of which takes what is left.
+func (v MessageType) Readdress(meta, body []byte, operationID uint64) (Metadata, [][]byte) {
+	switch v {
+	case MessageClientHello:
+		m := MsgClientHello.Read(meta)
+		return m, [][]byte{body}
+	case MessageServerHelloAck:
+		m := MsgServerHelloAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageSessionPatch:
+		m := MsgSessionPatch.Read(meta)
+		return m, [][]byte{body}
+	case MessageSessionPatchAck:
+		m := MsgSessionPatchAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageError:
+		m := MsgError.Read(meta)
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessageSessionOpen:
+		m := MsgSessionOpen.Read(meta)
+		parts := [][]byte{cut(&body, int(m.ResumeTokenBytes)), cut(&body, int(m.AuthBytes)), nil}
+		parts[2] = body
+		m.ResumeTokenBytes = 0
+		m.AuthBytes = 0
+		m.SessionExtensionBytes = 0
+		return m, parts
+	case MessageSessionOpenAck:
+		m := MsgSessionOpenAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageSessionClose:
+		m := MsgSessionClose.Read(meta)
+		return m, [][]byte{body}
+	case MessageSessionCloseAck:
+		m := MsgSessionCloseAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageFrameSubmit:
+		m := MsgFrameSubmit.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		return m, [][]byte{body}
+	case MessageResultPush:
+		m := MsgResultPush.Read(meta)
+		return m, [][]byte{body}
+	case MessageCachePut:
+		m := MsgCachePut.Read(meta)
+		m.ObjectBytes = 0
+		return m, [][]byte{body}
+	case MessageCacheAck:
+		m := MsgCacheAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageCacheInvalidate:
+		m := MsgCacheInvalidate.Read(meta)
+		return m, [][]byte{body}
+	case MessageFlowUpdate:
+		m := MsgFlowUpdate.Read(meta)
+		return m, [][]byte{body}
+	case MessageResultHint:
+		m := MsgResultHint.Read(meta)
+		return m, [][]byte{body}
+	case MessageTransportProbe:
+		m := MsgTransportProbe.Read(meta)
+		m.ProbePayloadBytes = 0
+		return m, [][]byte{body}
+	case MessageTransportProbeAck:
+		m := MsgTransportProbeAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageSessionMigrate:
+		m := MsgSessionMigrate.Read(meta)
+		return m, [][]byte{body}
+	case MessageSessionMigrateAck:
+		m := MsgSessionMigrateAck.Read(meta)
+		return m, [][]byte{body}
+	case MessageCancel, MessageAbort:
+		m := MsgCancel.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.ControlSequence = 0
+		m.SourceRole = 0
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessagePriorityUpdate, MessageDeadline, MessageExpireAt:
+		m := MsgPriorityUpdate.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.ControlSequence = 0
+		return m, [][]byte{body}
+	case MessageSupersede:
+		m := MsgSupersede.Read(meta)
+		if m.OldOperationID != 0 {
+			m.OldOperationID = operationID
+		}
+		m.ControlSequence = 0
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessageBudgetUpdate:
+		m := MsgBudgetUpdate.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		return m, [][]byte{body}
+	case MessageProgress:
+		m := MsgProgress.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.ProgressSequence = 0
+		m.BodyBytes = 0
+		return m, [][]byte{body}
+	case MessagePartialResult:
+		m := MsgPartialResult.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.ResultSequence = 0
+		m.BodyBytes = 0
+		return m, [][]byte{body}
+	case MessageBackpressure, MessageCreditUpdate:
+		m := MsgBackpressure.Read(meta)
+		return m, [][]byte{body}
+	case MessageCapabilityNegotiation, MessageDegradeProfile:
+		m := MsgCapabilityNegotiation.Read(meta)
+		m.CapabilityCount = 0
+		m.BodyBytes = 0
+		return m, [][]byte{body}
+	case MessageRouteHint, MessageExecutionHint:
+		m := MsgRouteHint.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.BodyBytes = 0
+		return m, [][]byte{body}
+	case MessageTraceContext:
+		m := MsgTraceContext.Read(meta)
+		m.BodyBytes = 0
+		return m, [][]byte{body}
+	case MessageResultDropReason:
+		m := MsgResultDropReason.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.SourceRole = 0
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessageObjectDeclare:
+		m := MsgObjectDeclare.Read(meta)
+		m.MetadataBytes = 0
+		return m, [][]byte{body}
+	case MessageObjectRef:
+		m := MsgObjectRef.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.MetadataBytes = 0
+		return m, [][]byte{body}
+	case MessageObjectRelease:
+		m := MsgObjectRelease.Read(meta)
+		if m.OperationID != 0 {
+			m.OperationID = operationID
+		}
+		m.SourceRole = 0
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessageObjectPatch, MessageObjectDelta:
+		m := MsgObjectPatch.Read(meta)
+		parts := [][]byte{cut(&body, int(m.MetadataBytes)), nil}
+		parts[1] = body
+		m.DeltaBytes = 0
+		m.MetadataBytes = 0
+		return m, parts
+	case MessageCacheReference:
+		m := MsgCacheReference.Read(meta)
+		m.MetadataBytes = 0
+		return m, [][]byte{body}
+	case MessageCacheMiss:
+		m := MsgCacheMiss.Read(meta)
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessageErrorRecoverable:
+		m := MsgErrorRecoverable.Read(meta)
+		m.SourceRole = 0
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	case MessageRetryAfter:
+		m := MsgRetryAfter.Read(meta)
+		m.ControlSequence = 0
+		m.SourceRole = 0
+		m.DiagnosticBytes = 0
+		return m, [][]byte{body}
+	}
+	return NoMetadata{}, [][]byte{body}
 }
 
 // MatchKey returns the comparable value that a question of this type shares with its answer. An answer belongs

@@ -465,6 +465,15 @@ func (m *ObjectDescriptorMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: metadata. Bytes are not copied.
+func (m ObjectDescriptorMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.MetadataBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ObjectDescriptorMetadata", "metadata_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.MetadataBytes))
+	return part0, nil
+}
+
 // Operation returns 0, since m names no operation.
 func (m ObjectDescriptorMetadata) Operation() uint64 {
 	return 0
@@ -555,6 +564,15 @@ func (m *ObjectReferenceMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("ObjectReferenceMetadata", "flags_known", "flags must set only the bits of ObjectReferenceFlags", "flags = %v", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: metadata. Bytes are not copied.
+func (m ObjectReferenceMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.MetadataBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ObjectReferenceMetadata", "metadata_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.MetadataBytes))
+	return part0, nil
 }
 
 // Operation returns OperationID.
@@ -664,6 +682,15 @@ func (m *ObjectReleaseMetadata) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
+// SplitBody checks the body that m describes, and returns its parts: diagnostic. Bytes are not copied.
+func (m ObjectReleaseMetadata) SplitBody(body []byte) ([]byte, error) {
+	if n := uint64(m.DiagnosticBytes); n != uint64(len(body)) {
+		return nil, wrongTail("ObjectReleaseMetadata", "diagnostic_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.DiagnosticBytes))
+	return part0, nil
+}
+
 // Operation returns OperationID.
 func (m ObjectReleaseMetadata) Operation() uint64 {
 	return m.OperationID
@@ -749,6 +776,16 @@ func (m *ObjectDeltaMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("ObjectDeltaMetadata", "flags_known", "flags must set only the bits of ObjectDeltaFlags", "flags = %v", m.Flags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: metadata and delta. Bytes are not copied.
+func (m ObjectDeltaMetadata) SplitBody(body []byte) ([]byte, []byte, error) {
+	if n := uint64(m.MetadataBytes) + uint64(m.DeltaBytes); n != uint64(len(body)) {
+		return nil, nil, wrongTail("ObjectDeltaMetadata", "metadata_bytes + delta_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.MetadataBytes))
+	part1 := cut(&body, int(m.DeltaBytes))
+	return part0, part1, nil
 }
 
 // Operation returns 0, since m names no operation.

@@ -8,8 +8,8 @@ import "slices"
 // length of its tail. It returns the operation that the metadata names, or 0, and allocates only to report an
 // error.
 //
-// It takes the lengths from meta and body, not from h. It does not look inside a body, nor at who sent the
-// message.
+// It takes the lengths from meta and body, not from h. Of a body it reads only the structs that a part repeats,
+// and it does not look at who sent the message.
 func CheckMessage(h *Header, meta, body []byte) (operationID uint64, err error) {
 	t := h.Type
 	switch t {
@@ -563,7 +563,7 @@ func (m *SessionPatchAckMetadata) UnmarshalMessage(h *Header, meta, body []byte)
 
 // AppendHead implements [Metadata], with DiagnosticBytes taken from f where zero.
 func (m ErrorMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("ErrorMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.ErrorScope.Known() {
@@ -631,10 +631,17 @@ func (m *ErrorMetadata) UnmarshalMessage(h *Header, meta, body []byte) error {
 	return nil
 }
 
-// AppendHead implements [Metadata], with ResumeTokenBytes taken from f where zero.
+// AppendHead implements [Metadata], with ResumeTokenBytes, AuthBytes and SessionExtensionBytes taken from f
+// where zero.
 func (m SessionOpenMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.ResumeTokenBytes, f.Tail[0]) {
+	if !fillLength(&m.ResumeTokenBytes, f.Tail[0], 1) {
 		return b, wrongTail("SessionOpenMetadata", "resume_token_bytes", uint64(m.ResumeTokenBytes), f.Tail[0])
+	}
+	if !fillLength(&m.AuthBytes, f.Tail[1], 1) {
+		return b, wrongTail("SessionOpenMetadata", "auth_bytes", uint64(m.AuthBytes), f.Tail[1])
+	}
+	if !fillLength(&m.SessionExtensionBytes, f.later[0], 1) {
+		return b, wrongTail("SessionOpenMetadata", "session_extension_bytes", uint64(m.SessionExtensionBytes), f.later[0])
 	}
 	if !m.PriorityClass.Known() {
 		return b, invalid("SessionOpenMetadata", "priority_class_known", "priority_class must be a value of SessionPriorityClass", "priority_class = %v", m.PriorityClass)
@@ -651,8 +658,8 @@ func (m SessionOpenMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 		if m.ResumeTokenBytes != 0 && m.RequestedSessionID == 0 {
 			return b, invalid("SESSION_OPEN", "resume_names_session", "a resume token needs the id of the session to resume", "resume_token_bytes = %v, requested_session_id = %v", m.ResumeTokenBytes, m.RequestedSessionID)
 		}
-		if n := uint64(m.ResumeTokenBytes); n != uint64(bodyLen) {
-			return b, wrongTail("SESSION_OPEN", "resume_token_bytes", n, bodyLen)
+		if n := uint64(m.ResumeTokenBytes) + uint64(m.AuthBytes) + uint64(m.SessionExtensionBytes); n != uint64(bodyLen) {
+			return b, wrongTail("SESSION_OPEN", "resume_token_bytes + auth_bytes + session_extension_bytes", n, bodyLen)
 		}
 	default:
 		return b, wrongMetadata(h.Type, "SessionOpenMetadata")
@@ -724,8 +731,8 @@ func (m *SessionOpenMetadata) UnmarshalMessage(h *Header, meta, body []byte) err
 		if m.ResumeTokenBytes != 0 && m.RequestedSessionID == 0 {
 			return invalid("SESSION_OPEN", "resume_names_session", "a resume token needs the id of the session to resume", "resume_token_bytes = %v, requested_session_id = %v", m.ResumeTokenBytes, m.RequestedSessionID)
 		}
-		if n := uint64(m.ResumeTokenBytes); n != uint64(len(body)) {
-			return wrongTail("SESSION_OPEN", "resume_token_bytes", n, len(body))
+		if n := uint64(m.ResumeTokenBytes) + uint64(m.AuthBytes) + uint64(m.SessionExtensionBytes); n != uint64(len(body)) {
+			return wrongTail("SESSION_OPEN", "resume_token_bytes + auth_bytes + session_extension_bytes", n, len(body))
 		}
 	default:
 		return wrongMetadata(h.Type, "SessionOpenMetadata")
@@ -1237,7 +1244,7 @@ func (m *ResultPushMetadata) UnmarshalMessage(h *Header, meta, body []byte) erro
 
 // AppendHead implements [Metadata], with ObjectBytes taken from f where zero.
 func (m CachePutMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.ObjectBytes, f.Tail[0]) {
+	if !fillLength(&m.ObjectBytes, f.Tail[0], 1) {
 		return b, wrongTail("CachePutMetadata", "object_bytes", uint64(m.ObjectBytes), f.Tail[0])
 	}
 	if !m.ObjectKind.Known() {
@@ -1642,7 +1649,7 @@ func (m *ResultHintMetadata) UnmarshalMessage(h *Header, meta, body []byte) erro
 
 // AppendHead implements [Metadata], with ProbePayloadBytes taken from f where zero.
 func (m TransportProbeMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.ProbePayloadBytes, f.Tail[0]) {
+	if !fillLength(&m.ProbePayloadBytes, f.Tail[0], 1) {
 		return b, wrongTail("TransportProbeMetadata", "probe_payload_bytes", uint64(m.ProbePayloadBytes), f.Tail[0])
 	}
 	h, bodyLen := &f.Header, f.bodyLen()
@@ -1865,7 +1872,7 @@ func (m ControlRequestMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.SourceRole == 0 {
 		m.SourceRole = f.Sender
 	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("ControlRequestMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2053,7 +2060,7 @@ func (m SupersedeMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.ControlSequence == 0 {
 		m.ControlSequence = f.Sequence
 	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("SupersedeMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2185,7 +2192,7 @@ func (m ProgressMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.ProgressSequence == 0 {
 		m.ProgressSequence = f.Sequence
 	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
+	if !fillLength(&m.BodyBytes, f.Tail[0], 1) {
 		return b, wrongTail("ProgressMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
 	}
 	if m.PercentX100 > PercentComplete && m.PercentX100 != PercentUnknown {
@@ -2260,7 +2267,7 @@ func (m PartialResultMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.ResultSequence == 0 {
 		m.ResultSequence = f.Sequence
 	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
+	if !fillLength(&m.BodyBytes, f.Tail[0], 1) {
 		return b, wrongTail("PartialResultMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2410,7 +2417,7 @@ func (m CapabilityMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.CapabilityCount == 0 {
 		m.CapabilityCount = f.Capabilities
 	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
+	if !fillLength(&m.BodyBytes, f.Tail[0], 1) {
 		return b, wrongTail("CapabilityMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2488,7 +2495,7 @@ func (m RouteHintMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.OperationID == 0 {
 		m.OperationID = f.OperationID
 	}
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
+	if !fillLength(&m.BodyBytes, f.Tail[0], 1) {
 		return b, wrongTail("RouteHintMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2561,7 +2568,7 @@ func (m *RouteHintMetadata) UnmarshalMessage(h *Header, meta, body []byte) error
 
 // AppendHead implements [Metadata], with BodyBytes taken from f where zero.
 func (m TraceContextMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.BodyBytes, f.Tail[0]) {
+	if !fillLength(&m.BodyBytes, f.Tail[0], 1) {
 		return b, wrongTail("TraceContextMetadata", "body_bytes", uint64(m.BodyBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2642,7 +2649,7 @@ func (m ResultDropReasonMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) 
 	if m.SourceRole == 0 {
 		m.SourceRole = f.Sender
 	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("ResultDropReasonMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2727,7 +2734,7 @@ func (m *ResultDropReasonMetadata) UnmarshalMessage(h *Header, meta, body []byte
 
 // AppendHead implements [Metadata], with MetadataBytes taken from f where zero.
 func (m ObjectDescriptorMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
+	if !fillLength(&m.MetadataBytes, f.Tail[0], 1) {
 		return b, wrongTail("ObjectDescriptorMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
 	}
 	if !m.ObjectKind.Known() {
@@ -2831,7 +2838,7 @@ func (m ObjectReferenceMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.OperationID == 0 {
 		m.OperationID = f.OperationID
 	}
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
+	if !fillLength(&m.MetadataBytes, f.Tail[0], 1) {
 		return b, wrongTail("ObjectReferenceMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
 	}
 	if !m.Flags.Known() {
@@ -2902,7 +2909,7 @@ func (m ObjectReleaseMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.SourceRole == 0 {
 		m.SourceRole = f.Sender
 	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("ObjectReleaseMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.ReleaseReason.Known() {
@@ -2981,10 +2988,10 @@ func (m *ObjectReleaseMetadata) UnmarshalMessage(h *Header, meta, body []byte) e
 
 // AppendHead implements [Metadata], with MetadataBytes and DeltaBytes taken from f where zero.
 func (m ObjectDeltaMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
+	if !fillLength(&m.MetadataBytes, f.Tail[0], 1) {
 		return b, wrongTail("ObjectDeltaMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
 	}
-	if !fillLength(&m.DeltaBytes, f.Tail[1]) {
+	if !fillLength(&m.DeltaBytes, f.Tail[1], 1) {
 		return b, wrongTail("ObjectDeltaMetadata", "delta_bytes", uint64(m.DeltaBytes), f.Tail[1])
 	}
 	if !m.Flags.Known() {
@@ -3057,7 +3064,7 @@ func (m *ObjectDeltaMetadata) UnmarshalMessage(h *Header, meta, body []byte) err
 
 // AppendHead implements [Metadata], with MetadataBytes taken from f where zero.
 func (m CacheReferenceMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.MetadataBytes, f.Tail[0]) {
+	if !fillLength(&m.MetadataBytes, f.Tail[0], 1) {
 		return b, wrongTail("CacheReferenceMetadata", "metadata_bytes", uint64(m.MetadataBytes), f.Tail[0])
 	}
 	if !m.ReuseScope.Known() {
@@ -3138,7 +3145,7 @@ func (m *CacheReferenceMetadata) UnmarshalMessage(h *Header, meta, body []byte) 
 
 // AppendHead implements [Metadata], with DiagnosticBytes taken from f where zero.
 func (m CacheMissMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("CacheMissMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.MissReason.Known() {
@@ -3208,7 +3215,7 @@ func (m RecoverableErrorMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) 
 	if m.SourceRole == 0 {
 		m.SourceRole = f.Sender
 	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("RecoverableErrorMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if !m.ErrorScope.Known() {
@@ -3292,7 +3299,7 @@ func (m RetryAfterMetadata) AppendHead(b []byte, f *Fill) ([]byte, error) {
 	if m.SourceRole == 0 {
 		m.SourceRole = f.Sender
 	}
-	if !fillLength(&m.DiagnosticBytes, f.Tail[0]) {
+	if !fillLength(&m.DiagnosticBytes, f.Tail[0], 1) {
 		return b, wrongTail("RetryAfterMetadata", "diagnostic_bytes", uint64(m.DiagnosticBytes), f.Tail[0])
 	}
 	if m.Flags&^0x03 != 0 {

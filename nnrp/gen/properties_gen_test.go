@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -56,26 +57,59 @@ func reencodes(c gen.Codec, data []byte) bool {
 	return err == nil && c.Validate() == nil && again[0] == 0xaa && bytes.Equal(again[1:], data)
 }
 
-func checkStruct[T comparable, P interface {
+// valueOf returns a struct with the fields that data holds, valid or not. It does not use the codec.
+func valueOf(layout *gen.Layout, data []byte) gen.Codec {
+	c := layout.New()
+	for i, f := range layout.Fields {
+		widened := append(bytes.Clone(data[f.Offset:][:f.Width]), make([]byte, 8)...)
+		if _, err := binary.Decode(widened, binary.LittleEndian, reflect.ValueOf(c).Elem().Field(i).Addr().Interface()); err != nil {
+			panic(err)
+		}
+	}
+	return c
+}
+
+// same compares two values by their bits, since a NaN is not equal to itself.
+func same(a, b any) bool {
+	x, errX := binary.Append(nil, binary.LittleEndian, a)
+	y, errY := binary.Append(nil, binary.LittleEndian, b)
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}
+
+// refuses reports whether every way to check or encode c names the rule, and leaves the buffer alone.
+func refuses(c gen.Codec, rule string) bool {
+	data, marshalErr := c.MarshalBinary()
+	kept, appendErr := c.AppendBinary([]byte{1})
+	return ruleOf(c.Validate()) == rule && ruleOf(marshalErr) == rule && ruleOf(appendErr) == rule && len(data) == 0 && len(kept) == 1
+}
+
+// checkStruct is told the rules that a Go value can break. The others are about bytes that it cannot hold.
+func checkStruct[T any, P interface {
 	*T
 	gen.Codec
-}](t *testing.T, name string, valid, broken gopter.Gen) {
+}](t *testing.T, name string, valid, broken gopter.Gen, valueRules ...string) {
 	layout := gen.LayoutOf(name)
 	decodesAsSaid := func(s gentest.Sample) bool {
 		c := layout.New()
 		err := c.UnmarshalBinary(s.Data)
-		return ruleOf(err) == s.Rule && (err != nil || reencodes(c, s.Data))
+		if slices.Contains(valueRules, s.Rule) && !refuses(valueOf(layout, s.Data), s.Rule) {
+			return false
+		}
+		return ruleOf(err) == s.Rule && (err != nil || reencodes(c, s.Data) && same(c, valueOf(layout, s.Data)))
 	}
 
 	forAll(t, "valid values round-trip", manyRuns, valid, func(want T) bool {
 		var got T
 		data, err := P(&want).MarshalBinary()
-		return err == nil && len(data) == layout.Size && P(&got).UnmarshalBinary(data) == nil && got == want
+		return err == nil && len(data) == layout.Size && P(&got).UnmarshalBinary(data) == nil && same(got, want)
 	})
 	forAll(t, "valid values round-trip through JSON", fewRuns, valid, func(want T) bool {
 		var got T
 		text, err := json.Marshal(want)
-		return err == nil && json.Unmarshal(text, &got) == nil && got == want
+		if _, notFinite := errors.AsType[*json.UnsupportedValueError](err); notFinite {
+			return true
+		}
+		return err == nil && json.Unmarshal(text, &got) == nil && same(got, want)
 	})
 	forAll(t, "accepted bytes re-encode to themselves", manyRuns, gentest.Samples(layout), decodesAsSaid)
 	forAll(t, "broken bytes are rejected by name", manyRuns, broken, decodesAsSaid)
@@ -118,81 +152,121 @@ func fuzzStruct(f *testing.F, name string) {
 	})
 }
 
-// agrees reports whether the other ways to handle a packet agree with CheckMessage, which accepted it.
-func agrees(t gen.MessageType, meta []byte, operationID uint64) bool {
-	m, err := gen.DecodeMetadata(t, meta)
-	if err != nil || !t.Accepts(m) {
-		return false
-	}
-	if m == nil {
-		return len(meta) == 0 && operationID == 0
-	}
-	again, err := m.AppendBinary(nil)
-	return err == nil && m.Operation() == operationID && bytes.Equal(again, meta[:t.Info().MetadataSize])
+// named is a value of an enum as the schema has it.
+type named[T any] struct {
+	constant T
+	number   uint64
+	name     string
 }
 
-// encodesAlike reports whether AppendHead, given the values in p, makes only what CheckMessage accepts,
-// and makes p itself if that is valid and has nothing to fill in.
-func encodesAlike(p gentest.Packet) bool {
-	info, fill := p.Header.Type.Info(), gen.Fill{Header: p.Header, Tail: [2]int{len(p.Body)}}
-	var m gen.Metadata = gen.NoMetadata{}
-	same := p.Rule == "" && len(p.Meta) == info.MetadataSize
-	if layout := info.Metadata; layout != nil && len(p.Meta) >= layout.Size {
-		decoded := layout.New()
-		_ = decoded.UnmarshalBinary(p.Meta[:layout.Size]) // it keeps the values that it rejects
-		m, same = decoded.(gen.Metadata), same && (len(layout.Tail) == 0 || info.Tail == gen.TailDeclared)
-		for _, field := range layout.Fields {
-			if len(layout.Tail) > 1 && field.Name == layout.Tail[1] {
-				var length [8]byte
-				copy(length[:field.Width], p.Meta[field.Offset:])
-				fill.Tail[1] = int(min(binary.LittleEndian.Uint64(length[:]), uint64(len(p.Body))))
-				fill.Tail[0] -= fill.Tail[1]
+func checkEnum[T interface {
+	~uint8 | ~uint16 | ~uint32 | ~uint64
+	Known() bool
+	String() string
+}, P interface {
+	*T
+	UnmarshalText([]byte) error
+}](t *testing.T, flags bool, listed []T, values []named[T]) {
+	t.Helper()
+	var all T
+	tries := []T{0, ^T(0)}
+	for i, v := range values {
+		var parsed T
+		err := P(&parsed).UnmarshalText([]byte(v.name))
+		if uint64(v.constant) != v.number || v.constant.String() != v.name || err != nil || parsed != v.constant || i >= len(listed) || listed[i] != v.constant {
+			t.Errorf("%T %s must be %#x, and is %#x, printed as %v and parsed as %#x", parsed, v.name, v.number, uint64(v.constant), v.constant, uint64(parsed))
+		}
+		all, tries = all|v.constant, append(tries, v.constant-1, v.constant, v.constant+1, v.constant<<1)
+	}
+	for _, try := range tries {
+		if want := slices.Contains(listed, try) || flags && try&^all == 0; try.Known() != want {
+			t.Errorf("Known of the %T %#x must be %v", try, uint64(try), want)
+		}
+	}
+}
+
+// checkKey is told which of the struct's fields hold the key's, in order.
+func checkKey[T, K any](t *testing.T, valid gopter.Gen, get func(T) K, set func(*T, K), fields ...int) {
+	t.Helper()
+	forAll(t, "the key is made of its fields", fewRuns, valid, func(m T) bool {
+		var other T
+		set(&other, get(m))
+		for i, field := range fields {
+			want := reflect.ValueOf(m).Field(field).Interface()
+			if !same(reflect.ValueOf(get(m)).Field(i).Interface(), want) || !same(reflect.ValueOf(other).Field(field).Interface(), want) {
+				return false
 			}
 		}
-	}
-	head, err := m.AppendHead(nil, &fill)
-	if err != nil {
-		return !same
-	}
-	_, err = gen.CheckMessage(&fill.Header, head[gen.HeaderSize:], p.Body)
-	return err == nil && (!same || bytes.Equal(head, p.Data[:len(head)]))
+		return true
+	})
 }
 
-func checkMessage(t *testing.T, code gen.MessageType) {
-	checksAsSaid := func(p gentest.Packet) bool {
-		operationID, err := gen.CheckMessage(&p.Header, p.Meta, p.Body)
-		return ruleOf(err) == p.Rule && (err != nil || agrees(code, p.Meta, operationID)) && encodesAlike(p)
+// encodedPart returns the bytes of a part of a tail, given its Go value.
+func encodedPart(part reflect.Value) (data []byte) {
+	for _, element := range part.Seq2() {
+		if c, ok := element.Addr().Interface().(gen.Codec); ok {
+			data, _ = c.AppendBinary(data)
+		} else {
+			data, _ = binary.Append(data, binary.LittleEndian, element.Addr().Interface())
+		}
 	}
-	forAll(t, "valid packets are accepted", manyRuns, gentest.Packets(code), checksAsSaid)
-	tried := map[string]bool{"": true}
-	for _, p := range gentest.PacketSeeds(code) {
-		if !checksAsSaid(p) {
-			t.Errorf("the seed %x is not checked with the verdict %q", p.Data, p.Rule)
+	return data
+}
+
+// extension is a pointer to an extension's type.
+type extension[T any] interface {
+	*T
+	gen.Codec
+	ExtensionType() uint16
+	ExtensionCritical() bool
+}
+
+// holdsPayload reports whether each field of an extension's value is what the payload has in its place.
+func holdsPayload(value reflect.Value, layout *gen.Layout, data []byte) bool {
+	head, rest := reflect.ValueOf(valueOf(layout, data)).Elem(), data[layout.Size:]
+	for field, got := range value.Fields() {
+		var ok bool
+		if got.Kind() == reflect.Slice {
+			rest, ok = bytes.CutPrefix(rest, encodedPart(got))
+		} else {
+			ok = same(got.Interface(), head.FieldByName(field.Name).Interface())
 		}
-		if !tried[p.Rule] {
-			tried[p.Rule] = true
-			forAll(t, "rule "+p.Rule+" rejects", fewRuns, gentest.BadPackets(code, p.Rule), checksAsSaid)
+		if !ok {
+			return false
 		}
-		if p.Rule == "" && testing.AllocsPerRun(10, func() { _, _ = gen.CheckMessage(&p.Header, p.Meta, p.Body) }) != 0 {
-			t.Errorf("checking the valid packet %x allocates", p.Data)
+	}
+	return len(rest) == 0
+}
+
+func checkExtension[T any, P extension[T]](t *testing.T, number uint16, critical bool, layout string, valid, broken gopter.Gen, seeds []gentest.Sample) {
+	if x := P(new(T)); x.ExtensionType() != number || x.ExtensionCritical() != critical {
+		t.Errorf("it is type %#x, critical %v", x.ExtensionType(), x.ExtensionCritical())
+	}
+	decodesAsSaid := func(s gentest.Sample) bool {
+		x, data := P(new(T)), bytes.Clone(s.Data)
+		err := x.UnmarshalBinary(data)
+		clear(data) // the value must not share it
+		return ruleOf(err) == s.Rule && (err != nil || reencodes(x, s.Data) && holdsPayload(reflect.ValueOf(x).Elem(), gen.LayoutOf(layout), s.Data))
+	}
+	forAll(t, "valid values round-trip", manyRuns, valid, func(x T) bool {
+		data, err := P(&x).MarshalBinary()
+		return err == nil && decodesAsSaid(gentest.Sample{Data: data})
+	})
+	forAll(t, "broken payloads are rejected by name", manyRuns, broken, decodesAsSaid)
+	for _, s := range seeds {
+		if !decodesAsSaid(s) {
+			t.Errorf("the seed %x is not decoded with the verdict %q", s.Data, s.Rule)
 		}
 	}
 }
 
-func FuzzCheckMessage(f *testing.F) {
-	for _, p := range gentest.PacketSeeds() {
-		f.Add(p.Data[:gen.HeaderSize], p.Meta, p.Body)
+func fuzzExtension[T any, P extension[T]](f *testing.F, seeds []gentest.Sample) {
+	for _, s := range seeds {
+		f.Add(s.Data)
 	}
-	f.Fuzz(func(t *testing.T, header, meta, body []byte) {
-		var h gen.Header
-		if h.UnmarshalBinary(header) != nil {
-			return
-		}
-		if !slices.Contains(gen.MessageTypes(), h.Type) {
-			t.Fatalf("the header has the unknown type %v", h.Type)
-		}
-		if operationID, err := gen.CheckMessage(&h, meta, body); err == nil && !agrees(h.Type, meta, operationID) {
-			t.Fatalf("CheckMessage accepts a %v that does not decode and encode again", h.Type)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if x := P(new(T)); x.UnmarshalBinary(data) == nil && !reencodes(x, data) {
+			t.Fatalf("%+v does not encode to the bytes it came from", x)
 		}
 	})
 }

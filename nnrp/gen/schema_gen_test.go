@@ -9,7 +9,7 @@ import (
 )
 
 func TestBodyRegionPreludeProperties(t *testing.T) {
-	checkStruct[gen.BodyRegionPrelude](t, "BodyRegionPrelude", gentest.ValidBodyRegionPrelude(), gentest.BrokenBodyRegionPrelude())
+	checkStruct[gen.BodyRegionPrelude](t, "BodyRegionPrelude", gentest.ValidBodyRegionPrelude(), gentest.BrokenBodyRegionPrelude(), "whole_references", "whole_descriptors", "whole_extensions")
 }
 
 func FuzzBodyRegionPrelude(f *testing.F) {
@@ -17,7 +17,7 @@ func FuzzBodyRegionPrelude(f *testing.F) {
 }
 
 func TestInlineObjectBlockHeaderProperties(t *testing.T) {
-	checkStruct[gen.InlineObjectBlockHeader](t, "InlineObjectBlockHeader", gentest.ValidInlineObjectBlockHeader(), gentest.BrokenInlineObjectBlockHeader())
+	checkStruct[gen.InlineObjectBlockHeader](t, "InlineObjectBlockHeader", gentest.ValidInlineObjectBlockHeader(), gentest.BrokenInlineObjectBlockHeader(), "object_kind_known")
 }
 
 func FuzzInlineObjectBlockHeader(f *testing.F) {
@@ -25,7 +25,7 @@ func FuzzInlineObjectBlockHeader(f *testing.F) {
 }
 
 func TestObjectReferenceBlockProperties(t *testing.T) {
-	checkStruct[gen.ObjectReferenceBlock](t, "ObjectReferenceBlock", gentest.ValidObjectReferenceBlock(), gentest.BrokenObjectReferenceBlock())
+	checkStruct[gen.ObjectReferenceBlock](t, "ObjectReferenceBlock", gentest.ValidObjectReferenceBlock(), gentest.BrokenObjectReferenceBlock(), "object_kind_known")
 }
 
 func FuzzObjectReferenceBlock(f *testing.F) {
@@ -33,7 +33,7 @@ func FuzzObjectReferenceBlock(f *testing.F) {
 }
 
 func TestTensorSectionDescriptorProperties(t *testing.T) {
-	checkStruct[gen.TensorSectionDescriptor](t, "TensorSectionDescriptor", gentest.ValidTensorSectionDescriptor(), gentest.BrokenTensorSectionDescriptor())
+	checkStruct[gen.TensorSectionDescriptor](t, "TensorSectionDescriptor", gentest.ValidTensorSectionDescriptor(), gentest.BrokenTensorSectionDescriptor(), "section_flags_known", "codec_table_flagged", "stride_flagged", "whole_lengths")
 }
 
 func FuzzTensorSectionDescriptor(f *testing.F) {
@@ -41,7 +41,7 @@ func FuzzTensorSectionDescriptor(f *testing.F) {
 }
 
 func TestTypedPayloadDescriptorProperties(t *testing.T) {
-	checkStruct[gen.TypedPayloadDescriptor](t, "TypedPayloadDescriptor", gentest.ValidTypedPayloadDescriptor(), gentest.BrokenTypedPayloadDescriptor())
+	checkStruct[gen.TypedPayloadDescriptor](t, "TypedPayloadDescriptor", gentest.ValidTypedPayloadDescriptor(), gentest.BrokenTypedPayloadDescriptor(), "payload_kind_known", "descriptor_flags_known")
 }
 
 func FuzzTypedPayloadDescriptor(f *testing.F) {
@@ -49,7 +49,7 @@ func FuzzTypedPayloadDescriptor(f *testing.F) {
 }
 
 func TestExtensionFrameDescriptorProperties(t *testing.T) {
-	checkStruct[gen.ExtensionFrameDescriptor](t, "ExtensionFrameDescriptor", gentest.ValidExtensionFrameDescriptor(), gentest.BrokenExtensionFrameDescriptor())
+	checkStruct[gen.ExtensionFrameDescriptor](t, "ExtensionFrameDescriptor", gentest.ValidExtensionFrameDescriptor(), gentest.BrokenExtensionFrameDescriptor(), "extension_flags_known")
 }
 
 func FuzzExtensionFrameDescriptor(f *testing.F) {
@@ -57,7 +57,7 @@ func FuzzExtensionFrameDescriptor(f *testing.F) {
 }
 
 func TestSchemaDescriptorHeaderProperties(t *testing.T) {
-	checkStruct[gen.SchemaDescriptorHeader](t, "SchemaDescriptorHeader", gentest.ValidSchemaDescriptorHeader(), gentest.BrokenSchemaDescriptorHeader())
+	checkStruct[gen.SchemaDescriptorHeader](t, "SchemaDescriptorHeader", gentest.ValidSchemaDescriptorHeader(), gentest.BrokenSchemaDescriptorHeader(), "schema_flags_known")
 }
 
 func FuzzSchemaDescriptorHeader(f *testing.F) {
@@ -65,7 +65,7 @@ func FuzzSchemaDescriptorHeader(f *testing.F) {
 }
 
 func TestCachePutMetadataProperties(t *testing.T) {
-	checkStruct[gen.CachePutMetadata](t, "CachePutMetadata", gentest.ValidCachePutMetadata(), gentest.BrokenCachePutMetadata())
+	checkStruct[gen.CachePutMetadata](t, "CachePutMetadata", gentest.ValidCachePutMetadata(), gentest.BrokenCachePutMetadata(), "object_kind_known", "flags_known")
 }
 
 func FuzzCachePutMetadata(f *testing.F) {
@@ -73,7 +73,7 @@ func FuzzCachePutMetadata(f *testing.F) {
 }
 
 func TestCacheAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheAckMetadata](t, "CacheAckMetadata", gentest.ValidCacheAckMetadata(), gentest.BrokenCacheAckMetadata())
+	checkStruct[gen.CacheAckMetadata](t, "CacheAckMetadata", gentest.ValidCacheAckMetadata(), gentest.BrokenCacheAckMetadata(), "status_known")
 }
 
 func FuzzCacheAckMetadata(f *testing.F) {
@@ -81,7 +81,7 @@ func FuzzCacheAckMetadata(f *testing.F) {
 }
 
 func TestCacheInvalidateMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheInvalidateMetadata](t, "CacheInvalidateMetadata", gentest.ValidCacheInvalidateMetadata(), gentest.BrokenCacheInvalidateMetadata())
+	checkStruct[gen.CacheInvalidateMetadata](t, "CacheInvalidateMetadata", gentest.ValidCacheInvalidateMetadata(), gentest.BrokenCacheInvalidateMetadata(), "invalidate_scope_known", "session_scope", "namespace_scope", "kind_scope")
 }
 
 func FuzzCacheInvalidateMetadata(f *testing.F) {
@@ -89,7 +89,7 @@ func FuzzCacheInvalidateMetadata(f *testing.F) {
 }
 
 func TestCacheReferenceMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheReferenceMetadata](t, "CacheReferenceMetadata", gentest.ValidCacheReferenceMetadata(), gentest.BrokenCacheReferenceMetadata())
+	checkStruct[gen.CacheReferenceMetadata](t, "CacheReferenceMetadata", gentest.ValidCacheReferenceMetadata(), gentest.BrokenCacheReferenceMetadata(), "reuse_scope_known", "flags_known")
 }
 
 func FuzzCacheReferenceMetadata(f *testing.F) {
@@ -97,7 +97,7 @@ func FuzzCacheReferenceMetadata(f *testing.F) {
 }
 
 func TestCacheMissMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheMissMetadata](t, "CacheMissMetadata", gentest.ValidCacheMissMetadata(), gentest.BrokenCacheMissMetadata())
+	checkStruct[gen.CacheMissMetadata](t, "CacheMissMetadata", gentest.ValidCacheMissMetadata(), gentest.BrokenCacheMissMetadata(), "miss_reason_known")
 }
 
 func FuzzCacheMissMetadata(f *testing.F) {
@@ -105,7 +105,7 @@ func FuzzCacheMissMetadata(f *testing.F) {
 }
 
 func TestHeaderProperties(t *testing.T) {
-	checkStruct[gen.Header](t, "Header", gentest.ValidHeader(), gentest.BrokenHeader())
+	checkStruct[gen.Header](t, "Header", gentest.ValidHeader(), gentest.BrokenHeader(), "type_known", "flags_known")
 }
 
 func FuzzHeader(f *testing.F) {
@@ -113,7 +113,7 @@ func FuzzHeader(f *testing.F) {
 }
 
 func TestClientHelloMetadataProperties(t *testing.T) {
-	checkStruct[gen.ClientHelloMetadata](t, "ClientHelloMetadata", gentest.ValidClientHelloMetadata(), gentest.BrokenClientHelloMetadata())
+	checkStruct[gen.ClientHelloMetadata](t, "ClientHelloMetadata", gentest.ValidClientHelloMetadata(), gentest.BrokenClientHelloMetadata(), "version_offered", "wire_format_offered", "profile_offered", "payload_kind_offered")
 }
 
 func FuzzClientHelloMetadata(f *testing.F) {
@@ -121,7 +121,7 @@ func FuzzClientHelloMetadata(f *testing.F) {
 }
 
 func TestServerHelloAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.ServerHelloAckMetadata](t, "ServerHelloAckMetadata", gentest.ValidServerHelloAckMetadata(), gentest.BrokenServerHelloAckMetadata())
+	checkStruct[gen.ServerHelloAckMetadata](t, "ServerHelloAckMetadata", gentest.ValidServerHelloAckMetadata(), gentest.BrokenServerHelloAckMetadata(), "server_flags_known")
 }
 
 func FuzzServerHelloAckMetadata(f *testing.F) {
@@ -129,7 +129,7 @@ func FuzzServerHelloAckMetadata(f *testing.F) {
 }
 
 func TestErrorMetadataProperties(t *testing.T) {
-	checkStruct[gen.ErrorMetadata](t, "ErrorMetadata", gentest.ValidErrorMetadata(), gentest.BrokenErrorMetadata())
+	checkStruct[gen.ErrorMetadata](t, "ErrorMetadata", gentest.ValidErrorMetadata(), gentest.BrokenErrorMetadata(), "error_scope_known")
 }
 
 func FuzzErrorMetadata(f *testing.F) {
@@ -153,7 +153,7 @@ func FuzzTransportProbeAckMetadata(f *testing.F) {
 }
 
 func TestSessionMigrateMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionMigrateMetadata](t, "SessionMigrateMetadata", gentest.ValidSessionMigrateMetadata(), gentest.BrokenSessionMigrateMetadata())
+	checkStruct[gen.SessionMigrateMetadata](t, "SessionMigrateMetadata", gentest.ValidSessionMigrateMetadata(), gentest.BrokenSessionMigrateMetadata(), "old_transport_id_known", "new_transport_id_known", "old_transport_set", "new_transport_set")
 }
 
 func FuzzSessionMigrateMetadata(f *testing.F) {
@@ -169,7 +169,7 @@ func FuzzSessionMigrateAckMetadata(f *testing.F) {
 }
 
 func TestControlRequestMetadataProperties(t *testing.T) {
-	checkStruct[gen.ControlRequestMetadata](t, "ControlRequestMetadata", gentest.ValidControlRequestMetadata(), gentest.BrokenControlRequestMetadata())
+	checkStruct[gen.ControlRequestMetadata](t, "ControlRequestMetadata", gentest.ValidControlRequestMetadata(), gentest.BrokenControlRequestMetadata(), "flags_known")
 }
 
 func FuzzControlRequestMetadata(f *testing.F) {
@@ -177,7 +177,7 @@ func FuzzControlRequestMetadata(f *testing.F) {
 }
 
 func TestSchedulingMetadataProperties(t *testing.T) {
-	checkStruct[gen.SchedulingMetadata](t, "SchedulingMetadata", gentest.ValidSchedulingMetadata(), gentest.BrokenSchedulingMetadata())
+	checkStruct[gen.SchedulingMetadata](t, "SchedulingMetadata", gentest.ValidSchedulingMetadata(), gentest.BrokenSchedulingMetadata(), "flags_known")
 }
 
 func FuzzSchedulingMetadata(f *testing.F) {
@@ -185,7 +185,7 @@ func FuzzSchedulingMetadata(f *testing.F) {
 }
 
 func TestSupersedeMetadataProperties(t *testing.T) {
-	checkStruct[gen.SupersedeMetadata](t, "SupersedeMetadata", gentest.ValidSupersedeMetadata(), gentest.BrokenSupersedeMetadata())
+	checkStruct[gen.SupersedeMetadata](t, "SupersedeMetadata", gentest.ValidSupersedeMetadata(), gentest.BrokenSupersedeMetadata(), "flags_known")
 }
 
 func FuzzSupersedeMetadata(f *testing.F) {
@@ -193,7 +193,7 @@ func FuzzSupersedeMetadata(f *testing.F) {
 }
 
 func TestBudgetMetadataProperties(t *testing.T) {
-	checkStruct[gen.BudgetMetadata](t, "BudgetMetadata", gentest.ValidBudgetMetadata(), gentest.BrokenBudgetMetadata())
+	checkStruct[gen.BudgetMetadata](t, "BudgetMetadata", gentest.ValidBudgetMetadata(), gentest.BrokenBudgetMetadata(), "flags_known")
 }
 
 func FuzzBudgetMetadata(f *testing.F) {
@@ -201,7 +201,7 @@ func FuzzBudgetMetadata(f *testing.F) {
 }
 
 func TestProgressMetadataProperties(t *testing.T) {
-	checkStruct[gen.ProgressMetadata](t, "ProgressMetadata", gentest.ValidProgressMetadata(), gentest.BrokenProgressMetadata())
+	checkStruct[gen.ProgressMetadata](t, "ProgressMetadata", gentest.ValidProgressMetadata(), gentest.BrokenProgressMetadata(), "percent_in_range")
 }
 
 func FuzzProgressMetadata(f *testing.F) {
@@ -209,7 +209,7 @@ func FuzzProgressMetadata(f *testing.F) {
 }
 
 func TestPartialResultMetadataProperties(t *testing.T) {
-	checkStruct[gen.PartialResultMetadata](t, "PartialResultMetadata", gentest.ValidPartialResultMetadata(), gentest.BrokenPartialResultMetadata())
+	checkStruct[gen.PartialResultMetadata](t, "PartialResultMetadata", gentest.ValidPartialResultMetadata(), gentest.BrokenPartialResultMetadata(), "flags_known")
 }
 
 func FuzzPartialResultMetadata(f *testing.F) {
@@ -217,7 +217,7 @@ func FuzzPartialResultMetadata(f *testing.F) {
 }
 
 func TestPressureMetadataProperties(t *testing.T) {
-	checkStruct[gen.PressureMetadata](t, "PressureMetadata", gentest.ValidPressureMetadata(), gentest.BrokenPressureMetadata())
+	checkStruct[gen.PressureMetadata](t, "PressureMetadata", gentest.ValidPressureMetadata(), gentest.BrokenPressureMetadata(), "flags_known")
 }
 
 func FuzzPressureMetadata(f *testing.F) {
@@ -225,7 +225,7 @@ func FuzzPressureMetadata(f *testing.F) {
 }
 
 func TestCapabilityMetadataProperties(t *testing.T) {
-	checkStruct[gen.CapabilityMetadata](t, "CapabilityMetadata", gentest.ValidCapabilityMetadata(), gentest.BrokenCapabilityMetadata())
+	checkStruct[gen.CapabilityMetadata](t, "CapabilityMetadata", gentest.ValidCapabilityMetadata(), gentest.BrokenCapabilityMetadata(), "flags_known")
 }
 
 func FuzzCapabilityMetadata(f *testing.F) {
@@ -233,7 +233,7 @@ func FuzzCapabilityMetadata(f *testing.F) {
 }
 
 func TestRouteHintMetadataProperties(t *testing.T) {
-	checkStruct[gen.RouteHintMetadata](t, "RouteHintMetadata", gentest.ValidRouteHintMetadata(), gentest.BrokenRouteHintMetadata())
+	checkStruct[gen.RouteHintMetadata](t, "RouteHintMetadata", gentest.ValidRouteHintMetadata(), gentest.BrokenRouteHintMetadata(), "flags_known")
 }
 
 func FuzzRouteHintMetadata(f *testing.F) {
@@ -241,7 +241,7 @@ func FuzzRouteHintMetadata(f *testing.F) {
 }
 
 func TestTraceContextMetadataProperties(t *testing.T) {
-	checkStruct[gen.TraceContextMetadata](t, "TraceContextMetadata", gentest.ValidTraceContextMetadata(), gentest.BrokenTraceContextMetadata())
+	checkStruct[gen.TraceContextMetadata](t, "TraceContextMetadata", gentest.ValidTraceContextMetadata(), gentest.BrokenTraceContextMetadata(), "flags_known")
 }
 
 func FuzzTraceContextMetadata(f *testing.F) {
@@ -249,7 +249,7 @@ func FuzzTraceContextMetadata(f *testing.F) {
 }
 
 func TestResultDropReasonMetadataProperties(t *testing.T) {
-	checkStruct[gen.ResultDropReasonMetadata](t, "ResultDropReasonMetadata", gentest.ValidResultDropReasonMetadata(), gentest.BrokenResultDropReasonMetadata())
+	checkStruct[gen.ResultDropReasonMetadata](t, "ResultDropReasonMetadata", gentest.ValidResultDropReasonMetadata(), gentest.BrokenResultDropReasonMetadata(), "flags_known")
 }
 
 func FuzzResultDropReasonMetadata(f *testing.F) {
@@ -257,7 +257,7 @@ func FuzzResultDropReasonMetadata(f *testing.F) {
 }
 
 func TestRecoverableErrorMetadataProperties(t *testing.T) {
-	checkStruct[gen.RecoverableErrorMetadata](t, "RecoverableErrorMetadata", gentest.ValidRecoverableErrorMetadata(), gentest.BrokenRecoverableErrorMetadata())
+	checkStruct[gen.RecoverableErrorMetadata](t, "RecoverableErrorMetadata", gentest.ValidRecoverableErrorMetadata(), gentest.BrokenRecoverableErrorMetadata(), "error_scope_known", "flags_known")
 }
 
 func FuzzRecoverableErrorMetadata(f *testing.F) {
@@ -265,7 +265,7 @@ func FuzzRecoverableErrorMetadata(f *testing.F) {
 }
 
 func TestRetryAfterMetadataProperties(t *testing.T) {
-	checkStruct[gen.RetryAfterMetadata](t, "RetryAfterMetadata", gentest.ValidRetryAfterMetadata(), gentest.BrokenRetryAfterMetadata())
+	checkStruct[gen.RetryAfterMetadata](t, "RetryAfterMetadata", gentest.ValidRetryAfterMetadata(), gentest.BrokenRetryAfterMetadata(), "flags_known")
 }
 
 func FuzzRetryAfterMetadata(f *testing.F) {
@@ -273,7 +273,7 @@ func FuzzRetryAfterMetadata(f *testing.F) {
 }
 
 func TestFrameSubmitMetadataProperties(t *testing.T) {
-	checkStruct[gen.FrameSubmitMetadata](t, "FrameSubmitMetadata", gentest.ValidFrameSubmitMetadata(), gentest.BrokenFrameSubmitMetadata())
+	checkStruct[gen.FrameSubmitMetadata](t, "FrameSubmitMetadata", gentest.ValidFrameSubmitMetadata(), gentest.BrokenFrameSubmitMetadata(), "input_profile_known", "tile_index_mode_known", "submit_mode_known", "budget_policy_known", "loss_tolerance_policy_known", "payload_kind_bitmap_known", "operation_set", "tiles_need_tensor")
 }
 
 func FuzzFrameSubmitMetadata(f *testing.F) {
@@ -281,7 +281,7 @@ func FuzzFrameSubmitMetadata(f *testing.F) {
 }
 
 func TestResultPushMetadataProperties(t *testing.T) {
-	checkStruct[gen.ResultPushMetadata](t, "ResultPushMetadata", gentest.ValidResultPushMetadata(), gentest.BrokenResultPushMetadata())
+	checkStruct[gen.ResultPushMetadata](t, "ResultPushMetadata", gentest.ValidResultPushMetadata(), gentest.BrokenResultPushMetadata(), "result_flags_known", "result_class_known", "applied_budget_policy_known", "payload_kind_bitmap_known", "stale_names_frame", "tiles_need_tensor", "partial_drops_tiles", "tiles_add_up")
 }
 
 func FuzzResultPushMetadata(f *testing.F) {
@@ -289,7 +289,7 @@ func FuzzResultPushMetadata(f *testing.F) {
 }
 
 func TestResultHintMetadataProperties(t *testing.T) {
-	checkStruct[gen.ResultHintMetadata](t, "ResultHintMetadata", gentest.ValidResultHintMetadata(), gentest.BrokenResultHintMetadata())
+	checkStruct[gen.ResultHintMetadata](t, "ResultHintMetadata", gentest.ValidResultHintMetadata(), gentest.BrokenResultHintMetadata(), "applied_budget_policy_known", "congestion_state_known", "reason_known")
 }
 
 func FuzzResultHintMetadata(f *testing.F) {
@@ -297,7 +297,7 @@ func FuzzResultHintMetadata(f *testing.F) {
 }
 
 func TestFlowUpdateMetadataProperties(t *testing.T) {
-	checkStruct[gen.FlowUpdateMetadata](t, "FlowUpdateMetadata", gentest.ValidFlowUpdateMetadata(), gentest.BrokenFlowUpdateMetadata())
+	checkStruct[gen.FlowUpdateMetadata](t, "FlowUpdateMetadata", gentest.ValidFlowUpdateMetadata(), gentest.BrokenFlowUpdateMetadata(), "scope_kind_known", "update_reason_known", "backpressure_level_known", "flow_flags_known")
 }
 
 func FuzzFlowUpdateMetadata(f *testing.F) {
@@ -305,7 +305,7 @@ func FuzzFlowUpdateMetadata(f *testing.F) {
 }
 
 func TestLabelHeaderProperties(t *testing.T) {
-	checkStruct[gen.LabelHeader](t, "LabelHeader", gentest.ValidLabelHeader(), gentest.BrokenLabelHeader())
+	checkStruct[gen.LabelHeader](t, "LabelHeader", gentest.ValidLabelHeader(), gentest.BrokenLabelHeader(), "key_set")
 }
 
 func FuzzLabelHeader(f *testing.F) {
@@ -313,7 +313,7 @@ func FuzzLabelHeader(f *testing.F) {
 }
 
 func TestBareBodyMarkerProperties(t *testing.T) {
-	checkStruct[gen.BareBodyMarker](t, "BareBodyMarker", gentest.ValidBareBodyMarker(), gentest.BrokenBareBodyMarker())
+	checkStruct[gen.BareBodyMarker](t, "BareBodyMarker", gentest.ValidBareBodyMarker(), gentest.BrokenBareBodyMarker(), "payload_kind_bitmap_known")
 }
 
 func FuzzBareBodyMarker(f *testing.F) {
@@ -329,7 +329,7 @@ func FuzzSectionShapeHeader(f *testing.F) {
 }
 
 func TestObjectDescriptorMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectDescriptorMetadata](t, "ObjectDescriptorMetadata", gentest.ValidObjectDescriptorMetadata(), gentest.BrokenObjectDescriptorMetadata())
+	checkStruct[gen.ObjectDescriptorMetadata](t, "ObjectDescriptorMetadata", gentest.ValidObjectDescriptorMetadata(), gentest.BrokenObjectDescriptorMetadata(), "object_kind_known", "producer_role_known", "consumer_role_known", "memory_location_hint_known", "ownership_hint_known")
 }
 
 func FuzzObjectDescriptorMetadata(f *testing.F) {
@@ -337,7 +337,7 @@ func FuzzObjectDescriptorMetadata(f *testing.F) {
 }
 
 func TestObjectReferenceMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectReferenceMetadata](t, "ObjectReferenceMetadata", gentest.ValidObjectReferenceMetadata(), gentest.BrokenObjectReferenceMetadata())
+	checkStruct[gen.ObjectReferenceMetadata](t, "ObjectReferenceMetadata", gentest.ValidObjectReferenceMetadata(), gentest.BrokenObjectReferenceMetadata(), "flags_known")
 }
 
 func FuzzObjectReferenceMetadata(f *testing.F) {
@@ -345,7 +345,7 @@ func FuzzObjectReferenceMetadata(f *testing.F) {
 }
 
 func TestObjectReleaseMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectReleaseMetadata](t, "ObjectReleaseMetadata", gentest.ValidObjectReleaseMetadata(), gentest.BrokenObjectReleaseMetadata())
+	checkStruct[gen.ObjectReleaseMetadata](t, "ObjectReleaseMetadata", gentest.ValidObjectReleaseMetadata(), gentest.BrokenObjectReleaseMetadata(), "release_reason_known", "source_role_known", "flags_known")
 }
 
 func FuzzObjectReleaseMetadata(f *testing.F) {
@@ -353,7 +353,7 @@ func FuzzObjectReleaseMetadata(f *testing.F) {
 }
 
 func TestObjectDeltaMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectDeltaMetadata](t, "ObjectDeltaMetadata", gentest.ValidObjectDeltaMetadata(), gentest.BrokenObjectDeltaMetadata())
+	checkStruct[gen.ObjectDeltaMetadata](t, "ObjectDeltaMetadata", gentest.ValidObjectDeltaMetadata(), gentest.BrokenObjectDeltaMetadata(), "flags_known")
 }
 
 func FuzzObjectDeltaMetadata(f *testing.F) {
@@ -361,7 +361,7 @@ func FuzzObjectDeltaMetadata(f *testing.F) {
 }
 
 func TestSessionOpenMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionOpenMetadata](t, "SessionOpenMetadata", gentest.ValidSessionOpenMetadata(), gentest.BrokenSessionOpenMetadata())
+	checkStruct[gen.SessionOpenMetadata](t, "SessionOpenMetadata", gentest.ValidSessionOpenMetadata(), gentest.BrokenSessionOpenMetadata(), "priority_class_known", "session_flags_known")
 }
 
 func FuzzSessionOpenMetadata(f *testing.F) {
@@ -369,7 +369,7 @@ func FuzzSessionOpenMetadata(f *testing.F) {
 }
 
 func TestSessionOpenAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionOpenAckMetadata](t, "SessionOpenAckMetadata", gentest.ValidSessionOpenAckMetadata(), gentest.BrokenSessionOpenAckMetadata())
+	checkStruct[gen.SessionOpenAckMetadata](t, "SessionOpenAckMetadata", gentest.ValidSessionOpenAckMetadata(), gentest.BrokenSessionOpenAckMetadata(), "accepted_priority_class_known", "session_status_known", "session_flags_ack_known")
 }
 
 func FuzzSessionOpenAckMetadata(f *testing.F) {
@@ -377,7 +377,7 @@ func FuzzSessionOpenAckMetadata(f *testing.F) {
 }
 
 func TestSessionCloseMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionCloseMetadata](t, "SessionCloseMetadata", gentest.ValidSessionCloseMetadata(), gentest.BrokenSessionCloseMetadata())
+	checkStruct[gen.SessionCloseMetadata](t, "SessionCloseMetadata", gentest.ValidSessionCloseMetadata(), gentest.BrokenSessionCloseMetadata(), "close_reason_known", "in_flight_policy_known")
 }
 
 func FuzzSessionCloseMetadata(f *testing.F) {
@@ -385,7 +385,7 @@ func FuzzSessionCloseMetadata(f *testing.F) {
 }
 
 func TestSessionCloseAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionCloseAckMetadata](t, "SessionCloseAckMetadata", gentest.ValidSessionCloseAckMetadata(), gentest.BrokenSessionCloseAckMetadata())
+	checkStruct[gen.SessionCloseAckMetadata](t, "SessionCloseAckMetadata", gentest.ValidSessionCloseAckMetadata(), gentest.BrokenSessionCloseAckMetadata(), "close_status_known")
 }
 
 func FuzzSessionCloseAckMetadata(f *testing.F) {
@@ -393,7 +393,7 @@ func FuzzSessionCloseAckMetadata(f *testing.F) {
 }
 
 func TestSessionPatchMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionPatchMetadata](t, "SessionPatchMetadata", gentest.ValidSessionPatchMetadata(), gentest.BrokenSessionPatchMetadata())
+	checkStruct[gen.SessionPatchMetadata](t, "SessionPatchMetadata", gentest.ValidSessionPatchMetadata(), gentest.BrokenSessionPatchMetadata(), "patch_mask_known")
 }
 
 func FuzzSessionPatchMetadata(f *testing.F) {
@@ -401,7 +401,7 @@ func FuzzSessionPatchMetadata(f *testing.F) {
 }
 
 func TestSessionPatchAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionPatchAckMetadata](t, "SessionPatchAckMetadata", gentest.ValidSessionPatchAckMetadata(), gentest.BrokenSessionPatchAckMetadata())
+	checkStruct[gen.SessionPatchAckMetadata](t, "SessionPatchAckMetadata", gentest.ValidSessionPatchAckMetadata(), gentest.BrokenSessionPatchAckMetadata(), "ack_status_known", "reject_reason_known", "applied_patch_mask_known", "rejected_patch_mask_known")
 }
 
 func FuzzSessionPatchAckMetadata(f *testing.F) {
@@ -417,213 +417,657 @@ func FuzzTensorProfilePatchBlock(f *testing.F) {
 }
 
 func TestTicketHeaderProperties(t *testing.T) {
-	checkStruct[gen.TicketHeader](t, "TicketHeader", gentest.ValidTicketHeader(), gentest.BrokenTicketHeader())
+	checkStruct[gen.TicketHeader](t, "TicketHeader", gentest.ValidTicketHeader(), gentest.BrokenTicketHeader(), "flags_known", "session_set", "token_present")
 }
 
 func FuzzTicketHeader(f *testing.F) {
 	fuzzStruct(f, "TicketHeader")
 }
 
-func TestClientHelloPackets(t *testing.T) {
-	checkMessage(t, gen.MessageClientHello)
+func TestEnums(t *testing.T) {
+	checkEnum(t, false, gen.NamedValues[gen.MessageType](), []named[gen.MessageType]{
+		{gen.MessageClientHello, 0x01, "CLIENT_HELLO"},
+		{gen.MessageServerHelloAck, 0x02, "SERVER_HELLO_ACK"},
+		{gen.MessageSessionPatch, 0x03, "SESSION_PATCH"},
+		{gen.MessageSessionPatchAck, 0x04, "SESSION_PATCH_ACK"},
+		{gen.MessageClose, 0x05, "CLOSE"},
+		{gen.MessageError, 0x06, "ERROR"},
+		{gen.MessageSessionOpen, 0x07, "SESSION_OPEN"},
+		{gen.MessageSessionOpenAck, 0x08, "SESSION_OPEN_ACK"},
+		{gen.MessageSessionClose, 0x09, "SESSION_CLOSE"},
+		{gen.MessageSessionCloseAck, 0x0a, "SESSION_CLOSE_ACK"},
+		{gen.MessageFrameSubmit, 0x10, "FRAME_SUBMIT"},
+		{gen.MessageFrameCancel, 0x11, "FRAME_CANCEL"},
+		{gen.MessageResultPush, 0x12, "RESULT_PUSH"},
+		{gen.MessageResultDrop, 0x13, "RESULT_DROP"},
+		{gen.MessageCachePut, 0x14, "CACHE_PUT"},
+		{gen.MessageCacheAck, 0x15, "CACHE_ACK"},
+		{gen.MessageCacheInvalidate, 0x16, "CACHE_INVALIDATE"},
+		{gen.MessageFlowUpdate, 0x17, "FLOW_UPDATE"},
+		{gen.MessageResultHint, 0x18, "RESULT_HINT"},
+		{gen.MessageTransportProbe, 0x19, "TRANSPORT_PROBE"},
+		{gen.MessageTransportProbeAck, 0x1a, "TRANSPORT_PROBE_ACK"},
+		{gen.MessageSessionMigrate, 0x1b, "SESSION_MIGRATE"},
+		{gen.MessageSessionMigrateAck, 0x1c, "SESSION_MIGRATE_ACK"},
+		{gen.MessagePing, 0x20, "PING"},
+		{gen.MessagePong, 0x21, "PONG"},
+		{gen.MessageCancel, 0x30, "CANCEL"},
+		{gen.MessageAbort, 0x31, "ABORT"},
+		{gen.MessagePriorityUpdate, 0x32, "PRIORITY_UPDATE"},
+		{gen.MessageDeadline, 0x33, "DEADLINE"},
+		{gen.MessageExpireAt, 0x34, "EXPIRE_AT"},
+		{gen.MessageSupersede, 0x35, "SUPERSEDE"},
+		{gen.MessageBudgetUpdate, 0x36, "BUDGET_UPDATE"},
+		{gen.MessageProgress, 0x37, "PROGRESS"},
+		{gen.MessagePartialResult, 0x38, "PARTIAL_RESULT"},
+		{gen.MessageBackpressure, 0x39, "BACKPRESSURE"},
+		{gen.MessageCreditUpdate, 0x3a, "CREDIT_UPDATE"},
+		{gen.MessageCapabilityNegotiation, 0x3b, "CAPABILITY_NEGOTIATION"},
+		{gen.MessageDegradeProfile, 0x3c, "DEGRADE_PROFILE"},
+		{gen.MessageRouteHint, 0x3d, "ROUTE_HINT"},
+		{gen.MessageExecutionHint, 0x3e, "EXECUTION_HINT"},
+		{gen.MessageTraceContext, 0x3f, "TRACE_CONTEXT"},
+		{gen.MessageResultDropReason, 0x40, "RESULT_DROP_REASON"},
+		{gen.MessageObjectDeclare, 0x41, "OBJECT_DECLARE"},
+		{gen.MessageObjectRef, 0x42, "OBJECT_REF"},
+		{gen.MessageObjectRelease, 0x43, "OBJECT_RELEASE"},
+		{gen.MessageObjectPatch, 0x44, "OBJECT_PATCH"},
+		{gen.MessageObjectDelta, 0x45, "OBJECT_DELTA"},
+		{gen.MessageCacheReference, 0x46, "CACHE_REFERENCE"},
+		{gen.MessageCacheMiss, 0x47, "CACHE_MISS"},
+		{gen.MessageErrorRecoverable, 0x48, "ERROR_RECOVERABLE"},
+		{gen.MessageRetryAfter, 0x49, "RETRY_AFTER"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.Family](), []named[gen.Family]{
+		{gen.FamilyConnection, 0x00, "connection"},
+		{gen.FamilyData, 0x01, "data"},
+		{gen.FamilyControl, 0x02, "control"},
+		{gen.FamilyObject, 0x03, "object"},
+		{gen.FamilyCache, 0x04, "cache"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.Scope](), []named[gen.Scope]{
+		{gen.ScopeSession, 0x00, "session"},
+		{gen.ScopeOperation, 0x01, "operation"},
+		{gen.ScopeFrame, 0x02, "frame"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.TailKind](), []named[gen.TailKind]{
+		{gen.TailNone, 0x00, "none"},
+		{gen.TailFree, 0x01, "free"},
+		{gen.TailDeclared, 0x02, "declared"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.TensorDType](), []named[gen.TensorDType]{
+		{gen.DTypeFP16, 0x00, "fp16"},
+		{gen.DTypeFP32, 0x01, "fp32"},
+		{gen.DTypeFP8E4M3, 0x02, "fp8_e4m3"},
+		{gen.DTypeFP8E5M2, 0x03, "fp8_e5m2"},
+		{gen.DTypeInt8, 0x04, "int8"},
+		{gen.DTypeUint8, 0x05, "uint8"},
+		{gen.DTypeInt16, 0x06, "int16"},
+		{gen.DTypeUint16, 0x07, "uint16"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.TensorLayout](), []named[gen.TensorLayout]{
+		{gen.LayoutNHWC, 0x00, "nhwc"},
+		{gen.LayoutNCHW, 0x01, "nchw"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ScalePolicy](), []named[gen.ScalePolicy]{
+		{gen.ScaleNone, 0x00, "none"},
+		{gen.ScaleLinear, 0x01, "linear"},
+		{gen.ScaleZeroPoint, 0x02, "zero_point"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.StreamSemantics](), []named[gen.StreamSemantics]{
+		{gen.StreamUnspecified, 0x00, "unspecified"},
+		{gen.StreamSnapshot, 0x01, "snapshot"},
+		{gen.StreamAppend, 0x02, "append"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CacheObjectKind](), []named[gen.CacheObjectKind]{
+		{gen.CacheCameraBlock, 0x01, "camera_block"},
+		{gen.CacheTileIndexBlock, 0x02, "tile_index_block"},
+		{gen.CacheTensorSectionTable, 0x03, "tensor_section_table"},
+		{gen.CacheCodecTable, 0x04, "codec_table"},
+		{gen.CacheReusableResultObject, 0x05, "reusable_result_object"},
+		{gen.CachePayloadLayoutTemplate, 0x06, "payload_layout_template"},
+		{gen.CachePromptSegment, 0x07, "prompt_segment"},
+		{gen.CacheToolSchema, 0x08, "tool_schema"},
+		{gen.CacheStructuredEventSchema, 0x09, "structured_event_schema"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CacheAckStatus](), []named[gen.CacheAckStatus]{
+		{gen.CacheAckAccepted, 0x00, "accepted"},
+		{gen.CacheAckRejected, 0x01, "rejected"},
+		{gen.CacheAckReplaced, 0x02, "replaced"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CacheInvalidateScope](), []named[gen.CacheInvalidateScope]{
+		{gen.InvalidateWholeSession, 0x00, "whole_session"},
+		{gen.InvalidateNamespace, 0x01, "namespace"},
+		{gen.InvalidateObjectKind, 0x02, "object_kind"},
+		{gen.InvalidateObjectKey, 0x03, "object_key"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CacheReuseScope](), []named[gen.CacheReuseScope]{
+		{gen.ReuseOperation, 0x00, "operation"},
+		{gen.ReuseSession, 0x01, "session"},
+		{gen.ReuseConnection, 0x02, "connection"},
+		{gen.ReuseGlobal, 0x03, "global"},
+		{gen.ReuseTenant, 0x04, "tenant"},
+		{gen.ReuseProfile, 0x05, "profile"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CacheMissReason](), []named[gen.CacheMissReason]{
+		{gen.MissUnknown, 0x00, "unknown"},
+		{gen.MissNotFound, 0x01, "not_found"},
+		{gen.MissExpired, 0x02, "expired"},
+		{gen.MissInvalidated, 0x03, "invalidated"},
+		{gen.MissSchemaMismatch, 0x04, "schema_mismatch"},
+		{gen.MissProducerUnavailable, 0x05, "producer_unavailable"},
+		{gen.MissLeaseRequired, 0x06, "lease_required"},
+		{gen.MissPermissionDenied, 0x07, "permission_denied"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CacheLeaseOwnerScope](), []named[gen.CacheLeaseOwnerScope]{
+		{gen.LeaseOwnerConnection, 0x00, "connection"},
+		{gen.LeaseOwnerSession, 0x01, "session"},
+		{gen.LeaseOwnerOperation, 0x02, "operation"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.RuntimeRole](), []named[gen.RuntimeRole]{
+		{gen.RoleUnspecified, 0x00, "unspecified"},
+		{gen.RoleClient, 0x01, "client"},
+		{gen.RoleServer, 0x02, "server"},
+		{gen.RoleRuntime, 0x03, "runtime"},
+		{gen.RoleSubagent, 0x04, "subagent"},
+		{gen.RoleTool, 0x05, "tool"},
+		{gen.RoleScheduler, 0x06, "scheduler"},
+		{gen.RoleConformanceRunner, 0x07, "conformance_runner"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ProfileID](), []named[gen.ProfileID]{
+		{gen.ProfileUnspecified, 0x00, "unspecified"},
+		{gen.ProfileTensor, 0x01, "tensor"},
+		{gen.ProfileToken, 0x02, "token"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.OperationState](), []named[gen.OperationState]{
+		{gen.OperationAccepted, 0x00, "accepted"},
+		{gen.OperationRunning, 0x01, "running"},
+		{gen.OperationPartial, 0x02, "partial"},
+		{gen.OperationWaitingTool, 0x03, "waiting_tool"},
+		{gen.OperationSuperseded, 0x04, "superseded"},
+		{gen.OperationCancelled, 0x05, "cancelled"},
+		{gen.OperationFailed, 0x06, "failed"},
+		{gen.OperationCompleted, 0x07, "completed"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ResultTerminalState](), []named[gen.ResultTerminalState]{
+		{gen.TerminalSuccess, 0x00, "success"},
+		{gen.TerminalCancelled, 0x01, "cancelled"},
+		{gen.TerminalDropped, 0x02, "dropped"},
+		{gen.TerminalError, 0x03, "error"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CancelScope](), []named[gen.CancelScope]{
+		{gen.CancelScopeOperation, 0x00, "operation"},
+		{gen.CancelScopeSubtree, 0x01, "subtree"},
+		{gen.CancelScopeGroup, 0x02, "group"},
+		{gen.CancelScopeSession, 0x03, "session"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ErrorScope](), []named[gen.ErrorScope]{
+		{gen.ErrorScopeConnection, 0x00, "connection"},
+		{gen.ErrorScopeSession, 0x01, "session"},
+		{gen.ErrorScopeFrame, 0x02, "frame"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ErrorCode](), []named[gen.ErrorCode]{
+		{gen.ErrorUnsupportedVersion, 0x01, "unsupported_version"},
+		{gen.ErrorAuthFailed, 0x02, "auth_failed"},
+		{gen.ErrorInvalidState, 0x03, "invalid_state"},
+		{gen.ErrorMalformedHeader, 0x04, "malformed_header"},
+		{gen.ErrorMalformedBody, 0x05, "malformed_body"},
+		{gen.ErrorUnsupportedCapability, 0x06, "unsupported_capability"},
+		{gen.ErrorLimitExceeded, 0x07, "limit_exceeded"},
+		{gen.ErrorFrameExpired, 0x08, "frame_expired"},
+		{gen.ErrorFrameCancelled, 0x09, "frame_cancelled"},
+		{gen.ErrorCacheMiss, 0x0a, "cache_miss"},
+		{gen.ErrorServerBusy, 0x0b, "server_busy"},
+		{gen.ErrorInternal, 0x0c, "internal"},
+		{gen.ErrorCacheNone, 0x30000, "cache_none"},
+		{gen.ErrorCacheObjectMissing, 0x30001, "cache_object_missing"},
+		{gen.ErrorCacheLeaseExpired, 0x30002, "cache_lease_expired"},
+		{gen.ErrorCacheVersionMismatch, 0x30003, "cache_version_mismatch"},
+		{gen.ErrorCacheDependencyInvalid, 0x30004, "cache_dependency_invalid"},
+		{gen.ErrorCacheSchemaMismatch, 0x30005, "cache_schema_mismatch"},
+		{gen.ErrorSchemaNone, 0x40000, "schema_none"},
+		{gen.ErrorSchemaUnknown, 0x40001, "schema_unknown"},
+		{gen.ErrorSchemaVersionUnknown, 0x40002, "schema_version_unknown"},
+		{gen.ErrorSchemaHashConflict, 0x40003, "schema_hash_conflict"},
+		{gen.ErrorSchemaIncompatible, 0x40004, "schema_incompatible"},
+		{gen.ErrorSchemaDependencyMissing, 0x40005, "schema_dependency_missing"},
+		{gen.ErrorSchemaUpdateRejected, 0x40006, "schema_update_rejected"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.TransportID](), []named[gen.TransportID]{
+		{gen.TransportUnspecified, 0x00, "unspecified"},
+		{gen.TransportQUIC, 0x01, "quic"},
+		{gen.TransportTCP, 0x02, "tcp"},
+		{gen.TransportIPC, 0x03, "ipc"},
+		{gen.TransportWebSocket, 0x04, "websocket"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.TransportPolicy](), []named[gen.TransportPolicy]{
+		{gen.PolicyAuto, 0x00, "auto"},
+		{gen.PolicyPreferQUIC, 0x01, "prefer_quic"},
+		{gen.PolicyPreferTCP, 0x02, "prefer_tcp"},
+		{gen.PolicyPreferIPC, 0x03, "prefer_ipc"},
+		{gen.PolicyPreferWebSocket, 0x04, "prefer_websocket"},
+		{gen.PolicyForceQUIC, 0x05, "force_quic"},
+		{gen.PolicyForceTCP, 0x06, "force_tcp"},
+		{gen.PolicyForceIPC, 0x07, "force_ipc"},
+		{gen.PolicyForceWebSocket, 0x08, "force_websocket"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ControlReason](), []named[gen.ControlReason]{
+		{gen.ReasonUnspecified, 0x00, "unspecified"},
+		{gen.ReasonUserCancelled, 0x01, "user_cancelled"},
+		{gen.ReasonSuperseded, 0x02, "superseded"},
+		{gen.ReasonDeadlineExpired, 0x03, "deadline_expired"},
+		{gen.ReasonBudgetExceeded, 0x04, "budget_exceeded"},
+		{gen.ReasonDependencyFailed, 0x05, "dependency_failed"},
+		{gen.ReasonTransportClosing, 0x06, "transport_closing"},
+		{gen.ReasonShutdown, 0x07, "shutdown"},
+		{gen.ReasonConformanceInjection, 0x08, "conformance_injection"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.DropReason](), []named[gen.DropReason]{
+		{gen.DropNone, 0x00, "none"},
+		{gen.DropDeadlineExpired, 0x01, "deadline_expired"},
+		{gen.DropSuperseded, 0x02, "superseded"},
+		{gen.DropPeerCancelled, 0x03, "peer_cancelled"},
+		{gen.DropBackpressure, 0x04, "backpressure"},
+		{gen.DropCapabilityMismatch, 0x05, "capability_mismatch"},
+		{gen.DropBudgetExceeded, 0x06, "budget_exceeded"},
+		{gen.DropObjectInvalidated, 0x07, "object_invalidated"},
+		{gen.DropTransportClosed, 0x08, "transport_closed"},
+		{gen.DropConformanceInjection, 0x09, "conformance_injection"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.Stage](), []named[gen.Stage]{
+		{gen.StageUnspecified, 0x00, "unspecified"},
+		{gen.StageQueued, 0x01, "queued"},
+		{gen.StageAdmitted, 0x02, "admitted"},
+		{gen.StageInputReceived, 0x03, "input_received"},
+		{gen.StagePreprocessing, 0x04, "preprocessing"},
+		{gen.StageExecuting, 0x05, "executing"},
+		{gen.StageWaitingDependency, 0x06, "waiting_dependency"},
+		{gen.StageProducingPartial, 0x07, "producing_partial"},
+		{gen.StageFinalizing, 0x08, "finalizing"},
+		{gen.StageCompleted, 0x09, "completed"},
+		{gen.StageDropped, 0x0a, "dropped"},
+		{gen.StageFailed, 0x0b, "failed"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.PressureReason](), []named[gen.PressureReason]{
+		{gen.PressureReasonUnspecified, 0x00, "unspecified"},
+		{gen.PressureReasonReceiverQueueFull, 0x01, "receiver_queue_full"},
+		{gen.PressureReasonSenderQueueFull, 0x02, "sender_queue_full"},
+		{gen.PressureReasonMemory, 0x03, "memory"},
+		{gen.PressureReasonBandwidth, 0x04, "bandwidth"},
+		{gen.PressureReasonCompute, 0x05, "compute"},
+		{gen.PressureReasonDeadline, 0x06, "deadline"},
+		{gen.PressureReasonFairnessPolicy, 0x07, "fairness_policy"},
+		{gen.PressureReasonConformanceInjection, 0x08, "conformance_injection"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.CostModel](), []named[gen.CostModel]{
+		{gen.CostUnspecified, 0x00, "unspecified"},
+		{gen.CostBytesOnly, 0x01, "bytes_only"},
+		{gen.CostComputeUnits, 0x02, "compute_units"},
+		{gen.CostTokenUnits, 0x03, "token_units"},
+		{gen.CostMemoryBytes, 0x04, "memory_bytes"},
+		{gen.CostBandwidthBytes, 0x05, "bandwidth_bytes"},
+		{gen.CostWeightedUnits, 0x06, "weighted_units"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ExecutorClass](), []named[gen.ExecutorClass]{
+		{gen.ExecutorUnspecified, 0x00, "unspecified"},
+		{gen.ExecutorLocalRuntime, 0x01, "local_runtime"},
+		{gen.ExecutorRemoteRuntime, 0x02, "remote_runtime"},
+		{gen.ExecutorGPUWorker, 0x03, "gpu_worker"},
+		{gen.ExecutorCPUWorker, 0x04, "cpu_worker"},
+		{gen.ExecutorSubagent, 0x05, "subagent"},
+		{gen.ExecutorToolHost, 0x06, "tool_host"},
+		{gen.ExecutorModelServer, 0x07, "model_server"},
+		{gen.ExecutorRenderWorker, 0x08, "render_worker"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.AffinityClass](), []named[gen.AffinityClass]{
+		{gen.AffinityNone, 0x00, "none"},
+		{gen.AffinitySameProcess, 0x01, "same_process"},
+		{gen.AffinitySameHost, 0x02, "same_host"},
+		{gen.AffinitySameGPU, 0x03, "same_gpu"},
+		{gen.AffinitySameNUMA, 0x04, "same_numa"},
+		{gen.AffinitySameRegion, 0x05, "same_region"},
+		{gen.AffinityStorageLocal, 0x06, "storage_local"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.FrameClass](), []named[gen.FrameClass]{
+		{gen.FrameClassKeyframe, 0x00, "keyframe"},
+		{gen.FrameClassDelta, 0x01, "delta"},
+		{gen.FrameClassRetransmit, 0x02, "retransmit"},
+		{gen.FrameClassDiscardable, 0x03, "discardable"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.InputProfile](), []named[gen.InputProfile]{
+		{gen.InputUnspecified, 0x00, "unspecified"},
+		{gen.InputChangedTilesLuma, 0x01, "changed_tiles_luma"},
+		{gen.InputDenseLumaFrame, 0x02, "dense_luma_frame"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.TileIndexMode](), []named[gen.TileIndexMode]{
+		{gen.TileIndexDenseRange, 0x00, "dense_range"},
+		{gen.TileIndexRawU16, 0x01, "raw_u16"},
+		{gen.TileIndexDeltaU16, 0x02, "delta_u16"},
+		{gen.TileIndexBitset, 0x03, "bitset"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SubmitMode](), []named[gen.SubmitMode]{
+		{gen.SubmitInline, 0x00, "inline"},
+		{gen.SubmitReference, 0x01, "reference"},
+		{gen.SubmitMixed, 0x02, "mixed"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.LossTolerancePolicy](), []named[gen.LossTolerancePolicy]{
+		{gen.LossStrict, 0x00, "strict"},
+		{gen.LossBestEffort, 0x01, "best_effort"},
+		{gen.LossLowLatency, 0x02, "low_latency"},
+		{gen.LossFireAndForget, 0x03, "fire_and_forget"},
+		{gen.LossInheritSession, 0xff, "inherit_session"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ResultClass](), []named[gen.ResultClass]{
+		{gen.ResultClassComplete, 0x00, "complete"},
+		{gen.ResultClassPartial, 0x01, "partial"},
+		{gen.ResultClassStaleReuse, 0x02, "stale_reuse"},
+		{gen.ResultClassDegraded, 0x03, "degraded"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.PayloadKind](), []named[gen.PayloadKind]{
+		{gen.PayloadKindTensor, 0x01, "tensor"},
+		{gen.PayloadKindTokenChunk, 0x02, "token_chunk"},
+		{gen.PayloadKindAudioChunk, 0x04, "audio_chunk"},
+		{gen.PayloadKindVideoChunk, 0x08, "video_chunk"},
+		{gen.PayloadKindStructuredEvent, 0x10, "structured_event"},
+		{gen.PayloadKindToolDelta, 0x20, "tool_delta"},
+		{gen.PayloadKindOpaqueBytes, 0x40, "opaque_bytes"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.FlowScopeKind](), []named[gen.FlowScopeKind]{
+		{gen.FlowScopeConnection, 0x00, "connection"},
+		{gen.FlowScopeSession, 0x01, "session"},
+		{gen.FlowScopeOperation, 0x02, "operation"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.FlowUpdateReason](), []named[gen.FlowUpdateReason]{
+		{gen.FlowReasonGrant, 0x00, "grant"},
+		{gen.FlowReasonReduce, 0x01, "reduce"},
+		{gen.FlowReasonPause, 0x02, "pause"},
+		{gen.FlowReasonResume, 0x03, "resume"},
+		{gen.FlowReasonCongestion, 0x04, "congestion"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.BackpressureLevel](), []named[gen.BackpressureLevel]{
+		{gen.BackpressureNone, 0x00, "none"},
+		{gen.BackpressureSoft, 0x01, "soft"},
+		{gen.BackpressureHard, 0x02, "hard"},
+		{gen.BackpressurePaused, 0x03, "paused"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.PressureLevel](), []named[gen.PressureLevel]{
+		{gen.PressureNone, 0x00, "none"},
+		{gen.PressureSoft, 0x01, "soft"},
+		{gen.PressureHard, 0x02, "hard"},
+		{gen.PressurePaused, 0x03, "paused"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ResultHintBudgetPolicy](), []named[gen.ResultHintBudgetPolicy]{
+		{gen.HintBudgetNone, 0x00, "none"},
+		{gen.HintBudgetFull, 0x01, "full"},
+		{gen.HintBudgetPartial, 0x02, "partial"},
+		{gen.HintBudgetStaleReuse, 0x03, "stale_reuse"},
+		{gen.HintBudgetDrop, 0x04, "drop"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ResultHintCongestionState](), []named[gen.ResultHintCongestionState]{
+		{gen.CongestionNone, 0x00, "none"},
+		{gen.CongestionSteady, 0x01, "steady"},
+		{gen.CongestionElevated, 0x02, "elevated"},
+		{gen.CongestionSaturated, 0x03, "saturated"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ResultHintReason](), []named[gen.ResultHintReason]{
+		{gen.HintReasonNone, 0x00, "none"},
+		{gen.HintReasonQueueFull, 0x01, "queue_full"},
+		{gen.HintReasonServerBusy, 0x02, "server_busy"},
+		{gen.HintReasonBudgetExceeded, 0x03, "budget_exceeded"},
+		{gen.HintReasonSuperseded, 0x04, "superseded"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SDKExtension](), []named[gen.SDKExtension]{
+		{gen.ExtensionLabels, 0xbf00, "labels"},
+		{gen.ExtensionBareBody, 0xbf01, "bare_body"},
+		{gen.ExtensionSectionShapes, 0xbf02, "section_shapes"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.RuntimeObjectKind](), []named[gen.RuntimeObjectKind]{
+		{gen.ObjectUnspecified, 0x00, "unspecified"},
+		{gen.ObjectTensor, 0x01, "tensor"},
+		{gen.ObjectTokenBlock, 0x02, "token_block"},
+		{gen.ObjectImageTile, 0x03, "image_tile"},
+		{gen.ObjectFeatureMap, 0x04, "feature_map"},
+		{gen.ObjectToolResult, 0x05, "tool_result"},
+		{gen.ObjectTraceSegment, 0x06, "trace_segment"},
+		{gen.ObjectOpaqueBytes, 0x07, "opaque_bytes"},
+		{gen.ObjectDocumentChunk, 0x08, "document_chunk"},
+		{gen.ObjectAudioChunk, 0x09, "audio_chunk"},
+		{gen.ObjectVideoChunk, 0x0a, "video_chunk"},
+		{gen.ObjectRoutePlan, 0x0b, "route_plan"},
+		{gen.ObjectCacheManifest, 0x0c, "cache_manifest"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.MemoryLocationHint](), []named[gen.MemoryLocationHint]{
+		{gen.LocationUnspecified, 0x00, "unspecified"},
+		{gen.LocationHostMemory, 0x01, "host_memory"},
+		{gen.LocationDeviceMemory, 0x02, "device_memory"},
+		{gen.LocationSharedMemory, 0x03, "shared_memory"},
+		{gen.LocationRemoteMemory, 0x04, "remote_memory"},
+		{gen.LocationMmapFile, 0x05, "mmap_file"},
+		{gen.LocationObjectStore, 0x06, "object_store"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.OwnershipHint](), []named[gen.OwnershipHint]{
+		{gen.OwnershipUnspecified, 0x00, "unspecified"},
+		{gen.OwnershipProducerOwned, 0x01, "producer_owned"},
+		{gen.OwnershipConsumerOwned, 0x02, "consumer_owned"},
+		{gen.OwnershipSessionOwned, 0x03, "session_owned"},
+		{gen.OwnershipBorrowed, 0x04, "borrowed"},
+		{gen.OwnershipTransferOnRef, 0x05, "transfer_on_ref"},
+		{gen.OwnershipReleaseOnDrop, 0x06, "release_on_drop"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.ObjectReleaseReason](), []named[gen.ObjectReleaseReason]{
+		{gen.ReleaseCompleted, 0x00, "completed"},
+		{gen.ReleaseCancelled, 0x01, "cancelled"},
+		{gen.ReleaseExpired, 0x02, "expired"},
+		{gen.ReleaseReplaced, 0x03, "replaced"},
+		{gen.ReleaseInvalidated, 0x04, "invalidated"},
+		{gen.ReleaseOwnerClosed, 0x05, "owner_closed"},
+		{gen.ReleaseLeaseExpired, 0x06, "lease_expired"},
+		{gen.ReleaseConformanceInjection, 0x07, "conformance_injection"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionPriorityClass](), []named[gen.SessionPriorityClass]{
+		{gen.PriorityInteractive, 0x00, "interactive"},
+		{gen.PriorityBalanced, 0x01, "balanced"},
+		{gen.PriorityBackground, 0x02, "background"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionStatus](), []named[gen.SessionStatus]{
+		{gen.SessionStatusOpened, 0x00, "opened"},
+		{gen.SessionStatusRejected, 0x01, "rejected"},
+		{gen.SessionStatusRetryLater, 0x02, "retry_later"},
+		{gen.SessionStatusResumed, 0x03, "resumed"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionErrorCode](), []named[gen.SessionErrorCode]{
+		{gen.SessionErrorNone, 0x00, "none"},
+		{gen.SessionErrorAuthFailed, 0x10001, "auth_failed"},
+		{gen.SessionErrorProfileUnsupported, 0x10002, "profile_unsupported"},
+		{gen.SessionErrorSchemaUnsupported, 0x10003, "schema_unsupported"},
+		{gen.SessionErrorPriorityRejected, 0x10004, "priority_rejected"},
+		{gen.SessionErrorLeasePolicyRejected, 0x10005, "lease_policy_rejected"},
+		{gen.SessionErrorResumeRejected, 0x10006, "resume_rejected"},
+		{gen.SessionErrorLimitReached, 0x10007, "limit_reached"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionCloseReason](), []named[gen.SessionCloseReason]{
+		{gen.CloseNormal, 0x00, "normal"},
+		{gen.CloseClientShutdown, 0x01, "client_shutdown"},
+		{gen.CloseServerShutdown, 0x02, "server_shutdown"},
+		{gen.CloseIdleTimeout, 0x03, "idle_timeout"},
+		{gen.CloseProtocolError, 0x04, "protocol_error"},
+		{gen.CloseAuthRevoked, 0x05, "auth_revoked"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.InFlightPolicy](), []named[gen.InFlightPolicy]{
+		{gen.InFlightDrain, 0x00, "drain"},
+		{gen.InFlightAbort, 0x01, "abort"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionCloseStatus](), []named[gen.SessionCloseStatus]{
+		{gen.CloseStatusAcknowledged, 0x00, "acknowledged"},
+		{gen.CloseStatusDraining, 0x01, "draining"},
+		{gen.CloseStatusClosed, 0x02, "closed"},
+		{gen.CloseStatusRejected, 0x03, "rejected"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionPatchAckStatus](), []named[gen.SessionPatchAckStatus]{
+		{gen.PatchStatusAccepted, 0x00, "accepted"},
+		{gen.PatchStatusPartiallyApplied, 0x01, "partially_applied"},
+		{gen.PatchStatusRejected, 0x02, "rejected"},
+	})
+	checkEnum(t, false, gen.NamedValues[gen.SessionPatchRejectReason](), []named[gen.SessionPatchRejectReason]{
+		{gen.PatchRejectNone, 0x00, "none"},
+		{gen.PatchRejectUnsupportedField, 0x01, "unsupported_field"},
+		{gen.PatchRejectInvalidRange, 0x02, "invalid_range"},
+		{gen.PatchRejectUnsupportedStrategy, 0x03, "unsupported_strategy"},
+		{gen.PatchRejectInvalidLaneMask, 0x04, "invalid_lane_mask"},
+		{gen.PatchRejectRateLimited, 0x05, "rate_limited"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SectionFlags](), []named[gen.SectionFlags]{
+		{gen.SectionMixedCodec, 0x01, "mixed_codec"},
+		{gen.SectionFixedStride, 0x02, "fixed_stride"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.DescriptorFlags](), []named[gen.DescriptorFlags]{
+		{gen.DescriptorTerminal, 0x01, "terminal"},
+		{gen.DescriptorPartial, 0x02, "partial"},
+		{gen.DescriptorSchemaOverride, 0x04, "schema_override"},
+		{gen.DescriptorProfileHintPresent, 0x08, "profile_hint_present"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ExtensionFlags](), []named[gen.ExtensionFlags]{
+		{gen.ExtensionCritical, 0x01, "critical"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SchemaFlags](), []named[gen.SchemaFlags]{
+		{gen.SchemaBreakingChange, 0x01, "breaking_change"},
+		{gen.SchemaCompatibleUpdate, 0x02, "compatible_update"},
+		{gen.SchemaDependencyBound, 0x04, "dependency_bound"},
+		{gen.SchemaBodySchemaPresent, 0x08, "body_schema_present"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.CachePutFlags](), []named[gen.CachePutFlags]{
+		{gen.CachePutPinned, 0x01, "pinned"},
+		{gen.CachePutReusable, 0x02, "reusable"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.CacheReferenceFlags](), []named[gen.CacheReferenceFlags]{
+		{gen.CacheRefLeaseRequired, 0x01, "lease_required"},
+		{gen.CacheRefBodyFallbackPresent, 0x02, "body_fallback_present"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.HeaderFlags](), []named[gen.HeaderFlags]{
+		{gen.HeaderAckRequired, 0x01, "ack_required"},
+		{gen.HeaderCanDrop, 0x02, "can_drop"},
+		{gen.HeaderStale, 0x04, "stale"},
+		{gen.HeaderEOS, 0x08, "eos"},
+		{gen.HeaderRetransmit, 0x10, "retransmit"},
+		{gen.HeaderKeyframe, 0x20, "keyframe"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ControlRequestFlags](), []named[gen.ControlRequestFlags]{
+		{gen.ControlCooperativeAllowed, 0x01, "cooperative_allowed"},
+		{gen.ControlHardAbortAllowed, 0x02, "hard_abort_allowed"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SchedulingFlags](), []named[gen.SchedulingFlags]{
+		{gen.SchedulingDiscardStale, 0x01, "discard_stale"},
+		{gen.SchedulingEmitDropReason, 0x02, "emit_drop_reason"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SupersedeFlags](), []named[gen.SupersedeFlags]{
+		{gen.SupersedeAbortImmediately, 0x01, "abort_immediately"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.BudgetFlags](), []named[gen.BudgetFlags]{
+		{gen.BudgetReplace, 0x01, "replace"},
+		{gen.BudgetIncrement, 0x02, "increment"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.PartialResultFlags](), []named[gen.PartialResultFlags]{
+		{gen.PartialFinal, 0x01, "final"},
+		{gen.PartialObjectRef, 0x02, "object_ref"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.PressureFlags](), []named[gen.PressureFlags]{
+		{gen.PressureAppliesToConnection, 0x01, "applies_to_connection"},
+		{gen.PressureAppliesToOperation, 0x02, "applies_to_operation"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.CapabilityFlags](), []named[gen.CapabilityFlags]{
+		{gen.CapabilityHardRequirement, 0x01, "hard_requirement"},
+		{gen.CapabilityDowngradeAllowed, 0x02, "downgrade_allowed"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.RouteHintFlags](), []named[gen.RouteHintFlags]{
+		{gen.RouteMustHonor, 0x01, "must_honor"},
+		{gen.RouteBestEffort, 0x02, "best_effort"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.TraceFlags](), []named[gen.TraceFlags]{
+		{gen.TraceSampled, 0x01, "sampled"},
+		{gen.TraceError, 0x02, "error"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.DropFlags](), []named[gen.DropFlags]{
+		{gen.DropFinal, 0x01, "final"},
+		{gen.DropRetryable, 0x02, "retryable"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.PayloadKindBitmap](), []named[gen.PayloadKindBitmap]{
+		{gen.PayloadTensor, 0x01, "tensor"},
+		{gen.PayloadTokenChunk, 0x02, "token_chunk"},
+		{gen.PayloadAudioChunk, 0x04, "audio_chunk"},
+		{gen.PayloadVideoChunk, 0x08, "video_chunk"},
+		{gen.PayloadStructuredEvent, 0x10, "structured_event"},
+		{gen.PayloadToolDelta, 0x20, "tool_delta"},
+		{gen.PayloadOpaqueBytes, 0x40, "opaque_bytes"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.BudgetPolicy](), []named[gen.BudgetPolicy]{
+		{gen.BudgetAllowPartial, 0x01, "allow_partial"},
+		{gen.BudgetAllowStaleReuse, 0x02, "allow_stale_reuse"},
+		{gen.BudgetAllowDegraded, 0x04, "allow_degraded"},
+		{gen.BudgetAllowDrop, 0x08, "allow_drop"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ObjectRefMask](), []named[gen.ObjectRefMask]{
+		{gen.RefCameraBlock, 0x01, "camera_block"},
+		{gen.RefTileIndexBlock, 0x02, "tile_index_block"},
+		{gen.RefTensorSectionTable, 0x04, "tensor_section_table"},
+		{gen.RefPayloadLayoutTemplate, 0x08, "payload_layout_template"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ResultFlags](), []named[gen.ResultFlags]{
+		{gen.ResultStale, 0x01, "stale"},
+		{gen.ResultFallback, 0x02, "fallback"},
+		{gen.ResultPartial, 0x04, "partial"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.FlowUpdateFlags](), []named[gen.FlowUpdateFlags]{
+		{gen.FlowCreditValid, 0x01, "credit_valid"},
+		{gen.FlowRetryAfterValid, 0x02, "retry_after_valid"},
+		{gen.FlowBackgroundOnly, 0x04, "background_only"},
+		{gen.FlowDrainInFlightOnly, 0x08, "drain_in_flight_only"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ObjectReferenceFlags](), []named[gen.ObjectReferenceFlags]{
+		{gen.ObjectRefBorrowed, 0x01, "borrowed"},
+		{gen.ObjectRefMutable, 0x02, "mutable"},
+		{gen.ObjectRefRegionPresent, 0x04, "region_present"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ObjectReleaseFlags](), []named[gen.ObjectReleaseFlags]{
+		{gen.ReleaseFinal, 0x01, "final"},
+		{gen.ReleaseInvalidatesDependents, 0x02, "invalidates_dependents"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.ObjectDeltaFlags](), []named[gen.ObjectDeltaFlags]{
+		{gen.DeltaReplacesRegion, 0x01, "replaces_region"},
+		{gen.DeltaCompressed, 0x02, "compressed"},
+		{gen.DeltaFinal, 0x04, "final"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SessionFlags](), []named[gen.SessionFlags]{
+		{gen.SessionAllowResume, 0x01, "allow_resume"},
+		{gen.SessionAllowBackgroundResults, 0x02, "allow_background_results"},
+		{gen.SessionAllowCacheLeases, 0x04, "allow_cache_leases"},
+		{gen.SessionAllowSchemaOverride, 0x08, "allow_schema_override"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SessionAckFlags](), []named[gen.SessionAckFlags]{
+		{gen.SessionAckResumeEnabled, 0x01, "resume_enabled"},
+		{gen.SessionAckBackgroundResultsEnabled, 0x02, "background_results_enabled"},
+		{gen.SessionAckCacheLeasesEnabled, 0x04, "cache_leases_enabled"},
+		{gen.SessionAckSchemaOverrideEnabled, 0x08, "schema_override_enabled"},
+		{gen.SessionAckPriorityDowngraded, 0x10, "priority_downgraded"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.SessionPatchFields](), []named[gen.SessionPatchFields]{
+		{gen.PatchTargetCadence, 0x01, "target_cadence"},
+		{gen.PatchQualityTier, 0x02, "quality_tier"},
+		{gen.PatchDegradePolicy, 0x04, "degrade_policy"},
+		{gen.PatchActiveLaneMask, 0x08, "active_lane_mask"},
+		{gen.PatchPreferredCodec, 0x10, "preferred_codec"},
+		{gen.PatchPreferredCompression, 0x20, "preferred_compression"},
+		{gen.PatchProfile, 0x40, "profile"},
+	})
+	checkEnum(t, true, gen.NamedValues[gen.TicketFlags](), []named[gen.TicketFlags]{
+		{gen.TicketHasOperationID, 0x01, "has_operation_id"},
+	})
 }
 
-func TestServerHelloAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageServerHelloAck)
-}
-
-func TestSessionPatchPackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionPatch)
-}
-
-func TestSessionPatchAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionPatchAck)
-}
-
-func TestClosePackets(t *testing.T) {
-	checkMessage(t, gen.MessageClose)
-}
-
-func TestErrorPackets(t *testing.T) {
-	checkMessage(t, gen.MessageError)
-}
-
-func TestSessionOpenPackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionOpen)
-}
-
-func TestSessionOpenAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionOpenAck)
-}
-
-func TestSessionClosePackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionClose)
-}
-
-func TestSessionCloseAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionCloseAck)
-}
-
-func TestFrameSubmitPackets(t *testing.T) {
-	checkMessage(t, gen.MessageFrameSubmit)
-}
-
-func TestFrameCancelPackets(t *testing.T) {
-	checkMessage(t, gen.MessageFrameCancel)
-}
-
-func TestResultPushPackets(t *testing.T) {
-	checkMessage(t, gen.MessageResultPush)
-}
-
-func TestResultDropPackets(t *testing.T) {
-	checkMessage(t, gen.MessageResultDrop)
-}
-
-func TestCachePutPackets(t *testing.T) {
-	checkMessage(t, gen.MessageCachePut)
-}
-
-func TestCacheAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageCacheAck)
-}
-
-func TestCacheInvalidatePackets(t *testing.T) {
-	checkMessage(t, gen.MessageCacheInvalidate)
-}
-
-func TestFlowUpdatePackets(t *testing.T) {
-	checkMessage(t, gen.MessageFlowUpdate)
-}
-
-func TestResultHintPackets(t *testing.T) {
-	checkMessage(t, gen.MessageResultHint)
-}
-
-func TestTransportProbePackets(t *testing.T) {
-	checkMessage(t, gen.MessageTransportProbe)
-}
-
-func TestTransportProbeAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageTransportProbeAck)
-}
-
-func TestSessionMigratePackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionMigrate)
-}
-
-func TestSessionMigrateAckPackets(t *testing.T) {
-	checkMessage(t, gen.MessageSessionMigrateAck)
-}
-
-func TestPingPackets(t *testing.T) {
-	checkMessage(t, gen.MessagePing)
-}
-
-func TestPongPackets(t *testing.T) {
-	checkMessage(t, gen.MessagePong)
-}
-
-func TestCancelPackets(t *testing.T) {
-	checkMessage(t, gen.MessageCancel)
-}
-
-func TestAbortPackets(t *testing.T) {
-	checkMessage(t, gen.MessageAbort)
-}
-
-func TestPriorityUpdatePackets(t *testing.T) {
-	checkMessage(t, gen.MessagePriorityUpdate)
-}
-
-func TestDeadlinePackets(t *testing.T) {
-	checkMessage(t, gen.MessageDeadline)
-}
-
-func TestExpireAtPackets(t *testing.T) {
-	checkMessage(t, gen.MessageExpireAt)
-}
-
-func TestSupersedePackets(t *testing.T) {
-	checkMessage(t, gen.MessageSupersede)
-}
-
-func TestBudgetUpdatePackets(t *testing.T) {
-	checkMessage(t, gen.MessageBudgetUpdate)
-}
-
-func TestProgressPackets(t *testing.T) {
-	checkMessage(t, gen.MessageProgress)
-}
-
-func TestPartialResultPackets(t *testing.T) {
-	checkMessage(t, gen.MessagePartialResult)
-}
-
-func TestBackpressurePackets(t *testing.T) {
-	checkMessage(t, gen.MessageBackpressure)
-}
-
-func TestCreditUpdatePackets(t *testing.T) {
-	checkMessage(t, gen.MessageCreditUpdate)
-}
-
-func TestCapabilityNegotiationPackets(t *testing.T) {
-	checkMessage(t, gen.MessageCapabilityNegotiation)
-}
-
-func TestDegradeProfilePackets(t *testing.T) {
-	checkMessage(t, gen.MessageDegradeProfile)
-}
-
-func TestRouteHintPackets(t *testing.T) {
-	checkMessage(t, gen.MessageRouteHint)
-}
-
-func TestExecutionHintPackets(t *testing.T) {
-	checkMessage(t, gen.MessageExecutionHint)
-}
-
-func TestTraceContextPackets(t *testing.T) {
-	checkMessage(t, gen.MessageTraceContext)
-}
-
-func TestResultDropReasonPackets(t *testing.T) {
-	checkMessage(t, gen.MessageResultDropReason)
-}
-
-func TestObjectDeclarePackets(t *testing.T) {
-	checkMessage(t, gen.MessageObjectDeclare)
-}
-
-func TestObjectRefPackets(t *testing.T) {
-	checkMessage(t, gen.MessageObjectRef)
-}
-
-func TestObjectReleasePackets(t *testing.T) {
-	checkMessage(t, gen.MessageObjectRelease)
-}
-
-func TestObjectPatchPackets(t *testing.T) {
-	checkMessage(t, gen.MessageObjectPatch)
-}
-
-func TestObjectDeltaPackets(t *testing.T) {
-	checkMessage(t, gen.MessageObjectDelta)
-}
-
-func TestCacheReferencePackets(t *testing.T) {
-	checkMessage(t, gen.MessageCacheReference)
-}
-
-func TestCacheMissPackets(t *testing.T) {
-	checkMessage(t, gen.MessageCacheMiss)
-}
-
-func TestErrorRecoverablePackets(t *testing.T) {
-	checkMessage(t, gen.MessageErrorRecoverable)
-}
-
-func TestRetryAfterPackets(t *testing.T) {
-	checkMessage(t, gen.MessageRetryAfter)
+func TestKeys(t *testing.T) {
+	checkKey(t, gentest.ValidObjectReferenceBlock(), gen.ObjectReferenceBlock.CacheKey, (*gen.ObjectReferenceBlock).SetCacheKey, 1, 2, 3)
+	checkKey(t, gentest.ValidCachePutMetadata(), gen.CachePutMetadata.CacheKey, (*gen.CachePutMetadata).SetCacheKey, 0, 2, 3)
+	checkKey(t, gentest.ValidCacheAckMetadata(), gen.CacheAckMetadata.CacheKey, (*gen.CacheAckMetadata).SetCacheKey, 0, 2, 3)
+	checkKey(t, gentest.ValidCacheInvalidateMetadata(), gen.CacheInvalidateMetadata.CacheKey, (*gen.CacheInvalidateMetadata).SetCacheKey, 1, 2, 3)
+	checkKey(t, gentest.ValidCacheReferenceMetadata(), gen.CacheReferenceMetadata.CacheKey, (*gen.CacheReferenceMetadata).SetCacheKey, 0, 3, 4)
+	checkKey(t, gentest.ValidCacheMissMetadata(), gen.CacheMissMetadata.CacheKey, (*gen.CacheMissMetadata).SetCacheKey, 0, 3, 4)
 }

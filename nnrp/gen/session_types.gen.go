@@ -560,8 +560,8 @@ type SessionOpenMetadata struct {
 	MaxInFlightOperations uint16               `json:"max_in_flight_operations"` // How many operations may run at once.
 	LeaseTTLHintMs        uint32               `json:"lease_ttl_hint_ms"`        // How long cache leases should last.
 	ResumeTokenBytes      uint32               `json:"resume_token_bytes"`       // Bytes of resume token in the body.
-	AuthBytes             uint32               `json:"auth_bytes"`               // Bytes of credentials. The release carries none.
-	SessionExtensionBytes uint32               `json:"session_extension_bytes"`  // Bytes of extensions. The release carries none.
+	AuthBytes             uint32               `json:"auth_bytes"`               // Bytes of auth in the body.
+	SessionExtensionBytes uint32               `json:"session_extension_bytes"`  // Bytes of extensions in the body.
 	ClientSessionTag      uint64               `json:"client_session_tag"`       // The client's own label for the session.
 }
 
@@ -644,6 +644,18 @@ func (m *SessionOpenMetadata) UnmarshalBinary(data []byte) error {
 		return invalid("SessionOpenMetadata", "session_flags_known", "session_flags must set only the bits of SessionFlags", "session_flags = %v", m.SessionFlags)
 	}
 	return nil
+}
+
+// SplitBody checks the body that m describes, and returns its parts: resume_token, auth and extensions. Bytes
+// are not copied.
+func (m SessionOpenMetadata) SplitBody(body []byte) ([]byte, []byte, []byte, error) {
+	if n := uint64(m.ResumeTokenBytes) + uint64(m.AuthBytes) + uint64(m.SessionExtensionBytes); n != uint64(len(body)) {
+		return nil, nil, nil, wrongTail("SessionOpenMetadata", "resume_token_bytes + auth_bytes + session_extension_bytes", n, len(body))
+	}
+	part0 := cut(&body, int(m.ResumeTokenBytes))
+	part1 := cut(&body, int(m.AuthBytes))
+	part2 := cut(&body, int(m.SessionExtensionBytes))
+	return part0, part1, part2, nil
 }
 
 // Operation returns 0, since m names no operation.

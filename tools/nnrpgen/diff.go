@@ -1,16 +1,10 @@
 package main
 
 import (
-	"archive/zip"
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"os/exec"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -49,21 +43,10 @@ a git revision at which NEW_DIR is read.`,
 type failure struct{ error }
 
 func loadOld(old, newDir string) (*gen.Model, error) {
-	if _, err := os.Stat(old); !errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(old); err == nil && (info.IsDir() || gen.IsSchemaFile(info.Name())) {
 		return loadDir(old)
 	}
-	var complaint bytes.Buffer
-	git := exec.Command("git", "archive", "--format=zip", "--end-of-options", old)
-	git.Dir, git.Stderr = newDir, &complaint
-	archive, err := git.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a folder, and git cannot read %s at that revision: %s (%w)", old, newDir, strings.TrimSpace(complaint.String()), err)
-	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err != nil {
-		return nil, fmt.Errorf("reading %s at %s: %w", newDir, old, err)
-	}
-	return gen.Load(files, old+":"+newDir)
+	return loadRevision(old, newDir)
 }
 
 func printChanges(w io.Writer, changes []gen.Change, asJSON bool) error {

@@ -62,11 +62,18 @@ func counted(n int, noun string) string {
 // schemaDir is where a schema is, unless a command is told otherwise.
 const schemaDir = "schema"
 
-func loadDir(dir string) (*gen.Model, error) {
+func requireFolder(dir string) error {
 	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the schema folder %s does not exist", dir)
+		return fmt.Errorf("the schema folder %s does not exist", dir)
 	} else if err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("%s is a file; name the folder that holds the whole schema", dir)
+		return fmt.Errorf("%s is a file; name the folder that holds the whole schema", dir)
+	}
+	return nil
+}
+
+func loadDir(dir string) (*gen.Model, error) {
+	if err := requireFolder(dir); err != nil {
+		return nil, err
 	}
 	return gen.Load(os.DirFS(dir), dir)
 }
@@ -80,16 +87,22 @@ func checkCommand() *cobra.Command {
 	}
 }
 
-// check also holds a schema in the SDK's repository against the hand-written code beside it.
+// check also holds the schema against the SDK's hand-written code, if either it or the working folder is in the SDK's
+// repository: that is where generate would take it.
 func check(dir string) error {
-	model, err := loadDir(dir)
-	if err != nil {
+	if err := requireFolder(dir); err != nil {
 		return err
 	}
-	if module, inside, _ := findModule(dir); module == gen.SDKModule && inside == schemaDir {
-		_, err = gen.GenerateSDK(model, os.DirFS(filepath.Join(dir, "..")))
+	for _, place := range []string{dir, "."} {
+		if module, inside, _ := findModule(place); module == gen.SDKModule {
+			root, err := filepath.Rel(inside, ".")
+			if err != nil {
+				return err
+			}
+			return gen.Check(os.DirFS(dir), dir, os.DirFS(filepath.Join(place, root)))
+		}
 	}
-	return err
+	return gen.Check(os.DirFS(dir), dir, nil)
 }
 
 // arguments checks how many there are, and shows the command's form if that is wrong.

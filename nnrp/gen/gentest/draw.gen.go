@@ -3,11 +3,9 @@
 package gentest
 
 import (
-	"fmt"
+	"math"
 	"math/rand"
 	"slices"
-
-	gen "github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // The rules that concern lengths, not values.
@@ -22,10 +20,11 @@ const longestPart = 64
 // values holds one number for each slot, sign-extended.
 type values []uint64
 
-// slot is a field, a constant, or up to eight reserved bytes.
+// slot is a field, a constant, or up to eight bytes of a reserved range or a byte string.
 type slot struct {
 	at, width int
 	signed    bool
+	float     bool
 	fixed     bool
 	rule      string // the rule that a value outside only, or with a forbidden bit, breaks
 	only      values
@@ -46,16 +45,7 @@ type shape struct {
 	slots    []slot
 	examples []values
 	rules    []rule
-}
-
-// message is what the schema says of a message. Its values are the metadata's slots, then the header's.
-type message struct {
-	metadata       *shape
-	tails          []int
-	anyBody        bool
-	longerMetadata bool
-	examples       []values
-	rules          []rule
+	parts    []part // of its tail
 }
 
 func pick[T any](r *rand.Rand, list []T) T { return list[r.Intn(len(list))] }
@@ -79,12 +69,23 @@ func (s *slot) allows(n uint64) bool {
 	return n&s.forbidden == 0 && (s.only == nil || slices.Contains(s.only, n))
 }
 
+var oddFloats = []float64{math.NaN(), math.Inf(1), math.Inf(-1), math.Copysign(0, -1), math.MaxFloat32}
+
+func (s *slot) floatBits(f float64) uint64 {
+	if s.width == 4 {
+		return uint64(math.Float32bits(float32(f)))
+	}
+	return math.Float64bits(f)
+}
+
 // any draws a number of the slot's width, often at an edge of it or near one of the given numbers.
 func (s *slot) any(r *rand.Rand, near values) uint64 {
 	step := uint64(r.Intn(3) - 1)
 	switch kind := r.Intn(8); {
 	case kind == 0:
 		return 0
+	case kind >= 5 && s.float:
+		return s.floatBits(pick(r, []float64{r.Float64(), r.NormFloat64() * 10, float64(r.Intn(9) - 4), pick(r, oddFloats)}))
 	case kind == 1:
 		return s.fit(step)
 	case kind == 2:
@@ -193,29 +194,6 @@ func (s *shape) compensate(r *rand.Rand, v values, target int, delta uint64) boo
 	return false
 }
 
-// nearMisses yields values that break a rule yet differ from an example in one slot, with the rule's id.
-// They try each clause of a rule alone, which random values seldom do.
-func (s *shape) nearMisses(yield func(values, string) bool) {
-	for target, rule := range s.rules {
-		tries := values{0, 1}
-		for _, edge := range rule.edges {
-			tries = append(tries, edge-1, edge, edge+1)
-		}
-		for _, example := range s.examples {
-			for i, slot := range s.slots {
-				v := s.whole(example)
-				breaks := func(n uint64) bool {
-					v[i] = slot.fit(n)
-					return slot.allows(v[i]) && (!slot.length || v[i] <= longestPart) && s.firstBroken(v) == target
-				}
-				if slices.ContainsFunc(tries, breaks) && !yield(v, rule.id) {
-					return
-				}
-			}
-		}
-	}
-}
-
 func (s *shape) encode(v values) []byte {
 	data := make([]byte, s.size)
 	for i, slot := range s.slots {
@@ -224,6 +202,42 @@ func (s *shape) encode(v values) []byte {
 		}
 	}
 	return data
+}
+
+// decode is the inverse of encode.
+func (s *shape) decode(data []byte) values {
+	v := make(values, len(s.slots))
+	for i, slot := range s.slots {
+		for b := range slot.width {
+			v[i] |= uint64(data[slot.at+b]) << (8 * b)
+		}
+		v[i] = slot.fit(v[i])
+	}
+	return v
+}
+
+// byteString returns the n bytes that the first of the values hold.
+func byteString(v values, n int) []byte {
+	data := make([]byte, n)
+	for i := range data {
+		data[i] = byte(v[i/8] >> (8 * (i % 8)))
+	}
+	return data
+}
+
+// broken returns the id of every rule about values that v breaks.
+func (s *shape) broken(v values) (ids []string) {
+	for i, slot := range s.slots {
+		if slot.rule != "" && !slot.allows(v[i]) {
+			ids = append(ids, slot.rule)
+		}
+	}
+	for _, rule := range s.rules {
+		if !rule.holds(v) {
+			ids = append(ids, rule.id)
+		}
+	}
+	return slices.Compact(ids)
 }
 
 // resized returns data at another length.
@@ -240,64 +254,4 @@ func (s *shape) sample(r *rand.Rand, id string) Sample {
 		data = resized(r, data, true)
 	}
 	return Sample{Data: data, Rule: id}
-}
-
-// drawer draws the packets of one message, treating its metadata and its header as one shape.
-type drawer struct {
-	shape
-	message  *message
-	code     gen.MessageType
-	metadata *shape
-}
-
-func drawerOf(t gen.MessageType) *drawer {
-	m := messages[t]
-	if m == nil {
-		panic(fmt.Sprintf("gentest: unknown message type %v", t))
-	}
-	d := &drawer{message: m, code: t, metadata: m.metadata}
-	if d.metadata == nil {
-		d.metadata = &shape{}
-	}
-	d.examples, d.rules = m.examples, slices.Concat(d.metadata.rules, m.rules)
-	d.slots = slices.Concat(d.metadata.slots, shapeOfHeader.slots)
-	for _, i := range m.tails {
-		d.slots[i].length = true
-	}
-	for i := len(d.metadata.slots); i < len(d.slots); i++ {
-		d.slots[i].rule = "" // the header is checked before the message is
-	}
-	return d
-}
-
-func (d *drawer) ruleIDs() []string {
-	if d.message.anyBody {
-		return d.shape.ruleIDs()
-	}
-	return append(d.shape.ruleIDs(), tailRule)
-}
-
-func (d *drawer) packet(r *rand.Rand, id string) Packet { return d.assemble(r, d.draw(r, id), id) }
-
-func (d *drawer) assemble(r *rand.Rand, v values, id string) Packet {
-	meta, length := d.metadata.encode(v), 0
-	for _, i := range d.message.tails {
-		length += int(v[i])
-	}
-	if d.code.Info().Tail == gen.TailFree {
-		length = r.Intn(longestPart + 1)
-	}
-	body := randomBytes(r, length)
-	switch id {
-	case sizeRule:
-		meta = resized(r, meta, !d.message.longerMetadata)
-	case tailRule:
-		body = resized(r, body, true)
-	}
-
-	h := v[len(d.metadata.slots):]
-	h[typeSlot], h[metaLenSlot], h[bodyLenSlot] = uint64(d.code), uint64(len(meta)), uint64(len(body))
-	data := slices.Concat(shapeOfHeader.encode(h), meta, body)
-	end := shapeOfHeader.size + len(meta)
-	return Packet{Data: data, Header: buildHeader(h), Meta: data[shapeOfHeader.size:end:end], Body: data[end:], Rule: id}
 }

@@ -3,10 +3,11 @@
 // Package gentest makes NNRP values to test with: valid ones, ones that break a named rule, and seeds for fuzzing.
 //
 // The generators are for gopter. They vary the schema's examples, and favor the edges of each field and rule.
-// They do not shrink.
+// A value that fails a property shrinks towards zeros, and stays as valid or as broken as it was.
 package gentest
 
 import (
+	"encoding"
 	"fmt"
 	"math/rand"
 	"slices"
@@ -22,19 +23,10 @@ type Sample struct {
 	Rule string // the id of the rule that decoding reports, or "" when Data is valid
 }
 
-// Packet is a whole message.
-type Packet struct {
-	Data   []byte // the header, the metadata and the body, as they go on the wire
-	Header gen.Header
-	Meta   []byte // part of Data
-	Body   []byte // part of Data; random bytes, even where the message gives its tail a format
-	Rule   string // the id of the rule that [gen.CheckMessage] reports, or "" when the packet is valid
-}
-
 // Samples generates each [Sample] as a valid encoding of the struct.
 func Samples(l *gen.Layout) gopter.Gen {
 	s := shapes[l.Name]
-	return generator(func(r *rand.Rand) Sample { return s.sample(r, "") })
+	return generator(func(r *rand.Rand) Sample { return s.sample(r, "") }, s.simplerSamples)
 }
 
 // BadSamples generates each [Sample] as an encoding that breaks one of the given rules, or any rule if none is given.
@@ -54,55 +46,38 @@ func Seeds(l *gen.Layout) (seeds []Sample) {
 	for v, id := range s.nearMisses {
 		seeds = append(seeds, Sample{Data: s.encode(v), Rule: id})
 	}
-	return seeds
-}
-
-// Packets generates each [Packet] as a valid message of one of the given types, or of any type if none is given.
-// It panics on an unknown type.
-func Packets(types ...gen.MessageType) gopter.Gen {
-	drawers := drawersOf(types)
-	return generator(func(r *rand.Rand) Packet { return pick(r, drawers).packet(r, "") })
-}
-
-// BadPackets generates each [Packet] as a message of type t that breaks one of the given rules, or any rule if none
-// is given. Its header is valid and gives the right lengths. It panics on an unknown type or rule.
-func BadPackets(t gen.MessageType, rules ...string) gopter.Gen {
-	d := drawerOf(t)
-	rules = chosen(rules, d.ruleIDs())
-	return generator(func(r *rand.Rand) Packet { return d.packet(r, pick(r, rules)) })
-}
-
-// PacketSeeds returns a corpus for fuzzing: for each of the given types, or every type if none is given, its examples
-// and packets that break each rule. It is the same every time.
-func PacketSeeds(types ...gen.MessageType) (seeds []Packet) {
-	for _, d := range drawersOf(types) {
-		r := rand.New(rand.NewSource(1))
-		for _, example := range d.examples {
-			seeds = append(seeds, d.assemble(r, d.whole(example), ""))
-		}
-		for _, id := range d.ruleIDs() {
-			seeds = append(seeds, d.packet(r, id))
-		}
-		for v, id := range d.nearMisses {
-			seeds = append(seeds, d.assemble(r, v, id))
-		}
+	for v, id := range s.slotMisses {
+		seeds = append(seeds, Sample{Data: s.encode(v), Rule: id})
 	}
 	return seeds
 }
 
-func generator[T any](draw func(*rand.Rand) T) gopter.Gen {
+func generator[T any](draw func(*rand.Rand) T, simpler func(T) []T) gopter.Gen {
 	return func(p *gopter.GenParameters) *gopter.GenResult {
-		return gopter.NewGenResult(draw(p.Rng), gopter.NoShrinker)
+		return gopter.NewGenResult(draw(p.Rng), shrinker(simpler))
 	}
 }
 
-func typed[T any](s *shape, build func(values) T) gopter.Gen {
-	return generator(func(r *rand.Rand) T { return build(s.draw(r, "")) })
+func typed[T encoding.BinaryAppender](s *shape, build func(values) T) gopter.Gen {
+	return generator(func(r *rand.Rand) T { return build(s.draw(r, "")) }, func(value T) []T {
+		data, err := value.AppendBinary(nil)
+		if err != nil {
+			return nil
+		}
+		return mapped(s.simpler(s.decode(data)), build)
+	})
 }
 
 func (s *shape) badSamples(rules []string) gopter.Gen {
 	rules = chosen(rules, s.ruleIDs())
-	return generator(func(r *rand.Rand) Sample { return s.sample(r, pick(r, rules)) })
+	return generator(func(r *rand.Rand) Sample { return s.sample(r, pick(r, rules)) }, s.simplerSamples)
+}
+
+func (s *shape) simplerSamples(sample Sample) []Sample {
+	if len(sample.Data) != s.size {
+		return nil
+	}
+	return mapped(s.simpler(s.decode(sample.Data)), func(v values) Sample { return Sample{Data: s.encode(v), Rule: sample.Rule} })
 }
 
 func chosen(rules, all []string) []string {
@@ -115,14 +90,4 @@ func chosen(rules, all []string) []string {
 		return all
 	}
 	return rules
-}
-
-func drawersOf(types []gen.MessageType) (drawers []*drawer) {
-	if len(types) == 0 {
-		types = gen.MessageTypes()
-	}
-	for _, t := range types {
-		drawers = append(drawers, drawerOf(t))
-	}
-	return drawers
 }

@@ -39,12 +39,10 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageError: {
 		metadata: &shapeOfErrorMetadata,
-		tails:    []int{7},
 		examples: []values{{}},
 	},
 	gen.MessageSessionOpen: {
 		metadata:       &shapeOfSessionOpenMetadata,
-		tails:          []int{10},
 		longerMetadata: true,
 		examples:       []values{{}},
 		rules: []rule{
@@ -102,7 +100,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageCachePut: {
 		metadata: &shapeOfCachePutMetadata,
-		tails:    []int{5},
 		examples: []values{{1: 0x07}},
 	},
 	gen.MessageCacheAck: {
@@ -157,7 +154,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageTransportProbe: {
 		metadata:       &shapeOfTransportProbeMetadata,
-		tails:          []int{1},
 		longerMetadata: true,
 		examples:       []values{{}},
 	},
@@ -185,7 +181,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageCancel: {
 		metadata: &shapeOfControlRequestMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 		rules: []rule{
 			{
@@ -200,7 +195,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageAbort: {
 		metadata: &shapeOfControlRequestMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 		rules: []rule{
 			{
@@ -247,7 +241,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageSupersede: {
 		metadata: &shapeOfSupersedeMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 	},
 	gen.MessageBudgetUpdate: {
@@ -256,7 +249,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageProgress: {
 		metadata: &shapeOfProgressMetadata,
-		tails:    []int{5},
 		examples: []values{{0: 0x01, 3: 0x2710}, {0: 0x01, 3: 0xffff}},
 		rules: []rule{
 			{
@@ -271,7 +263,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessagePartialResult: {
 		metadata: &shapeOfPartialResultMetadata,
-		tails:    []int{4},
 		examples: []values{{0: 0x01, 4: 0x05}, {0: 0x01, 2: 0x01, 5: 0x02}},
 		rules: []rule{
 			{
@@ -322,27 +313,22 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageCapabilityNegotiation: {
 		metadata: &shapeOfCapabilityMetadata,
-		tails:    []int{6},
 		examples: []values{{}},
 	},
 	gen.MessageDegradeProfile: {
 		metadata: &shapeOfCapabilityMetadata,
-		tails:    []int{6},
 		examples: []values{{}},
 	},
 	gen.MessageRouteHint: {
 		metadata: &shapeOfRouteHintMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 	},
 	gen.MessageExecutionHint: {
 		metadata: &shapeOfRouteHintMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 	},
 	gen.MessageTraceContext: {
 		metadata: &shapeOfTraceContextMetadata,
-		tails:    []int{5},
 		examples: []values{{0: 0x07, 1: 0x01}, {0: 0x07, 1: 0x01, 18: 0x07}},
 		rules: []rule{
 			{
@@ -365,7 +351,6 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageResultDropReason: {
 		metadata: &shapeOfResultDropReasonMetadata,
-		tails:    []int{5},
 		examples: []values{{0: 0x01, 2: 0x01}},
 		rules: []rule{
 			{
@@ -396,47 +381,38 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageObjectDeclare: {
 		metadata: &shapeOfObjectDescriptorMetadata,
-		tails:    []int{10},
 		examples: []values{{}},
 	},
 	gen.MessageObjectRef: {
 		metadata: &shapeOfObjectReferenceMetadata,
-		tails:    []int{6},
 		examples: []values{{}},
 	},
 	gen.MessageObjectRelease: {
 		metadata: &shapeOfObjectReleaseMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 	},
 	gen.MessageObjectPatch: {
 		metadata: &shapeOfObjectDeltaMetadata,
-		tails:    []int{6, 4},
 		examples: []values{{}},
 	},
 	gen.MessageObjectDelta: {
 		metadata: &shapeOfObjectDeltaMetadata,
-		tails:    []int{6, 4},
 		examples: []values{{}},
 	},
 	gen.MessageCacheReference: {
 		metadata: &shapeOfCacheReferenceMetadata,
-		tails:    []int{8},
 		examples: []values{{}},
 	},
 	gen.MessageCacheMiss: {
 		metadata: &shapeOfCacheMissMetadata,
-		tails:    []int{5},
 		examples: []values{{}},
 	},
 	gen.MessageErrorRecoverable: {
 		metadata: &shapeOfRecoverableErrorMetadata,
-		tails:    []int{9},
 		examples: []values{{}},
 	},
 	gen.MessageRetryAfter: {
 		metadata: &shapeOfRetryAfterMetadata,
-		tails:    []int{7},
 		examples: []values{{}},
 	},
 }

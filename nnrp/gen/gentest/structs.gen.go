@@ -72,6 +72,17 @@ func BrokenBodyRegionPrelude() gopter.Gen {
 	return shapeOfBodyRegionPrelude.badSamples(nil)
 }
 
+func buildBodyRegionPrelude(v values) gen.BodyRegionPrelude {
+	return gen.BodyRegionPrelude{
+		InlineObjectBytes:           uint32(v[0]),
+		ObjectReferenceBytes:        uint32(v[1]),
+		TypedPayloadDescriptorBytes: uint32(v[2]),
+		TypedPayloadFrameBytes:      uint32(v[3]),
+		ExtensionDescriptorBytes:    uint32(v[4]),
+		ExtensionPayloadBytes:       uint32(v[5]),
+	}
+}
+
 var shapeOfBodyRegionPrelude = shape{
 	size: 32,
 	slots: []slot{
@@ -112,17 +123,6 @@ var shapeOfBodyRegionPrelude = shape{
 	},
 }
 
-func buildBodyRegionPrelude(v values) gen.BodyRegionPrelude {
-	return gen.BodyRegionPrelude{
-		InlineObjectBytes:           uint32(v[0]),
-		ObjectReferenceBytes:        uint32(v[1]),
-		TypedPayloadDescriptorBytes: uint32(v[2]),
-		TypedPayloadFrameBytes:      uint32(v[3]),
-		ExtensionDescriptorBytes:    uint32(v[4]),
-		ExtensionPayloadBytes:       uint32(v[5]),
-	}
-}
-
 // ValidInlineObjectBlockHeader generates valid [gen.InlineObjectBlockHeader] values.
 func ValidInlineObjectBlockHeader() gopter.Gen {
 	return typed(&shapeOfInlineObjectBlockHeader, buildInlineObjectBlockHeader)
@@ -132,6 +132,14 @@ func ValidInlineObjectBlockHeader() gopter.Gen {
 // breaks a rule.
 func BrokenInlineObjectBlockHeader() gopter.Gen {
 	return shapeOfInlineObjectBlockHeader.badSamples(nil)
+}
+
+func buildInlineObjectBlockHeader(v values) gen.InlineObjectBlockHeader {
+	return gen.InlineObjectBlockHeader{
+		ObjectKind:  gen.CacheObjectKind(v[0]),
+		ProfileID:   gen.ProfileID(v[2]),
+		ObjectBytes: uint32(v[4]),
+	}
 }
 
 var shapeOfInlineObjectBlockHeader = shape{
@@ -147,14 +155,6 @@ var shapeOfInlineObjectBlockHeader = shape{
 	examples: []values{{0: 0x01}},
 }
 
-func buildInlineObjectBlockHeader(v values) gen.InlineObjectBlockHeader {
-	return gen.InlineObjectBlockHeader{
-		ObjectKind:  gen.CacheObjectKind(v[0]),
-		ProfileID:   gen.ProfileID(v[2]),
-		ObjectBytes: uint32(v[4]),
-	}
-}
-
 // ValidObjectReferenceBlock generates valid [gen.ObjectReferenceBlock] values.
 func ValidObjectReferenceBlock() gopter.Gen {
 	return typed(&shapeOfObjectReferenceBlock, buildObjectReferenceBlock)
@@ -164,6 +164,15 @@ func ValidObjectReferenceBlock() gopter.Gen {
 // rule.
 func BrokenObjectReferenceBlock() gopter.Gen {
 	return shapeOfObjectReferenceBlock.badSamples(nil)
+}
+
+func buildObjectReferenceBlock(v values) gen.ObjectReferenceBlock {
+	return gen.ObjectReferenceBlock{
+		ObjectKind:     gen.CacheObjectKind(v[0]),
+		CacheNamespace: uint32(v[2]),
+		CacheKeyHi:     v[3],
+		CacheKeyLo:     v[4],
+	}
 }
 
 var shapeOfObjectReferenceBlock = shape{
@@ -178,15 +187,6 @@ var shapeOfObjectReferenceBlock = shape{
 	examples: []values{{0: 0x01}},
 }
 
-func buildObjectReferenceBlock(v values) gen.ObjectReferenceBlock {
-	return gen.ObjectReferenceBlock{
-		ObjectKind:     gen.CacheObjectKind(v[0]),
-		CacheNamespace: uint32(v[2]),
-		CacheKeyHi:     v[3],
-		CacheKeyLo:     v[4],
-	}
-}
-
 // ValidTensorSectionDescriptor generates valid [gen.TensorSectionDescriptor] values.
 func ValidTensorSectionDescriptor() gopter.Gen {
 	return typed(&shapeOfTensorSectionDescriptor, buildTensorSectionDescriptor)
@@ -196,6 +196,22 @@ func ValidTensorSectionDescriptor() gopter.Gen {
 // breaks a rule.
 func BrokenTensorSectionDescriptor() gopter.Gen {
 	return shapeOfTensorSectionDescriptor.badSamples(nil)
+}
+
+func buildTensorSectionDescriptor(v values) gen.TensorSectionDescriptor {
+	return gen.TensorSectionDescriptor{
+		RoleID:              uint16(v[0]),
+		CodecID:             uint8(v[1]),
+		DTypeID:             gen.TensorDType(v[2]),
+		LayoutID:            gen.TensorLayout(v[3]),
+		ScalePolicy:         gen.ScalePolicy(v[4]),
+		SectionFlags:        gen.SectionFlags(v[5]),
+		ElementCountPerTile: uint32(v[6]),
+		CodecTableBytes:     uint32(v[7]),
+		LengthTableBytes:    uint32(v[8]),
+		PayloadBytes:        uint32(v[9]),
+		PayloadStrideBytes:  uint32(v[10]),
+	}
 }
 
 var shapeOfTensorSectionDescriptor = shape{
@@ -243,22 +259,6 @@ var shapeOfTensorSectionDescriptor = shape{
 	},
 }
 
-func buildTensorSectionDescriptor(v values) gen.TensorSectionDescriptor {
-	return gen.TensorSectionDescriptor{
-		RoleID:              uint16(v[0]),
-		CodecID:             uint8(v[1]),
-		DTypeID:             gen.TensorDType(v[2]),
-		LayoutID:            gen.TensorLayout(v[3]),
-		ScalePolicy:         gen.ScalePolicy(v[4]),
-		SectionFlags:        gen.SectionFlags(v[5]),
-		ElementCountPerTile: uint32(v[6]),
-		CodecTableBytes:     uint32(v[7]),
-		LengthTableBytes:    uint32(v[8]),
-		PayloadBytes:        uint32(v[9]),
-		PayloadStrideBytes:  uint32(v[10]),
-	}
-}
-
 // ValidTypedPayloadDescriptor generates valid [gen.TypedPayloadDescriptor] values.
 func ValidTypedPayloadDescriptor() gopter.Gen {
 	return typed(&shapeOfTypedPayloadDescriptor, buildTypedPayloadDescriptor)
@@ -268,6 +268,19 @@ func ValidTypedPayloadDescriptor() gopter.Gen {
 // breaks a rule.
 func BrokenTypedPayloadDescriptor() gopter.Gen {
 	return shapeOfTypedPayloadDescriptor.badSamples(nil)
+}
+
+func buildTypedPayloadDescriptor(v values) gen.TypedPayloadDescriptor {
+	return gen.TypedPayloadDescriptor{
+		ProfileID:       gen.ProfileID(v[0]),
+		PayloadKind:     gen.PayloadKind(v[1]),
+		DescriptorFlags: gen.DescriptorFlags(v[2]),
+		SchemaID:        uint32(v[3]),
+		SchemaVersion:   uint32(v[4]),
+		StreamSemantics: gen.StreamSemantics(v[5]),
+		Offset:          uint32(v[7]),
+		Length:          uint32(v[8]),
+	}
 }
 
 var shapeOfTypedPayloadDescriptor = shape{
@@ -286,19 +299,6 @@ var shapeOfTypedPayloadDescriptor = shape{
 	examples: []values{{0: 0x02, 1: 0x02}},
 }
 
-func buildTypedPayloadDescriptor(v values) gen.TypedPayloadDescriptor {
-	return gen.TypedPayloadDescriptor{
-		ProfileID:       gen.ProfileID(v[0]),
-		PayloadKind:     gen.PayloadKind(v[1]),
-		DescriptorFlags: gen.DescriptorFlags(v[2]),
-		SchemaID:        uint32(v[3]),
-		SchemaVersion:   uint32(v[4]),
-		StreamSemantics: gen.StreamSemantics(v[5]),
-		Offset:          uint32(v[7]),
-		Length:          uint32(v[8]),
-	}
-}
-
 // ValidExtensionFrameDescriptor generates valid [gen.ExtensionFrameDescriptor] values.
 func ValidExtensionFrameDescriptor() gopter.Gen {
 	return typed(&shapeOfExtensionFrameDescriptor, buildExtensionFrameDescriptor)
@@ -308,6 +308,16 @@ func ValidExtensionFrameDescriptor() gopter.Gen {
 // breaks a rule.
 func BrokenExtensionFrameDescriptor() gopter.Gen {
 	return shapeOfExtensionFrameDescriptor.badSamples(nil)
+}
+
+func buildExtensionFrameDescriptor(v values) gen.ExtensionFrameDescriptor {
+	return gen.ExtensionFrameDescriptor{
+		ExtensionKind:  uint16(v[0]),
+		ExtensionFlags: gen.ExtensionFlags(v[1]),
+		ProfileID:      gen.ProfileID(v[2]),
+		PayloadOffset:  uint32(v[4]),
+		PayloadLength:  uint32(v[5]),
+	}
 }
 
 var shapeOfExtensionFrameDescriptor = shape{
@@ -323,16 +333,6 @@ var shapeOfExtensionFrameDescriptor = shape{
 	examples: []values{{}},
 }
 
-func buildExtensionFrameDescriptor(v values) gen.ExtensionFrameDescriptor {
-	return gen.ExtensionFrameDescriptor{
-		ExtensionKind:  uint16(v[0]),
-		ExtensionFlags: gen.ExtensionFlags(v[1]),
-		ProfileID:      gen.ProfileID(v[2]),
-		PayloadOffset:  uint32(v[4]),
-		PayloadLength:  uint32(v[5]),
-	}
-}
-
 // ValidSchemaDescriptorHeader generates valid [gen.SchemaDescriptorHeader] values.
 func ValidSchemaDescriptorHeader() gopter.Gen {
 	return typed(&shapeOfSchemaDescriptorHeader, buildSchemaDescriptorHeader)
@@ -342,6 +342,21 @@ func ValidSchemaDescriptorHeader() gopter.Gen {
 // breaks a rule.
 func BrokenSchemaDescriptorHeader() gopter.Gen {
 	return shapeOfSchemaDescriptorHeader.badSamples(nil)
+}
+
+func buildSchemaDescriptorHeader(v values) gen.SchemaDescriptorHeader {
+	return gen.SchemaDescriptorHeader{
+		SchemaID:               uint32(v[0]),
+		SchemaVersion:          uint32(v[1]),
+		ProfileID:              gen.ProfileID(v[2]),
+		SchemaFlags:            gen.SchemaFlags(v[3]),
+		MinVersionMajor:        uint8(v[4]),
+		MaxVersionMajor:        uint8(v[5]),
+		BodyBytes:              uint32(v[7]),
+		DependencyCount:        uint16(v[8]),
+		DefaultStreamSemantics: gen.StreamSemantics(v[9]),
+		SchemaHash:             v[10],
+	}
 }
 
 var shapeOfSchemaDescriptorHeader = shape{
@@ -362,21 +377,6 @@ var shapeOfSchemaDescriptorHeader = shape{
 	examples: []values{{}},
 }
 
-func buildSchemaDescriptorHeader(v values) gen.SchemaDescriptorHeader {
-	return gen.SchemaDescriptorHeader{
-		SchemaID:               uint32(v[0]),
-		SchemaVersion:          uint32(v[1]),
-		ProfileID:              gen.ProfileID(v[2]),
-		SchemaFlags:            gen.SchemaFlags(v[3]),
-		MinVersionMajor:        uint8(v[4]),
-		MaxVersionMajor:        uint8(v[5]),
-		BodyBytes:              uint32(v[7]),
-		DependencyCount:        uint16(v[8]),
-		DefaultStreamSemantics: gen.StreamSemantics(v[9]),
-		SchemaHash:             v[10],
-	}
-}
-
 // ValidCachePutMetadata generates valid [gen.CachePutMetadata] values.
 func ValidCachePutMetadata() gopter.Gen {
 	return typed(&shapeOfCachePutMetadata, buildCachePutMetadata)
@@ -385,21 +385,6 @@ func ValidCachePutMetadata() gopter.Gen {
 // BrokenCachePutMetadata generates each [Sample] as an encoding of [gen.CachePutMetadata] that breaks a rule.
 func BrokenCachePutMetadata() gopter.Gen {
 	return shapeOfCachePutMetadata.badSamples(nil)
-}
-
-var shapeOfCachePutMetadata = shape{
-	size: 40,
-	slots: []slot{
-		{at: 0, width: 4},
-		{at: 4, width: 4, rule: "object_kind_known", only: values{0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07, 0x08, 0x09}},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 4},
-		{at: 28, width: 4},
-		{at: 32, width: 4},
-		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
-	},
-	examples: []values{{1: 0x07}},
 }
 
 func buildCachePutMetadata(v values) gen.CachePutMetadata {
@@ -415,6 +400,22 @@ func buildCachePutMetadata(v values) gen.CachePutMetadata {
 	}
 }
 
+var shapeOfCachePutMetadata = shape{
+	size: 40,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 4, rule: "object_kind_known", only: values{0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07, 0x08, 0x09}},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 4},
+		{at: 28, width: 4},
+		{at: 32, width: 4},
+		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{1: 0x07}},
+}
+
 // ValidCacheAckMetadata generates valid [gen.CacheAckMetadata] values.
 func ValidCacheAckMetadata() gopter.Gen {
 	return typed(&shapeOfCacheAckMetadata, buildCacheAckMetadata)
@@ -423,6 +424,18 @@ func ValidCacheAckMetadata() gopter.Gen {
 // BrokenCacheAckMetadata generates each [Sample] as an encoding of [gen.CacheAckMetadata] that breaks a rule.
 func BrokenCacheAckMetadata() gopter.Gen {
 	return shapeOfCacheAckMetadata.badSamples(nil)
+}
+
+func buildCacheAckMetadata(v values) gen.CacheAckMetadata {
+	return gen.CacheAckMetadata{
+		CacheNamespace: uint32(v[0]),
+		Status:         gen.CacheAckStatus(v[1]),
+		CacheKeyHi:     v[2],
+		CacheKeyLo:     v[3],
+		AcceptedTTLMs:  uint32(v[4]),
+		MaxObjectBytes: uint32(v[5]),
+		DetailCode:     uint32(v[6]),
+	}
 }
 
 var shapeOfCacheAckMetadata = shape{
@@ -440,18 +453,6 @@ var shapeOfCacheAckMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildCacheAckMetadata(v values) gen.CacheAckMetadata {
-	return gen.CacheAckMetadata{
-		CacheNamespace: uint32(v[0]),
-		Status:         gen.CacheAckStatus(v[1]),
-		CacheKeyHi:     v[2],
-		CacheKeyLo:     v[3],
-		AcceptedTTLMs:  uint32(v[4]),
-		MaxObjectBytes: uint32(v[5]),
-		DetailCode:     uint32(v[6]),
-	}
-}
-
 // ValidCacheInvalidateMetadata generates valid [gen.CacheInvalidateMetadata] values.
 func ValidCacheInvalidateMetadata() gopter.Gen {
 	return typed(&shapeOfCacheInvalidateMetadata, buildCacheInvalidateMetadata)
@@ -461,6 +462,16 @@ func ValidCacheInvalidateMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenCacheInvalidateMetadata() gopter.Gen {
 	return shapeOfCacheInvalidateMetadata.badSamples(nil)
+}
+
+func buildCacheInvalidateMetadata(v values) gen.CacheInvalidateMetadata {
+	return gen.CacheInvalidateMetadata{
+		InvalidateScope: gen.CacheInvalidateScope(v[0]),
+		CacheNamespace:  uint32(v[1]),
+		CacheKeyHi:      v[2],
+		CacheKeyLo:      v[3],
+		ReasonCode:      uint32(v[4]),
+	}
 }
 
 var shapeOfCacheInvalidateMetadata = shape{
@@ -502,16 +513,6 @@ var shapeOfCacheInvalidateMetadata = shape{
 	},
 }
 
-func buildCacheInvalidateMetadata(v values) gen.CacheInvalidateMetadata {
-	return gen.CacheInvalidateMetadata{
-		InvalidateScope: gen.CacheInvalidateScope(v[0]),
-		CacheNamespace:  uint32(v[1]),
-		CacheKeyHi:      v[2],
-		CacheKeyLo:      v[3],
-		ReasonCode:      uint32(v[4]),
-	}
-}
-
 // ValidCacheReferenceMetadata generates valid [gen.CacheReferenceMetadata] values.
 func ValidCacheReferenceMetadata() gopter.Gen {
 	return typed(&shapeOfCacheReferenceMetadata, buildCacheReferenceMetadata)
@@ -521,24 +522,6 @@ func ValidCacheReferenceMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenCacheReferenceMetadata() gopter.Gen {
 	return shapeOfCacheReferenceMetadata.badSamples(nil)
-}
-
-var shapeOfCacheReferenceMetadata = shape{
-	size: 56,
-	slots: []slot{
-		{at: 0, width: 4},
-		{at: 4, width: 2},
-		{at: 6, width: 2, rule: "reuse_scope_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05}},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 8},
-		{at: 32, width: 8},
-		{at: 40, width: 4},
-		{at: 44, width: 4},
-		{at: 48, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
-		{at: 52, width: 4, rule: "reserved_52", only: values{0x00}, fixed: true},
-	},
-	examples: []values{{}},
 }
 
 func buildCacheReferenceMetadata(v values) gen.CacheReferenceMetadata {
@@ -556,6 +539,25 @@ func buildCacheReferenceMetadata(v values) gen.CacheReferenceMetadata {
 	}
 }
 
+var shapeOfCacheReferenceMetadata = shape{
+	size: 56,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 2},
+		{at: 6, width: 2, rule: "reuse_scope_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05}},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 8},
+		{at: 32, width: 8},
+		{at: 40, width: 4},
+		{at: 44, width: 4},
+		{at: 48, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
+		{at: 52, width: 4, rule: "reserved_52", only: values{0x00}, fixed: true},
+	},
+	parts:    []part{{slot: 8, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidCacheMissMetadata generates valid [gen.CacheMissMetadata] values.
 func ValidCacheMissMetadata() gopter.Gen {
 	return typed(&shapeOfCacheMissMetadata, buildCacheMissMetadata)
@@ -564,20 +566,6 @@ func ValidCacheMissMetadata() gopter.Gen {
 // BrokenCacheMissMetadata generates each [Sample] as an encoding of [gen.CacheMissMetadata] that breaks a rule.
 func BrokenCacheMissMetadata() gopter.Gen {
 	return shapeOfCacheMissMetadata.badSamples(nil)
-}
-
-var shapeOfCacheMissMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 4},
-		{at: 4, width: 2},
-		{at: 6, width: 2, rule: "miss_reason_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 4},
-		{at: 28, width: 4, rule: "reserved_28", only: values{0x00}, fixed: true},
-	},
-	examples: []values{{}},
 }
 
 func buildCacheMissMetadata(v values) gen.CacheMissMetadata {
@@ -591,6 +579,21 @@ func buildCacheMissMetadata(v values) gen.CacheMissMetadata {
 	}
 }
 
+var shapeOfCacheMissMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 2},
+		{at: 6, width: 2, rule: "miss_reason_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 4},
+		{at: 28, width: 4, rule: "reserved_28", only: values{0x00}, fixed: true},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidHeader generates valid [gen.Header] values.
 func ValidHeader() gopter.Gen {
 	return typed(&shapeOfHeader, buildHeader)
@@ -599,6 +602,20 @@ func ValidHeader() gopter.Gen {
 // BrokenHeader generates each [Sample] as an encoding of [gen.Header] that breaks a rule.
 func BrokenHeader() gopter.Gen {
 	return shapeOfHeader.badSamples(nil)
+}
+
+func buildHeader(v values) gen.Header {
+	return gen.Header{
+		Type:      gen.MessageType(v[3]),
+		Flags:     gen.HeaderFlags(v[5]),
+		MetaLen:   uint32(v[6]),
+		BodyLen:   uint32(v[7]),
+		SessionID: uint32(v[8]),
+		FrameID:   uint32(v[9]),
+		ViewID:    uint16(v[10]),
+		RouteID:   uint16(v[11]),
+		TraceID:   v[12],
+	}
 }
 
 var shapeOfHeader = shape{
@@ -621,20 +638,6 @@ var shapeOfHeader = shape{
 	examples: []values{{3: 0x20}},
 }
 
-func buildHeader(v values) gen.Header {
-	return gen.Header{
-		Type:      gen.MessageType(v[3]),
-		Flags:     gen.HeaderFlags(v[5]),
-		MetaLen:   uint32(v[6]),
-		BodyLen:   uint32(v[7]),
-		SessionID: uint32(v[8]),
-		FrameID:   uint32(v[9]),
-		ViewID:    uint16(v[10]),
-		RouteID:   uint16(v[11]),
-		TraceID:   v[12],
-	}
-}
-
 // ValidClientHelloMetadata generates valid [gen.ClientHelloMetadata] values.
 func ValidClientHelloMetadata() gopter.Gen {
 	return typed(&shapeOfClientHelloMetadata, buildClientHelloMetadata)
@@ -644,6 +647,33 @@ func ValidClientHelloMetadata() gopter.Gen {
 // rule.
 func BrokenClientHelloMetadata() gopter.Gen {
 	return shapeOfClientHelloMetadata.badSamples(nil)
+}
+
+func buildClientHelloMetadata(v values) gen.ClientHelloMetadata {
+	return gen.ClientHelloMetadata{
+		MinVersionMajor:            uint8(v[0]),
+		MaxVersionMajor:            uint8(v[1]),
+		SupportedWireFormatBitmap:  uint16(v[2]),
+		SupportedProfileBitmap:     uint32(v[3]),
+		SupportedPayloadKindBitmap: gen.PayloadKindBitmap(v[4]),
+		SupportedCodecBitmap:       uint32(v[5]),
+		SupportedCompressionBitmap: uint32(v[6]),
+		SupportedDTypeBitmap:       uint32(v[7]),
+		SupportedLayoutBitmap:      uint32(v[8]),
+		CacheDigestBitmap:          uint16(v[9]),
+		CacheObjectBitmap:          uint16(v[10]),
+		CacheNamespaceCount:        uint16(v[11]),
+		MaxLaneCount:               uint16(v[12]),
+		MaxCacheEntries:            uint32(v[13]),
+		MaxCacheBytes:              uint32(v[14]),
+		TargetCadenceX100:          uint16(v[15]),
+		LatencyBudgetMs:            uint16(v[16]),
+		QualityTier:                uint16(v[17]),
+		DegradePolicy:              uint16(v[18]),
+		RequestedSessionID:         uint32(v[19]),
+		AuthBytes:                  uint32(v[20]),
+		ControlExtensionBytes:      uint32(v[21]),
+	}
 }
 
 var shapeOfClientHelloMetadata = shape{
@@ -709,33 +739,6 @@ var shapeOfClientHelloMetadata = shape{
 	},
 }
 
-func buildClientHelloMetadata(v values) gen.ClientHelloMetadata {
-	return gen.ClientHelloMetadata{
-		MinVersionMajor:            uint8(v[0]),
-		MaxVersionMajor:            uint8(v[1]),
-		SupportedWireFormatBitmap:  uint16(v[2]),
-		SupportedProfileBitmap:     uint32(v[3]),
-		SupportedPayloadKindBitmap: gen.PayloadKindBitmap(v[4]),
-		SupportedCodecBitmap:       uint32(v[5]),
-		SupportedCompressionBitmap: uint32(v[6]),
-		SupportedDTypeBitmap:       uint32(v[7]),
-		SupportedLayoutBitmap:      uint32(v[8]),
-		CacheDigestBitmap:          uint16(v[9]),
-		CacheObjectBitmap:          uint16(v[10]),
-		CacheNamespaceCount:        uint16(v[11]),
-		MaxLaneCount:               uint16(v[12]),
-		MaxCacheEntries:            uint32(v[13]),
-		MaxCacheBytes:              uint32(v[14]),
-		TargetCadenceX100:          uint16(v[15]),
-		LatencyBudgetMs:            uint16(v[16]),
-		QualityTier:                uint16(v[17]),
-		DegradePolicy:              uint16(v[18]),
-		RequestedSessionID:         uint32(v[19]),
-		AuthBytes:                  uint32(v[20]),
-		ControlExtensionBytes:      uint32(v[21]),
-	}
-}
-
 // ValidServerHelloAckMetadata generates valid [gen.ServerHelloAckMetadata] values.
 func ValidServerHelloAckMetadata() gopter.Gen {
 	return typed(&shapeOfServerHelloAckMetadata, buildServerHelloAckMetadata)
@@ -745,6 +748,36 @@ func ValidServerHelloAckMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenServerHelloAckMetadata() gopter.Gen {
 	return shapeOfServerHelloAckMetadata.badSamples(nil)
+}
+
+func buildServerHelloAckMetadata(v values) gen.ServerHelloAckMetadata {
+	return gen.ServerHelloAckMetadata{
+		SelectedVersionMajor:      uint8(v[0]),
+		SelectedWireFormat:        uint8(v[1]),
+		AuthStatus:                uint8(v[2]),
+		SessionID:                 uint32(v[4]),
+		AcceptedProfileBitmap:     uint32(v[5]),
+		AcceptedPayloadKindBitmap: gen.PayloadKindBitmap(v[6]),
+		AcceptedCodecBitmap:       uint32(v[7]),
+		AcceptedCompressionBitmap: uint32(v[8]),
+		AcceptedDTypeBitmap:       uint32(v[9]),
+		AcceptedLayoutBitmap:      uint32(v[10]),
+		CacheDigestBitmap:         uint32(v[11]),
+		CacheObjectBitmap:         uint32(v[12]),
+		MaxCacheEntries:           uint32(v[13]),
+		MaxCacheBytes:             uint32(v[14]),
+		MaxLaneCount:              uint16(v[15]),
+		MaxConcurrentFrames:       uint16(v[16]),
+		TargetCadenceX100:         uint16(v[17]),
+		LatencyBudgetMs:           uint16(v[18]),
+		QualityTier:               uint16(v[19]),
+		DegradePolicy:             uint16(v[20]),
+		MaxBodyBytes:              uint32(v[21]),
+		TokenTTLMs:                uint32(v[22]),
+		RetryAfterMs:              uint32(v[23]),
+		ControlExtensionBytes:     uint32(v[24]),
+		ServerFlags:               uint32(v[25]),
+	}
 }
 
 var shapeOfServerHelloAckMetadata = shape{
@@ -780,36 +813,6 @@ var shapeOfServerHelloAckMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildServerHelloAckMetadata(v values) gen.ServerHelloAckMetadata {
-	return gen.ServerHelloAckMetadata{
-		SelectedVersionMajor:      uint8(v[0]),
-		SelectedWireFormat:        uint8(v[1]),
-		AuthStatus:                uint8(v[2]),
-		SessionID:                 uint32(v[4]),
-		AcceptedProfileBitmap:     uint32(v[5]),
-		AcceptedPayloadKindBitmap: gen.PayloadKindBitmap(v[6]),
-		AcceptedCodecBitmap:       uint32(v[7]),
-		AcceptedCompressionBitmap: uint32(v[8]),
-		AcceptedDTypeBitmap:       uint32(v[9]),
-		AcceptedLayoutBitmap:      uint32(v[10]),
-		CacheDigestBitmap:         uint32(v[11]),
-		CacheObjectBitmap:         uint32(v[12]),
-		MaxCacheEntries:           uint32(v[13]),
-		MaxCacheBytes:             uint32(v[14]),
-		MaxLaneCount:              uint16(v[15]),
-		MaxConcurrentFrames:       uint16(v[16]),
-		TargetCadenceX100:         uint16(v[17]),
-		LatencyBudgetMs:           uint16(v[18]),
-		QualityTier:               uint16(v[19]),
-		DegradePolicy:             uint16(v[20]),
-		MaxBodyBytes:              uint32(v[21]),
-		TokenTTLMs:                uint32(v[22]),
-		RetryAfterMs:              uint32(v[23]),
-		ControlExtensionBytes:     uint32(v[24]),
-		ServerFlags:               uint32(v[25]),
-	}
-}
-
 // ValidErrorMetadata generates valid [gen.ErrorMetadata] values.
 func ValidErrorMetadata() gopter.Gen {
 	return typed(&shapeOfErrorMetadata, buildErrorMetadata)
@@ -818,21 +821,6 @@ func ValidErrorMetadata() gopter.Gen {
 // BrokenErrorMetadata generates each [Sample] as an encoding of [gen.ErrorMetadata] that breaks a rule.
 func BrokenErrorMetadata() gopter.Gen {
 	return shapeOfErrorMetadata.badSamples(nil)
-}
-
-var shapeOfErrorMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 4},
-		{at: 4, width: 4, rule: "error_scope_known", only: values{0x00, 0x01, 0x02}},
-		{at: 8, width: 4, rule: "is_fatal_boolean", forbidden: 0xfffffffe},
-		{at: 12, width: 4},
-		{at: 16, width: 4},
-		{at: 20, width: 4},
-		{at: 24, width: 4},
-		{at: 28, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildErrorMetadata(v values) gen.ErrorMetadata {
@@ -848,6 +836,22 @@ func buildErrorMetadata(v values) gen.ErrorMetadata {
 	}
 }
 
+var shapeOfErrorMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 4, rule: "error_scope_known", only: values{0x00, 0x01, 0x02}},
+		{at: 8, width: 4, rule: "is_fatal_boolean", forbidden: 0xfffffffe},
+		{at: 12, width: 4},
+		{at: 16, width: 4},
+		{at: 20, width: 4},
+		{at: 24, width: 4},
+		{at: 28, width: 4},
+	},
+	parts:    []part{{slot: 7, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidTransportProbeMetadata generates valid [gen.TransportProbeMetadata] values.
 func ValidTransportProbeMetadata() gopter.Gen {
 	return typed(&shapeOfTransportProbeMetadata, buildTransportProbeMetadata)
@@ -859,6 +863,14 @@ func BrokenTransportProbeMetadata() gopter.Gen {
 	return shapeOfTransportProbeMetadata.badSamples(nil)
 }
 
+func buildTransportProbeMetadata(v values) gen.TransportProbeMetadata {
+	return gen.TransportProbeMetadata{
+		ProbeID:           uint32(v[0]),
+		ProbePayloadBytes: uint32(v[1]),
+		ClientSendTsUs:    v[2],
+	}
+}
+
 var shapeOfTransportProbeMetadata = shape{
 	size: 16,
 	slots: []slot{
@@ -866,15 +878,8 @@ var shapeOfTransportProbeMetadata = shape{
 		{at: 4, width: 4},
 		{at: 8, width: 8},
 	},
+	parts:    []part{{slot: 1, unit: 1}},
 	examples: []values{{}},
-}
-
-func buildTransportProbeMetadata(v values) gen.TransportProbeMetadata {
-	return gen.TransportProbeMetadata{
-		ProbeID:           uint32(v[0]),
-		ProbePayloadBytes: uint32(v[1]),
-		ClientSendTsUs:    v[2],
-	}
 }
 
 // ValidTransportProbeAckMetadata generates valid [gen.TransportProbeAckMetadata] values.
@@ -888,6 +893,13 @@ func BrokenTransportProbeAckMetadata() gopter.Gen {
 	return shapeOfTransportProbeAckMetadata.badSamples(nil)
 }
 
+func buildTransportProbeAckMetadata(v values) gen.TransportProbeAckMetadata {
+	return gen.TransportProbeAckMetadata{
+		ProbeID:        uint32(v[0]),
+		ServerRecvTsUs: v[2],
+	}
+}
+
 var shapeOfTransportProbeAckMetadata = shape{
 	size: 16,
 	slots: []slot{
@@ -896,13 +908,6 @@ var shapeOfTransportProbeAckMetadata = shape{
 		{at: 8, width: 8},
 	},
 	examples: []values{{}},
-}
-
-func buildTransportProbeAckMetadata(v values) gen.TransportProbeAckMetadata {
-	return gen.TransportProbeAckMetadata{
-		ProbeID:        uint32(v[0]),
-		ServerRecvTsUs: v[2],
-	}
 }
 
 // ValidSessionMigrateMetadata generates valid [gen.SessionMigrateMetadata] values.
@@ -914,6 +919,15 @@ func ValidSessionMigrateMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenSessionMigrateMetadata() gopter.Gen {
 	return shapeOfSessionMigrateMetadata.badSamples(nil)
+}
+
+func buildSessionMigrateMetadata(v values) gen.SessionMigrateMetadata {
+	return gen.SessionMigrateMetadata{
+		OldTransportID:    gen.TransportID(v[0]),
+		NewTransportID:    gen.TransportID(v[1]),
+		LastResultFrameID: v[2],
+		ClientMigrateTsUs: v[3],
+	}
 }
 
 var shapeOfSessionMigrateMetadata = shape{
@@ -945,15 +959,6 @@ var shapeOfSessionMigrateMetadata = shape{
 	},
 }
 
-func buildSessionMigrateMetadata(v values) gen.SessionMigrateMetadata {
-	return gen.SessionMigrateMetadata{
-		OldTransportID:    gen.TransportID(v[0]),
-		NewTransportID:    gen.TransportID(v[1]),
-		LastResultFrameID: v[2],
-		ClientMigrateTsUs: v[3],
-	}
-}
-
 // ValidSessionMigrateAckMetadata generates valid [gen.SessionMigrateAckMetadata] values.
 func ValidSessionMigrateAckMetadata() gopter.Gen {
 	return typed(&shapeOfSessionMigrateAckMetadata, buildSessionMigrateAckMetadata)
@@ -963,6 +968,15 @@ func ValidSessionMigrateAckMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenSessionMigrateAckMetadata() gopter.Gen {
 	return shapeOfSessionMigrateAckMetadata.badSamples(nil)
+}
+
+func buildSessionMigrateAckMetadata(v values) gen.SessionMigrateAckMetadata {
+	return gen.SessionMigrateAckMetadata{
+		AcceptCode:        uint32(v[0]),
+		ResumeFromFrameID: v[1],
+		GraceWindowMs:     uint32(v[2]),
+		ServerMigrateTsUs: v[3],
+	}
 }
 
 var shapeOfSessionMigrateAckMetadata = shape{
@@ -976,15 +990,6 @@ var shapeOfSessionMigrateAckMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSessionMigrateAckMetadata(v values) gen.SessionMigrateAckMetadata {
-	return gen.SessionMigrateAckMetadata{
-		AcceptCode:        uint32(v[0]),
-		ResumeFromFrameID: v[1],
-		GraceWindowMs:     uint32(v[2]),
-		ServerMigrateTsUs: v[3],
-	}
-}
-
 // ValidControlRequestMetadata generates valid [gen.ControlRequestMetadata] values.
 func ValidControlRequestMetadata() gopter.Gen {
 	return typed(&shapeOfControlRequestMetadata, buildControlRequestMetadata)
@@ -994,20 +999,6 @@ func ValidControlRequestMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenControlRequestMetadata() gopter.Gen {
 	return shapeOfControlRequestMetadata.badSamples(nil)
-}
-
-var shapeOfControlRequestMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 2},
-		{at: 18, width: 1},
-		{at: 19, width: 1, rule: "flags_known", forbidden: 0xfc},
-		{at: 20, width: 4},
-		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
-	},
-	examples: []values{{}},
 }
 
 func buildControlRequestMetadata(v values) gen.ControlRequestMetadata {
@@ -1021,6 +1012,21 @@ func buildControlRequestMetadata(v values) gen.ControlRequestMetadata {
 	}
 }
 
+var shapeOfControlRequestMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 2},
+		{at: 18, width: 1},
+		{at: 19, width: 1, rule: "flags_known", forbidden: 0xfc},
+		{at: 20, width: 4},
+		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidSchedulingMetadata generates valid [gen.SchedulingMetadata] values.
 func ValidSchedulingMetadata() gopter.Gen {
 	return typed(&shapeOfSchedulingMetadata, buildSchedulingMetadata)
@@ -1030,6 +1036,17 @@ func ValidSchedulingMetadata() gopter.Gen {
 // rule.
 func BrokenSchedulingMetadata() gopter.Gen {
 	return shapeOfSchedulingMetadata.badSamples(nil)
+}
+
+func buildSchedulingMetadata(v values) gen.SchedulingMetadata {
+	return gen.SchedulingMetadata{
+		OperationID:     v[0],
+		ControlSequence: v[1],
+		PriorityClass:   uint16(v[2]),
+		PriorityDelta:   int16(v[3]),
+		DeadlineUnixMs:  v[4],
+		Flags:           gen.SchedulingFlags(v[5]),
+	}
 }
 
 var shapeOfSchedulingMetadata = shape{
@@ -1045,17 +1062,6 @@ var shapeOfSchedulingMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSchedulingMetadata(v values) gen.SchedulingMetadata {
-	return gen.SchedulingMetadata{
-		OperationID:     v[0],
-		ControlSequence: v[1],
-		PriorityClass:   uint16(v[2]),
-		PriorityDelta:   int16(v[3]),
-		DeadlineUnixMs:  v[4],
-		Flags:           gen.SchedulingFlags(v[5]),
-	}
-}
-
 // ValidSupersedeMetadata generates valid [gen.SupersedeMetadata] values.
 func ValidSupersedeMetadata() gopter.Gen {
 	return typed(&shapeOfSupersedeMetadata, buildSupersedeMetadata)
@@ -1064,19 +1070,6 @@ func ValidSupersedeMetadata() gopter.Gen {
 // BrokenSupersedeMetadata generates each [Sample] as an encoding of [gen.SupersedeMetadata] that breaks a rule.
 func BrokenSupersedeMetadata() gopter.Gen {
 	return shapeOfSupersedeMetadata.badSamples(nil)
-}
-
-var shapeOfSupersedeMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 2},
-		{at: 26, width: 2, rule: "flags_known", forbidden: 0xfffe},
-		{at: 28, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildSupersedeMetadata(v values) gen.SupersedeMetadata {
@@ -1090,6 +1083,20 @@ func buildSupersedeMetadata(v values) gen.SupersedeMetadata {
 	}
 }
 
+var shapeOfSupersedeMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 2},
+		{at: 26, width: 2, rule: "flags_known", forbidden: 0xfffe},
+		{at: 28, width: 4},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidBudgetMetadata generates valid [gen.BudgetMetadata] values.
 func ValidBudgetMetadata() gopter.Gen {
 	return typed(&shapeOfBudgetMetadata, buildBudgetMetadata)
@@ -1098,6 +1105,17 @@ func ValidBudgetMetadata() gopter.Gen {
 // BrokenBudgetMetadata generates each [Sample] as an encoding of [gen.BudgetMetadata] that breaks a rule.
 func BrokenBudgetMetadata() gopter.Gen {
 	return shapeOfBudgetMetadata.badSamples(nil)
+}
+
+func buildBudgetMetadata(v values) gen.BudgetMetadata {
+	return gen.BudgetMetadata{
+		OperationID:          v[0],
+		ComputeBudgetUnits:   v[1],
+		MemoryBudgetBytes:    v[2],
+		BandwidthBudgetBytes: v[3],
+		TokenBudget:          uint32(v[4]),
+		Flags:                gen.BudgetFlags(v[5]),
+	}
 }
 
 var shapeOfBudgetMetadata = shape{
@@ -1113,17 +1131,6 @@ var shapeOfBudgetMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildBudgetMetadata(v values) gen.BudgetMetadata {
-	return gen.BudgetMetadata{
-		OperationID:          v[0],
-		ComputeBudgetUnits:   v[1],
-		MemoryBudgetBytes:    v[2],
-		BandwidthBudgetBytes: v[3],
-		TokenBudget:          uint32(v[4]),
-		Flags:                gen.BudgetFlags(v[5]),
-	}
-}
-
 // ValidProgressMetadata generates valid [gen.ProgressMetadata] values.
 func ValidProgressMetadata() gopter.Gen {
 	return typed(&shapeOfProgressMetadata, buildProgressMetadata)
@@ -1132,29 +1139,6 @@ func ValidProgressMetadata() gopter.Gen {
 // BrokenProgressMetadata generates each [Sample] as an encoding of [gen.ProgressMetadata] that breaks a rule.
 func BrokenProgressMetadata() gopter.Gen {
 	return shapeOfProgressMetadata.badSamples(nil)
-}
-
-var shapeOfProgressMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 2},
-		{at: 18, width: 2},
-		{at: 20, width: 8},
-		{at: 28, width: 4},
-	},
-	examples: []values{{0: 0x01, 3: 0x2710}, {0: 0x01, 3: 0xffff}},
-	rules: []rule{
-		{
-			id: "percent_in_range",
-			holds: func(v values) bool {
-				return v[3] <= 10000 || v[3] == 65535
-			},
-			broken: values{0: 0x01, 3: 0x2711},
-			edges:  values{0x2710, 0xffff},
-		},
-	},
 }
 
 func buildProgressMetadata(v values) gen.ProgressMetadata {
@@ -1168,6 +1152,30 @@ func buildProgressMetadata(v values) gen.ProgressMetadata {
 	}
 }
 
+var shapeOfProgressMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 2},
+		{at: 18, width: 2},
+		{at: 20, width: 8},
+		{at: 28, width: 4},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{0: 0x01, 3: 0x2710}, {0: 0x01, 3: 0xffff}},
+	rules: []rule{
+		{
+			id: "percent_in_range",
+			holds: func(v values) bool {
+				return v[3] <= 10000 || v[3] == 65535
+			},
+			broken: values{0: 0x01, 3: 0x2711},
+			edges:  values{0x2710, 0xffff},
+		},
+	},
+}
+
 // ValidPartialResultMetadata generates valid [gen.PartialResultMetadata] values.
 func ValidPartialResultMetadata() gopter.Gen {
 	return typed(&shapeOfPartialResultMetadata, buildPartialResultMetadata)
@@ -1177,19 +1185,6 @@ func ValidPartialResultMetadata() gopter.Gen {
 // a rule.
 func BrokenPartialResultMetadata() gopter.Gen {
 	return shapeOfPartialResultMetadata.badSamples(nil)
-}
-
-var shapeOfPartialResultMetadata = shape{
-	size: 40,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 8},
-		{at: 32, width: 4},
-		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
-	},
-	examples: []values{{}},
 }
 
 func buildPartialResultMetadata(v values) gen.PartialResultMetadata {
@@ -1203,6 +1198,20 @@ func buildPartialResultMetadata(v values) gen.PartialResultMetadata {
 	}
 }
 
+var shapeOfPartialResultMetadata = shape{
+	size: 40,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 8},
+		{at: 32, width: 4},
+		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
+	},
+	parts:    []part{{slot: 4, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidPressureMetadata generates valid [gen.PressureMetadata] values.
 func ValidPressureMetadata() gopter.Gen {
 	return typed(&shapeOfPressureMetadata, buildPressureMetadata)
@@ -1211,6 +1220,17 @@ func ValidPressureMetadata() gopter.Gen {
 // BrokenPressureMetadata generates each [Sample] as an encoding of [gen.PressureMetadata] that breaks a rule.
 func BrokenPressureMetadata() gopter.Gen {
 	return shapeOfPressureMetadata.badSamples(nil)
+}
+
+func buildPressureMetadata(v values) gen.PressureMetadata {
+	return gen.PressureMetadata{
+		ScopeID:        v[0],
+		CreditWindow:   v[1],
+		PressureLevel:  gen.PressureLevel(v[2]),
+		PressureReason: gen.PressureReason(v[3]),
+		RetryAfterMs:   uint32(v[4]),
+		Flags:          gen.PressureFlags(v[5]),
+	}
 }
 
 var shapeOfPressureMetadata = shape{
@@ -1227,17 +1247,6 @@ var shapeOfPressureMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildPressureMetadata(v values) gen.PressureMetadata {
-	return gen.PressureMetadata{
-		ScopeID:        v[0],
-		CreditWindow:   v[1],
-		PressureLevel:  gen.PressureLevel(v[2]),
-		PressureReason: gen.PressureReason(v[3]),
-		RetryAfterMs:   uint32(v[4]),
-		Flags:          gen.PressureFlags(v[5]),
-	}
-}
-
 // ValidCapabilityMetadata generates valid [gen.CapabilityMetadata] values.
 func ValidCapabilityMetadata() gopter.Gen {
 	return typed(&shapeOfCapabilityMetadata, buildCapabilityMetadata)
@@ -1247,21 +1256,6 @@ func ValidCapabilityMetadata() gopter.Gen {
 // rule.
 func BrokenCapabilityMetadata() gopter.Gen {
 	return shapeOfCapabilityMetadata.badSamples(nil)
-}
-
-var shapeOfCapabilityMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 2},
-		{at: 2, width: 2},
-		{at: 4, width: 2},
-		{at: 6, width: 2},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 4},
-		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
-	},
-	examples: []values{{}},
 }
 
 func buildCapabilityMetadata(v values) gen.CapabilityMetadata {
@@ -1277,6 +1271,22 @@ func buildCapabilityMetadata(v values) gen.CapabilityMetadata {
 	}
 }
 
+var shapeOfCapabilityMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 2},
+		{at: 2, width: 2},
+		{at: 4, width: 2},
+		{at: 6, width: 2},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 4},
+		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
+	},
+	parts:    []part{{slot: 6, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidRouteHintMetadata generates valid [gen.RouteHintMetadata] values.
 func ValidRouteHintMetadata() gopter.Gen {
 	return typed(&shapeOfRouteHintMetadata, buildRouteHintMetadata)
@@ -1285,20 +1295,6 @@ func ValidRouteHintMetadata() gopter.Gen {
 // BrokenRouteHintMetadata generates each [Sample] as an encoding of [gen.RouteHintMetadata] that breaks a rule.
 func BrokenRouteHintMetadata() gopter.Gen {
 	return shapeOfRouteHintMetadata.badSamples(nil)
-}
-
-var shapeOfRouteHintMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 4},
-		{at: 12, width: 2},
-		{at: 14, width: 2},
-		{at: 16, width: 8},
-		{at: 24, width: 4},
-		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
-	},
-	examples: []values{{}},
 }
 
 func buildRouteHintMetadata(v values) gen.RouteHintMetadata {
@@ -1313,6 +1309,21 @@ func buildRouteHintMetadata(v values) gen.RouteHintMetadata {
 	}
 }
 
+var shapeOfRouteHintMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 4},
+		{at: 12, width: 2},
+		{at: 14, width: 2},
+		{at: 16, width: 8},
+		{at: 24, width: 4},
+		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidTraceContextMetadata generates valid [gen.TraceContextMetadata] values.
 func ValidTraceContextMetadata() gopter.Gen {
 	return typed(&shapeOfTraceContextMetadata, buildTraceContextMetadata)
@@ -1322,19 +1333,6 @@ func ValidTraceContextMetadata() gopter.Gen {
 // rule.
 func BrokenTraceContextMetadata() gopter.Gen {
 	return shapeOfTraceContextMetadata.badSamples(nil)
-}
-
-var shapeOfTraceContextMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 2},
-		{at: 26, width: 2, rule: "flags_known", forbidden: 0xfffc},
-		{at: 28, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildTraceContextMetadata(v values) gen.TraceContextMetadata {
@@ -1348,6 +1346,20 @@ func buildTraceContextMetadata(v values) gen.TraceContextMetadata {
 	}
 }
 
+var shapeOfTraceContextMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 2},
+		{at: 26, width: 2, rule: "flags_known", forbidden: 0xfffc},
+		{at: 28, width: 4},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidResultDropReasonMetadata generates valid [gen.ResultDropReasonMetadata] values.
 func ValidResultDropReasonMetadata() gopter.Gen {
 	return typed(&shapeOfResultDropReasonMetadata, buildResultDropReasonMetadata)
@@ -1357,20 +1369,6 @@ func ValidResultDropReasonMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenResultDropReasonMetadata() gopter.Gen {
 	return shapeOfResultDropReasonMetadata.badSamples(nil)
-}
-
-var shapeOfResultDropReasonMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 2},
-		{at: 18, width: 1},
-		{at: 19, width: 1, rule: "flags_known", forbidden: 0xfc},
-		{at: 20, width: 4},
-		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
-	},
-	examples: []values{{}},
 }
 
 func buildResultDropReasonMetadata(v values) gen.ResultDropReasonMetadata {
@@ -1384,6 +1382,21 @@ func buildResultDropReasonMetadata(v values) gen.ResultDropReasonMetadata {
 	}
 }
 
+var shapeOfResultDropReasonMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 2},
+		{at: 18, width: 1},
+		{at: 19, width: 1, rule: "flags_known", forbidden: 0xfc},
+		{at: 20, width: 4},
+		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidRecoverableErrorMetadata generates valid [gen.RecoverableErrorMetadata] values.
 func ValidRecoverableErrorMetadata() gopter.Gen {
 	return typed(&shapeOfRecoverableErrorMetadata, buildRecoverableErrorMetadata)
@@ -1393,23 +1406,6 @@ func ValidRecoverableErrorMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenRecoverableErrorMetadata() gopter.Gen {
 	return shapeOfRecoverableErrorMetadata.badSamples(nil)
-}
-
-var shapeOfRecoverableErrorMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 4},
-		{at: 4, width: 4, rule: "error_scope_known", only: values{0x00, 0x01, 0x02}},
-		{at: 8, width: 2},
-		{at: 10, width: 1},
-		{at: 11, width: 1, rule: "flags_known", forbidden: 0xfc},
-		{at: 12, width: 4},
-		{at: 16, width: 4},
-		{at: 20, width: 4},
-		{at: 24, width: 4},
-		{at: 28, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildRecoverableErrorMetadata(v values) gen.RecoverableErrorMetadata {
@@ -1427,6 +1423,24 @@ func buildRecoverableErrorMetadata(v values) gen.RecoverableErrorMetadata {
 	}
 }
 
+var shapeOfRecoverableErrorMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 4, rule: "error_scope_known", only: values{0x00, 0x01, 0x02}},
+		{at: 8, width: 2},
+		{at: 10, width: 1},
+		{at: 11, width: 1, rule: "flags_known", forbidden: 0xfc},
+		{at: 12, width: 4},
+		{at: 16, width: 4},
+		{at: 20, width: 4},
+		{at: 24, width: 4},
+		{at: 28, width: 4},
+	},
+	parts:    []part{{slot: 9, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidRetryAfterMetadata generates valid [gen.RetryAfterMetadata] values.
 func ValidRetryAfterMetadata() gopter.Gen {
 	return typed(&shapeOfRetryAfterMetadata, buildRetryAfterMetadata)
@@ -1436,21 +1450,6 @@ func ValidRetryAfterMetadata() gopter.Gen {
 // rule.
 func BrokenRetryAfterMetadata() gopter.Gen {
 	return shapeOfRetryAfterMetadata.badSamples(nil)
-}
-
-var shapeOfRetryAfterMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 4},
-		{at: 20, width: 4},
-		{at: 24, width: 2},
-		{at: 26, width: 1},
-		{at: 27, width: 1, rule: "flags_known", forbidden: 0xfc},
-		{at: 28, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildRetryAfterMetadata(v values) gen.RetryAfterMetadata {
@@ -1466,6 +1465,22 @@ func buildRetryAfterMetadata(v values) gen.RetryAfterMetadata {
 	}
 }
 
+var shapeOfRetryAfterMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 4},
+		{at: 20, width: 4},
+		{at: 24, width: 2},
+		{at: 26, width: 1},
+		{at: 27, width: 1, rule: "flags_known", forbidden: 0xfc},
+		{at: 28, width: 4},
+	},
+	parts:    []part{{slot: 7, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidFrameSubmitMetadata generates valid [gen.FrameSubmitMetadata] values.
 func ValidFrameSubmitMetadata() gopter.Gen {
 	return typed(&shapeOfFrameSubmitMetadata, buildFrameSubmitMetadata)
@@ -1475,6 +1490,34 @@ func ValidFrameSubmitMetadata() gopter.Gen {
 // rule.
 func BrokenFrameSubmitMetadata() gopter.Gen {
 	return shapeOfFrameSubmitMetadata.badSamples(nil)
+}
+
+func buildFrameSubmitMetadata(v values) gen.FrameSubmitMetadata {
+	return gen.FrameSubmitMetadata{
+		SrcWidth:            uint16(v[0]),
+		SrcHeight:           uint16(v[1]),
+		TileWidth:           uint16(v[2]),
+		TileHeight:          uint16(v[3]),
+		TileCount:           uint16(v[4]),
+		SectionCount:        uint16(v[5]),
+		FrameClass:          gen.FrameClass(v[6]),
+		InputProfile:        gen.InputProfile(v[7]),
+		TileIndexMode:       gen.TileIndexMode(v[8]),
+		LatencyBudgetMs:     uint16(v[10]),
+		TargetFPSX100:       uint16(v[11]),
+		RetryOfFrame:        uint32(v[12]),
+		TileBaseID:          uint32(v[13]),
+		CameraBytes:         uint32(v[14]),
+		TileIndexBytes:      uint32(v[15]),
+		OperationID:         v[17],
+		SubmitMode:          gen.SubmitMode(v[19]),
+		BudgetPolicy:        gen.BudgetPolicy(v[20]),
+		LossTolerancePolicy: gen.LossTolerancePolicy(v[21]),
+		ObjectRefMask:       gen.ObjectRefMask(v[23]),
+		DependencyFrameID:   uint32(v[24]),
+		PayloadKindBitmap:   gen.PayloadKindBitmap(v[25]),
+		PayloadFrameCount:   uint16(v[26]),
+	}
 }
 
 var shapeOfFrameSubmitMetadata = shape{
@@ -1530,34 +1573,6 @@ var shapeOfFrameSubmitMetadata = shape{
 	},
 }
 
-func buildFrameSubmitMetadata(v values) gen.FrameSubmitMetadata {
-	return gen.FrameSubmitMetadata{
-		SrcWidth:            uint16(v[0]),
-		SrcHeight:           uint16(v[1]),
-		TileWidth:           uint16(v[2]),
-		TileHeight:          uint16(v[3]),
-		TileCount:           uint16(v[4]),
-		SectionCount:        uint16(v[5]),
-		FrameClass:          gen.FrameClass(v[6]),
-		InputProfile:        gen.InputProfile(v[7]),
-		TileIndexMode:       gen.TileIndexMode(v[8]),
-		LatencyBudgetMs:     uint16(v[10]),
-		TargetFPSX100:       uint16(v[11]),
-		RetryOfFrame:        uint32(v[12]),
-		TileBaseID:          uint32(v[13]),
-		CameraBytes:         uint32(v[14]),
-		TileIndexBytes:      uint32(v[15]),
-		OperationID:         v[17],
-		SubmitMode:          gen.SubmitMode(v[19]),
-		BudgetPolicy:        gen.BudgetPolicy(v[20]),
-		LossTolerancePolicy: gen.LossTolerancePolicy(v[21]),
-		ObjectRefMask:       gen.ObjectRefMask(v[23]),
-		DependencyFrameID:   uint32(v[24]),
-		PayloadKindBitmap:   gen.PayloadKindBitmap(v[25]),
-		PayloadFrameCount:   uint16(v[26]),
-	}
-}
-
 // ValidResultPushMetadata generates valid [gen.ResultPushMetadata] values.
 func ValidResultPushMetadata() gopter.Gen {
 	return typed(&shapeOfResultPushMetadata, buildResultPushMetadata)
@@ -1567,6 +1582,28 @@ func ValidResultPushMetadata() gopter.Gen {
 // rule.
 func BrokenResultPushMetadata() gopter.Gen {
 	return shapeOfResultPushMetadata.badSamples(nil)
+}
+
+func buildResultPushMetadata(v values) gen.ResultPushMetadata {
+	return gen.ResultPushMetadata{
+		StatusCode:          uint16(v[0]),
+		ResultFlags:         gen.ResultFlags(v[1]),
+		SectionCount:        uint16(v[2]),
+		TileCount:           uint16(v[3]),
+		ActiveProfileID:     gen.ProfileID(v[4]),
+		InferenceMs:         uint16(v[6]),
+		QueueMs:             uint16(v[7]),
+		ServerTotalMs:       uint16(v[8]),
+		TileBaseID:          uint32(v[10]),
+		TileIndexBytes:      uint32(v[11]),
+		ResultClass:         gen.ResultClass(v[14]),
+		AppliedBudgetPolicy: gen.BudgetPolicy(v[15]),
+		ReusedFrameID:       uint32(v[17]),
+		CoveredTileCount:    uint16(v[18]),
+		DroppedTileCount:    uint16(v[19]),
+		PayloadKindBitmap:   gen.PayloadKindBitmap(v[20]),
+		PayloadFrameCount:   uint16(v[21]),
+	}
 }
 
 var shapeOfResultPushMetadata = shape{
@@ -1633,28 +1670,6 @@ var shapeOfResultPushMetadata = shape{
 	},
 }
 
-func buildResultPushMetadata(v values) gen.ResultPushMetadata {
-	return gen.ResultPushMetadata{
-		StatusCode:          uint16(v[0]),
-		ResultFlags:         gen.ResultFlags(v[1]),
-		SectionCount:        uint16(v[2]),
-		TileCount:           uint16(v[3]),
-		ActiveProfileID:     gen.ProfileID(v[4]),
-		InferenceMs:         uint16(v[6]),
-		QueueMs:             uint16(v[7]),
-		ServerTotalMs:       uint16(v[8]),
-		TileBaseID:          uint32(v[10]),
-		TileIndexBytes:      uint32(v[11]),
-		ResultClass:         gen.ResultClass(v[14]),
-		AppliedBudgetPolicy: gen.BudgetPolicy(v[15]),
-		ReusedFrameID:       uint32(v[17]),
-		CoveredTileCount:    uint16(v[18]),
-		DroppedTileCount:    uint16(v[19]),
-		PayloadKindBitmap:   gen.PayloadKindBitmap(v[20]),
-		PayloadFrameCount:   uint16(v[21]),
-	}
-}
-
 // ValidResultHintMetadata generates valid [gen.ResultHintMetadata] values.
 func ValidResultHintMetadata() gopter.Gen {
 	return typed(&shapeOfResultHintMetadata, buildResultHintMetadata)
@@ -1664,6 +1679,15 @@ func ValidResultHintMetadata() gopter.Gen {
 // rule.
 func BrokenResultHintMetadata() gopter.Gen {
 	return shapeOfResultHintMetadata.badSamples(nil)
+}
+
+func buildResultHintMetadata(v values) gen.ResultHintMetadata {
+	return gen.ResultHintMetadata{
+		AppliedBudgetPolicy: gen.ResultHintBudgetPolicy(v[0]),
+		CongestionState:     gen.ResultHintCongestionState(v[1]),
+		Reason:              gen.ResultHintReason(v[2]),
+		RetryAfterMs:        uint32(v[3]),
+	}
 }
 
 var shapeOfResultHintMetadata = shape{
@@ -1677,15 +1701,6 @@ var shapeOfResultHintMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildResultHintMetadata(v values) gen.ResultHintMetadata {
-	return gen.ResultHintMetadata{
-		AppliedBudgetPolicy: gen.ResultHintBudgetPolicy(v[0]),
-		CongestionState:     gen.ResultHintCongestionState(v[1]),
-		Reason:              gen.ResultHintReason(v[2]),
-		RetryAfterMs:        uint32(v[3]),
-	}
-}
-
 // ValidFlowUpdateMetadata generates valid [gen.FlowUpdateMetadata] values.
 func ValidFlowUpdateMetadata() gopter.Gen {
 	return typed(&shapeOfFlowUpdateMetadata, buildFlowUpdateMetadata)
@@ -1695,6 +1710,21 @@ func ValidFlowUpdateMetadata() gopter.Gen {
 // rule.
 func BrokenFlowUpdateMetadata() gopter.Gen {
 	return shapeOfFlowUpdateMetadata.badSamples(nil)
+}
+
+func buildFlowUpdateMetadata(v values) gen.FlowUpdateMetadata {
+	return gen.FlowUpdateMetadata{
+		ScopeKind:         gen.FlowScopeKind(v[0]),
+		UpdateReason:      gen.FlowUpdateReason(v[1]),
+		BackpressureLevel: gen.BackpressureLevel(v[2]),
+		ConnectionCredit:  uint16(v[4]),
+		SessionCredit:     uint16(v[5]),
+		OperationCredit:   uint16(v[6]),
+		OperationID:       v[8],
+		RetryAfterMs:      uint32(v[9]),
+		CreditEpoch:       uint32(v[10]),
+		FlowFlags:         gen.FlowUpdateFlags(v[11]),
+	}
 }
 
 var shapeOfFlowUpdateMetadata = shape{
@@ -1716,21 +1746,6 @@ var shapeOfFlowUpdateMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildFlowUpdateMetadata(v values) gen.FlowUpdateMetadata {
-	return gen.FlowUpdateMetadata{
-		ScopeKind:         gen.FlowScopeKind(v[0]),
-		UpdateReason:      gen.FlowUpdateReason(v[1]),
-		BackpressureLevel: gen.BackpressureLevel(v[2]),
-		ConnectionCredit:  uint16(v[4]),
-		SessionCredit:     uint16(v[5]),
-		OperationCredit:   uint16(v[6]),
-		OperationID:       v[8],
-		RetryAfterMs:      uint32(v[9]),
-		CreditEpoch:       uint32(v[10]),
-		FlowFlags:         gen.FlowUpdateFlags(v[11]),
-	}
-}
-
 // ValidLabelHeader generates valid [gen.LabelHeader] values.
 func ValidLabelHeader() gopter.Gen {
 	return typed(&shapeOfLabelHeader, buildLabelHeader)
@@ -1739,6 +1754,13 @@ func ValidLabelHeader() gopter.Gen {
 // BrokenLabelHeader generates each [Sample] as an encoding of [gen.LabelHeader] that breaks a rule.
 func BrokenLabelHeader() gopter.Gen {
 	return shapeOfLabelHeader.badSamples(nil)
+}
+
+func buildLabelHeader(v values) gen.LabelHeader {
+	return gen.LabelHeader{
+		KeyBytes:   uint16(v[0]),
+		ValueBytes: uint16(v[1]),
+	}
 }
 
 var shapeOfLabelHeader = shape{
@@ -1760,13 +1782,6 @@ var shapeOfLabelHeader = shape{
 	},
 }
 
-func buildLabelHeader(v values) gen.LabelHeader {
-	return gen.LabelHeader{
-		KeyBytes:   uint16(v[0]),
-		ValueBytes: uint16(v[1]),
-	}
-}
-
 // ValidBareBodyMarker generates valid [gen.BareBodyMarker] values.
 func ValidBareBodyMarker() gopter.Gen {
 	return typed(&shapeOfBareBodyMarker, buildBareBodyMarker)
@@ -1777,6 +1792,13 @@ func BrokenBareBodyMarker() gopter.Gen {
 	return shapeOfBareBodyMarker.badSamples(nil)
 }
 
+func buildBareBodyMarker(v values) gen.BareBodyMarker {
+	return gen.BareBodyMarker{
+		PayloadKindBitmap: gen.PayloadKindBitmap(v[0]),
+		PayloadFrameCount: uint16(v[1]),
+	}
+}
+
 var shapeOfBareBodyMarker = shape{
 	size: 8,
 	slots: []slot{
@@ -1785,13 +1807,6 @@ var shapeOfBareBodyMarker = shape{
 		{at: 6, width: 2, rule: "reserved_6", only: values{0x00}, fixed: true},
 	},
 	examples: []values{{}},
-}
-
-func buildBareBodyMarker(v values) gen.BareBodyMarker {
-	return gen.BareBodyMarker{
-		PayloadKindBitmap: gen.PayloadKindBitmap(v[0]),
-		PayloadFrameCount: uint16(v[1]),
-	}
 }
 
 // ValidSectionShapeHeader generates valid [gen.SectionShapeHeader] values.
@@ -1805,6 +1820,13 @@ func BrokenSectionShapeHeader() gopter.Gen {
 	return shapeOfSectionShapeHeader.badSamples(nil)
 }
 
+func buildSectionShapeHeader(v values) gen.SectionShapeHeader {
+	return gen.SectionShapeHeader{
+		RoleID: uint16(v[0]),
+		Rank:   uint8(v[1]),
+	}
+}
+
 var shapeOfSectionShapeHeader = shape{
 	size: 4,
 	slots: []slot{
@@ -1813,13 +1835,6 @@ var shapeOfSectionShapeHeader = shape{
 		{at: 3, width: 1, rule: "reserved_3", only: values{0x00}, fixed: true},
 	},
 	examples: []values{{}},
-}
-
-func buildSectionShapeHeader(v values) gen.SectionShapeHeader {
-	return gen.SectionShapeHeader{
-		RoleID: uint16(v[0]),
-		Rank:   uint8(v[1]),
-	}
 }
 
 // ValidObjectDescriptorMetadata generates valid [gen.ObjectDescriptorMetadata] values.
@@ -1831,25 +1846,6 @@ func ValidObjectDescriptorMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenObjectDescriptorMetadata() gopter.Gen {
 	return shapeOfObjectDescriptorMetadata.badSamples(nil)
-}
-
-var shapeOfObjectDescriptorMetadata = shape{
-	size: 48,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 2, rule: "object_kind_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07, 0x08, 0x09, 0x0a, 0x0b, 0x0c}},
-		{at: 10, width: 1, rule: "producer_role_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
-		{at: 11, width: 1, rule: "consumer_role_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
-		{at: 12, width: 4},
-		{at: 16, width: 8},
-		{at: 24, width: 4},
-		{at: 28, width: 2, rule: "memory_location_hint_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06}},
-		{at: 30, width: 2, rule: "ownership_hint_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06}},
-		{at: 32, width: 4},
-		{at: 36, width: 4},
-		{at: 40, width: 8, rule: "reserved_40", only: values{0x00}, fixed: true},
-	},
-	examples: []values{{}},
 }
 
 func buildObjectDescriptorMetadata(v values) gen.ObjectDescriptorMetadata {
@@ -1868,6 +1864,26 @@ func buildObjectDescriptorMetadata(v values) gen.ObjectDescriptorMetadata {
 	}
 }
 
+var shapeOfObjectDescriptorMetadata = shape{
+	size: 48,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 2, rule: "object_kind_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07, 0x08, 0x09, 0x0a, 0x0b, 0x0c}},
+		{at: 10, width: 1, rule: "producer_role_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
+		{at: 11, width: 1, rule: "consumer_role_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
+		{at: 12, width: 4},
+		{at: 16, width: 8},
+		{at: 24, width: 4},
+		{at: 28, width: 2, rule: "memory_location_hint_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06}},
+		{at: 30, width: 2, rule: "ownership_hint_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06}},
+		{at: 32, width: 4},
+		{at: 36, width: 4},
+		{at: 40, width: 8, rule: "reserved_40", only: values{0x00}, fixed: true},
+	},
+	parts:    []part{{slot: 10, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidObjectReferenceMetadata generates valid [gen.ObjectReferenceMetadata] values.
 func ValidObjectReferenceMetadata() gopter.Gen {
 	return typed(&shapeOfObjectReferenceMetadata, buildObjectReferenceMetadata)
@@ -1877,20 +1893,6 @@ func ValidObjectReferenceMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenObjectReferenceMetadata() gopter.Gen {
 	return shapeOfObjectReferenceMetadata.badSamples(nil)
-}
-
-var shapeOfObjectReferenceMetadata = shape{
-	size: 48,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 8},
-		{at: 32, width: 8},
-		{at: 40, width: 4, rule: "flags_known", forbidden: 0xfffffff8},
-		{at: 44, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildObjectReferenceMetadata(v values) gen.ObjectReferenceMetadata {
@@ -1905,6 +1907,21 @@ func buildObjectReferenceMetadata(v values) gen.ObjectReferenceMetadata {
 	}
 }
 
+var shapeOfObjectReferenceMetadata = shape{
+	size: 48,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 8},
+		{at: 32, width: 8},
+		{at: 40, width: 4, rule: "flags_known", forbidden: 0xfffffff8},
+		{at: 44, width: 4},
+	},
+	parts:    []part{{slot: 6, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidObjectReleaseMetadata generates valid [gen.ObjectReleaseMetadata] values.
 func ValidObjectReleaseMetadata() gopter.Gen {
 	return typed(&shapeOfObjectReleaseMetadata, buildObjectReleaseMetadata)
@@ -1914,20 +1931,6 @@ func ValidObjectReleaseMetadata() gopter.Gen {
 // a rule.
 func BrokenObjectReleaseMetadata() gopter.Gen {
 	return shapeOfObjectReleaseMetadata.badSamples(nil)
-}
-
-var shapeOfObjectReleaseMetadata = shape{
-	size: 32,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 2, rule: "release_reason_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
-		{at: 18, width: 1, rule: "source_role_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
-		{at: 19, width: 1, rule: "flags_known", forbidden: 0xfc},
-		{at: 20, width: 4},
-		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
-	},
-	examples: []values{{}},
 }
 
 func buildObjectReleaseMetadata(v values) gen.ObjectReleaseMetadata {
@@ -1941,6 +1944,21 @@ func buildObjectReleaseMetadata(v values) gen.ObjectReleaseMetadata {
 	}
 }
 
+var shapeOfObjectReleaseMetadata = shape{
+	size: 32,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 2, rule: "release_reason_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
+		{at: 18, width: 1, rule: "source_role_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07}},
+		{at: 19, width: 1, rule: "flags_known", forbidden: 0xfc},
+		{at: 20, width: 4},
+		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
+	},
+	parts:    []part{{slot: 5, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidObjectDeltaMetadata generates valid [gen.ObjectDeltaMetadata] values.
 func ValidObjectDeltaMetadata() gopter.Gen {
 	return typed(&shapeOfObjectDeltaMetadata, buildObjectDeltaMetadata)
@@ -1950,20 +1968,6 @@ func ValidObjectDeltaMetadata() gopter.Gen {
 // rule.
 func BrokenObjectDeltaMetadata() gopter.Gen {
 	return shapeOfObjectDeltaMetadata.badSamples(nil)
-}
-
-var shapeOfObjectDeltaMetadata = shape{
-	size: 40,
-	slots: []slot{
-		{at: 0, width: 8},
-		{at: 8, width: 8},
-		{at: 16, width: 8},
-		{at: 24, width: 4},
-		{at: 28, width: 4},
-		{at: 32, width: 4, rule: "flags_known", forbidden: 0xfffffff8},
-		{at: 36, width: 4},
-	},
-	examples: []values{{}},
 }
 
 func buildObjectDeltaMetadata(v values) gen.ObjectDeltaMetadata {
@@ -1978,6 +1982,21 @@ func buildObjectDeltaMetadata(v values) gen.ObjectDeltaMetadata {
 	}
 }
 
+var shapeOfObjectDeltaMetadata = shape{
+	size: 40,
+	slots: []slot{
+		{at: 0, width: 8},
+		{at: 8, width: 8},
+		{at: 16, width: 8},
+		{at: 24, width: 4},
+		{at: 28, width: 4},
+		{at: 32, width: 4, rule: "flags_known", forbidden: 0xfffffff8},
+		{at: 36, width: 4},
+	},
+	parts:    []part{{slot: 6, unit: 1}, {slot: 4, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidSessionOpenMetadata generates valid [gen.SessionOpenMetadata] values.
 func ValidSessionOpenMetadata() gopter.Gen {
 	return typed(&shapeOfSessionOpenMetadata, buildSessionOpenMetadata)
@@ -1987,27 +2006,6 @@ func ValidSessionOpenMetadata() gopter.Gen {
 // rule.
 func BrokenSessionOpenMetadata() gopter.Gen {
 	return shapeOfSessionOpenMetadata.badSamples(nil)
-}
-
-var shapeOfSessionOpenMetadata = shape{
-	size: 48,
-	slots: []slot{
-		{at: 0, width: 4},
-		{at: 4, width: 2},
-		{at: 6, width: 1, rule: "priority_class_known", only: values{0x00, 0x01, 0x02}},
-		{at: 7, width: 1, rule: "session_flags_known", forbidden: 0xf0},
-		{at: 8, width: 4},
-		{at: 12, width: 4},
-		{at: 16, width: 4},
-		{at: 20, width: 2},
-		{at: 22, width: 2, rule: "reserved_22", only: values{0x00}, fixed: true},
-		{at: 24, width: 4},
-		{at: 28, width: 4},
-		{at: 32, width: 4},
-		{at: 36, width: 4},
-		{at: 40, width: 8},
-	},
-	examples: []values{{}},
 }
 
 func buildSessionOpenMetadata(v values) gen.SessionOpenMetadata {
@@ -2028,6 +2026,28 @@ func buildSessionOpenMetadata(v values) gen.SessionOpenMetadata {
 	}
 }
 
+var shapeOfSessionOpenMetadata = shape{
+	size: 48,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 2},
+		{at: 6, width: 1, rule: "priority_class_known", only: values{0x00, 0x01, 0x02}},
+		{at: 7, width: 1, rule: "session_flags_known", forbidden: 0xf0},
+		{at: 8, width: 4},
+		{at: 12, width: 4},
+		{at: 16, width: 4},
+		{at: 20, width: 2},
+		{at: 22, width: 2, rule: "reserved_22", only: values{0x00}, fixed: true},
+		{at: 24, width: 4},
+		{at: 28, width: 4},
+		{at: 32, width: 4},
+		{at: 36, width: 4},
+		{at: 40, width: 8},
+	},
+	parts:    []part{{slot: 10, unit: 1}, {slot: 11, unit: 1}, {slot: 12, unit: 1}},
+	examples: []values{{}},
+}
+
 // ValidSessionOpenAckMetadata generates valid [gen.SessionOpenAckMetadata] values.
 func ValidSessionOpenAckMetadata() gopter.Gen {
 	return typed(&shapeOfSessionOpenAckMetadata, buildSessionOpenAckMetadata)
@@ -2037,6 +2057,27 @@ func ValidSessionOpenAckMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenSessionOpenAckMetadata() gopter.Gen {
 	return shapeOfSessionOpenAckMetadata.badSamples(nil)
+}
+
+func buildSessionOpenAckMetadata(v values) gen.SessionOpenAckMetadata {
+	return gen.SessionOpenAckMetadata{
+		SessionID:              uint32(v[0]),
+		AcceptedProfileID:      gen.ProfileID(v[1]),
+		AcceptedPriorityClass:  gen.SessionPriorityClass(v[2]),
+		SessionStatus:          gen.SessionStatus(v[3]),
+		SchemaID:               uint32(v[4]),
+		SchemaVersion:          uint32(v[5]),
+		GrantedOperationCredit: uint16(v[6]),
+		MaxInFlightOperations:  uint16(v[7]),
+		LeaseTTLMs:             uint32(v[8]),
+		ResumeWindowMs:         uint32(v[9]),
+		ResumeTokenBytes:       uint32(v[10]),
+		SessionExtensionBytes:  uint32(v[11]),
+		ServerSessionTag:       v[12],
+		RouteScopeID:           uint32(v[13]),
+		SessionErrorCode:       gen.SessionErrorCode(v[14]),
+		SessionFlagsAck:        gen.SessionAckFlags(v[15]),
+	}
 }
 
 var shapeOfSessionOpenAckMetadata = shape{
@@ -2062,27 +2103,6 @@ var shapeOfSessionOpenAckMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSessionOpenAckMetadata(v values) gen.SessionOpenAckMetadata {
-	return gen.SessionOpenAckMetadata{
-		SessionID:              uint32(v[0]),
-		AcceptedProfileID:      gen.ProfileID(v[1]),
-		AcceptedPriorityClass:  gen.SessionPriorityClass(v[2]),
-		SessionStatus:          gen.SessionStatus(v[3]),
-		SchemaID:               uint32(v[4]),
-		SchemaVersion:          uint32(v[5]),
-		GrantedOperationCredit: uint16(v[6]),
-		MaxInFlightOperations:  uint16(v[7]),
-		LeaseTTLMs:             uint32(v[8]),
-		ResumeWindowMs:         uint32(v[9]),
-		ResumeTokenBytes:       uint32(v[10]),
-		SessionExtensionBytes:  uint32(v[11]),
-		ServerSessionTag:       v[12],
-		RouteScopeID:           uint32(v[13]),
-		SessionErrorCode:       gen.SessionErrorCode(v[14]),
-		SessionFlagsAck:        gen.SessionAckFlags(v[15]),
-	}
-}
-
 // ValidSessionCloseMetadata generates valid [gen.SessionCloseMetadata] values.
 func ValidSessionCloseMetadata() gopter.Gen {
 	return typed(&shapeOfSessionCloseMetadata, buildSessionCloseMetadata)
@@ -2092,6 +2112,17 @@ func ValidSessionCloseMetadata() gopter.Gen {
 // rule.
 func BrokenSessionCloseMetadata() gopter.Gen {
 	return shapeOfSessionCloseMetadata.badSamples(nil)
+}
+
+func buildSessionCloseMetadata(v values) gen.SessionCloseMetadata {
+	return gen.SessionCloseMetadata{
+		CloseReason:      gen.SessionCloseReason(v[0]),
+		InFlightPolicy:   gen.InFlightPolicy(v[1]),
+		DrainTimeoutMs:   uint32(v[3]),
+		LastOperationID:  v[4],
+		SessionErrorCode: gen.SessionErrorCode(v[5]),
+		SessionCloseTag:  uint32(v[6]),
+	}
 }
 
 var shapeOfSessionCloseMetadata = shape{
@@ -2108,17 +2139,6 @@ var shapeOfSessionCloseMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSessionCloseMetadata(v values) gen.SessionCloseMetadata {
-	return gen.SessionCloseMetadata{
-		CloseReason:      gen.SessionCloseReason(v[0]),
-		InFlightPolicy:   gen.InFlightPolicy(v[1]),
-		DrainTimeoutMs:   uint32(v[3]),
-		LastOperationID:  v[4],
-		SessionErrorCode: gen.SessionErrorCode(v[5]),
-		SessionCloseTag:  uint32(v[6]),
-	}
-}
-
 // ValidSessionCloseAckMetadata generates valid [gen.SessionCloseAckMetadata] values.
 func ValidSessionCloseAckMetadata() gopter.Gen {
 	return typed(&shapeOfSessionCloseAckMetadata, buildSessionCloseAckMetadata)
@@ -2128,6 +2148,14 @@ func ValidSessionCloseAckMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenSessionCloseAckMetadata() gopter.Gen {
 	return shapeOfSessionCloseAckMetadata.badSamples(nil)
+}
+
+func buildSessionCloseAckMetadata(v values) gen.SessionCloseAckMetadata {
+	return gen.SessionCloseAckMetadata{
+		CloseStatus:      gen.SessionCloseStatus(v[0]),
+		LastOperationID:  v[2],
+		SessionErrorCode: gen.SessionErrorCode(v[3]),
+	}
 }
 
 var shapeOfSessionCloseAckMetadata = shape{
@@ -2141,14 +2169,6 @@ var shapeOfSessionCloseAckMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSessionCloseAckMetadata(v values) gen.SessionCloseAckMetadata {
-	return gen.SessionCloseAckMetadata{
-		CloseStatus:      gen.SessionCloseStatus(v[0]),
-		LastOperationID:  v[2],
-		SessionErrorCode: gen.SessionErrorCode(v[3]),
-	}
-}
-
 // ValidSessionPatchMetadata generates valid [gen.SessionPatchMetadata] values.
 func ValidSessionPatchMetadata() gopter.Gen {
 	return typed(&shapeOfSessionPatchMetadata, buildSessionPatchMetadata)
@@ -2158,6 +2178,20 @@ func ValidSessionPatchMetadata() gopter.Gen {
 // rule.
 func BrokenSessionPatchMetadata() gopter.Gen {
 	return shapeOfSessionPatchMetadata.badSamples(nil)
+}
+
+func buildSessionPatchMetadata(v values) gen.SessionPatchMetadata {
+	return gen.SessionPatchMetadata{
+		ProfileID:                  gen.ProfileID(v[0]),
+		PatchMask:                  gen.SessionPatchFields(v[2]),
+		TargetCadenceX100:          uint32(v[3]),
+		QualityTier:                uint16(v[4]),
+		DegradePolicy:              uint16(v[5]),
+		ActiveLaneMask:             v[6],
+		PreferredCodecBitmap:       uint32(v[7]),
+		PreferredCompressionBitmap: uint32(v[8]),
+		ProfilePatchBytes:          uint32(v[9]),
+	}
 }
 
 var shapeOfSessionPatchMetadata = shape{
@@ -2177,20 +2211,6 @@ var shapeOfSessionPatchMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSessionPatchMetadata(v values) gen.SessionPatchMetadata {
-	return gen.SessionPatchMetadata{
-		ProfileID:                  gen.ProfileID(v[0]),
-		PatchMask:                  gen.SessionPatchFields(v[2]),
-		TargetCadenceX100:          uint32(v[3]),
-		QualityTier:                uint16(v[4]),
-		DegradePolicy:              uint16(v[5]),
-		ActiveLaneMask:             v[6],
-		PreferredCodecBitmap:       uint32(v[7]),
-		PreferredCompressionBitmap: uint32(v[8]),
-		ProfilePatchBytes:          uint32(v[9]),
-	}
-}
-
 // ValidSessionPatchAckMetadata generates valid [gen.SessionPatchAckMetadata] values.
 func ValidSessionPatchAckMetadata() gopter.Gen {
 	return typed(&shapeOfSessionPatchAckMetadata, buildSessionPatchAckMetadata)
@@ -2200,6 +2220,24 @@ func ValidSessionPatchAckMetadata() gopter.Gen {
 // breaks a rule.
 func BrokenSessionPatchAckMetadata() gopter.Gen {
 	return shapeOfSessionPatchAckMetadata.badSamples(nil)
+}
+
+func buildSessionPatchAckMetadata(v values) gen.SessionPatchAckMetadata {
+	return gen.SessionPatchAckMetadata{
+		AckStatus:                  gen.SessionPatchAckStatus(v[0]),
+		RejectReason:               gen.SessionPatchRejectReason(v[1]),
+		AppliedPatchMask:           gen.SessionPatchFields(v[2]),
+		RejectedPatchMask:          gen.SessionPatchFields(v[3]),
+		RetryAfterMs:               uint32(v[4]),
+		EffectiveProfileID:         gen.ProfileID(v[5]),
+		EffectiveTargetCadenceX100: uint32(v[7]),
+		EffectiveQualityTier:       uint16(v[8]),
+		EffectiveDegradePolicy:     uint16(v[9]),
+		EffectiveLaneMask:          v[10],
+		EffectiveCodecBitmap:       uint32(v[11]),
+		EffectiveCompressionBitmap: uint32(v[12]),
+		ProfilePatchAckBytes:       uint32(v[13]),
+	}
 }
 
 var shapeOfSessionPatchAckMetadata = shape{
@@ -2223,24 +2261,6 @@ var shapeOfSessionPatchAckMetadata = shape{
 	examples: []values{{}},
 }
 
-func buildSessionPatchAckMetadata(v values) gen.SessionPatchAckMetadata {
-	return gen.SessionPatchAckMetadata{
-		AckStatus:                  gen.SessionPatchAckStatus(v[0]),
-		RejectReason:               gen.SessionPatchRejectReason(v[1]),
-		AppliedPatchMask:           gen.SessionPatchFields(v[2]),
-		RejectedPatchMask:          gen.SessionPatchFields(v[3]),
-		RetryAfterMs:               uint32(v[4]),
-		EffectiveProfileID:         gen.ProfileID(v[5]),
-		EffectiveTargetCadenceX100: uint32(v[7]),
-		EffectiveQualityTier:       uint16(v[8]),
-		EffectiveDegradePolicy:     uint16(v[9]),
-		EffectiveLaneMask:          v[10],
-		EffectiveCodecBitmap:       uint32(v[11]),
-		EffectiveCompressionBitmap: uint32(v[12]),
-		ProfilePatchAckBytes:       uint32(v[13]),
-	}
-}
-
 // ValidTensorProfilePatchBlock generates valid [gen.TensorProfilePatchBlock] values.
 func ValidTensorProfilePatchBlock() gopter.Gen {
 	return typed(&shapeOfTensorProfilePatchBlock, buildTensorProfilePatchBlock)
@@ -2250,6 +2270,15 @@ func ValidTensorProfilePatchBlock() gopter.Gen {
 // breaks a rule.
 func BrokenTensorProfilePatchBlock() gopter.Gen {
 	return shapeOfTensorProfilePatchBlock.badSamples(nil)
+}
+
+func buildTensorProfilePatchBlock(v values) gen.TensorProfilePatchBlock {
+	return gen.TensorProfilePatchBlock{
+		MinWidth:  uint32(v[0]),
+		MinHeight: uint32(v[1]),
+		MaxWidth:  uint32(v[2]),
+		MaxHeight: uint32(v[3]),
+	}
 }
 
 var shapeOfTensorProfilePatchBlock = shape{
@@ -2263,15 +2292,6 @@ var shapeOfTensorProfilePatchBlock = shape{
 	examples: []values{{}},
 }
 
-func buildTensorProfilePatchBlock(v values) gen.TensorProfilePatchBlock {
-	return gen.TensorProfilePatchBlock{
-		MinWidth:  uint32(v[0]),
-		MinHeight: uint32(v[1]),
-		MaxWidth:  uint32(v[2]),
-		MaxHeight: uint32(v[3]),
-	}
-}
-
 // ValidTicketHeader generates valid [gen.TicketHeader] values.
 func ValidTicketHeader() gopter.Gen {
 	return typed(&shapeOfTicketHeader, buildTicketHeader)
@@ -2280,6 +2300,16 @@ func ValidTicketHeader() gopter.Gen {
 // BrokenTicketHeader generates each [Sample] as an encoding of [gen.TicketHeader] that breaks a rule.
 func BrokenTicketHeader() gopter.Gen {
 	return shapeOfTicketHeader.badSamples(nil)
+}
+
+func buildTicketHeader(v values) gen.TicketHeader {
+	return gen.TicketHeader{
+		Flags:                 gen.TicketFlags(v[2]),
+		SessionID:             uint32(v[3]),
+		ResumeTokenBytes:      uint32(v[4]),
+		ResumeWindowMs:        uint32(v[5]),
+		ResumeFromOperationID: v[6],
+	}
 }
 
 var shapeOfTicketHeader = shape{
@@ -2312,14 +2342,4 @@ var shapeOfTicketHeader = shape{
 			edges:  values{0x00},
 		},
 	},
-}
-
-func buildTicketHeader(v values) gen.TicketHeader {
-	return gen.TicketHeader{
-		Flags:                 gen.TicketFlags(v[2]),
-		SessionID:             uint32(v[3]),
-		ResumeTokenBytes:      uint32(v[4]),
-		ResumeWindowMs:        uint32(v[5]),
-		ResumeFromOperationID: v[6],
-	}
 }
