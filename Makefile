@@ -93,7 +93,7 @@ $(VENV)/installed: tests/python/requirements.txt
 	touch $@
 
 test-python: $(VENV)/installed native ## Test against the authors' Python SDK
-	PYTHON=$(VENV)/bin/python go test -tags python -count=1 -run Python ./nnrp ./tests/python
+	PYTHON=$(VENV)/bin/python go test -tags python -count=1 -run Python ./tests/python
 
 test-proxy: ## Restart servers behind HAProxy, which must be installed, a few times
 	go test -race -tags haproxy ./tests/proxy

@@ -1,10 +1,10 @@
 package ffi
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +26,7 @@ type channel struct {
 	id     uint32
 	sink   driver.Sink
 	wake   chan struct{}
+	large  wire.Turn
 	closed chan error // the outcome of Close
 
 	mu      sync.Mutex
@@ -54,7 +55,7 @@ type channel struct {
 type batch struct {
 	messages []message
 	size     int
-	sent     chan error // nil if nobody waits
+	sent     *wire.Loan // nil if nobody waits
 }
 
 // message is a packet as the ABI takes it: Meta and Body are the two parts of payload.
@@ -65,19 +66,27 @@ type message struct {
 
 func newChannel(l *link, handle abi.Handle, id uint32) *channel {
 	c := &channel{
-		link: l, handle: handle, id: id, wake: make(chan struct{}, 1), closed: make(chan error, 1),
+		link: l, handle: handle, id: id, large: wire.NewTurn(), wake: make(chan struct{}, 1), closed: make(chan error, 1),
 		live: map[uint32]struct{}{}, event: new(abi.Event), count: new(uintptr), operation: new(abi.Handle),
 	}
 	c.turn.Lock()
 	return c
 }
 
-func (c *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
+// Reserve has nothing to do: only a Go client asks a server for room.
+func (*channel) Reserve(context.Context, <-chan struct{}, int) (func(bool), error) { return nil, nil }
+
+func (c *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (turn wire.Turn, err error) {
+	if size > wire.TurnBytes {
+		if turn, err = c.large.Take(ctx, stop); turn == nil {
+			return nil, err
+		}
+	}
 	for {
 		c.mu.Lock()
 		if c.queued < maxQueued {
 			c.mu.Unlock()
-			return nil
+			return turn, nil
 		}
 		if c.room == nil {
 			c.room = make(chan struct{})
@@ -86,29 +95,30 @@ func (c *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
 		c.mu.Unlock()
 		select {
 		case <-room:
-		case <-done:
-			return nil
+		case <-stop:
+			return turn, nil
 		case <-ctx.Done():
-			return ctx.Err()
+			turn.End()
+			return nil, ctx.Err()
 		}
 	}
 }
 
-func (c *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
+func (c *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 	b := batch{messages: make([]message, len(packets))}
 	for i, outgoing := range packets {
-		p := outgoing.Packet()
-		if !sendable(p.Header.Type) {
+		p := wire.Outgoing{Head: outgoing.Head}.Packet()
+		if p.Header.Type.Info().GoOnly {
 			return nil, fmt.Errorf("the Rust runtime cannot send %s: %w", p.Header.Type.Info().Name, errors.ErrUnsupported)
 		}
-		payload := slices.Concat(p.Meta, p.Body)
+		payload := bytes.Join(append([][]byte{p.Meta}, outgoing.Body...), nil)
 		p.Meta, p.Body = payload[:len(p.Meta)], payload[len(p.Meta):]
 		b.messages[i] = message{p, payload}
 		b.size += p.Size()
 	}
 	// Rust refuses a lone submit only when the session is over, so a small one is not waited for.
 	if len(packets) > 1 || b.messages[0].Header.Type != gen.MessageFrameSubmit || b.size >= bulky {
-		b.sent = make(chan error, 1)
+		b.sent = wire.NewReceipt()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,9 +128,6 @@ func (c *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
 	c.queue, c.queued = append(c.queue, b), c.queued+b.size
 	return b.sent, nil
 }
-
-// sendable rules out what a session may queue and the ABI has no call for.
-func sendable(t gen.MessageType) bool { return t != gen.MessageCachePut && t != gen.MessageCacheAck }
 
 // Close ignores the metadata, which Rust chooses itself.
 func (c *channel) Close(ctx context.Context, _ gen.SessionCloseMetadata) error {
@@ -159,7 +166,7 @@ func (c *channel) finish(err error) {
 		c.room = nil
 	}
 	if b.sent != nil {
-		b.sent <- err
+		b.sent.Finish(err)
 	}
 }
 

@@ -3,7 +3,6 @@ package nnrp
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -28,8 +28,18 @@ type Client struct {
 	// client's own, because a channel must not pass from one synctest bubble to another.
 	spare sync.Pool
 
+	goRuntime, private bool // of the route; see credentials
+	clock              driver.Clock
+
+	// What the server has asked of the connection as a whole.
+	gate     flow.Gate
+	inFlight atomic.Int32
+	credit   sync.Mutex  // makes a look at inFlight and its increase one step; taken under a session's lock
+	waking   atomic.Bool // the sessions are about to hear of a change
+
 	mu       sync.Mutex
 	sessions map[*Session]struct{}
+	resuming map[string]*resumption // by token, those that their callers left
 	err      error
 }
 
@@ -54,7 +64,10 @@ func Dial(ctx context.Context, address string, options ...ClientOption) (*Client
 	if choices := viable(all); len(choices) > 1 {
 		config.probe(ctx, choices)
 	}
-	c := &Client{config: config, sessions: map[*Session]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
+	c := &Client{
+		config: config, sessions: map[*Session]struct{}{}, resuming: map[string]*resumption{}, ready: make(chan struct{}), done: make(chan struct{}),
+	}
+	c.gate.Expired = c.flowChanged
 	defer close(c.ready)
 	c.routes, err = config.choose(endpoint, all, func(k *candidate) error { return c.connect(ctx, k) })
 	if err != nil {
@@ -82,11 +95,15 @@ func (c *Client) connect(ctx context.Context, k *candidate) error {
 	ctx, cancel := c.handshakeContext(ctx)
 	defer cancel()
 	c.info = LinkInfo{Transport: k.Transport, Peer: k.Locator}
+	_, c.goRuntime = k.provider.(goProvider)
+	c.private = k.private()
 	config := driver.Config{
 		CacheHints:   c.config.session.cacheHints,
 		MaxPacket:    limits.MaxPacketBytes,
 		StallTimeout: limits.StallTimeout,
-		CloseTimeout: limits.CloseTimeout,
+		CloseTimeout: limits.linkCloseTimeout(),
+		Clock:        &c.clock,
+		Signal:       c.applySignal,
 		KeepAlive:    limits.KeepAlive,
 		Awaited:      &c.awaited,
 		Tap:          c.config.observer.tap(),
@@ -119,81 +136,18 @@ func (c *Client) Err() error {
 	return c.err
 }
 
-// OpenSession opens a session. If the server refuses, the error is a [*RefusedError] and the
-// client stays usable.
-func (c *Client) OpenSession(ctx context.Context, options ...SessionOption) (*Session, error) {
-	return c.open(ctx, c.config.session.with(options), Ticket{})
-}
-
-// ResumeSession takes up the session of a ticket, after its connection was lost or detached.
-// Only the session's identity survives: operations that were in flight are not replayed. The ticket
-// is then spent, and [Session.Ticket] has its successor.
-func (c *Client) ResumeSession(ctx context.Context, ticket Ticket, options ...SessionOption) (*Session, error) {
-	if ticket.token == nil {
-		return nil, errEmptyTicket
+func (c *Client) adopt(s *Session) (*Session, error) {
+	c.mu.Lock()
+	err := c.err
+	if err == nil && s.Err() == nil {
+		c.sessions[s] = struct{}{}
 	}
-	config := c.config.session.with(options).with([]SessionOption{WithSessionID(ticket.SessionID()), WithResume(true)})
-	// A Rust server refuses until it has noticed that the old connection is gone.
-	tooSoon := func(err error) bool {
-		refused, ok := errors.AsType[*RefusedError](err)
-		return ok && refused.Code == gen.SessionErrorResumeRejected
-	}
-	var session *Session
-	err := route.RetryBriefly(ctx, tooSoon, func() (err error) {
-		session, err = c.open(ctx, config, ticket)
-		return err
-	})
-	return session, err
-}
-
-func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket) (*Session, error) {
-	if err := c.checkOpen(ctx, config); err != nil {
-		return nil, err
-	}
-	ctx, cancel := c.handshakeContext(ctx)
-	defer cancel()
-	s := newSession(c, config, resumed)
-	c.awaited.Add(1)
-	err := c.link.Open(ctx, config.open, resumed.secret(), (*sessionSink)(s))
-	c.awaited.Add(-1)
-	if refusal, ok := errors.AsType[*driver.Refusal](err); ok {
-		return nil, &RefusedError{Code: refusal.Code, Diagnostic: string(refusal.Diagnostic)}
-	} else if err != nil {
-		if ctx.Err() != nil {
-			err = driver.ContextError(ctx)
-		}
-		return nil, fmt.Errorf("nnrp: opening a session: %w", cmp.Or(c.Err(), err))
-	}
-	if size := len(s.ticket.secret()); config.tokenCapacity != 0 && size > int(config.tokenCapacity) {
-		s.Close()
-		return nil, fmt.Errorf("nnrp: the server's resume token has %d bytes, more than WithResumeTokenBytes(%d)", size, config.tokenCapacity)
-	}
-	if err := c.adopt(s); err != nil {
+	c.mu.Unlock()
+	if err != nil {
 		s.abandon(err, gen.OperationFailed)
 		return nil, fmt.Errorf("nnrp: opening a session: %w", err)
 	}
 	return s, nil
-}
-
-func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
-	if err := cmp.Or(config.check(), c.Err(), driver.ContextError(ctx)); err != nil {
-		return err
-	}
-	for _, kind := range config.cacheHints {
-		if !slices.Contains(c.config.session.cacheHints, kind) {
-			return fmt.Errorf("nnrp: the cache hint %v was not in the connection's hello: give it to Connect, in WithSessionDefaults", kind)
-		}
-	}
-	return nil
-}
-
-func (c *Client) adopt(s *Session) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.err == nil && s.Err() == nil {
-		c.sessions[s] = struct{}{}
-	}
-	return c.err
 }
 
 func (c *Client) forget(s *Session) {
@@ -203,16 +157,17 @@ func (c *Client) forget(s *Session) {
 }
 
 // Close closes the client's sessions for good, and then its connection. Operations in flight end
-// as cancelled. It waits no longer than [Limits.CloseTimeout] for the server's acks.
+// as cancelled. It waits no longer than [Limits.CloseTimeout] in all.
 func (c *Client) Close() error {
 	sessions, first := c.stop(errClientClosed)
 	if !first {
 		return nil
 	}
+	limits := &c.config.limits
 	errs := make([]error, len(sessions))
 	var closing sync.WaitGroup
 	for i, s := range sessions {
-		closing.Go(func() { errs[i] = s.Close() })
+		closing.Go(func() { errs[i] = s.close(limits.CloseTimeout - limits.linkCloseTimeout()) })
 	}
 	closing.Wait()
 	return cmp.Or(cmp.Or(errs...), c.disconnect(errClientClosed))
@@ -246,6 +201,7 @@ func (c *Client) stop(cause error) (sessions []*Session, first bool) {
 	if first = c.err == nil; first {
 		c.err = cause
 		close(c.done)
+		c.gate.Close()
 	}
 	return slices.Collect(maps.Keys(c.sessions)), first
 }

@@ -20,7 +20,8 @@ type Provider interface {
 	driver.Dialer
 }
 
-// Carrier is a reliable, ordered byte stream for the Go runtime to run on.
+// Carrier is a reliable, ordered byte stream for the Go runtime to run on. If its bytes never leave
+// the machine, it can say so with the method Local() bool, and [WithCredentials] then needs no TLS.
 type Carrier interface {
 	// Transport is the route that the carrier serves.
 	Transport() gen.TransportID

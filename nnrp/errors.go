@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ var (
 	ErrNotSent = errors.New("not sent")
 
 	// ErrClosed reports a session, client or server that was closed. It matches [net.ErrClosed].
-	ErrClosed = driver.Closed("closed")
+	ErrClosed = driver.ErrClosed
 	// ErrLinkLost reports a dead connection, along with the cause. It matches [net.ErrClosed].
 	ErrLinkLost = driver.ErrLinkLost
 	// ErrProtocol reports a peer that broke the protocol.
@@ -33,9 +34,9 @@ var (
 	ErrBusy = errors.New("the session is full or paused")
 	// ErrSlowConsumer reports events left unread while others waited; see [Limits.QueueBytes].
 	ErrSlowConsumer = driver.ErrSlowConsumer
-	// ErrEventsShed is returned once, by the first [Session.NextEvent], if events were discarded
-	// because nobody had asked for any. The session is unharmed.
-	ErrEventsShed = errors.New("events were shed before the first NextEvent")
+	// ErrEventsShed is returned once by [Session.NextEvent] or [Operation.NextControl], if events were
+	// discarded because nobody was reading them. Nothing else is harmed, and the next call goes on.
+	ErrEventsShed = errors.New("unread events were shed")
 
 	// ErrInvalidID reports an operation id that was used before, or a frame id that does not rise.
 	ErrInvalidID = errors.New("invalid id")
@@ -52,6 +53,9 @@ var (
 	ErrSuperseded = errors.New("operation superseded")
 	// ErrExpired reports an operation whose deadline passed. It matches [context.DeadlineExceeded].
 	ErrExpired = fmt.Errorf("operation expired: %w", context.DeadlineExceeded)
+	// ErrStale is why a handler's context ends at the time of an EXPIRE_AT, after which the client
+	// has no use for a result. It matches [ErrExpired].
+	ErrStale = fmt.Errorf("the result is stale: %w", ErrExpired)
 )
 
 // DropError is a server's refusal to finish an operation. [Result.Err] returns one, and a
@@ -66,9 +70,14 @@ type DropError struct {
 
 func (e *DropError) Error() string {
 	if e.Reason == gen.DropNone {
-		return "the server dropped the operation and gave no reason"
+		return "the server dropped the operation" + cmp.Or(message.Quoted(e.Diagnostic), " and gave no reason")
 	}
 	return "the server dropped the operation: " + e.Reason.String() + message.Quoted(e.Diagnostic)
+}
+
+// Is makes a drop for a deadline match [ErrExpired] and [context.DeadlineExceeded].
+func (e *DropError) Is(target error) bool {
+	return e.Reason == gen.DropDeadlineExpired && errors.Is(ErrExpired, target)
 }
 
 // RefusedError is a server's refusal to open or resume a session. The function given to
@@ -108,5 +117,5 @@ func endCause(state gen.OperationState) error {
 
 // peerError reads an ERROR message.
 func peerError(p *wire.Packet) error {
-	return &PeerError{Code: message.MetadataOf[gen.ErrorMetadata](p).ErrorCode, Diagnostic: string(p.Body)}
+	return &PeerError{Code: message.ReadUnchecked(gen.MsgError, p).ErrorCode, Diagnostic: string(p.Body)}
 }

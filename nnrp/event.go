@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -56,6 +57,7 @@ type eventHead struct {
 	state       gen.OperationState
 	kind        EventKind
 	terminal    bool
+	sheddable   bool // it may be discarded while nobody reads its queue
 }
 
 var noEvent eventHead
@@ -167,14 +169,14 @@ func keptBytes(p *wire.Packet) int {
 
 // keepEvent copies a packet from the reader's buffer into data. It shares the head of an earlier event
 // of the same operation, if there is one and it fits.
-func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHead) Event {
+func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHead, sheddable bool) Event {
 	copy(data[copy(data, p.Meta):], p.Body)
 	header := p.Header
 	header.MetaLen, header.BodyLen = uint32(len(p.Meta)), 0
-	if earlier != nil && earlier.header == header && p.SmallBody() {
+	if earlier != nil && earlier.header == header && earlier.sheddable == sheddable && p.SmallBody() {
 		return Event{data, earlier}
 	}
-	head := &eventHead{header: header, operationID: operationID, kind: KindRuntime}
+	head := &eventHead{header: header, operationID: operationID, kind: KindRuntime, sheddable: sheddable}
 	if !p.SmallBody() {
 		head.largeBody = p.KeepBody()
 	}
@@ -183,5 +185,23 @@ func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHe
 
 // keepAlone is keepEvent with nothing shared.
 func keepAlone(p *wire.Packet, operationID uint64) Event {
-	return keepEvent(p, operationID, make([]byte, keptBytes(p)), nil)
+	return keepEvent(p, operationID, make([]byte, keptBytes(p)), nil, false)
+}
+
+// NewEvent returns the event that a session would make of a message, for a [Caller] that fakes or
+// changes one. It is checked and filled in as by [NewPacket]. A result or a drop makes a terminal.
+func NewEvent(operationID uint64, t gen.MessageType, m gen.Metadata, tails ...[]byte) (Event, error) {
+	p, err := newPacket(gen.Fill{Header: gen.Header{Type: t}, OperationID: operationID, Sender: gen.RoleServer}, m, tails)
+	if err != nil {
+		return Event{}, err
+	}
+	p.Body = bytes.Clone(p.Body)
+	event := keepAlone((*wire.Packet)(&p), operationID)
+	_, event.head.terminal = t.Terminal()
+	return event, nil
+}
+
+// NewLifecycleEvent returns the terminal of an operation that ended on this side.
+func NewLifecycleEvent(l LifecycleEvent) Event {
+	return lifecycleEvent(l.OperationID, l.State, l.Cause)
 }

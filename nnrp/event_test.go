@@ -12,8 +12,9 @@ import (
 )
 
 func TestEventsThatShareAHeadKeepTheirOwnPackets(t *testing.T) {
-	s, op := &Session{}, &operation{id: 7}
-	op.stream = &eventQueue{owner: op, limit: 1 << 30, wake: make(chan struct{}, 1)}
+	s, op := &Session{client: &Client{config: &clientConfig{}}}, &operation{id: 7}
+	s.client.config.limits = DefaultLimits()
+	op.stream = &eventQueue{owner: op, wake: make(chan struct{}, 1)}
 	var sent []Packet
 	for i, size := range []int{1, 2, 8 << 10, 8<<10 + 1, 3, wire.MaxBorrowed + 1, 4, 5, 6, 7} {
 		header := gen.Header{Type: gen.MessagePartialResult, FrameID: 1, TraceID: uint64(i / 8)}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -115,3 +116,6 @@ func settle[T int | time.Duration](name string, value *T, fallback, least, most 
 	}
 	return nil
 }
+
+// linkCloseTimeout is the part of CloseTimeout in which a closing client's last bytes may leave.
+func (l *Limits) linkCloseTimeout() time.Duration { return min(wire.CloseGrace, l.CloseTimeout/5) }

@@ -26,7 +26,7 @@ type Observer struct {
 	LinkUp func(LinkInfo)
 	// LinkDown comes once for each LinkUp.
 	LinkDown func(link LinkInfo, cause error)
-	// Frame is shown each packet, which is valid only during the call. Resume tokens are left out.
+	// Frame is shown each packet, which is valid only during the call. Resume tokens and credentials are left out.
 	Frame func(sent bool, packet Packet)
 }
 
@@ -68,7 +68,7 @@ func (o *Observer) tap() wire.Tap {
 	}
 	return func(sent bool, p wire.Packet) {
 		if p.Header.Type == gen.MessageSessionOpen ||
-			p.Header.Type == gen.MessageSessionOpenAck && message.MetadataOf[gen.SessionOpenAckMetadata](&p).ResumeTokenBytes != 0 {
+			p.Header.Type == gen.MessageSessionOpenAck && message.ReadUnchecked(gen.MsgSessionOpenAck, &p).ResumeTokenBytes != 0 {
 			p.Body = nil
 		}
 		o.Frame(sent, Packet(p))
@@ -94,7 +94,7 @@ func (o *Observer) observe(ctx context.Context, sessionID uint32, request *Reque
 		}
 		*request = shown
 	}
-	w.summary.SessionID, w.summary.RequestBytes = sessionID, len(request.Body)
+	w.summary.SessionID, w.summary.RequestBytes = sessionID, request.size()
 	return w
 }
 

@@ -4,37 +4,71 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/cachestore"
+	"github.com/nnrpgo/nnrp-go/internal/flow"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // Operation is one submit on a server. Its methods may be called from any goroutine until the
-// handler returns, and wait while the client reads more slowly than they send.
+// handler returns, and wait while the client reads more slowly than they send, or has paused them.
 //
 // Once the handler's context has ended, results, partial results and progress are refused with the
 // context's cause. A drop can still be sent, whatever the state of the context that it is given.
 // A quarter of a second past a deadline, the server sends one by itself.
 type Operation struct {
-	session  *ServerSession
-	header   gen.Header
-	metadata gen.FrameSubmitMetadata
-	body     []byte
-	controls *Request            // what came with the submit, if anything
-	cached   map[cacheKey][]byte // the objects that it refers to
-	hold     hold
-	launched bool // the reader is done adding to it
+	// The reader sets these before the handler starts.
+	session       *ServerSession
+	header        gen.Header
+	metadata      gen.FrameSubmitMetadata
+	body          []byte
+	hold          hold
+	firstDeadline int64 // the one that came with the request, in Unix milliseconds, or 0
 
-	state atomic.Uint32
-	ctx   atomic.Pointer[cancelContext]
+	state    atomic.Uint32
+	deadline atomic.Int64 // the client's last, likewise
+	more     atomic.Pointer[operationExtras]
+	waiters  contextWaiters
 
 	// Under the lock of the connection's writer.
 	partials, controlsSent uint64
 
-	mu        sync.Mutex
-	cause     error // never changes once opStopped is set
-	expiry    *expiry
-	watch     *observation
-	unwritten <-chan error // a body that the handler gave up waiting for
+	mu    sync.Mutex
+	cause error // never changes once opStopped is set
+	watch *observation
+}
+
+// operationExtras is what few operations have, apart so that the others allocate less.
+type operationExtras struct {
+	cached    map[gen.CacheKey]*cachestore.Object // the objects that it refers to
+	request   *Request                            // the controls that came with it
+	replaced  atomic.Pointer[Request]
+	gate      flow.Gate
+	expireAt  atomic.Int64             // in Unix milliseconds, or 0
+	graceEnds int64                    // likewise, under the session's lock
+	send      atomic.Pointer[SendFunc] // the interceptors
+
+	// Under the operation's lock.
+	controls  controlQueue
+	unwritten *wire.Loan // a body that the handler gave up waiting for
+}
+
+func (op *Operation) extras() *operationExtras {
+	if op.more.Load() == nil {
+		op.more.CompareAndSwap(nil, new(operationExtras))
+	}
+	return op.more.Load()
+}
+
+// ownRequest is where the reader puts the controls that came with the submit.
+func (op *Operation) ownRequest() *Request {
+	x := op.extras()
+	if x.request == nil {
+		x.request = new(Request)
+	}
+	return x.request
 }
 
 // The bits of an operation's state, none of which is ever cleared. A send looks at them under the
@@ -44,6 +78,9 @@ const (
 	opTerminalOnly                    // the client has dropped it, and a Rust one rejects any message for it except a terminal
 	opSettled                         // it no longer counts as in flight
 	opEnded                           // nothing more may be sent
+	opStarted                         // the reader has added all that came with it
+	opFailedStatus                    // its result had the status of a failure, so an observer hears what the handler returns
+	opRecycles                        // the handler has no more use for the body once it returns
 	opMayBlock                        // the handler has prepared to wait for something
 )
 
@@ -70,19 +107,42 @@ func (op *Operation) ID() uint64 { return op.metadata.OperationID }
 func (op *Operation) Session() *ServerSession { return op.session }
 
 // Body is the request's raw body, which the handler may keep.
-func (op *Operation) Body() []byte { return op.body }
+func (op *Operation) Body() []byte {
+	if op.more.Load() != nil {
+		return op.Request().Body
+	}
+	return op.body
+}
 
-// Request is what the client submitted, with the controls that came with it; [WithEventHandler] sees
-// later ones. Its operation and frame ids are left zero, so that it can be sent on as it is.
+// RecycleBody lets the server reuse the memory of the request's body, once the outermost handler has
+// returned. Nothing may use the body, or a view of it, after that.
+func (op *Operation) RecycleBody() { op.mark(opRecycles) }
+
+// Request is what the client submitted, with the controls that came with it; [Operation.NextControl]
+// has later ones. Its operation and frame ids are left zero, so that it can be sent on as it is.
 func (op *Operation) Request() Request {
 	var r Request
-	if op.controls != nil {
-		r = *op.controls
+	if x := op.more.Load(); x != nil {
+		if replaced := x.replaced.Load(); replaced != nil {
+			return *replaced
+		} else if x.request != nil {
+			r = *x.request
+		}
 	}
 	r.Flags, r.ViewID, r.RouteID, r.TraceID = op.header.Flags, op.header.ViewID, op.header.RouteID, op.header.TraceID
 	r.Metadata, r.Body = op.metadata, op.body
-	r.Metadata.OperationID = 0
+	if r.Metadata.OperationID = 0; r.Deadline.IsZero() && op.firstDeadline != 0 {
+		r.Deadline = time.UnixMilli(op.firstDeadline)
+	}
 	return r
+}
+
+// SetRequest makes Request and Body give r from now on. It is for middleware, before it calls the next handler.
+func (op *Operation) SetRequest(r Request) {
+	if r.BodyParts != nil {
+		r.Body, r.BodyParts = wire.Join(append([][]byte{r.Body}, r.BodyParts...)), nil
+	}
+	op.extras().replaced.Store(&r)
 }
 
 // Partial sends body, which must not be empty, as the next partial result.
@@ -97,4 +157,9 @@ func (op *Operation) Reply(ctx context.Context, body []byte) error {
 
 func (op *Operation) rawResult() gen.ResultPushMetadata {
 	return gen.ResultPushMetadata{ActiveProfileID: op.session.open.ProfileID, PayloadKindBitmap: gen.PayloadOpaqueBytes}
+}
+
+// SendResultParts is [Operation.SendResult] for a body in parts. Large ones are written from where they are.
+func (op *Operation) SendResultParts(ctx context.Context, m gen.ResultPushMetadata, parts ...[]byte) error {
+	return sendFor(ctx, op, gen.MsgResultPush.Type(), &m, parts...)
 }

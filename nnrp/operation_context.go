@@ -2,51 +2,109 @@ package nnrp
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/nnrpgo/nnrp-go/internal/message"
-	"github.com/nnrpgo/nnrp-go/internal/wire"
-	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// operationContext is a handler's context. It allocates nothing until it is waited on, and it has
-// no Deadline, because a client can move that while the handler runs.
+// operationContext is a handler's context. It allocates nothing until it is waited on, and then only a channel.
 type operationContext Operation
 
-func (*operationContext) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (c *operationContext) Done() <-chan struct{}     { return (*Operation)(c).context().Done() }
-func (c *operationContext) Value(key any) any         { return (*Operation)(c).standardContext().Value(key) }
+// contextWaiters is who waits for a handler's context to end. Its lock is taken last, because an
+// observer's hooks use the context under the operation's.
+type contextWaiters struct {
+	mu    sync.Mutex
+	done  chan struct{}
+	made  atomic.Bool // done is set
+	ended bool
+	after map[*func()]struct{}
+}
+
+// Deadline is the earlier of the client's DEADLINE and EXPIRE_AT. A client can move them while the handler runs.
+func (c *operationContext) Deadline() (time.Time, bool) {
+	if at, _ := (*Operation)(c).expiresAt(); at != 0 {
+		return time.UnixMilli(at), true
+	}
+	return time.Time{}, false
+}
 
 func (c *operationContext) Err() error {
-	if (*Operation)(c).is(opStopped) {
-		return context.Canceled
+	switch cause := (*Operation)(c).stoppedBy(); {
+	case cause == nil:
+		return nil
+	case cause == ErrExpired || cause == ErrStale: //nolint:errorlint // the server sets them as they are
+		return context.DeadlineExceeded
 	}
-	return nil
+	return context.Canceled
 }
 
-// context is for waiting on, which must not happen on the reader.
-func (op *Operation) context() context.Context {
-	op.leaveReader()
-	return op.standardContext()
+func (c *operationContext) Done() <-chan struct{} {
+	op, w := (*Operation)(c), &c.waiters
+	if w.made.Load() {
+		return w.done
+	}
+	op.leaveReader() // waiting must not happen on the reader
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.done == nil {
+		if w.done = make(chan struct{}); w.ended || op.is(opStopped) {
+			w.ended = true
+			close(w.done)
+		}
+		w.made.Store(true)
+	}
+	return w.done
 }
 
-type cancelContext struct {
-	context.Context
-	cancel context.CancelCauseFunc
+func (c *operationContext) Value(key any) any {
+	values := &c.session.values
+	cause := (*Operation)(c).stoppedBy()
+	if cause == nil {
+		return values.Value(key)
+	}
+	// context.Cause finds the cause through Value, and only in a context of its own package.
+	ended, cancel := context.WithCancelCause(values)
+	cancel(cause)
+	return ended.Value(key)
 }
 
-// standardContext takes no lock, since an observer's hooks use it under the operation's.
-func (op *Operation) standardContext() context.Context {
-	if op.ctx.Load() == nil {
-		ctx, cancel := context.WithCancelCause(context.Background())
-		op.ctx.CompareAndSwap(nil, &cancelContext{ctx, cancel})
+// AfterFunc is how package context ties a derived context to this one without a goroutine.
+func (c *operationContext) AfterFunc(f func()) (stop func() bool) {
+	c.Done()
+	w := &c.waiters
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ended {
+		go f()
+		return func() bool { return false }
 	}
-	made := op.ctx.Load()
-	if cause := op.stoppedBy(); cause != nil {
-		made.cancel(cause) // whoever has seen Err finds the cause, even if setCause is not done
+	if w.after == nil {
+		w.after = map[*func()]struct{}{}
 	}
-	return made.Context
+	w.after[&f] = struct{}{}
+	return func() bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		_, waiting := w.after[&f]
+		delete(w.after, &f)
+		return waiting
+	}
 }
+
+func (w *contextWaiters) wake() {
+	w.mu.Lock()
+	if !w.ended && w.done != nil {
+		close(w.done)
+	}
+	after := w.after
+	w.ended, w.after = true, nil
+	w.mu.Unlock()
+	for f := range after {
+		(*f)()
+	}
+}
+
+func (op *Operation) done() <-chan struct{} { return (*operationContext)(op).Done() }
 
 // leaveReader hands the reading to another goroutine, if the handler runs on the reader's.
 func (op *Operation) leaveReader() {
@@ -56,97 +114,19 @@ func (op *Operation) leaveReader() {
 }
 
 // setCause ends the handler's context, unless it has ended, and marks the state. The caller holds the lock.
-func (op *Operation) setCause(cause error, bits uint32) {
-	if op.cause != nil {
-		op.mark(bits)
-		return
+func (op *Operation) setCause(cause error, bits uint32) (first bool) {
+	if first = op.cause == nil; first {
+		op.cause = cause
 	}
-	op.cause = cause
-	op.mark(bits | opStopped)
-	if made := op.ctx.Load(); made != nil {
-		made.cancel(cause)
+	if op.mark(bits | opStopped); first && op.is(opMayBlock) {
+		op.waiters.wake()
 	}
-	op.expiry.stop()
+	return first
 }
 
 // stop ends the handler's context. The terminal follows when the handler sends one or returns.
-func (op *Operation) stop(cause error, bits uint32) {
+func (op *Operation) stop(cause error, bits uint32) (first bool) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	op.setCause(cause, bits|opSettled)
-}
-
-// applyControl acts on the controls that the server enforces by itself.
-func (op *Operation) applyControl(p *wire.Packet) {
-	switch t := p.Header.Type; {
-	case t == gen.MessageFrameCancel, t == gen.MessageSupersede:
-		op.stop(endCause(t.Info().Ends), opTerminalOnly)
-	case t.Info().EndsOperation:
-		op.stop(endCause(t.Info().Ends), 0)
-	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
-		op.expireAt(t, deadlineOf(message.MetadataOf[gen.SchedulingMetadata](p)))
-	}
-}
-
-// expiry ends an operation at the earlier of its last DEADLINE and its last EXPIRE_AT.
-type expiry struct {
-	deadline, expireAt time.Time
-	timer              *time.Timer
-	passed             bool
-}
-
-func (e *expiry) stop() {
-	if e != nil {
-		e.timer.Stop()
-	}
-}
-
-func (op *Operation) expireAt(kind gen.MessageType, when time.Time) {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	if op.cause != nil {
-		return
-	}
-	if op.expiry == nil {
-		op.expiry = &expiry{timer: time.AfterFunc(time.Hour, op.expire)}
-	}
-	e := op.expiry
-	other := e.expireAt
-	if kind == gen.MessageDeadline {
-		e.deadline = when
-	} else {
-		e.expireAt, other = when, e.deadline
-	}
-	if !other.IsZero() && other.Before(when) {
-		when = other
-	}
-	if left := time.Until(when); left > 0 {
-		e.timer.Reset(left)
-	} else {
-		op.beginExpiry()
-	}
-}
-
-// expiryGrace is how long a handler has, past its deadline, to choose a drop of its own.
-const expiryGrace = 250 * time.Millisecond
-
-// beginExpiry ends the handler's context. The caller holds the lock.
-func (op *Operation) beginExpiry() {
-	op.setCause(ErrExpired, opSettled)
-	op.expiry.passed = true
-	op.expiry.timer.Reset(expiryGrace)
-}
-
-// expire runs at the deadline, and again after the grace: the client waits for a terminal, which a
-// handler that ignores its context might never bring about.
-func (op *Operation) expire() {
-	op.mu.Lock()
-	overdue := op.expiry.passed
-	if op.cause == nil {
-		op.beginExpiry()
-	}
-	op.mu.Unlock()
-	if overdue {
-		op.sendTerminal(ErrExpired, nil) // refused if a terminal has been sent
-	}
+	return op.setCause(cause, bits|opSettled)
 }

@@ -63,42 +63,67 @@ func (op *Operation) finish(err error) {
 	}
 
 	op.mu.Lock()
-	if op.watch != nil { // no terminal was sent
-		op.watch.end(op.ID(), gen.TerminalError, cmp.Or(op.cause, err, ErrLinkLost))
-		op.watch = nil
+	switch watch := op.watch; {
+	case watch == nil:
+	case !op.is(opFailedStatus): // no terminal was sent
+		watch.end(op.ID(), gen.TerminalError, cmp.Or(op.cause, err, ErrLinkLost))
+	case err != nil:
+		watch.end(op.ID(), gen.TerminalError, err)
+	default:
+		watch.end(op.ID(), gen.TerminalSuccess, nil)
 	}
+	op.watch = nil
 	op.setCause(context.Canceled, opSettled|opEnded)
-	op.expiry.stop()
-	unwritten := op.unwritten
 	op.mu.Unlock()
 	op.session.forget(op)
-	if unwritten != nil {
-		<-unwritten //nolint:errcheck // the body may be the request's, which counts until it is let go
+	if x := op.more.Load(); x != nil {
+		op.releaseExtras(x)
+	}
+	if op.is(opRecycles) {
+		wire.Recycle(op.body)
 	}
 	c.release(op.hold)
 	c.handlerDone()
 }
 
+func (op *Operation) releaseExtras(x *operationExtras) {
+	op.mu.Lock()
+	op.session.conn.load.Give(x.controls.bytes)
+	x.controls.events, x.controls.bytes = nil, 0
+	unwritten := x.unwritten
+	op.mu.Unlock()
+	x.gate.Close()
+	for _, object := range x.cached {
+		object.Release()
+	}
+	if unwritten != nil {
+		<-unwritten.Done() // the writer has a copy of it, which the request's budget stands for until then
+	}
+}
+
+// sendTerminal ends an operation whose handler returned err without doing so.
 func (op *Operation) sendTerminal(err error, chosen *DropError) {
 	op.session.conn.countUnthrottled(0)
+	defer op.flush(true)
 	if err == nil {
-		m := op.rawResult()
-		if _, refused := queueFor(op, gen.MessageResultPush, &m, nil, nil); refused == nil {
-			op.flush(true)
+		if _, refused := queueTerminal(op, gen.MsgResultPush, op.rawResult()); refused == nil {
 			return
 		}
 	}
 	if chosen == nil {
 		chosen = op.dropForCause()
 	}
-	if chosen.Reason == gen.DropNone {
-		_, _ = queueFor(op, gen.MessageResultDrop, &gen.NoMetadata{}, nil, nil)
-	} else {
-		m, diagnostic := chosen.message()
-		op.session.conn.countUnthrottled(len(diagnostic))
-		_, _ = queueFor(op, gen.MessageResultDropReason, &m, diagnostic, nil)
+	if *chosen == (DropError{}) {
+		_, _ = queueTerminal(op, gen.MsgResultDrop, gen.NoMetadata{})
+		return
 	}
-	op.flush(true)
+	m, diagnostic := chosen.message()
+	op.session.conn.countUnthrottled(len(diagnostic))
+	_, _ = queueTerminal(op, gen.MsgResultDropReason, m, diagnostic)
+}
+
+func queueTerminal[M gen.MetadataOf[M]](op *Operation, t gen.MessageOf[M], m M, body ...[]byte) (*wire.Loan, error) {
+	return queueFor(op, t.Type(), &m, body)
 }
 
 func (op *Operation) dropForCause() *DropError {
@@ -107,6 +132,8 @@ func (op *Operation) dropForCause() *DropError {
 	switch {
 	case ok:
 		return drop
+	case errors.Is(cause, ErrStale):
+		return &DropError{Reason: gen.DropSuperseded} // as the authors' conformance scenario has it
 	case errors.Is(cause, ErrExpired):
 		return &DropError{Reason: gen.DropDeadlineExpired}
 	case errors.Is(cause, ErrSuperseded):

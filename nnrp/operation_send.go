@@ -4,42 +4,92 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// sendFor is under every generated method of Operation.
-func sendFor[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageType, m *M, tail, secondTail []byte) error {
-	c := op.session.conn
-	state, terminal := t.Terminal()
-	if terminal && state != gen.TerminalSuccess {
-		c.countUnthrottled(len(tail))
-	} else if ctx.Err() != nil || c.writer.Full() && op.waitRoom(ctx) != nil {
-		return notSent(driver.ContextError(ctx))
+// sendFor encodes one message for op and queues it, waiting while the write queue is full or the client
+// has paused it. Every generated method of Operation calls it.
+func sendFor[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageType, m *M, body ...[]byte) error {
+	if x := op.more.Load(); x != nil {
+		if send := x.send.Load(); send != nil {
+			return (*send)(ctx, Message{t, *m, slices.Clone(body)})
+		}
 	}
-	written, err := queueFor(op, t, m, tail, secondTail)
-	if err != nil {
+	return sendNow(ctx, op, t, m, body)
+}
+
+func sendNow[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageType, m *M, body [][]byte) error {
+	c, size := op.session.conn, wire.Size(body)
+	state, terminal := t.Terminal()
+	var turn wire.Turn
+	if terminal && state != gen.TerminalSuccess {
+		c.countUnthrottled(size)
+	} else if ctx.Err() != nil {
+		return notSent(driver.ContextError(ctx))
+	} else if size > wire.TurnBytes || c.writer.Full() || op.mayBePaused() {
+		var err error
+		if turn, err = op.waitRoom(ctx, t, size); err != nil {
+			return notSent(driver.ContextError(ctx))
+		}
+	}
+	loan, err := queueFor(op, t, m, body)
+	if turn.End(); err != nil {
 		return notSent(err)
 	}
-	if written == nil {
+	if loan == nil {
 		op.flush(terminal)
 		return nil
 	}
-	op.leaveReader()
-	c.writer.Flush(true)
-	done, err := awaitWritten(ctx, written)
-	if !done {
+	if c.writer.Flush(true); !isClosed(loan.Done()) {
+		op.leaveReader()
+	}
+	err = loan.Wait(ctx, nil)
+	if !isClosed(loan.Done()) {
 		op.mu.Lock()
-		op.unwritten = written
+		op.extras().unwritten = loan
 		op.mu.Unlock()
 	}
-	return err
+	return writeError(ctx, err)
 }
 
-func (op *Operation) waitRoom(ctx context.Context) error {
-	return op.session.conn.writer.WaitRoom(ctx, op.context().Done())
+// mayBePaused tells whether the client has ever sent a signal that could hold this operation back.
+func (op *Operation) mayBePaused() bool {
+	return op.more.Load() != nil || op.session.gate.State() != nil || op.session.conn.gate.State() != nil
+}
+
+// waitRoom waits out the client's pauses and the full write queue, or until the handler's context ends.
+func (op *Operation) waitRoom(ctx context.Context, t gen.MessageType, size int) (wire.Turn, error) {
+	for t.Info().Output && !op.is(opStopped|opEnded) {
+		changed := op.paused()
+		if changed == nil {
+			break
+		}
+		select {
+		case <-changed:
+		case <-op.done():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	writer := op.session.conn.writer
+	if turn, ok := writer.TryRoom(size); ok {
+		return turn, nil
+	}
+	return writer.WaitRoom(ctx, op.done(), size)
+}
+
+// paused returns nil if the operation may send, and otherwise a channel that closes when that may have changed.
+func (op *Operation) paused() <-chan struct{} {
+	changed := cmp.Or(op.session.conn.gate.Changed(), op.session.gate.Changed())
+	if x := op.more.Load(); changed == nil && x != nil {
+		return x.gate.Changed()
+	}
+	return changed
 }
 
 func (op *Operation) flush(terminal bool) {
@@ -48,10 +98,9 @@ func (op *Operation) flush(terminal bool) {
 	}
 }
 
-func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, secondTail []byte) (written <-chan error, err error) {
+func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, body [][]byte) (loan *wire.Loan, err error) {
 	c, info := op.session.conn, t.Info()
 	_, terminal := t.Terminal()
-	body := message.JoinTails(tail, secondTail)
 	if c.config.observer != nil || info.EndsOperation { // for the watch, or the cause
 		op.mu.Lock()
 		defer op.mu.Unlock()
@@ -84,7 +133,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, seco
 	fill.Header = op.header
 	fill.Header.Type, fill.Header.Flags = t, 0
 	fill.OperationID, fill.Sequence = op.ID(), *sent+1
-	withHead, err := message.AppendHead(queue, m, fill, body, len(tail), c.config.limits.MaxPacketBytes)
+	withHead, err := message.AppendHead(queue, m, fill, body, c.config.limits.MaxPacketBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +150,7 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, tail, seco
 // refusal says why a message of this type may no longer be sent, if it may not.
 func (op *Operation) refusal(t gen.MessageType, terminal bool) error {
 	switch cause := op.stoppedBy(); {
-	case cause != nil && (op.is(opEnded) || message.IsOutput(t) || op.is(opTerminalOnly) && !terminal):
+	case cause != nil && (op.is(opEnded) || t.Info().Output || op.is(opTerminalOnly) && !terminal):
 		return fmt.Errorf("%w: %w", ErrOperationEnded, cause)
 	case op.is(opEnded):
 		return ErrOperationEnded
@@ -109,24 +158,31 @@ func (op *Operation) refusal(t gen.MessageType, terminal bool) error {
 	return nil
 }
 
-func (op *Operation) observeSent(t gen.MessageType, m any, body []byte) {
-	op.watch.response(t, len(body))
+func (op *Operation) observeSent(t gen.MessageType, m gen.Metadata, body [][]byte) {
+	op.watch.response(t, wire.Size(body))
 	state, terminal := t.Terminal()
 	if op.watch == nil || !terminal {
 		return
 	}
+	if result, ok := gen.MsgResultPush.From(t, m); ok && result.StatusCode >= firstFailureStatus {
+		op.mark(opFailedStatus)
+		return
+	}
 	var err error
 	if state != gen.TerminalSuccess {
-		reason, _ := m.(gen.ResultDropReasonMetadata)
-		err = cmp.Or(op.cause, op.watch.summary.Err, error(dropError(reason, body)))
+		reason, _ := gen.MsgResultDropReason.From(t, m)
+		err = cmp.Or(op.cause, op.watch.summary.Err, error(dropError(reason, wire.Join(body))))
 	}
 	op.watch.end(op.ID(), state, err)
 	op.watch = nil
 }
 
+// firstFailureStatus is where failures start in a profile that reports them in a result, with HTTP's codes.
+const firstFailureStatus = 400
+
 // message is the drop as it is sent.
 func (e *DropError) message() (gen.ResultDropReasonMetadata, []byte) {
-	m := gen.ResultDropReasonMetadata{DropReasonCode: e.Reason, Flags: gen.DropFinal}
+	m := gen.ResultDropReasonMetadata{DropReasonCode: cmp.Or(e.Reason, gen.DropUnnamed), Flags: gen.DropFinal}
 	if e.Retryable {
 		m.Flags |= gen.DropRetryable
 	}

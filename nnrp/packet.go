@@ -19,19 +19,23 @@ type Packet struct {
 }
 
 // NewPacket encodes and checks a message, filling in the lengths in the header and in m. A message
-// without metadata takes [gen.NoMetadata] or nil. An object delta takes two tails, and others one at most.
+// without metadata takes [gen.NoMetadata] or nil. There is a tail for each part of the body that the message declares.
 func NewPacket(header gen.Header, m gen.Metadata, tails ...[]byte) (Packet, error) {
-	var parts [2][]byte
-	if copy(parts[:], tails) < len(tails) {
-		return Packet{}, fmt.Errorf("nnrp: a message has at most two tails, not %d", len(tails))
-	}
+	return newPacket(gen.Fill{Header: header}, m, tails)
+}
+
+func newPacket(fill gen.Fill, m gen.Metadata, tails [][]byte) (Packet, error) {
+	header := fill.Header
 	if err := checkMetadataType(header.Type, m); err != nil {
 		return Packet{}, err
+	}
+	if most := max(header.Type.Info().TailParts, 1); len(tails) > most && wire.Size(tails[most:]) > 0 {
+		return Packet{}, fmt.Errorf("nnrp: %v has at most %d tails, not %d", header.Type, most, len(tails))
 	}
 	if m == nil {
 		m = gen.NoMetadata{}
 	}
-	p, err := message.Encode(m, gen.Fill{Header: header}, parts[0], parts[1], gen.MaxPacketSize)
+	p, err := message.Encode(gen.TypedMetadata{Type: header.Type, Metadata: m}, fill, tails, gen.MaxPacketSize)
 	if err != nil {
 		return Packet{}, err
 	}

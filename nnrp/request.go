@@ -3,6 +3,8 @@ package nnrp
 import (
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/body"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -22,8 +24,12 @@ type Request struct {
 
 	Metadata gen.FrameSubmitMetadata
 	Body     []byte
+	// BodyParts follow Body on the wire, and large ones are written from where they are.
+	// The server gets all of it as one Body.
+	BodyParts [][]byte
 
-	// Deadline, if set, is when the server should give up. A submit after it fails with [ErrExpired].
+	// Deadline, if set, is when the operation ends with [ErrExpired], wherever it waits. The deadline
+	// of the call's context applies if that is earlier. A Rust server is told only of one set here.
 	Deadline time.Time
 	// Trace, Objects, Priority and Budget are sent if set, with the operation id filled in.
 	Trace    *TraceContext
@@ -34,7 +40,16 @@ type Request struct {
 	// Started, if set, is called once the request is on its way, before any of its events is
 	// returned. It gives what later controls need.
 	Started func(session *Session, operationID uint64)
+	// AbandonWithCancel makes a caller that leaves send CANCEL in place of FRAME_CANCEL. Some servers
+	// stop their work only for that, but a Rust one reports an error if it comes late.
+	AbandonWithCancel bool
+
+	// What SetExtension and Knowing added. Copies of a request share them, so they never change.
+	extensions body.Extensions
+	known      []uint16
 }
+
+func (r *Request) size() int { return len(r.Body) + wire.Size(r.BodyParts) }
 
 // TraceContext is the TRACE_CONTEXT of a request.
 type TraceContext struct {
@@ -55,60 +70,4 @@ func RawRequest(body []byte) Request {
 		PayloadKindBitmap:   gen.PayloadOpaqueBytes,
 		LossTolerancePolicy: gen.LossInheritSession,
 	}}
-}
-
-// eachControl visits the controls that follow the submit on the wire, until visit fails.
-func (r *Request) eachControl(visit func(gen.MessageType, gen.Metadata, []byte) error) (err error) {
-	if r.Trace != nil {
-		err = visit(gen.MessageTraceContext, r.Trace.Metadata, r.Trace.Attributes)
-	}
-	for i := 0; i < len(r.Objects) && err == nil; i++ {
-		err = visit(gen.MessageObjectRef, r.Objects[i].Metadata, r.Objects[i].Body)
-	}
-	if r.Priority != nil && err == nil {
-		err = visit(gen.MessagePriorityUpdate, *r.Priority, nil)
-	}
-	if r.Budget != nil && err == nil {
-		err = visit(gen.MessageBudgetUpdate, *r.Budget, nil)
-	}
-	return err
-}
-
-// travelsWithRequest tells whether a Request has a field for messages of this type.
-func travelsWithRequest(t gen.MessageType) bool {
-	switch t {
-	case gen.MessageDeadline, gen.MessageTraceContext, gen.MessageObjectRef, gen.MessagePriorityUpdate, gen.MessageBudgetUpdate:
-		return true
-	default:
-		return false
-	}
-}
-
-// absorb is the server's inverse of eachControl. It clears ids and sequences, so that a gateway can
-// send the request on.
-func (r *Request) absorb(e RuntimeEvent) {
-	switch m := e.Metadata().(type) {
-	case gen.TraceContextMetadata:
-		m.BodyBytes = 0
-		r.Trace = &TraceContext{Metadata: m, Attributes: e.Body}
-	case gen.ObjectReferenceMetadata:
-		m.OperationID, m.MetadataBytes = 0, 0
-		r.Objects = append(r.Objects, ObjectReference{Metadata: m, Body: e.Body})
-	case gen.BudgetMetadata:
-		m.OperationID = 0
-		r.Budget = &m
-	case gen.SchedulingMetadata:
-		m.OperationID, m.ControlSequence = 0, 0
-		if e.Header.Type == gen.MessageDeadline {
-			r.Deadline = deadlineOf(m)
-		} else {
-			r.Priority = &m
-		}
-	}
-}
-
-// deadlineOf reads a deadline, holding one that is out of time.Time's reach at the year 9999.
-func deadlineOf(m gen.SchedulingMetadata) time.Time {
-	const lastMillisecond = 253402300799999
-	return time.UnixMilli(int64(min(m.DeadlineUnixMs, lastMillisecond)))
 }

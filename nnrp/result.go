@@ -13,6 +13,8 @@ type Result struct {
 	State gen.ResultTerminalState
 	// Event is the message or the lifecycle event that ended the operation.
 	Event Event
+
+	known []uint16 // the critical extensions that its views accept
 }
 
 var errNoResult = errors.New("nnrp: the operation did not start")
@@ -28,17 +30,20 @@ func (r Result) Err() error {
 		return nil
 	}
 	drop, _ := r.Event.Runtime()
-	m, _ := drop.Metadata().(gen.ResultDropReasonMetadata)
+	m, _ := gen.MsgResultDropReason.Match(drop.Header.Type, drop.meta)
 	return dropError(m, drop.Body)
 }
 
 func dropError(m gen.ResultDropReasonMetadata, diagnostic []byte) *DropError {
+	if m.DropReasonCode == gen.DropUnnamed {
+		m.DropReasonCode = gen.DropNone
+	}
 	return &DropError{Reason: m.DropReasonCode, Retryable: m.Flags&gen.DropRetryable != 0, Diagnostic: string(diagnostic)}
 }
 
 // Body is the raw body of a successful result, and nil for any other.
 func (r Result) Body() []byte {
-	if !r.Event.is(gen.MessageResultPush) {
+	if r.State != gen.TerminalSuccess || r.Event.Kind() != KindRuntime {
 		return nil
 	}
 	return r.Event.body()
@@ -47,7 +52,7 @@ func (r Result) Body() []byte {
 // Metadata is the metadata of a successful result, and zero for any other.
 func (r Result) Metadata() (m gen.ResultPushMetadata) {
 	if r.Event.is(gen.MessageResultPush) {
-		_ = m.UnmarshalBinary(r.Event.meta()) // validated on arrival
+		m = gen.MsgResultPush.Read(r.Event.meta())
 	}
 	return m
 }

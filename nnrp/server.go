@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
-	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/cachestore"
+	"github.com/nnrpgo/nnrp-go/internal/registry"
 )
 
 // Handler answers operations. ServeNNRP is called for each submit, concurrently, with a context
@@ -38,34 +39,40 @@ var ErrServerClosed = fmt.Errorf("server %w", ErrClosed)
 type Server struct {
 	handler  Handler
 	config   serverConfig
-	registry *registry
-	load     *budget.Counter // operations and events with small bodies
-	bodies   *budget.Queue   // large bodies
-	cached   *budget.Counter // the sessions' cache stores
-	backlog  atomic.Int64    // full write queues
-	stopping chan struct{}
-	evicting atomic.Bool // stalled connections were looked for a moment ago
+	registry *registry.Registry[*ServerSession, sessionValues]
+	load     *budget.Counter   // operations and events with small bodies
+	bodies   *budget.Queue     // large bodies
+	cache    *cachestore.Cache // nil without WithCache
+	backlog  atomic.Int64      // full write queues
+	stopping chan struct{}     // closed by Shutdown or Close
+	done     chan struct{}     // closed then, or when a listener fails
+
+	events     atomic.Int64  // that wait for the event handler, or are in it
+	eventsDone chan struct{} // signalled when the last of them is handled during a shutdown
 
 	mu        sync.Mutex
 	listeners map[*net.Listener]struct{}
-	conns     map[*serverConn]struct{}
+	conns     connTable
+	err       error
 }
 
 // NewServer returns a server that is not yet listening. A bad option is reported when it starts to.
 func NewServer(handler Handler, options ...ServerOption) *Server {
 	s := &Server{
 		handler: handler, config: newServerConfig(options), stopping: make(chan struct{}),
-		listeners: map[*net.Listener]struct{}{}, conns: map[*serverConn]struct{}{},
+		done: make(chan struct{}), eventsDone: make(chan struct{}, 1), listeners: map[*net.Listener]struct{}{},
 	}
 	if handler == nil {
 		s.config.err = errors.New("nnrp: the server's handler is nil")
 	}
 	limits := &s.config.limits
-	s.registry = newRegistry(limits)
+	s.registry = registry.New[*ServerSession, sessionValues](registry.Limits{
+		Sessions: limits.MaxSessions, Resumable: limits.MaxResumableSessions, ResumeWindow: limits.ResumeWindow,
+	})
 	s.load = budget.NewCounter(limits.OperationBudget)
-	s.bodies = budget.NewQueue(limits.BodyBudget)
+	s.bodies = budget.NewQueue(limits.BodyBudget, limits.StallTimeout/3)
 	if cache := s.config.cache; cache != nil {
-		s.cached = budget.NewCounter(cache.ServerBytes)
+		s.cache = cachestore.New(cache.SessionBytes, cache.ServerBytes)
 	}
 	return s
 }
@@ -126,6 +133,7 @@ func (s *Server) accept(listener *net.Listener) error {
 		if passing, ok := errors.AsType[net.Error](err); !ok || !passing.Temporary() { //nolint:staticcheck // as net/http does
 			return err
 		}
+		s.evictSessionless()
 		s.config.log.Warn("nnrp: accept failed", "error", err, "retry_in", pause)
 		time.Sleep(pause)
 		pause = min(2*pause, longestPause)
@@ -135,7 +143,8 @@ func (s *Server) accept(listener *net.Listener) error {
 // ServeConn serves one connection, closes it, and returns why it ended.
 //
 // A carrier's connection may have the methods Transport() gen.TransportID and
-// ConnectionState() tls.ConnectionState, which fill in [Peer], and CloseWrite() error.
+// ConnectionState() tls.ConnectionState, which fill in [Peer]; BaseContext() context.Context, whose
+// values every handler's context then has; and CloseWrite() error.
 func (s *Server) ServeConn(conn net.Conn) error {
 	c, err := s.admit(conn)
 	if err != nil {
@@ -145,39 +154,14 @@ func (s *Server) ServeConn(conn net.Conn) error {
 	return context.Cause(c.ctx)
 }
 
-func (s *Server) admit(conn net.Conn) (*serverConn, error) {
-	s.mu.Lock()
-	err := s.usable()
-	if err == nil && len(s.conns) >= s.config.limits.MaxConnections {
-		err = fmt.Errorf("%w: the server has %d connections", ErrLimit, len(s.conns))
-	}
-	var c *serverConn
-	if err == nil {
-		c = newServerConn(s, conn)
-		s.conns[c] = struct{}{}
-	}
-	s.mu.Unlock()
-	if err != nil {
-		refuseConn(conn, err)
-		return nil, err
-	}
-	go c.start()
-	return c, nil
-}
-
-func (s *Server) forget(c *serverConn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.conns, c)
-}
-
 // stop closes the listeners and returns the connections.
 func (s *Server) stop() ([]*serverConn, error) {
 	s.mu.Lock()
 	if !isClosed(s.stopping) {
 		close(s.stopping)
 	}
-	listeners, conns := slices.Collect(maps.Keys(s.listeners)), slices.Collect(maps.Keys(s.conns))
+	s.setErr(ErrServerClosed)
+	listeners, conns := slices.Collect(maps.Keys(s.listeners)), slices.Collect(maps.Keys(s.conns.all))
 	clear(s.listeners)
 	s.mu.Unlock()
 	var err error
@@ -185,24 +169,6 @@ func (s *Server) stop() ([]*serverConn, error) {
 		err = errors.Join(err, (*listener).Close())
 	}
 	return conns, err
-}
-
-// Shutdown stops listening, tells clients to pause, and closes each connection once its accepted
-// operations have ended and their results have been written. If ctx ends first, it closes the
-// rest as Close does and returns the context's error.
-func (s *Server) Shutdown(ctx context.Context) error {
-	conns, err := s.stop()
-	for _, c := range conns {
-		go c.drain()
-	}
-	for _, c := range conns {
-		select {
-		case <-c.closed:
-		case <-ctx.Done():
-			return errors.Join(driver.ContextError(ctx), s.Close())
-		}
-	}
-	return err
 }
 
 // Close closes the listeners and connections at once. It ends the handlers' contexts, and does not
@@ -215,4 +181,22 @@ func (s *Server) Close() error {
 	}
 	closing.Wait()
 	return err
+}
+
+// Done is closed when Shutdown or Close is called, or when a listener of [Server.Listen] fails.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Err is nil until Done is closed. Then it is [ErrServerClosed] or a [*ListenerError].
+func (s *Server) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// setErr is called with the lock held.
+func (s *Server) setErr(err error) {
+	if s.err == nil {
+		s.err = err
+		close(s.done)
+	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
@@ -31,20 +32,24 @@ type Peer struct {
 	TLS *tls.ConnectionState
 }
 
-// serverConn is the server's side of one connection.
+// serverConn is the server's side of one connection. Its reader, its handlers and its timers all call it.
 type serverConn struct {
-	server    *Server
-	config    *serverConfig
-	conn      net.Conn
-	peer      Peer
-	tap       wire.Tap
-	writer    *wire.Writer
-	baton     *wire.Baton
-	ctx       context.Context // ends when the sessions do; its cause is why
-	cancel    context.CancelCauseFunc
-	closed    chan struct{} // closed when the socket is
-	closeOnce sync.Once
-	handshake *time.Timer
+	server     *Server
+	config     *serverConfig
+	number     uint64 // in the order of arrival
+	conn       net.Conn
+	peer       Peer
+	values     context.Context // the carrier's
+	tap        wire.Tap
+	writer     *wire.Writer
+	baton      *wire.Baton
+	watchdog   wire.Watchdog
+	ctx        context.Context // ends when the sessions do; its cause is why
+	cancel     context.CancelCauseFunc
+	closed     chan struct{} // closed when the socket is
+	closeOnce  sync.Once
+	closeCause error // why, once it is closed
+	handshake  *time.Timer
 
 	// Owned by whoever holds the baton.
 	reader   *wire.Reader
@@ -52,33 +57,40 @@ type serverConn struct {
 	recent   *ServerSession // of the last packet in this read
 	ready    []*Operation   // submitted, and not yet started
 	started  int            // how many of ready have been
-	reserved int            // the body budget taken for the packet being read
+	arriving atomic.Int64   // the body budget taken for the packet being read; others may look
 
 	fill gen.Fill // for its operations, under the writer's lock
 
 	inlinePolicy inlinePolicy
-	inline       atomic.Pointer[Operation] // the reader flushes this operation's terminal
+	inline       atomic.Pointer[Operation] // the operation that runs on the reader, which flushes its terminal
 	running      atomic.Int32
 	unthrottled  atomic.Int64 // bytes queued without waiting for room
 	faultsLogged atomic.Int32
-	load         budget.Share
-	earlyBytes   atomic.Int64 // held for controls that came ahead of their submits
-	earlySince   atomic.Int64 // when that last became much
+	keepAlive    atomic.Int64 // a Go client's, and 0 for any other
+	gate         flow.Gate
+	load         *budget.Share
+	reservations reservations
 	opens        serial.Queue
-	refusing     atomic.Bool
-	quiet        chan struct{} // signalled when the last handler returns while refusing
+
+	refusing  atomic.Bool   // it takes no more submits
+	quiet     chan struct{} // signalled when the last handler returns while refusing
+	served    atomic.Bool   // it has had an operation
+	delivered atomic.Bool   // the client has read all that it wanted
 
 	mu       sync.Mutex
 	sessions map[uint32]*ServerSession
-	askedIDs idset.Set // session ids that the client chose, which the server must not hand out again
+	usedIDs  idset.Set // of sessions
 	draining bool
 	up       bool
 }
 
 func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c := &serverConn{
-		server: s, config: &s.config, conn: conn, tap: s.config.observer.tap(), load: budget.Share{Of: s.load},
+		server: s, config: &s.config, conn: conn, tap: s.config.observer.tap(), values: context.Background(),
 		closed: make(chan struct{}), quiet: make(chan struct{}, 1), sessions: map[uint32]*ServerSession{},
+	}
+	if carried, ok := conn.(interface{ BaseContext() context.Context }); ok {
+		c.values = context.WithoutCancel(carried.BaseContext())
 	}
 	c.fill.Sender = gen.RoleServer
 	limits := &s.config.limits
@@ -86,16 +98,43 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.inlinePolicy.enabled = wire.Interruptible(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
-	c.writer = wire.NewWriter(conn, wire.WriterConfig{StallTimeout: limits.StallTimeout, Failed: lost, Tap: c.tap, Backlog: &s.backlog})
-	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, StallTimeout: limits.StallTimeout, Stalled: c.fail, Admit: c.admitBody})
+	c.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: lost, Tap: c.tap, Backlog: &s.backlog})
+	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, Admit: c.admitBody, Abandoned: c.releaseArriving})
+	c.load = s.load.Join(c.yieldOperation)
 	c.handshake = time.AfterFunc(time.Hour, func() {
 		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))
 	})
 	c.handshake.Reset(limits.HandshakeTimeout)
+	c.watchdog.Start(c.reader, c.writer, wire.WatchdogConfig{
+		Period: limits.StallTimeout / 3, Report: c.keepGoClientAlive, StallTimeout: limits.StallTimeout, Stalled: c.fail,
+	})
 	return c
 }
 
+// meetGoClient takes note of a client that has the extension between Go peers.
+func (c *serverConn) meetGoClient(keepAlive time.Duration) {
+	keepAlive = max(keepAlive, 10*time.Millisecond)
+	c.keepAlive.Store(int64(keepAlive))
+	c.watchdog.Quicken(keepAlive)
+}
+
+func (c *serverConn) goClient() bool { return c.keepAlive.Load() != 0 }
+
+// keepGoClientAlive speaks up for a server whose acks wait behind a slow upload, and ends the work of
+// a client that has stopped probing. A Rust client neither probes nor tolerates a message for no session.
+func (c *serverConn) keepGoClientAlive(seen wire.Activity) {
+	span := time.Duration(c.keepAlive.Load())
+	switch limit := max(c.config.limits.StallTimeout, 3*span); {
+	case span == 0:
+	case seen.Silence >= limit-span/4 && (c.running.Load() > 0 || c.refusing.Load()):
+		c.close(driver.LinkLost(fmt.Errorf("%w: it was silent for %v", ErrStalled, limit)))
+	case seen.Idle >= span-span/4 && seen.Silence < seen.Idle && !c.writer.Full():
+		c.reply(gen.Header{}, gen.MsgPong.With(gen.NoMetadata{}))
+	}
+}
+
 func (c *serverConn) start() {
+	wire.EnableKeepAlive(c.conn)
 	if secured, ok := c.conn.(*tls.Conn); ok {
 		if err := secured.Handshake(); err != nil {
 			c.failHandshake(secured, err)
@@ -138,10 +177,16 @@ func (c *serverConn) linkInfo() LinkInfo {
 
 // reply queues a message of the server's own, which never waits for room. The reader makes up for
 // that: it stops reading from a peer that lets such replies pile up.
-func (c *serverConn) reply(header gen.Header, m gen.Metadata, body []byte) {
-	c.countUnthrottled(len(body))
-	_ = message.Queue(c.writer, header, m, body) // a failed writer closes the connection
+func (c *serverConn) reply(header gen.Header, m gen.TypedMetadata, body ...[]byte) {
+	c.countUnthrottled(wire.Size(body))
+	_ = message.Queue(c.writer, header, m, body...) // a failed writer closes the connection
 	c.writer.Flush(false)
+}
+
+func (c *serverConn) allSessions() []*ServerSession {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.sessions))
 }
 
 func (c *serverConn) countUnthrottled(bodyBytes int) {
@@ -184,10 +229,15 @@ func (c *serverConn) endSessions(cause error) {
 
 func (c *serverConn) close(cause error) {
 	c.closeOnce.Do(func() {
+		c.closeCause = cause
 		c.writer.Stop(cause)
 		c.endSessions(cause)
 		c.handshake.Stop()
-		wire.Close(c.conn, c.reader, c.writer)
+		c.watchdog.Stop()
+		c.gate.Close()
+		c.load.Leave()
+		c.releaseReservations(0)
+		wire.Close(c.conn, wire.CloseGrace)
 		c.baton.Resume() // the reader gives back what it holds
 		c.server.forget(c)
 		close(c.closed)
@@ -196,15 +246,21 @@ func (c *serverConn) close(cause error) {
 
 // fail ends the connection for what was read, or failed to come. It tells a peer that is at fault why.
 func (c *serverConn) fail(err error) {
-	cause := driver.LinkLost(err)
 	if message.IsPeerFault(err) {
-		c.endSessions(cause)
-		c.writer.Stop(cause)
-		select {
-		case <-c.writer.Drained(): //nolint:errcheck // the connection ends either way
-			refuseConn(c.conn, err)
-		case <-time.After(wire.CloseGrace):
-		}
+		c.closeWithReason(err)
+	} else {
+		c.close(driver.LinkLost(err))
+	}
+}
+
+func (c *serverConn) closeWithReason(reason error) {
+	cause := driver.LinkLost(reason)
+	c.endSessions(cause)
+	c.writer.Stop(cause)
+	select {
+	case <-c.writer.Drained().Done():
+		refuseConn(c.conn, reason)
+	case <-time.After(wire.CloseGrace):
 	}
 	c.close(cause)
 }
@@ -216,76 +272,11 @@ func refuseConn(conn net.Conn, cause error) {
 	if errors.Is(cause, wire.ErrHTTP) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"+
 			"This port speaks NNRP, not HTTP or WebSocket. Use an nnrp:// or nnrps:// address.\n")
-	} else if p, err := NewPacket(gen.Header{Type: gen.MessageError}, message.FatalError(cause, 0), []byte(cause.Error())); err == nil {
-		_, _ = p.WriteTo(conn)
+	} else if p, err := message.Encode(message.FatalError(cause, 0), gen.Fill{}, [][]byte{[]byte(cause.Error())}, gen.MaxPacketSize); err == nil {
+		_, _ = conn.Write(append(p.Head, p.Body[0]...))
 	}
 	// Closing with unread input would reset the connection, and lose those words.
 	if wire.CloseWrite(conn) {
 		_, _ = io.Copy(io.Discard, conn)
-	}
-}
-
-// drainGrace is how long a draining connection still serves submits, which may have left before
-// the client heard of the pause.
-const drainGrace = 250 * time.Millisecond
-
-// drain closes the connection once its operations have ended.
-func (c *serverConn) drain() {
-	c.mu.Lock()
-	first := !c.draining
-	c.draining = true
-	sessions := slices.Collect(maps.Values(c.sessions))
-	c.mu.Unlock()
-	if !first {
-		return
-	}
-	for _, s := range sessions {
-		s.reply(gen.Header{Type: gen.MessageFlowUpdate}, gen.FlowUpdateMetadata{
-			ScopeKind: gen.FlowScopeSession, UpdateReason: gen.FlowReasonPause,
-			BackpressureLevel: gen.BackpressurePaused, FlowFlags: gen.FlowDrainInFlightOnly,
-		}, nil)
-	}
-	if len(sessions) > 0 {
-		c.linger(drainGrace)
-	}
-	c.refusing.Store(true)
-	for c.running.Load() > 0 && !isClosed(c.closed) {
-		select {
-		case <-c.quiet:
-		case <-c.closed:
-		}
-	}
-	c.endSessions(ErrServerClosed)
-	c.awaitHangUp()
-	c.close(ErrServerClosed)
-}
-
-// awaitHangUp waits until the client has read it all and hung up. One that is far behind learns of the end
-// from a CLOSE, since a carrier's own closing handshake need not wait for it.
-func (c *serverConn) awaitHangUp() {
-	if c.writer.ExcusedFor() > 0 {
-		c.reply(gen.Header{Type: gen.MessageClose}, gen.NoMetadata{}, nil)
-	}
-	c.writer.Stop(ErrServerClosed)
-	if <-c.writer.Drained() != nil {
-		return
-	}
-	c.lingerWhileExcused()
-	if !isClosed(c.closed) && wire.CloseWrite(c.conn) {
-		c.linger(c.config.limits.CloseTimeout)
-		c.lingerWhileExcused()
-	}
-}
-
-func (c *serverConn) lingerWhileExcused() {
-	for c.writer.ExcusedFor() > 0 && !isClosed(c.closed) {
-		c.linger(c.writer.ExcusedFor())
-	}
-}
-
-func (c *serverConn) linger(limit time.Duration) {
-	select {
-	case <-time.After(limit):
-	case <-c.closed:
 	}
 }

@@ -3,28 +3,29 @@ package nnrp
 import (
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// earlyControls are the controls of a submit that has not come yet.
-type earlyControls struct {
-	request Request
-	hold    hold
-}
-
 // dispatch acts on a valid packet of the session, on the reader. An error goes to reject.
 func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 	t := p.Header.Type
+	if s.unconfirmed && t != gen.MessageSessionClose {
+		s.unconfirmed = false
+		s.conn.server.registry.Confirm(s.id, s)
+	}
 	info := t.Info()
 	switch {
 	case t == gen.MessageFrameSubmit:
 		return s.submit(p)
-	case info.Family == gen.FamilyConnection:
-		return s.dispatchOwn(p)
+	case t == gen.MessageDeadline && s.keepNextDeadline(p):
+		return nil
+	case info.Family == gen.FamilyConnection && s.dispatchOwn(p):
+		return nil
 	}
 	var op *Operation
 	if info.Scope != gen.ScopeSession {
@@ -36,44 +37,65 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		}
 		op = nil // it is for the session, whose frame 0 a submit may also use
 	}
-	if op != nil {
-		named = op.ID()
+	attached, err := s.attach(p, op)
+	if op != nil && err == nil {
+		if named = op.ID(); !attached {
+			op.queueControl(p) // first, so that a handler that a cancel wakes finds it
+		}
 		op.applyControl(p)
 	}
-	event, _ := keepAlone(p, named).Runtime()
-	if travelsWithRequest(t) {
-		if err := s.attach(p, event, op); err != nil {
-			return err
-		}
+	if attached || err != nil {
+		return err
+	}
+	if signal, ok := flow.Read(p); ok {
+		s.applySignal(signal, p.Header.FrameID)
 	}
 	if info.Family == gen.FamilyCache && s.cache != nil {
-		s.applyToCache(event)
+		s.applyToCache(p)
 	}
-	return s.publish(p, event)
+	return s.publish(p, named)
 }
 
-func (s *ServerSession) dispatchOwn(p *wire.Packet) error {
-	switch t := p.Header.Type; t {
+// applySignal pauses or resumes the sends of the handlers that a client's signal is for.
+func (s *ServerSession) applySignal(signal flow.Signal, frame uint32) {
+	switch signal.Scope {
+	case gen.FlowScopeConnection:
+		s.conn.gate.Apply(signal)
+	case gen.FlowScopeSession:
+		s.gate.Apply(signal)
+	default:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if op := s.ops.Get(frame); op != nil && op.ID() == signal.OperationID {
+			op.applySignal(signal)
+			return
+		}
+		for op := range s.ops.Values() { // the header need not name the frame
+			if op.ID() == signal.OperationID {
+				op.applySignal(signal)
+			}
+		}
+	}
+}
+
+// dispatchOwn acts on a message about the session itself, and reports whether that is all there is to do.
+func (s *ServerSession) dispatchOwn(p *wire.Packet) bool {
+	switch p.Header.Type {
 	case gen.MessageSessionClose:
-		s.requestClose(message.MetadataOf[gen.SessionCloseMetadata](p))
+		s.requestClose(gen.MsgSessionClose.Read(p.Meta))
 	case gen.MessageClose:
 		s.end(errClosedByClient, false)
 	case gen.MessageError:
-		if m := message.MetadataOf[gen.ErrorMetadata](p); m.IsFatal && m.ErrorScope != gen.ErrorScopeFrame {
+		if m := gen.MsgError.Read(p.Meta); m.IsFatal && m.ErrorScope != gen.ErrorScopeFrame {
 			s.end(peerError(p), false)
 		}
 	case gen.MessagePing:
-		s.reply(message.Pong(p.Header), gen.NoMetadata{}, nil)
+		s.reply(message.Pong(p.Header))
 	case gen.MessagePong:
-	case gen.MessageSessionPatch:
-		s.reply(gen.Header{Type: gen.MessageSessionPatchAck}, gen.SessionPatchAckMetadata{
-			AckStatus: gen.PatchStatusRejected, RejectReason: gen.PatchRejectUnsupportedField,
-			RejectedPatchMask: message.MetadataOf[gen.SessionPatchMetadata](p).PatchMask, EffectiveProfileID: s.open.ProfileID,
-		}, nil)
 	default:
-		return message.Violation("this server does not take %v on a session", t)
+		return false
 	}
-	return nil
+	return true
 }
 
 var errShuttingDown = fmt.Errorf("%w: the server is shutting down", ErrLimit)
@@ -85,16 +107,15 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 	if err != nil {
 		return err
 	}
-	op := &Operation{session: s, header: p.Header, body: p.KeepBody(), hold: held}
-	_ = op.metadata.UnmarshalBinary(p.Meta) // checked already
-	c.running.Add(1)                        // before the look at refusing, so that a drain cannot miss it
+	op := &Operation{session: s, header: p.Header, metadata: gen.MsgFrameSubmit.Read(p.Meta), body: p.KeepBody(), hold: held}
+	c.running.Add(1) // before the look at refusing, so that a drain cannot miss it
 	if err := s.admit(op); err != nil {
 		c.release(op.hold)
 		c.handlerDone()
 		return err
 	}
-	if op.controls != nil && !op.controls.Deadline.IsZero() {
-		op.expireAt(gen.MessageDeadline, op.controls.Deadline)
+	if !c.served.Load() {
+		c.served.Store(true)
 	}
 	c.ready = append(c.ready, op)
 	if s.cache != nil {
@@ -112,6 +133,10 @@ func (s *ServerSession) admit(op *Operation) error {
 		return s.err
 	case s.ops.Get(frame) != nil:
 		return message.Violation("frame id %d is in use", frame)
+	case s.usedFrames.Has(uint64(frame)):
+		return message.Violation("frame id %d has been used", frame)
+	case s.usedIDs.Has(op.ID()):
+		return message.Violation("operation id %d has been used", op.ID())
 	case s.closing != nil:
 		return message.Violation("a submit came after the session's close")
 	case s.conn.refusing.Load():
@@ -119,103 +144,12 @@ func (s *ServerSession) admit(op *Operation) error {
 	case int(s.inFlight.Load()) >= limit:
 		return fmt.Errorf("%w: the session has %d operations in flight", ErrLimit, limit)
 	}
-	if early := s.takeEarly(frame); early != nil {
-		op.controls = &early.request
-		op.hold.add(early.hold)
-	}
 	s.ops.Add(frame, op)
+	s.usedFrames.Add(uint64(frame))
+	s.usedIDs.Add(op.ID())
 	s.inFlight.Add(1)
+	s.adoptEarly(op)
 	return nil
-}
-
-// takeEarly marks frame as submitted, and returns the controls that came ahead of it.
-func (s *ServerSession) takeEarly(frame uint32) *earlyControls {
-	s.lastFrame = max(s.lastFrame, frame)
-	early := s.early[frame]
-	if early != nil {
-		delete(s.early, frame)
-		s.conn.earlyBytes.Add(-early.hold.bytes())
-	}
-	return early
-}
-
-// attach adds a control to the request that it came with, or ahead of.
-func (s *ServerSession) attach(p *wire.Packet, event RuntimeEvent, op *Operation) error {
-	frame := p.Header.FrameID
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err != nil || op != nil && op.launched || op == nil && frame <= s.lastFrame {
-		return nil
-	}
-	if op == nil && s.early[frame] == nil && len(s.early) >= s.conn.config.limits.MaxInFlight {
-		return message.Violation("controls came ahead of more than %d submits", len(s.early))
-	}
-	held, err := s.conn.holdFor(p, eventCost)
-	if err != nil {
-		return err
-	}
-	if op != nil {
-		if op.controls == nil {
-			op.controls = &Request{}
-		}
-		op.controls.absorb(event)
-		op.hold.add(held)
-		return nil
-	}
-	if s.early == nil {
-		s.early = map[uint32]*earlyControls{}
-	}
-	early := s.early[frame]
-	if early == nil {
-		early = &earlyControls{}
-		s.early[frame] = early
-	}
-	early.request.absorb(event)
-	early.hold.add(held)
-	s.conn.holdEarly(held)
-	return nil
-}
-
-// publish queues a message for the application's event handler.
-func (s *ServerSession) publish(p *wire.Packet, event RuntimeEvent) error {
-	c := s.conn
-	if c.config.onEvent == nil {
-		s.refuseUnansweredPut(event, s.acksSent())
-		return nil
-	}
-	held, err := c.holdFor(p, eventCost)
-	if err != nil {
-		return err
-	}
-	limits := &c.config.limits
-	queued := s.events.Add(held.small, func() { s.handleEvent(event, held) })
-	if queued <= limits.QueueBytes {
-		return nil
-	}
-	select {
-	case <-s.events.Below(limits.QueueBytes / 2):
-	case <-s.ctx.Done():
-	case <-time.After(limits.SlowConsumerTimeout):
-		err := fmt.Errorf("%w: the server's application is %d bytes behind", ErrSlowConsumer, queued)
-		c.logPeerFault("failing a session", err)
-		s.fail(err)
-	}
-	return nil
-}
-
-func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
-	c := s.conn
-	acks, returned := s.acksSent(), false
-	defer func() {
-		c.logPanic("the event handler", recover())
-		if !returned {
-			s.fail(errors.New("the server could not handle a " + event.Header.Type.String()))
-		}
-		s.refuseUnansweredPut(event, acks)
-		c.release(held)
-	}()
-	c.config.onEvent(s.ctx, s, event)
-	returned = true
 }
 
 // reject fails the smallest thing that a bad or unwanted packet touches, and tells the client why.
@@ -227,8 +161,8 @@ func (s *ServerSession) reject(p *wire.Packet, err error) {
 	switch submit := p.Header.Type == gen.MessageFrameSubmit; {
 	case submit && op == nil:
 		s.refuseSubmit(p, err)
-	case p.Header.Type == gen.MessageCachePut && errors.Is(err, errNoBodyBudget):
-		s.ackPut(message.MetadataOf[gen.CachePutMetadata](p), gen.CacheAckRejected, 0, gen.ErrorLimitExceeded)
+	case p.Header.Type == gen.MessageCachePut && errors.Is(err, driver.ErrNoRoom):
+		s.ackPut(message.ReadUnchecked(gen.MsgCachePut, p), gen.CacheAckRejected, gen.ErrorLimitExceeded)
 	case !submit && op != nil:
 		s.conn.logPeerFault("dropping an operation", err)
 		op.stop(dropFor(err), opTerminalOnly)
@@ -258,19 +192,16 @@ func (s *ServerSession) refuseSubmit(p *wire.Packet, err error) {
 	}
 	s.mu.Unlock()
 	header := gen.Header{FrameID: p.Header.FrameID, TraceID: p.Header.TraceID}
-	if id := message.MetadataOf[gen.FrameSubmitMetadata](p).OperationID; id != 0 {
+	if id := message.ReadUnchecked(gen.MsgFrameSubmit, p).OperationID; id != 0 {
 		m, diagnostic := dropFor(err).message()
 		m.OperationID, m.SourceRole = id, gen.RoleServer
-		header.Type = gen.MessageResultDropReason
-		s.reply(header, m, diagnostic)
+		s.reply(header, gen.MsgResultDropReason.With(m), diagnostic)
 		return
 	}
 	// A drop reason must name the operation, which malformed metadata does not give.
-	header.Type = gen.MessageErrorRecoverable
-	s.reply(header, gen.RecoverableErrorMetadata{
+	s.reply(header, gen.MsgErrorRecoverable.With(gen.RecoverableErrorMetadata{
 		ErrorCode: message.ErrorCode(err), ErrorScope: gen.ErrorScopeFrame, SourceRole: gen.RoleServer,
 		RelatedSessionID: s.id, RelatedFrameID: header.FrameID,
-	}, message.Clip(err.Error()))
-	header.Type = gen.MessageResultDrop
-	s.reply(header, gen.NoMetadata{}, nil)
+	}), message.Clip(err.Error()))
+	s.reply(header, gen.MsgResultDrop.With(gen.NoMetadata{}))
 }

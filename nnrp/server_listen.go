@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // Listen binds all of the addresses or none, serves them in the background, and returns them as
-// bound, with any port 0 filled in. Each can be given to [Dial].
+// bound, with any port 0 filled in. Each can be given to [Dial]. If one fails later, all of them
+// close, and [Server.Done] and [Server.Err] report it. Connections that are open go on.
 //
 // An address is nnrp://host:port, unix:///path or npipe://name; or nnrps://host:port, with [WithTLS];
 // or quic://, ws:// or wss://, with [WithCarriers]. With no host it binds every interface.
@@ -23,32 +25,53 @@ func (s *Server) Listen(addresses ...string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, listener := range listeners {
-		go func(address string) {
-			if err := s.accept(listener); !errors.Is(err, ErrServerClosed) {
-				s.config.log.Error("nnrp: a listener failed", "address", address, "error", err)
-			}
-		}(bound[i])
-	}
+	go func() {
+		if err := s.acceptAll(listeners, bound); !errors.Is(err, ErrServerClosed) {
+			s.config.log.Error("nnrp: a listener failed", "error", err)
+		}
+	}()
 	return bound, nil
 }
 
 // ListenAndServe is Listen that blocks until the server stops or a listener fails. After Shutdown
 // or Close it returns [ErrServerClosed] at once; the program should then wait for Shutdown to return.
 func (s *Server) ListenAndServe(addresses ...string) error {
-	listeners, _, err := s.bindAll(addresses)
+	listeners, bound, err := s.bindAll(addresses)
 	if err != nil {
 		return err
 	}
-	ended := make(chan error, len(listeners))
-	for _, listener := range listeners {
-		go func() { ended <- s.accept(listener) }()
+	return s.acceptAll(listeners, bound)
+}
+
+// ListenerError reports a listener that failed after it was bound. Those bound with it were closed too.
+type ListenerError struct {
+	Address string
+	Err     error
+}
+
+func (e *ListenerError) Error() string {
+	return "nnrp: listening on " + e.Address + ": " + e.Err.Error()
+}
+func (e *ListenerError) Unwrap() error { return e.Err }
+
+// acceptAll serves a set of listeners, which stand or fall together.
+func (s *Server) acceptAll(listeners []*net.Listener, bound []string) error {
+	ended := make(chan *ListenerError, len(listeners))
+	for i, listener := range listeners {
+		go func() {
+			address, _, _ := strings.Cut(bound[i], "?") // a query may hold a key
+			ended <- &ListenerError{address, s.accept(listener)}
+		}()
 	}
-	err = <-ended
-	if !errors.Is(err, ErrServerClosed) {
-		closeAll(listeners)
+	first := <-ended
+	if errors.Is(first, ErrServerClosed) {
+		return ErrServerClosed
 	}
-	return err
+	closeAll(listeners)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setErr(first)
+	return first
 }
 
 func closeAll(listeners []*net.Listener) {

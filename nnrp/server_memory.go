@@ -2,11 +2,11 @@ package nnrp
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 const (
@@ -19,6 +19,8 @@ type hold struct{ small, large int }
 
 func (h *hold) add(more hold) { h.small, h.large = h.small+more.small, h.large+more.large }
 
+var errNoOperationBudget = fmt.Errorf("%w: the server's budget for operations is spent", ErrLimit)
+
 // holdFor takes budget for keeping p. It is called by the reader.
 func (c *serverConn) holdFor(p *wire.Packet, overhead int) (hold, error) {
 	h := hold{small: overhead}
@@ -26,75 +28,105 @@ func (c *serverConn) holdFor(p *wire.Packet, overhead int) (hold, error) {
 		h.small += len(p.Body)
 	}
 	if !c.load.Take(h.small) {
-		if c.load.Starved(h.small) {
-			c.server.evictStalled()
-		}
-		return hold{}, fmt.Errorf("%w: the server's budget for operations is spent", ErrLimit)
+		return hold{}, errNoOperationBudget
 	}
-	h.large, c.reserved = c.reserved, 0
+	if p.OwnsBody() {
+		h.large = int(c.arriving.Swap(0))
+	}
 	return h, nil
-}
-
-func (h *hold) bytes() int64 { return int64(h.small + h.large) }
-
-// holdEarly counts budget that is held for a submit still to come. Much of it for long is a stall.
-func (c *serverConn) holdEarly(h hold) {
-	if c.earlyBytes.Load() <= wire.MaxBorrowed {
-		c.earlySince.Store(int64(wire.Now()))
-	}
-	c.earlyBytes.Add(h.bytes())
-}
-
-// evictStalled ends the stalled connections that hold much of the budget for operations.
-func (s *Server) evictStalled() {
-	if s.evicting.Swap(true) {
-		return
-	}
-	time.AfterFunc(budget.Patience/8, func() { s.evicting.Store(false) })
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c := range s.conns {
-		if h := (*budgetHolder)(c); c.load.Large() && h.StalledFor() > budget.Patience {
-			go h.Evict()
-		}
-	}
 }
 
 func (c *serverConn) release(h hold) {
 	c.load.Give(h.small)
-	if h.large > 0 {
-		c.server.bodies.Give((*budgetHolder)(c), h.large)
+	c.releaseLarge(h.large)
+}
+
+func (c *serverConn) releaseLarge(size int) {
+	if size > 0 {
+		c.server.bodies.Give((*bodyHolder)(c), size)
 	}
 }
 
-// releaseReserved gives back the budget of a large body that nothing kept.
-func (c *serverConn) releaseReserved() {
-	if c.reserved > 0 {
-		c.release(hold{large: c.reserved})
-		c.reserved = 0
+// releaseArriving gives back the budget of a large body that nothing kept.
+func (c *serverConn) releaseArriving() {
+	if c.arriving.Load() > 0 {
+		c.releaseLarge(int(c.arriving.Swap(0)))
 	}
 }
 
-var errNoBodyBudget = fmt.Errorf("%w: the server's budget for large bodies is spent", ErrLimit)
-
-func (c *serverConn) admitBody(size int) bool {
-	if c.server.bodies.Take((*budgetHolder)(c), size, c.config.limits.StallTimeout/3, c.ctx.Done()) {
-		c.reserved = size
+// admitBody decides whether a large body gets memory. Only an admitted session's does.
+func (c *serverConn) admitBody(h gen.Header) bool {
+	size := int(h.BodyLen)
+	if h.Type.Info().ForConnection || c.session(h.SessionID) == nil ||
+		!c.reservations.use(size) && !c.server.bodies.Take((*bodyHolder)(c), size, false, c.ctx.Done()) {
+		return false
 	}
-	return c.reserved > 0
+	c.arriving.Store(int64(size))
+	return true
 }
 
-// budgetHolder is the face that a connection shows the budgets.
-type budgetHolder serverConn
+var errYielded = &DropError{Reason: gen.DropBackpressure, Diagnostic: "the server is full, and this client held the most"}
 
-func (h *budgetHolder) StalledFor() time.Duration {
-	stalled := max(h.reader.StalledFor(), h.writer.StalledFor())
-	if h.earlyBytes.Load() > wire.MaxBorrowed {
-		stalled = max(stalled, wire.Now()-time.Duration(h.earlySince.Load()))
+// yieldOperation makes room in the budget for operations. Controls whose submits have not come go
+// first, and then the newest operation of the busiest session.
+func (c *serverConn) yieldOperation() {
+	var busiest *ServerSession
+	for _, s := range c.allSessions() {
+		if s.hoardsControls() {
+			s.fail(errEvicted)
+			return
+		}
+		if busiest == nil || s.inFlight.Load() > busiest.inFlight.Load() {
+			busiest = s
+		}
 	}
-	return stalled
+	if busiest != nil {
+		for _, op := range busiest.newestFirst() {
+			if op.stop(errYielded, 0) {
+				return
+			}
+		}
+	}
 }
 
-func (h *budgetHolder) Evict() {
-	(*serverConn)(h).close(driver.LinkLost(fmt.Errorf("%w while it held memory that others were waiting for", ErrStalled)))
+// bodyHolder is the face that a connection shows the budget for large bodies.
+type bodyHolder serverConn
+
+var errStalledHolder = fmt.Errorf("%w while it held memory that others were waiting for", ErrStalled)
+
+func (h *bodyHolder) ReleaseStalled() {
+	c := (*serverConn)(h)
+	c.releaseReservations(budget.Patience)
+	// A slow reader's system may take nothing for a good while, so it gets longer than a sender.
+	if c.arriving.Load() > 0 && c.reader.StalledFor() > budget.Patience || c.watchdog.Unread() > c.config.limits.StallTimeout*2/3 {
+		c.close(driver.LinkLost(errStalledHolder))
+	}
+}
+
+// Yield gives up what has cost the least so far: reservations, a body on its way, and then operations, newest first.
+func (h *bodyHolder) Yield(n int) {
+	c := (*serverConn)(h)
+	n -= c.releaseReservations(0)
+	var running []*Operation
+	for _, s := range c.allSessions() {
+		if n > 0 && s.hoardsControls() {
+			s.fail(errEvicted)
+			return
+		}
+		for _, op := range s.newestFirst() {
+			if op.is(opStopped) {
+				n -= op.hold.large
+			} else if op.hold.large > 0 {
+				running = append(running, op)
+			}
+		}
+	}
+	if arriving := int(c.arriving.Load()); n > 0 && arriving > 0 {
+		c.reader.Abandon()
+		n -= arriving
+	}
+	for i := 0; i < len(running) && n > 0; i++ {
+		running[i].stop(errYielded, 0)
+		n -= running[i].hold.large
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/registry"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -21,14 +22,18 @@ const maxPendingOpens = 4096
 
 // open answers a SESSION_OPEN. Answers must leave in order, since they carry no request id.
 func (c *serverConn) open(p *wire.Packet, invalid error) {
-	open := message.MetadataOf[gen.SessionOpenMetadata](p)
-	// A longer token is wrong anyway, and is not worth keeping.
-	token := bytes.Clone(p.Body[:min(len(p.Body), resumeTokenSize+1)])
+	open := message.ReadUnchecked(gen.MsgSessionOpen, p)
+	var token, credentials []byte
+	if invalid == nil && uint64(open.ResumeTokenBytes)+uint64(open.AuthBytes) <= uint64(len(p.Body)) {
+		// A longer token is wrong anyway, and is not worth keeping.
+		token = bytes.Clone(p.Body[:min(open.ResumeTokenBytes, registry.TokenSize+1)])
+		credentials = bytes.Clone(p.Body[open.ResumeTokenBytes:][:open.AuthBytes])
+	}
 	answer := func() {
 		if invalid != nil {
 			c.logPeerFault("refusing a malformed open", invalid)
 			c.refuse(open, &RefusedError{gen.SessionErrorAuthFailed, invalid.Error()})
-		} else if refusal := c.grant(open, token); refusal != nil {
+		} else if refusal := c.grant(open, token, credentials); refusal != nil {
 			c.refuse(open, refusal)
 		}
 	}
@@ -36,7 +41,7 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 		answer()
 		return
 	}
-	cost, mayWait := eventCost, maxPendingOpens-1
+	cost, mayWait := eventCost+len(credentials), maxPendingOpens-1
 	if !c.load.Take(cost) {
 		cost, mayWait = 0, 0
 	}
@@ -50,13 +55,19 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 
 func (c *serverConn) refuse(open gen.SessionOpenMetadata, refusal *RefusedError) {
 	diagnostic := message.Clip(refusal.Diagnostic)
-	ack := c.config.openAck(open)
+	ack := c.server.openAck(open)
 	ack.SessionStatus, ack.SessionErrorCode = gen.SessionStatusRejected, cmp.Or(refusal.Code, gen.SessionErrorAuthFailed)
 	ack.SessionExtensionBytes = uint32(len(diagnostic))
-	c.reply(gen.Header{Type: gen.MessageSessionOpenAck}, ack, diagnostic)
+	c.reply(gen.Header{}, gen.MsgSessionOpenAck.With(ack), diagnostic)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.sessions) == 0 {
+		c.server.rank(c, wasRefused, "")
+	}
 }
 
-func (c *serverConfig) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckMetadata {
+func (s *Server) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckMetadata {
+	c := &s.config
 	return gen.SessionOpenAckMetadata{
 		AcceptedProfileID:      open.ProfileID,
 		AcceptedPriorityClass:  open.PriorityClass,
@@ -66,21 +77,23 @@ func (c *serverConfig) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckM
 		MaxInFlightOperations:  uint16(c.limits.MaxInFlight),
 		LeaseTTLMs:             open.LeaseTTLHintMs,
 		ResumeWindowMs:         uint32(c.limits.ResumeWindow / time.Millisecond),
-		ServerSessionTag:       message.GoServerTag,
+		ServerSessionTag:       message.ServerTag(s.bodies.Modest()),
 	}
 }
 
-func (c *serverConn) grant(open gen.SessionOpenMetadata, token []byte) *RefusedError {
+func (c *serverConn) grant(open gen.SessionOpenMetadata, token, credentials []byte) *RefusedError {
 	if refusal := c.config.refusal(open); refusal != nil {
 		return refusal
 	}
 	s := newServerSession(c, open)
-	refusal := c.ask(s)
+	refusal := c.ask(s, credentials)
 	if refusal == nil {
-		var displaced *ServerSession
-		displaced, refusal = c.register(s, token)
-		if displaced != nil {
-			displaced.fail(errResumedElsewhere)
+		var grant registry.Grant[*ServerSession, sessionValues]
+		if grant, refusal = c.register(s, token); grant.Replaced != nil {
+			grant.Replaced.fail(errResumedElsewhere)
+		}
+		if grant.Evicted != nil {
+			grant.Evicted.fail(errEvicted)
 		}
 	}
 	if refusal != nil {
@@ -92,14 +105,19 @@ func (c *serverConn) grant(open gen.SessionOpenMetadata, token []byte) *RefusedE
 var errResumedElsewhere = fmt.Errorf("session resumed on another connection and %w here", ErrClosed)
 
 // ask puts a session to the application.
-func (c *serverConn) ask(s *ServerSession) *RefusedError {
+func (c *serverConn) ask(s *ServerSession, credentials []byte) *RefusedError {
 	if c.config.accept == nil {
+		s.settleIdentity(nil) // credentials that nobody checks prove nothing
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, c.config.limits.HandshakeTimeout)
+	s.credentials.Store(&credentials)
+	defer s.credentials.Store(nil)
+	defer s.settleIdentity(credentials)
+	ctx, cancel := context.WithTimeout(s.ctx, c.config.limits.HandshakeTimeout)
 	defer cancel()
-	err := cmp.Or(ctx.Err(), errPanicked)
-	if ctx.Err() == nil {
+	defer context.AfterFunc(c.ctx, cancel)()
+	err := cmp.Or(c.ctx.Err(), errPanicked)
+	if c.ctx.Err() == nil {
 		var call sync.WaitGroup // on a goroutine of its own, so that even a Goexit gets an answer
 		call.Go(func() {
 			defer func() { c.logPanic("the accept function", recover()) }()
@@ -123,34 +141,47 @@ func (c *serverConn) logPanic(what string, value any) {
 }
 
 // register gives an accepted session its id and acks it.
-func (c *serverConn) register(s *ServerSession, token []byte) (displaced *ServerSession, refusal *RefusedError) {
+func (c *serverConn) register(s *ServerSession, token []byte) (grant registry.Grant[*ServerSession, sessionValues], refusal *RefusedError) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.draining || c.ctx.Err() != nil:
-		return nil, &RefusedError{gen.SessionErrorLimitReached, "the server is shutting down"}
+		return grant, &RefusedError{gen.SessionErrorLimitReached, "the server is shutting down"}
 	case len(c.sessions) >= c.config.limits.MaxSessionsPerConnection:
-		return nil, &RefusedError{gen.SessionErrorLimitReached, fmt.Sprintf("the connection has %d sessions", len(c.sessions))}
+		return grant, &RefusedError{gen.SessionErrorLimitReached, fmt.Sprintf("the connection has %d sessions", len(c.sessions))}
 	case len(token) > 0 && c.sessions[s.open.RequestedSessionID] != nil:
-		return nil, &RefusedError{gen.SessionErrorResumeRejected, "the session is open on this connection"}
+		return grant, &RefusedError{gen.SessionErrorResumeRejected, "the session is open on this connection"}
 	}
+	keepAlive, goClient := message.ReadClientTag(s.open.ClientSessionTag)
 	// The session can be found from here on, and must send nothing before its ack.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	granted, refusal := c.server.registry.register(s, token, &c.askedIDs)
-	if refusal != nil {
-		return nil, refusal
+	grant, refused := c.server.registry.Register(registry.Request[*ServerSession]{
+		Session: s, Open: s.open, Token: token, Identity: s.identity, Conn: c.number, UsedIDs: &c.usedIDs, Confirms: goClient,
+	})
+	if refused != nil {
+		return grant, &RefusedError{refused.Code, string(refused.Diagnostic)}
 	}
-	c.sessions[s.id] = s
-	ack := c.config.openAck(s.open)
-	ack.SessionID, ack.ResumeTokenBytes = s.id, uint32(len(granted.token))
+	if goClient {
+		c.meetGoClient(keepAlive)
+	}
+	if grant.Replaced != nil {
+		grant.Values = grant.Replaced.values.current()
+	}
+	s.values.inherit(grant.Values)
+	s.id, s.unconfirmed = grant.ID, goClient && len(token) > 0
+	if c.sessions[s.id] = s; len(c.sessions) == 1 {
+		c.server.rank(c, hasSession, s.identity)
+	}
+	ack := c.server.openAck(s.open)
+	ack.SessionID, ack.ResumeTokenBytes = s.id, uint32(len(grant.Token))
 	if len(token) > 0 {
 		ack.SessionStatus = gen.SessionStatusResumed
 	}
-	if granted.token != nil {
+	if grant.Token != nil {
 		ack.SessionFlagsAck = gen.SessionAckResumeEnabled
 	}
-	c.reply(gen.Header{Type: gen.MessageSessionOpenAck, SessionID: s.id}, ack, granted.token)
+	c.reply(gen.Header{SessionID: s.id}, gen.MsgSessionOpenAck.With(ack), grant.Token)
 	s.acked = true
-	return granted.displaced, nil
+	return grant, nil
 }

@@ -64,16 +64,18 @@ func WithServedSchema(id, version uint32) ServerOption {
 	return serverOption(func(c *serverConfig) { c.schemas = append(c.schemas, schemaVersion{id, version}) })
 }
 
-// WithAccept has accept decide on each open and resume, knowing [ServerSession.Peer] and
-// [ServerSession.Open]. An error refuses the session: a [*RefusedError] as it says, and any other as
+// WithAccept has accept decide on each open and resume, knowing [ServerSession.Credentials],
+// [ServerSession.Peer] and [ServerSession.Open]. What it learns reaches handlers through [ServerSession.SetValue].
+// An error refuses the session: a [*RefusedError] as it says, and any other as
 // [gen.SessionErrorAuthFailed] with none of its text. A connection's opens are decided one by one,
 // while its other sessions go on. The session has no id yet and cannot send.
 func WithAccept(accept func(ctx context.Context, session *ServerSession) error) ServerOption {
 	return serverOption(func(c *serverConfig) { c.accept = accept })
 }
 
-// WithEventHandler shows handle every control, object and cache message, one at a time for each
-// session and in the order they came. An operation starts only after the messages before it have been
+// WithEventHandler shows handle every control, object and cache message that is not part of a [Request],
+// and every session patch and migration, one at a time for each session and in the order they came.
+// An operation starts only after the messages before it have been
 // handled; a cancel takes effect at once. The context is the session's.
 func WithEventHandler(handle func(ctx context.Context, session *ServerSession, event RuntimeEvent)) ServerOption {
 	return serverOption(func(c *serverConfig) { c.onEvent = handle })

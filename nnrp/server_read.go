@@ -2,8 +2,11 @@ package nnrp
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -22,14 +25,9 @@ func (c *serverConn) read() {
 		packets, err := c.reader.Next()
 		c.tap.Received(packets)
 		for i := 0; i < len(packets) && err == nil; i++ {
-			if packets[i].Header.Type == gen.MessagePong {
-				c.writer.Excuse() // it counts during a drain too
-			}
-			if c.ctx.Err() == nil {
-				err = c.dispatch(&packets[i])
-			}
+			err = c.dispatch(&packets[i])
 		}
-		c.releaseReserved()
+		c.releaseArriving()
 		c.recent = nil
 		if err != nil {
 			c.fail(err)
@@ -46,7 +44,7 @@ func (c *serverConn) throttleReplies() {
 	case !c.writer.Full():
 		c.unthrottled.Store(0)
 	case unthrottled > wire.QueueBytes/2:
-		_ = c.writer.WaitRoom(context.Background(), c.closed)
+		_, _ = c.writer.WaitRoom(context.Background(), c.closed, 0)
 		c.unthrottled.Store(0)
 	}
 }
@@ -59,7 +57,7 @@ func (c *serverConn) startReady() bool {
 		op := c.ready[c.started]
 		c.ready[c.started] = nil
 		c.started++
-		op.launched = true
+		op.mark(opStarted)
 		switch {
 		case c.config.onEvent != nil && !op.session.events.Idle():
 			op.session.events.Add(0, func() { go op.run(0) })
@@ -93,12 +91,11 @@ func (c *serverConn) discardReady() {
 // dispatch acts on one packet. An error ends the connection.
 func (c *serverConn) dispatch(p *wire.Packet) error {
 	var named uint64
-	err := errNoBodyBudget
+	err := driver.ErrNoRoom
 	if len(p.Body) == int(p.Header.BodyLen) {
 		named, err = message.CheckInbound(p, gen.RoleClient)
 	}
-	t := p.Header.Type
-	if p.Header.SessionID == 0 || !c.greeted || t == gen.MessageSessionOpen || t == gen.MessageTransportProbe {
+	if p.Header.SessionID == 0 || !c.greeted || p.Header.Type.Info().ForConnection {
 		return c.dispatchOwn(p, err)
 	}
 	s := c.session(p.Header.SessionID)
@@ -117,7 +114,7 @@ func (c *serverConn) dispatch(p *wire.Packet) error {
 
 // session returns the open session with this id, or nil. A run of its packets looks it up once.
 func (c *serverConn) session(id uint32) *ServerSession {
-	if s := c.recent; s == nil || s.id != id || s.ctx.Err() != nil {
+	if s := c.recent; s == nil || s.id != id || s.ended.Load() {
 		c.mu.Lock()
 		c.recent = c.sessions[id]
 		c.mu.Unlock()
@@ -127,32 +124,46 @@ func (c *serverConn) session(id uint32) *ServerSession {
 
 // dispatchOwn acts on a packet that belongs to no session.
 func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
-	switch t := p.Header.Type; {
+	t := p.Header.Type
+	if errors.Is(invalid, driver.ErrNoRoom) {
+		invalid = message.Violation("a %v for no session has a body of %d bytes", t, p.Header.BodyLen)
+		if t == gen.MessageTransportProbe && message.ReadUnchecked(gen.MsgTransportProbe, p).ProbePayloadBytes == p.Header.BodyLen {
+			invalid = nil // nobody needs its padding
+		}
+	}
+	switch {
 	case t == gen.MessageSessionOpen && c.greeted:
 		c.open(p, invalid)
 	case invalid != nil:
 		return invalid
 	case t == gen.MessageTransportProbe:
 		c.handshake.Stop() // the Rust runtime may send its hello long after
-		c.reply(gen.Header{Type: gen.MessageTransportProbeAck}, gen.TransportProbeAckMetadata{
-			ProbeID: message.MetadataOf[gen.TransportProbeMetadata](p).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
-		}, nil)
+		c.reply(gen.Header{}, gen.MsgTransportProbeAck.With(gen.TransportProbeAckMetadata{
+			ProbeID: gen.MsgTransportProbe.Read(p.Meta).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
+		}))
 	case t == gen.MessageClientHello && !c.greeted:
-		return c.greet(message.MetadataOf[gen.ClientHelloMetadata](p))
+		return c.greet(gen.MsgClientHello.Read(p.Meta))
 	case t == gen.MessageClose:
+		c.delivered.Store(true)
 		return message.ErrPeerClosed
 	case t == gen.MessageError:
-		if message.MetadataOf[gen.ErrorMetadata](p).IsFatal {
+		if gen.MsgError.Read(p.Meta).IsFatal {
 			return peerError(p)
 		}
 	case !c.greeted:
 		return message.Violation("%v came before the hello", t)
 	case t == gen.MessagePing:
-		c.reply(message.Pong(p.Header), gen.NoMetadata{}, nil)
+		c.reply(message.Pong(p.Header))
 	case t == gen.MessageClientHello, t == gen.MessageFrameSubmit:
 		return message.Violation("unexpected %v with session id 0", t)
+	case t == gen.MessageBudgetUpdate && c.goClient():
+		c.reserve(message.ReadReservation(p.Meta))
+	default: // the rest is advice about the whole connection
+		if signal, ok := flow.Read(p); ok && signal.Scope == gen.FlowScopeConnection {
+			c.gate.Apply(signal)
+		}
 	}
-	return nil // the rest is advice about the whole connection
+	return nil
 }
 
 func (c *serverConn) greet(hello gen.ClientHelloMetadata) error {
@@ -170,6 +181,6 @@ func (c *serverConn) greet(hello gen.ClientHelloMetadata) error {
 		c.config.observer.linkUp(c.linkInfo())
 	}
 	c.mu.Unlock()
-	c.reply(gen.Header{Type: gen.MessageServerHelloAck}, ack, nil)
+	c.reply(gen.Header{}, gen.MsgServerHelloAck.With(ack))
 	return nil
 }

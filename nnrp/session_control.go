@@ -6,11 +6,9 @@ import (
 	"fmt"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
-
-// maxHeldDeadlines bounds the deadlines that wait for their submits on one session.
-const maxHeldDeadlines = 4096
 
 // SendControl sends any runtime control that a client may send. The metadata must be a value of
 // the type that the message takes, and tail is what that type declares.
@@ -21,31 +19,60 @@ func (s *Session) SendControl(ctx context.Context, t gen.MessageType, m gen.Meta
 	if err := checkMetadataType(t, m); err != nil {
 		return notSent(err)
 	}
-	return s.send(ctx, t, 0, m, tail, nil)
+	return s.send(ctx, t, 0, m, tail)
 }
 
-// send is under every control, object and cache method. operationID names the operation of a
-// message whose metadata does not.
-func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint64, m gen.Metadata, tail, secondTail []byte) error {
-	operationID = cmp.Or(operationID, m.Operation())
-	// A cancel must not wait behind the data that it is meant to stop.
-	urgent := t.Info().EndsOperation && operationID != 0
-	if ctx.Err() != nil || !urgent && s.channel.WaitRoom(ctx, s.done) != nil {
+// CancelOperation is [Session.Cancel] for a caller that has only the operation's id.
+func (s *Session) CancelOperation(ctx context.Context, operationID uint64) error {
+	if operationID == 0 {
+		return notSent(fmt.Errorf("%w: 0 names no operation", ErrInvalidID))
+	}
+	return s.Cancel(ctx, gen.ControlRequestMetadata{OperationID: operationID, ReasonCode: gen.ReasonUserCancelled}, nil)
+}
+
+// send encodes one message and queues it, waiting while the write queue is full. Every generated control,
+// object and cache method calls it. operationID names the operation of a message whose metadata does not.
+func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint64, m gen.Metadata, body ...[]byte) error {
+	return s.sendThen(ctx, gen.TypedMetadata{Type: t, Metadata: m}, cmp.Or(operationID, m.Operation()), body, nil)
+}
+
+// sendThen is send with an optional step under the lock, once the message is queued.
+func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID uint64, body [][]byte, queued func()) error {
+	if ctx.Err() != nil {
 		return notSent(driver.ContextError(ctx))
 	}
-	s.mu.Lock()
-	sent, err := s.queueControl(t, operationID, m, tail, secondTail)
-	s.mu.Unlock()
+	size := wire.Size(body)
+	release, err := s.channel.Reserve(ctx, s.done, size)
+	var turn wire.Turn
+	// A cancel must not wait behind the data that it is meant to stop.
+	if urgent := m.Type.Info().EndsOperation && operationID != 0; err == nil && !urgent {
+		turn, err = s.channel.WaitRoom(ctx, s.done, size)
+	}
+	var sent *wire.Loan
+	if err != nil {
+		err = cmp.Or(driver.ContextError(ctx), err)
+	} else {
+		s.mu.Lock()
+		if sent, err = s.queueControl(m, operationID, body); err == nil && queued != nil {
+			queued()
+		}
+		s.mu.Unlock()
+		turn.End()
+	}
+	if release != nil {
+		defer release(err == nil)
+	}
 	if err != nil {
 		return notSent(err)
 	}
 	s.channel.Flush()
-	return s.awaitSent(ctx, sent)
+	return s.awaitSent(ctx, sent, driver.ContextError)
 }
 
-func (s *Session) queueControl(t gen.MessageType, operationID uint64, m gen.Metadata, tail, secondTail []byte) (<-chan error, error) {
-	header := gen.Header{Type: t}
+func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][]byte) (*wire.Loan, error) {
+	var header gen.Header
 	op := s.byID.Get(operationID)
+	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
 	switch {
 	case s.err != nil:
 		return nil, s.err
@@ -53,36 +80,25 @@ func (s *Session) queueControl(t gen.MessageType, operationID uint64, m gen.Meta
 		header.FrameID = op.frame
 	case operationID == 0:
 	case s.usedIDs.Has(operationID):
-		return nil, fmt.Errorf("%v for operation %d: %w", t, operationID, ErrOperationEnded)
-	case t == gen.MessageDeadline:
-		return nil, s.holdDeadline(m.(gen.SchedulingMetadata), tail)
+		return nil, fmt.Errorf("%v for operation %d: %w", m.Type, operationID, ErrOperationEnded)
+	case isDeadline:
+		return nil, s.holdDeadline(deadline, body)
 	default:
-		return nil, fmt.Errorf("%v for operation %d: %w", t, operationID, ErrUnknownOperation)
+		return nil, fmt.Errorf("%v for operation %d: %w", m.Type, operationID, ErrUnknownOperation)
 	}
-	sent, err := s.queueStaged(s.stage(header, operationID, m, tail, secondTail))
+	s.correctTime(&m)
+	s.epochs.Number(&m)
+	sent, err := s.queueStaged(s.stage(header, operationID, m, body...))
 	if err != nil {
 		return nil, err
 	}
-	if supersede, ok := m.(gen.SupersedeMetadata); ok {
+	if supersede, ok := gen.MsgSupersede.From(m.Type, m.Metadata); ok {
 		s.reserveID(supersede.NewOperationID)
 	}
-	if info := t.Info(); op != nil && info.EndsOperation {
+	if info := m.Type.Info(); op != nil && info.EndsOperation {
 		s.endLocally(op, info.Ends, endCause(info.Ends))
+	} else if op != nil && isDeadline {
+		s.expireAt(op, timeOf(deadline.DeadlineUnixMs))
 	}
 	return sent, nil
-}
-
-// holdDeadline keeps a deadline until its submit. Sent early, one that expired would wedge a Rust server.
-func (s *Session) holdDeadline(m gen.SchedulingMetadata, tail []byte) error {
-	if _, err := NewPacket(gen.Header{Type: gen.MessageDeadline}, m, tail); err != nil {
-		return err
-	}
-	if _, held := s.deadlines[m.OperationID]; !held && len(s.deadlines) == maxHeldDeadlines {
-		return fmt.Errorf("%w: %d deadlines already wait for their submits", ErrLimit, maxHeldDeadlines)
-	}
-	if s.deadlines == nil {
-		s.deadlines = map[uint64]gen.SchedulingMetadata{}
-	}
-	s.deadlines[m.OperationID] = m
-	return nil
 }

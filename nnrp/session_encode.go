@@ -2,9 +2,9 @@ package nnrp
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -12,65 +12,78 @@ import (
 )
 
 // stage adds a control to the packets that queueStaged sends together. The caller holds the lock.
-func (s *Session) stage(header gen.Header, operationID uint64, m gen.Metadata, tail, secondTail []byte) error {
+func (s *Session) stage(header gen.Header, operationID uint64, m gen.TypedMetadata, body ...[]byte) error {
 	s.fill.Header, s.fill.OperationID = header, operationID
 	s.fill.Sequence++
-	return stageMessage(s, &m, message.JoinTails(tail, secondTail), len(tail))
+	return stageAny(s, m.Type, &m.Metadata, body)
 }
 
-// stageMessage takes the header and the operation from s.fill.
-func stageMessage[M gen.Metadata](s *Session, m *M, body []byte, split int) (err error) {
-	s.fill.Header.SessionID = s.id
-	used := len(s.heads)
-	s.heads, err = message.AppendHead(s.heads, m, &s.fill, body, split, s.client.link.MaxPacket())
-	s.outgoing = append(s.outgoing, wire.Outgoing{Head: s.heads[used:], Body: body})
+// stageMessage is stage for the messages that every request has. It takes the header and the operation from s.fill.
+func stageMessage[M gen.MetadataOf[M]](s *Session, t gen.MessageOf[M], m *M, body ...[]byte) error {
+	return stageAny(s, t.Type(), m, body)
+}
+
+func stageAny[M gen.Metadata](s *Session, t gen.MessageType, m *M, body [][]byte) (err error) {
+	s.fill.Header.Type, s.fill.Header.SessionID = t, s.id
+	head, first := len(s.heads), len(s.parts)
+	s.parts = append(s.parts, body...)
+	s.heads, err = message.AppendHead(s.heads, m, &s.fill, s.parts[first:], s.client.link.MaxPacket())
+	s.outgoing = append(s.outgoing, wire.Outgoing{Head: s.heads[head:], Body: s.parts[first:]})
 	return err
 }
 
 // queueStaged sends what was staged, or discards it if staging failed with stageErr.
-func (s *Session) queueStaged(stageErr error) (sent <-chan error, err error) {
+func (s *Session) queueStaged(stageErr error) (sent *wire.Loan, err error) {
 	if err = stageErr; err == nil {
 		sent, err = s.channel.Queue(s.outgoing)
 	}
 	clear(s.outgoing)
-	s.outgoing, s.heads = s.outgoing[:0], s.heads[:0]
+	clear(s.parts)
+	s.outgoing, s.heads, s.parts = s.outgoing[:0], s.heads[:0], s.parts[:0]
 	return sent, err
 }
 
-// stageRequest settles a request's ids and stages it with its controls.
-func (s *Session) stageRequest(r *Request) (id uint64, frame uint32, err error) {
+// stageRequest settles a request's ids and stages it with its controls. A Go server takes those ahead of the
+// submit, which is the only way for a handler that answers at once to be sure of them. A Rust one
+// takes only DEADLINE there.
+func (s *Session) stageRequest(ctx context.Context, r *Request, op *operation) (id uint64, frame uint32, err error) {
 	if id, frame, err = s.settleIDs(r); err != nil {
 		return 0, 0, err
 	}
-	traceID := r.TraceID
+	header := gen.Header{FrameID: frame, TraceID: r.TraceID}
 	if r.Trace != nil && r.TraceID == 0 {
-		traceID = r.Trace.Metadata.TraceID
+		header.TraceID = r.Trace.Metadata.TraceID
 	}
-	control := func(t gen.MessageType, m gen.Metadata, tail []byte) error {
-		if named := m.Operation(); named != 0 && named != id {
-			return fmt.Errorf("%w: the request is operation %d, and its %v names %d", ErrInvalidID, id, t, named)
-		}
-		return s.stage(gen.Header{Type: t, FrameID: frame, TraceID: traceID}, id, m, tail, nil)
-	}
-	if _, held := s.deadlines[id]; held || !r.Deadline.IsZero() {
-		deadline := s.takeDeadline(r, id)
-		if !deadlineOf(deadline).After(time.Now()) {
-			return 0, 0, ErrExpired
-		}
-		err = control(gen.MessageDeadline, deadline, nil)
-	}
-	if err == nil && s.controlsAhead {
-		err = r.eachControl(control)
+	s.fill.Header, s.fill.OperationID = header, id
+	err = s.stageDeadline(ctx, r, op)
+	if err == nil && s.goServer {
+		err = s.stageControls(header, id, r)
 	}
 	if err == nil {
-		s.fill.Header = gen.Header{Type: gen.MessageFrameSubmit, Flags: r.Flags, FrameID: frame, ViewID: r.ViewID, RouteID: r.RouteID, TraceID: traceID}
-		s.fill.OperationID = id
-		err = stageMessage(s, &r.Metadata, r.Body, len(r.Body))
+		s.fill.Header = header
+		s.fill.Header.Flags, s.fill.Header.ViewID, s.fill.Header.RouteID = r.Flags, r.ViewID, r.RouteID
+		if r.BodyParts == nil {
+			err = stageMessage(s, gen.MsgFrameSubmit, &r.Metadata, r.Body)
+		} else {
+			err = stageMessage(s, gen.MsgFrameSubmit, &r.Metadata, append([][]byte{r.Body}, r.BodyParts...)...)
+		}
 	}
-	if err == nil && !s.controlsAhead {
-		err = r.eachControl(control)
+	if err == nil && !s.goServer {
+		err = s.stageControls(header, id, r)
 	}
 	return id, frame, err
+}
+
+func (s *Session) stageControls(header gen.Header, id uint64, r *Request) error {
+	for _, c := range r.controls() {
+		if named := c.Metadata.Operation(); named != 0 && named != id {
+			return fmt.Errorf("%w: the request is operation %d, and its %v names %d", ErrInvalidID, id, c.Type, named)
+		}
+		if err := s.stage(header, id, c.TypedMetadata, c.body); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Session) settleIDs(r *Request) (id uint64, frame uint32, err error) {
@@ -89,17 +102,4 @@ func (s *Session) settleIDs(r *Request) (id uint64, frame uint32, err error) {
 	}
 	s.reserveID(id)
 	return id, frame, nil
-}
-
-// takeDeadline returns the request's deadline, or else the one that was held for it.
-func (s *Session) takeDeadline(r *Request, id uint64) gen.SchedulingMetadata {
-	held := s.deadlines[id]
-	delete(s.deadlines, id)
-	if r.Deadline.IsZero() {
-		return held
-	}
-	return gen.SchedulingMetadata{
-		DeadlineUnixMs: uint64(max(r.Deadline.UnixMilli(), 1)),
-		Flags:          gen.SchedulingDiscardStale | gen.SchedulingEmitDropReason,
-	}
 }

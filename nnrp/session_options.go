@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -10,15 +11,25 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// SessionOption configures [Client.OpenSession] and [Client.ResumeSession].
+// SessionOption configures [Client.OpenSession] and [Client.ResumeSession]. Given as a [ClientOption],
+// it applies to every session of the client.
 type SessionOption func(*sessionConfig)
+
+func (o SessionOption) applyToClient(c *clientConfig) { o(&c.session) }
 
 type sessionConfig struct {
 	open          gen.SessionOpenMetadata
 	tokenCapacity uint32
 	cacheHints    []gen.CacheObjectKind
 	failFast      bool
+	deadline      time.Duration // of a call that has none, if the user set it
+	credentials   func(context.Context) ([]byte, error)
+	plaintextOK   bool // for the credentials
 	err           error
+
+	// For a Pool.
+	discardEvents bool   // nobody will call NextEvent
+	onChange      func() // called under the session's lock when the server's signals may have changed its Stats
 }
 
 const defaultLeaseTTL = 30 * time.Second
@@ -61,7 +72,8 @@ func (c *sessionConfig) milliseconds(option string, d time.Duration) uint32 {
 	return uint32((d + time.Millisecond - 1).Milliseconds())
 }
 
-// WithSessionID asks for a session id. The default, 0, lets the server choose.
+// WithSessionID asks for a session id. The default, 0, lets the server choose. A Go server grants one
+// only below 1<<31, and only to a client that it knows no identity of; see [ServerSession.ID].
 func WithSessionID(id uint32) SessionOption {
 	return func(c *sessionConfig) { c.open.RequestedSessionID = id }
 }
@@ -82,10 +94,24 @@ func WithPriority(class gen.SessionPriorityClass) SessionOption {
 	return func(c *sessionConfig) { c.open.PriorityClass = class }
 }
 
-// WithDefaultDeadline tells the server how long operations should take. The default is 500 ms.
-// It is advice, which neither this client nor this server enforces; see [Request.Deadline].
+// WithDefaultDeadline ends an operation after d if neither its context nor its [Request] has a deadline.
+// Without it there is none, and the server is advised of the contract's 500 ms.
 func WithDefaultDeadline(d time.Duration) SessionOption {
-	return func(c *sessionConfig) { c.open.DefaultDeadlineMs = c.milliseconds("WithDefaultDeadline", d) }
+	return func(c *sessionConfig) {
+		c.deadline, c.open.DefaultDeadlineMs = d, c.milliseconds("WithDefaultDeadline", d)
+	}
+}
+
+// WithCredentials sends what get returns, up to 32 KiB, with each open and resume, for the server's
+// [WithAccept] to judge. It is called each time, so credentials can rotate. They need TLS, IPC or
+// loopback, and the Go runtime on both ends: a Rust server drops the connection.
+func WithCredentials(get func(ctx context.Context) ([]byte, error)) SessionOption {
+	return func(c *sessionConfig) { c.credentials = get }
+}
+
+// WithPlaintextCredentials lets [WithCredentials] cross a network without TLS, where anybody on the way can read them.
+func WithPlaintextCredentials() SessionOption {
+	return func(c *sessionConfig) { c.plaintextOK = true }
 }
 
 // WithMaxInFlight asks how many operations may run at once; further submits wait. The default

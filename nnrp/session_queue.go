@@ -7,6 +7,7 @@ import (
 
 const (
 	chunkEvents = 128
+	chunkBytes  = 64 << 10 // so that a consumer of large events is seen to make progress
 	maxArena    = 16 << 10
 )
 
@@ -29,7 +30,6 @@ func (c *eventChunk) recycle() {
 // eventQueue holds the unread events of a stream or a session, under the session's lock.
 type eventQueue struct {
 	owner      *operation // nil for a session's own queue
-	limit      int
 	head, tail *eventChunk
 	bytes      int
 	wake       chan struct{}
@@ -39,9 +39,11 @@ type eventQueue struct {
 	arena     []byte
 	arenaSize int
 
+	paused []uint32 // the frames of the operations that were paused for this queue
+
 	room    chan struct{} // made when the link first waits for this queue
 	heldUp  time.Duration // how long others have waited since half the limit was last read
-	drained int
+	drained int           // bytes read since then
 }
 
 // eventOverhead is about what a queued event takes beside its bytes, if it has a head of its own.
@@ -69,15 +71,13 @@ func (q *eventQueue) alloc(size int) []byte {
 	return data
 }
 
-func (q *eventQueue) full() bool { return q.bytes > q.limit }
-
 func (q *eventQueue) push(e Event) {
 	switch {
 	case q.tail == nil:
 		q.head = eventChunks.Get().(*eventChunk)
 		q.tail = q.head
 		signal(q.wake)
-	case q.tail.end == chunkEvents:
+	case q.tail.end == chunkEvents || q.tail.bytes >= chunkBytes:
 		q.tail.next = eventChunks.Get().(*eventChunk)
 		q.tail = q.tail.next
 	}
@@ -96,7 +96,7 @@ func (q *eventQueue) takeChunk() *eventChunk {
 	if q.head = chunk.next; q.head == nil {
 		q.tail = nil
 	}
-	q.consumed(chunk.bytes)
+	q.bytes, q.drained = q.bytes-chunk.bytes, q.drained+chunk.bytes
 	return chunk
 }
 
@@ -111,30 +111,17 @@ func (q *eventQueue) pop() (Event, bool) {
 		q.takeChunk().recycle()
 	} else {
 		chunk.bytes -= e.cost()
-		q.consumed(e.cost())
+		q.bytes, q.drained = q.bytes-e.cost(), q.drained+e.cost()
 	}
 	return e, true
 }
 
-func (q *eventQueue) consumed(bytes int) {
-	q.bytes -= bytes
-	if q.room == nil {
-		return
-	}
-	if q.drained += bytes; q.drained >= q.limit/2 {
-		q.drained, q.heldUp = 0, 0
-	}
-	if !q.full() {
-		signal(q.room)
-	}
-}
-
-// shed discards the oldest non-terminal events, but never the newest event, until bytes of them are gone.
+// shed discards the oldest sheddable events, but never the newest event, until bytes of them are gone.
 func (q *eventQueue) shed(bytes int) (events, freed int) {
 	old := eventQueue{head: q.head, tail: q.tail}
 	q.head, q.tail, q.bytes = nil, nil, 0
 	for e, ok := old.pop(); ok; e, ok = old.pop() {
-		if !e.head.terminal && freed < bytes && old.head != nil {
+		if e.head.sheddable && freed < bytes && old.head != nil {
 			events++
 			freed += e.cost()
 		} else {

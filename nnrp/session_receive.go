@@ -2,9 +2,6 @@ package nnrp
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -13,8 +10,8 @@ import (
 
 func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 	s := (*Session)(k)
-	mustFlush := false
 	s.mu.Lock()
+	defer s.unlockAndFlush()
 	var op *operation
 	for i := 0; i < len(packets) && s.err == nil; i++ {
 		p := &packets[i]
@@ -23,29 +20,22 @@ func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 		}
 		live, err := s.receive(p, op)
 		if err != nil {
-			mustFlush = s.reject(p, op, err) || mustFlush
+			s.reject(p, op, err)
 		}
 		if !live {
 			op = nil
 		}
 	}
-	full = len(s.fullQueues) > 0
-	s.mu.Unlock()
-	if mustFlush {
-		s.channel.Flush()
-	}
-	return full
+	return len(s.fullQueues) > 0
 }
 
 // reject fails the smallest thing that a bad packet touches.
-func (s *Session) reject(p *wire.Packet, op *operation, err error) (mustFlush bool) {
+func (s *Session) reject(p *wire.Packet, op *operation, err error) {
 	if op != nil {
-		return s.cancelLocked(op, gen.OperationFailed, err)
-	}
-	if late := p.Header.FrameID != 0 && p.Header.FrameID <= s.lastFrame; !late {
+		s.cancelLocked(op, gen.OperationFailed, err)
+	} else if late := p.Header.FrameID != 0 && p.Header.FrameID <= s.lastFrame; !late {
 		s.fail(err)
 	}
-	return false
 }
 
 // receive routes one packet. op is the live operation of its frame, if any, and live tells
@@ -58,13 +48,12 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	t := p.Header.Type
 	info := t.Info()
 	switch {
+	case info.IsAnswer && s.answered(p, named):
+		return false, nil
 	case info.Family == gen.FamilyConnection:
 		return false, s.receiveFault(p)
 	case info.Scope == gen.ScopeSession:
-		s.applyPressure(p)
-		if t == gen.MessageCacheAck && s.cacheAcked(message.MetadataOf[gen.CacheAckMetadata](p)) {
-			return false, nil
-		}
+		s.applySignal(p)
 	case op == nil:
 		return false, s.receiveUnowned(p, named)
 	case info.Scope == gen.ScopeOperation && named != op.id:
@@ -82,6 +71,7 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 		s.end(op)
 		return false, nil
 	}
+	op.hadOutput = op.hadOutput || info.Output
 	s.deliver(op, p, op.id)
 	if info.EndsOperation {
 		s.endLocally(op, info.Ends, endCause(info.Ends))
@@ -97,20 +87,20 @@ func (s *Session) receiveUnowned(p *wire.Packet, named uint64) error {
 	switch {
 	case frame > s.lastFrame || frame == 0 && (named != 0 || terminal):
 		return message.Violation("%v names frame %d, which no submit had", t, frame)
-	case message.IsOutput(t) || t == gen.MessageResultDrop:
+	case t.Info().Output || t == gen.MessageResultDrop:
 		return nil // late: frame ids only rise, so its operation has ended
 	}
 	s.deliver(nil, p, named)
 	return nil
 }
 
-// receiveFault takes the connection-family messages that name a session, none of which is an event.
+// receiveFault takes the connection-family messages that name a session and answer nothing.
 func (s *Session) receiveFault(p *wire.Packet) error {
 	switch p.Header.Type {
 	case gen.MessageClose:
 		s.fail(message.ErrPeerClosed)
 	case gen.MessageError:
-		m, err := message.MetadataOf[gen.ErrorMetadata](p), peerError(p)
+		m, err := gen.MsgError.Read(p.Meta), peerError(p)
 		switch op := s.byFrame.Get(cmp.Or(m.RelatedFrameID, p.Header.FrameID)); {
 		case m.ErrorScope == gen.ErrorScopeFrame && op != nil:
 			s.endLocally(op, gen.OperationFailed, err)
@@ -119,8 +109,12 @@ func (s *Session) receiveFault(p *wire.Packet) error {
 		default:
 			s.deliver(nil, p, 0)
 		}
+	case gen.MessagePong:
 	default:
-		return message.Violation("a %v came unasked", p.Header.Type)
+		if p.Header.Type.Info().IsAnswer {
+			return message.Violation("a %v came unasked", p.Header.Type)
+		}
+		s.deliver(nil, p, 0)
 	}
 	return nil
 }
@@ -132,103 +126,26 @@ func (s *Session) queueOf(op *operation) *eventQueue {
 	return &s.events
 }
 
+// deliver queues a packet for its consumer. op is its live operation, if it has one.
 func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 	q := s.queueOf(op)
+	if q.owner == nil && s.config.discardEvents {
+		return
+	}
+	// Whoever has used both SubmitNoWait and NextEvent wants that operation's events, however late.
+	sheddable := q.owner == nil && (op == nil || !op.unwatched() || !s.listener.seen)
 	var earlier *eventHead
 	if op != nil {
 		earlier = op.lastHead
 	}
-	e := keepEvent(p, operationID, q.alloc(keptBytes(p)), earlier)
+	e := keepEvent(p, operationID, q.alloc(keptBytes(p)), earlier, sheddable)
 	if op != nil && e.head != earlier && p.SmallBody() {
 		op.lastHead = e.head
 	}
-	s.enqueue(q, e)
-}
-
-// enqueue adds e to q, and applies the bounds of q.
-func (s *Session) enqueue(q *eventQueue, e Event) {
 	q.push(e)
-	if q.owner == nil && e.head.kind == KindLifecycle {
-		s.localEnds++
+	if sheddable {
+		s.listener.sheddable += e.cost()
+		s.shedEvents()
 	}
-	if q.owner == nil && !s.listening && !e.head.terminal {
-		if s.sheddable += e.cost(); s.sheddable > q.limit {
-			events, freed := q.shed(s.sheddable - q.limit/2)
-			s.shed += events
-			s.sheddable -= freed
-		}
-	}
-	if q.full() && s.holdsLink(q) && !slices.Contains(s.fullQueues, q) {
-		s.fullQueues = append(s.fullQueues, q)
-	}
-}
-
-// holdsLink tells whether the link must wait for q to be read.
-func (s *Session) holdsLink(q *eventQueue) bool {
-	switch {
-	case s.err != nil:
-		return false
-	case q.owner != nil:
-		return q.full() && !q.owner.ended
-	case s.listening:
-		return q.full()
-	default:
-		return q.bytes-s.sheddable > q.limit
-	}
-}
-
-func (k *sessionSink) WaitRoom(holdsPeerBack bool) {
-	s := (*Session)(k)
-	s.mu.Lock()
-	for len(s.fullQueues) > 0 {
-		s.waitForConsumer(s.fullQueues[0], holdsPeerBack)
-		s.fullQueues[0], s.fullQueues = nil, s.fullQueues[1:]
-	}
-	s.mu.Unlock()
-	s.channel.Flush()
-}
-
-// waitForConsumer is called with the lock held, and lets go of it while it waits.
-func (s *Session) waitForConsumer(q *eventQueue, holdsPeerBack bool) {
-	limit := s.client.config.limits.SlowConsumerTimeout
-	if q.room == nil {
-		q.room = make(chan struct{}, 1)
-	}
-	// Others can turn up at any time, so look for them now and then.
-	look := time.NewTicker(limit / 20)
-	defer look.Stop()
-	for s.holdsLink(q) {
-		if q.heldUp >= limit {
-			s.failSlow(q, fmt.Errorf("%w: %d unread bytes held up the link for %v", ErrSlowConsumer, q.bytes, limit))
-			return
-		}
-		othersWait := !holdsPeerBack || s.othersWaitOn(q)
-		start := time.Now()
-		s.mu.Unlock()
-		select {
-		case <-q.room:
-		case <-look.C:
-		case <-s.done:
-		}
-		s.mu.Lock()
-		if othersWait {
-			q.heldUp += time.Since(start)
-		}
-	}
-}
-
-func (s *Session) othersWaitOn(q *eventQueue) bool {
-	awaited := int(s.client.awaited.Load())
-	if q.owner != nil {
-		return awaited > 1
-	}
-	return awaited > s.unwatched || s.slots.waiting.Load() > 0
-}
-
-func (s *Session) failSlow(q *eventQueue, err error) {
-	if q.owner != nil {
-		s.cancelLocked(q.owner, gen.OperationFailed, err)
-	} else {
-		s.fail(err)
-	}
+	s.produced(q, op, sheddable)
 }

@@ -4,45 +4,51 @@ import (
 	"cmp"
 	"container/list"
 	"context"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/nnrpgo/nnrp-go/internal/driver"
-	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // SessionStats is a session's load at one moment.
 type SessionStats struct {
-	// Limit is how many operations may be in flight: the smaller of what was asked and acked.
+	// Limit is how many operations may be in flight: the smallest of what was asked, what was acked,
+	// and the credit that the server has given since.
 	Limit    int
 	InFlight int
 	// Waiting counts the submits that wait for a slot, or for the end of a pause.
 	Waiting int
 	// Paused says that the server has asked for no new submits.
 	Paused bool
+	// Draining says that it only finishes what it has, as before a shutdown.
+	Draining bool
 }
 
 // Stats reports the session's load. It takes no lock.
 func (s *Session) Stats() SessionStats {
-	return SessionStats{
-		Limit:    s.slots.limit,
-		InFlight: int(s.slots.taken.Load()),
-		Waiting:  int(s.slots.waiting.Load()),
-		Paused:   s.slots.paused.Load(),
+	l, background := &s.slots, s.config.open.PriorityClass == gen.PriorityBackground
+	own, shared := l.gate.State(), s.client.gate.State()
+	stats := SessionStats{
+		Limit: l.limit, InFlight: int(l.taken.Load()), Waiting: int(l.waiting.Load()), Draining: own.Draining() || shared.Draining(),
 	}
+	credit := min(own.Limit(stats.InFlight, background), shared.Limit(int(s.client.inFlight.Load()), background))
+	if stats.Paused = credit == 0; !stats.Paused {
+		stats.Limit = min(stats.Limit, credit)
+	}
+	return stats
 }
 
 // slots admits submits in the order they came. It changes only under its session's lock.
 type slots struct {
 	limit          int
+	gate           flow.Gate
 	taken, waiting atomic.Int32
-	paused         atomic.Bool
-	failFast       bool
 	closed         bool
 	queue          list.List // of *slotWaiter
-	retry          *time.Timer
 }
 
 type slotWaiter struct {
@@ -50,47 +56,67 @@ type slotWaiter struct {
 	granted bool
 }
 
-func (l *slots) free() bool { return int(l.taken.Load()) < l.limit && !l.paused.Load() }
-
-func (l *slots) release() {
-	l.taken.Add(-1)
-	l.grant()
+func (l *slots) close() {
+	l.closed = true
+	l.gate.Close()
 }
 
-func (l *slots) grant() {
-	for l.queue.Len() > 0 && (l.closed || l.free()) {
+// trySlot takes a slot if the session's limit and the server's signals leave one.
+func (s *Session) trySlot() bool {
+	l, c, background := &s.slots, s.client, s.config.open.PriorityClass == gen.PriorityBackground
+	if taken := int(l.taken.Load()); taken >= min(l.limit, l.gate.State().Limit(taken, background)) {
+		return false
+	}
+	if c.gate.State() != nil { // the sessions share the connection's credit
+		c.credit.Lock()
+		defer c.credit.Unlock()
+		if taken := int(c.inFlight.Load()); taken >= c.gate.State().Limit(taken, background) {
+			return false
+		}
+		c.gate.Spend()
+	}
+	l.gate.Spend()
+	l.taken.Add(1)
+	c.inFlight.Add(1)
+	return true
+}
+
+func (s *Session) releaseSlot() {
+	s.slots.taken.Add(-1)
+	if s.client.inFlight.Add(-1); s.client.gate.State().HasCredit() {
+		s.client.flowChanged()
+	}
+	s.grantSlots()
+	s.checkDrained()
+}
+
+// grantSlots wakes the waiters that can have a slot, or all of them once none ever will.
+func (s *Session) grantSlots() {
+	for l := &s.slots; l.queue.Len() > 0 && (l.closed || s.trySlot()); {
 		waiter := l.queue.Remove(l.queue.Front()).(*slotWaiter)
 		l.waiting.Add(-1)
-		l.taken.Add(1)
-		waiter.granted = true
+		waiter.granted = !l.closed
 		signal(waiter.wake)
 	}
 }
 
-func (l *slots) close() {
-	l.closed = true
-	l.stopRetry()
-	l.grant()
-}
-
-func (l *slots) stopRetry() {
-	if l.retry != nil {
-		l.retry.Stop()
-		l.retry = nil
+// refusal says why the session takes no submit, if it does not.
+func (s *Session) refusal() error {
+	if s.err == nil && s.slots.closed {
+		return errSessionClosed
 	}
+	return s.err
 }
 
 // takeSlot is called with the lock held, and lets go of it while it waits.
 func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 	l := &s.slots
-	if s.err != nil {
-		return s.err
-	}
-	if l.free() {
-		l.taken.Add(1)
+	switch {
+	case l.closed:
+		return s.refusal()
+	case l.queue.Len() == 0 && s.trySlot():
 		return nil
-	}
-	if l.failFast {
+	case s.config.failFast:
 		return ErrBusy
 	}
 	waiter := &slotWaiter{wake: make(chan struct{}, 1)}
@@ -101,51 +127,65 @@ func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 	_ = s.channel.Await(ctx, waiter.wake)
 	watch.waitedSince(start)
 	s.mu.Lock()
-	err := cmp.Or(s.err, driver.ContextError(ctx))
-	if !waiter.granted {
+	err := cmp.Or(s.err, callError(ctx))
+	switch {
+	case waiter.granted && err != nil:
+		s.releaseSlot()
+	case waiter.granted:
+	case l.closed:
+		err = s.refusal()
+	default:
 		l.queue.Remove(place)
 		l.waiting.Add(-1)
-	} else if err != nil {
-		l.release()
 	}
 	return err
 }
 
-// applyPressure pauses or resumes submits, as the server's message asks.
-func (s *Session) applyPressure(p *wire.Packet) {
-	switch p.Header.Type {
-	case gen.MessageBackpressure:
-		if m := message.MetadataOf[gen.PressureMetadata](p); m.Flags&gen.PressureAppliesToOperation == 0 {
-			s.setPaused(m.PressureLevel == gen.PressurePaused, m.RetryAfterMs)
-		}
-	case gen.MessageCreditUpdate:
-		if m := message.MetadataOf[gen.PressureMetadata](p); m.Flags&gen.PressureAppliesToOperation == 0 && m.CreditWindow > 0 {
-			s.setPaused(false, 0)
-		}
-	case gen.MessageFlowUpdate:
-		if m := message.MetadataOf[gen.FlowUpdateMetadata](p); m.ScopeKind != gen.FlowScopeOperation {
-			s.setPaused(m.BackpressureLevel == gen.BackpressurePaused || m.UpdateReason == gen.FlowReasonPause ||
-				m.FlowFlags&gen.FlowDrainInFlightOnly != 0, m.RetryAfterMs)
-		}
-	default:
+// applySignal pauses, limits or resumes submits, if that is what the server's message asks.
+func (s *Session) applySignal(p *wire.Packet) {
+	switch signal, ok := flow.Read(p); {
+	case !ok || p.Header.SessionID == 0: // the client has seen that one
+	case signal.Scope == gen.FlowScopeConnection:
+		s.client.applySignal(p)
+	case signal.Scope == gen.FlowScopeSession:
+		s.slots.gate.Apply(signal)
+		s.flowChangedLocked()
 	}
 }
 
-func (s *Session) setPaused(paused bool, retryAfterMs uint32) {
-	l := &s.slots
-	l.stopRetry()
-	l.paused.Store(paused)
-	l.grant()
-	if !paused || retryAfterMs == 0 {
+func (s *Session) flowChanged() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flowChangedLocked()
+}
+
+func (s *Session) flowChangedLocked() {
+	s.grantSlots()
+	if s.config.onChange != nil {
+		s.config.onChange()
+	}
+}
+
+// applySignal takes in what the server asks of the whole connection.
+func (c *Client) applySignal(p *wire.Packet) {
+	if signal, ok := flow.Read(p); ok && signal.Scope == gen.FlowScopeConnection {
+		c.gate.Apply(signal)
+		c.flowChanged()
+	}
+}
+
+// flowChanged tells every session, on a goroutine because the caller may hold the lock of one.
+func (c *Client) flowChanged() {
+	if c.waking.Swap(true) {
 		return
 	}
-	var retry *time.Timer
-	retry = time.AfterFunc(time.Duration(retryAfterMs)*time.Millisecond, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if l.retry == retry {
-			s.setPaused(false, 0)
+	go func() {
+		c.waking.Store(false)
+		c.mu.Lock()
+		sessions := slices.Collect(maps.Keys(c.sessions))
+		c.mu.Unlock()
+		for _, s := range sessions {
+			s.flowChanged()
 		}
-	})
-	l.retry = retry
+	}()
 }

@@ -3,35 +3,45 @@ package nnrp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // Submit sends a request and waits for its end. Its partial results go to [Session.NextEvent].
 //
-// An operation that was dropped, or ended by Cancel, Abort or Supersede, is a Result with a nil
-// error: check [Result.Err]. The error is for all else: the end of ctx, which cancels the operation,
+// An operation that was dropped, passed [Request.Deadline], or was ended by Cancel, Abort or Supersede,
+// is a Result with a nil error: check [Result.Err], or use [Call].
+// The error is for all else: the end of ctx, which cancels the operation,
 // a closed session, a lost link, or a request that could not be sent ([ErrNotSent]).
 func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
+	return s.submit(ctx, &request, callHooks{})
+}
+
+func (s *Session) submit(ctx context.Context, request *Request, hooks callHooks) (Result, error) {
 	op, _ := s.client.spare.Get().(*operation)
 	if op == nil {
 		op = &operation{wake: make(chan struct{}, 1)}
 	}
-	sendErr := s.start(ctx, &request, op)
+	op.callHooks = hooks
+	sendErr := s.start(ctx, ctx, request, op)
 	if op.frame == 0 {
 		return Result{State: gen.TerminalError}, sendErr
 	}
 	if sendErr != nil || s.channel.Await(ctx, op.wake) != nil {
-		s.cancel(op, driver.ContextError(ctx))
+		s.cancel(op, callError(ctx))
 		<-op.wake
 	}
 	result, _ := op.terminal.Result()
+	err := cmp.Or(op.failure(), sendErr)
 	*op = operation{wake: op.wake}
 	s.client.spare.Put(op)
-	return result, cmp.Or(result.Event.failure(), sendErr)
+	return result, err
 }
 
 // SubmitNoWait sends a request and returns its operation id. Its events and its terminal go to
@@ -42,7 +52,7 @@ func (s *Session) Submit(ctx context.Context, request Request) (Result, error) {
 // terminal before the program ends.
 func (s *Session) SubmitNoWait(ctx context.Context, request Request) (uint64, error) {
 	op := new(operation)
-	err := s.start(ctx, &request, op)
+	err := s.start(ctx, context.Background(), &request, op)
 	return op.id, err
 }
 
@@ -51,20 +61,24 @@ func (s *Session) SubmitNoWait(ctx context.Context, request Request) (uint64, er
 // sequence. Leaving the loop early, or the end of ctx, cancels the operation.
 func (s *Session) Stream(ctx context.Context, request Request) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		op := new(operation)
-		op.stream = &eventQueue{owner: op, limit: s.client.config.limits.QueueBytes, wake: make(chan struct{}, 1)}
 		request := request
-		if err := s.start(ctx, &request, op); err != nil {
-			yield(op.terminal, err)
-			return
-		}
-		defer s.cancel(op, ErrCancelled)
-		if ctx.Done() != nil {
-			// The server must hear of it even while the loop's body is busy.
-			defer context.AfterFunc(ctx, func() { s.cancel(op, driver.ContextError(ctx)) })()
-		}
-		for s.yieldSome(ctx, op, yield) {
-		}
+		s.stream(ctx, &request, callHooks{}, yield)
+	}
+}
+
+func (s *Session) stream(ctx context.Context, request *Request, hooks callHooks, yield func(Event, error) bool) {
+	op := &operation{callHooks: hooks}
+	op.stream = &eventQueue{owner: op, wake: make(chan struct{}, 1)}
+	if err := s.start(ctx, ctx, request, op); err != nil {
+		yield(op.terminal, err)
+		return
+	}
+	defer s.cancel(op, ErrCancelled)
+	if ctx.Done() != nil {
+		// The server must hear of it even while the loop's body is busy.
+		defer context.AfterFunc(ctx, func() { s.cancel(op, callError(ctx)) })()
+	}
+	for s.yieldSome(ctx, op, yield) {
 	}
 }
 
@@ -72,7 +86,8 @@ func (s *Session) Stream(ctx context.Context, request Request) iter.Seq2[Event, 
 func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event, error) bool) bool {
 	s.mu.Lock()
 	chunk := op.stream.takeChunk()
-	s.mu.Unlock()
+	s.consumed(op.stream)
+	s.unlockAndFlush()
 	if chunk == nil {
 		_ = s.channel.Await(context.Background(), op.stream.wake) // the end of ctx queues a terminal
 		return true
@@ -80,11 +95,11 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 	defer chunk.recycle()
 	for _, event := range chunk.events[:chunk.end] {
 		if event.head.terminal {
-			yield(event, event.failure())
+			yield(event, op.failure())
 			return false
 		}
 		if ctx.Err() != nil {
-			cause := driver.ContextError(ctx)
+			cause := callError(ctx)
 			s.cancel(op, cause)
 			yield(lifecycleEvent(op.id, gen.OperationCancelled, cause), cause)
 			return false
@@ -96,34 +111,57 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 	return true
 }
 
-// failure is the error that goes with a terminal: the cause of a lifecycle event, unless a
-// control from either side asked for it.
-func (e Event) failure() error {
-	if e.head.kind != KindLifecycle || e.head.cause == endCause(e.head.state) { //nolint:errorlint // a context's cause may wrap one
+// failure is the error that goes with an ended operation's terminal: the cause of a lifecycle event,
+// unless the request's deadline or a control from either side asked for it.
+func (op *operation) failure() error {
+	switch head := op.terminal.head; {
+	case head.kind == KindRuntime:
+		// The server may see the context's deadline pass a moment before the context does.
+		if op.byContext && head.header.Type != gen.MessageResultPush && time.Until(op.deadline) < time.Millisecond {
+			if result, _ := op.terminal.Result(); errors.Is(result.Err(), ErrExpired) {
+				return result.Err()
+			}
+		}
 		return nil
+	case head.cause == endCause(head.state), head.cause == localExpiry{}: //nolint:errorlint // a context's cause may wrap one
+		return nil
+	default:
+		return head.cause
 	}
-	return e.head.cause
 }
 
 // start sends the request as op. If op.frame is set afterwards, op will get a terminal.
-func (s *Session) start(ctx context.Context, request *Request, op *operation) error {
-	if observer := s.client.config.observer; observer != nil {
-		op.watch = observer.observe(ctx, s.id, request)
+// ctx bounds the sending, and life the whole operation.
+func (s *Session) start(ctx, life context.Context, request *Request, op *operation) error {
+	if op.owner == nil {
+		if observer := s.client.config.observer; observer != nil {
+			op.watch = observer.observe(ctx, s.id, request)
+		}
+		op.deadline = deadlineOf(life, request, s.config.deadline)
 	}
-	sent, err := s.launch(ctx, request, op)
+	if !endsBy(ctx, op.deadline) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, op.deadline, localExpiry{})
+		defer cancel()
+	}
+	sent, err := s.launch(ctx, life, request, op)
 	if err != nil {
 		err = notSent(err)
-		op.watch.end(0, gen.TerminalError, err)
+		op.report(Result{State: gen.TerminalError, Event: lifecycleEvent(0, gen.OperationFailed, err)})
 		return err
 	}
 	s.channel.Flush()
-	if err := s.awaitSent(ctx, sent); err != nil {
+	if err := s.awaitSent(ctx, sent, callError); err != nil {
 		state := gen.OperationFailed
-		if ctx.Err() != nil {
+		if err == (localExpiry{}) { //nolint:errorlint // it is this call's own
+			state = gen.OperationSuperseded
+		} else if ctx.Err() != nil {
 			state = gen.OperationCancelled
 		}
 		s.leave(op, state, err)
-		return err
+		if state != gen.OperationSuperseded {
+			return err
+		}
 	}
 	if request.Started != nil {
 		s.announce(op, request.Started)
@@ -147,27 +185,57 @@ func (s *Session) announce(op *operation, started func(*Session, uint64)) {
 // pushing back on it does not stop them.
 const maxLocalEnds = 1 << 14
 
-func (s *Session) launch(ctx context.Context, request *Request, op *operation) (<-chan error, error) {
-	if ctx.Err() != nil || s.channel.WaitRoom(ctx, s.done) != nil {
-		return nil, driver.ContextError(ctx)
+// launch waits for all that a request needs, and queues it. A large body waits for the server's memory
+// without a slot, and for the link only with one, so that it holds up no other request.
+func (s *Session) launch(ctx, life context.Context, request *Request, op *operation) (sent *wire.Loan, err error) {
+	if ctx.Err() != nil {
+		return nil, callError(ctx)
+	}
+	size := request.size()
+	if op.release, err = s.channel.Reserve(ctx, s.done, size); errors.Is(err, driver.ErrNoRoom) {
+		return nil, fmt.Errorf("%w: %w", ErrLimit, dropFor(err))
+	} else if err != nil {
+		return nil, callError(ctx)
+	}
+	if sent, err = s.queueRequest(ctx, life, request, op, size); err != nil && op.release != nil {
+		op.release(false)
+	}
+	return sent, err
+}
+
+func (s *Session) queueRequest(ctx, life context.Context, request *Request, op *operation, size int) (*wire.Loan, error) {
+	if size <= wire.TurnBytes {
+		if _, err := s.channel.WaitRoom(ctx, s.done, size); err != nil {
+			return nil, callError(ctx)
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.localEnds >= maxLocalEnds && op.unwatched() && s.err == nil && s.events.full() {
+	if s.localEnds >= maxLocalEnds && op.unwatched() && s.err == nil && s.events.bytes > s.client.config.limits.QueueBytes {
 		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
 	}
 	if err := s.takeSlot(ctx, op.watch); err != nil {
 		return nil, err
 	}
-	id, frame, err := s.stageRequest(request)
+	if size > wire.TurnBytes {
+		s.mu.Unlock()
+		turn, err := s.channel.WaitRoom(ctx, s.done, size)
+		s.mu.Lock()
+		defer turn.End()
+		if err != nil || s.err != nil {
+			s.releaseSlot()
+			return nil, cmp.Or(s.err, callError(ctx))
+		}
+	}
+	id, frame, err := s.stageRequest(life, request, op)
 	s.client.awaited.Add(1) // before the packet can leave, so that the link stays in reading
 	sent, err := s.queueStaged(err)
 	if err != nil {
 		s.client.awaited.Add(-1)
-		s.slots.release()
+		s.releaseSlot()
 		return nil, err
 	}
-	op.id, op.frame = id, frame
+	op.id, op.frame, op.cancelControl = id, frame, request.AbandonWithCancel
 	s.byID.Add(id, op)
 	s.byFrame.Add(frame, op)
 	s.usedIDs.Add(id)
@@ -175,78 +243,28 @@ func (s *Session) launch(ctx context.Context, request *Request, op *operation) (
 	if op.unwatched() {
 		s.unwatched++
 	}
+	if !op.deadline.IsZero() {
+		if op.byContext = endsBy(life, op.deadline); !op.byContext {
+			s.expireAt(op, op.deadline)
+		}
+	}
 	return sent, nil
 }
 
 func (op *operation) unwatched() bool { return op.wake == nil && op.stream == nil }
 
-// awaitSent waits until the runtime is done with the caller's bytes.
-func (s *Session) awaitSent(ctx context.Context, sent <-chan error) error {
+// awaitSent waits until the runtime is done with the caller's bytes. ended gives the error for ctx.
+func (s *Session) awaitSent(ctx context.Context, sent *wire.Loan, ended func(context.Context) error) error {
 	if sent == nil {
 		return nil
 	}
-	select {
-	case err := <-sent:
-		if err != nil {
-			return cmp.Or(s.Err(), driver.SendError(err))
-		}
-		return nil
-	case <-ctx.Done():
-		return driver.ContextError(ctx)
-	case <-s.done:
+	switch err := sent.Wait(ctx, s.done); {
+	case err != nil && err == ctx.Err(): //nolint:errorlint // Wait returns it as it is
+		return ended(ctx)
+	case err != nil:
+		return cmp.Or(s.Err(), driver.SendError(err))
+	case !isClosed(sent.Done()):
 		return s.err
 	}
-}
-
-func (s *Session) cancel(op *operation, cause error) { s.leave(op, gen.OperationCancelled, cause) }
-
-// leave ends an operation whose caller has left, unless it has ended.
-func (s *Session) leave(op *operation, state gen.OperationState, cause error) {
-	s.mu.Lock()
-	called := s.cancelLocked(op, state, cause)
-	s.mu.Unlock()
-	if called {
-		s.channel.Flush()
-	}
-}
-
-// cancelLocked ends an operation and tells the server with FRAME_CANCEL, the one control that does no
-// harm when it comes late. The caller holds the lock, and flushes afterwards.
-func (s *Session) cancelLocked(op *operation, state gen.OperationState, cause error) bool {
-	if op.ended {
-		return false
-	}
-	err := s.stage(gen.Header{Type: gen.MessageFrameCancel, FrameID: op.frame}, 0, gen.NoMetadata{}, nil, nil)
-	_, _ = s.queueStaged(err) // on a dead link there is nobody to tell
-	s.endLocally(op, state, cause)
-	return true
-}
-
-func (s *Session) endLocally(op *operation, state gen.OperationState, cause error) {
-	op.terminal = lifecycleEvent(op.id, state, cause)
-	s.end(op)
-}
-
-// end is the one place where an operation ends. The caller holds the lock, and has set op.terminal.
-func (s *Session) end(op *operation) {
-	op.ended = true
-	s.byFrame.Remove(op.frame)
-	s.byID.Remove(op.id)
-	s.client.awaited.Add(-1)
-	s.slots.release()
-	if s.byID.Len() == 0 {
-		s.events.arena, s.events.arenaSize = nil, 0 // an idle session holds no buffer
-	}
-	if op.watch != nil {
-		result, _ := op.terminal.Result()
-		op.watch.end(op.id, result.State, result.Err())
-	}
-	if op.unwatched() {
-		s.unwatched--
-	}
-	if op.wake != nil {
-		signal(op.wake) // the last touch: Submit reuses op
-	} else {
-		s.enqueue(s.queueOf(op), op.terminal)
-	}
+	return nil
 }

@@ -53,7 +53,7 @@ func (t Ticket) SessionID() uint32 { return t.header.SessionID }
 func (t Ticket) ResumeToken() []byte { return bytes.Clone(t.secret()) }
 
 // ResumeFromOperationID is the highest operation id that had ended with an answer from the server
-// when the ticket was taken, if any had.
+// when the ticket was taken, if any had. A resumed session counts as having ended all the ids that it skipped.
 func (t Ticket) ResumeFromOperationID() (id uint64, ok bool) {
 	if t.header.Flags&gen.TicketHasOperationID == 0 {
 		return 0, false

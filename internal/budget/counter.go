@@ -1,57 +1,99 @@
-// Package budget shares a server's memory among its connections.
+// Package budget shares what a server has among its clients. When something runs out, whoever holds
+// the most gives way to whoever holds less than half of that, so that no client can shut out the rest.
+// The server's readers and handlers call it, under any of their locks.
 package budget
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
-// alwaysGranted is what a connection may hold whatever the others do, so that they cannot shut it out.
+// alwaysGranted is what a connection may hold whatever the others do.
 // It covers the largest small request, with room to spare.
 const alwaysGranted = 96 << 10
 
+// Outweighs tells whether a holder of much must give way to one that would then hold little.
+func Outweighs(much, little int) bool { return much/2 >= little }
+
+// overdraft is how far past a limit the modest may go, so that they need not wait for others to give way.
+func overdraft(limit int) int { return limit / 4 }
+
 // Counter is a budget for small amounts, which are refused rather than waited for.
 type Counter struct {
-	limit int64
+	limit int
 	used  atomic.Int64
+
+	mu      sync.Mutex
+	shares  map[*Share]struct{}
+	largest *Share
+	foundAt time.Time // when that was looked for
 }
 
 // NewCounter returns a budget of limit bytes.
-func NewCounter(limit int) *Counter { return &Counter{limit: int64(limit)} }
-
-// Take takes n bytes if they are left.
-func (c *Counter) Take(n int) bool {
-	if c.used.Add(int64(n)) > c.limit {
-		c.Give(n)
-		return false
-	}
-	return true
-}
-
-// Give returns n bytes.
-func (c *Counter) Give(n int) { c.used.Add(-int64(n)) }
+func NewCounter(limit int) *Counter { return &Counter{limit: limit, shares: map[*Share]struct{}{}} }
 
 // Share is one connection's use of a Counter, of which it may have half.
 type Share struct {
-	Of   *Counter
-	used atomic.Int64
+	of    *Counter
+	yield func()
+	used  atomic.Int64
+}
+
+// Join returns a connection's share. yield is called on a goroutine of its own when the connection must give something back.
+func (c *Counter) Join(yield func()) *Share {
+	s := &Share{of: c, yield: yield}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shares[s] = struct{}{}
+	return s
+}
+
+// Leave says that the connection has ended. It may still give back what it holds.
+func (s *Share) Leave() {
+	s.of.mu.Lock()
+	defer s.of.mu.Unlock()
+	if delete(s.of.shares, s); s.of.largest == s {
+		s.of.largest, s.of.foundAt = nil, time.Time{}
+	}
 }
 
 // Take takes n bytes if the connection may have them.
 func (s *Share) Take(n int) bool {
-	mine, all := s.used.Add(int64(n)), s.Of.used.Add(int64(n))
-	if mine > alwaysGranted && (mine > s.Of.limit/2 || all > s.Of.limit) {
-		s.Give(n)
-		return false
+	c := s.of
+	mine, all := int(s.used.Add(int64(n))), int(c.used.Add(int64(n)))
+	if mine <= alwaysGranted || mine <= c.limit/2 && (all <= c.limit || c.overdraw(mine, all-c.limit)) {
+		return true
 	}
-	return true
+	s.Give(n)
+	return false
 }
 
 // Give returns n bytes.
 func (s *Share) Give(n int) {
 	s.used.Add(-int64(n))
-	s.Of.Give(n)
+	s.of.used.Add(-int64(n))
 }
 
-// Starved tells whether Take refuses n bytes only for what others hold.
-func (s *Share) Starved(n int) bool { return s.used.Load()+int64(n) <= s.Of.limit/2 }
-
-// Large tells whether the connection holds more than it is always granted.
-func (s *Share) Large() bool { return s.used.Load() > alwaysGranted }
+// overdraw tells whether a share may go past the limit. Work that has begun is only taken from the
+// largest holder once half of the overdraft is gone.
+func (c *Counter) overdraw(mine, over int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Under a flood, a search for each submit would cost more than the submits.
+	if now := time.Now(); now.Sub(c.foundAt) > 10*time.Millisecond {
+		c.foundAt = now
+		for s := range c.shares {
+			if c.largest == nil || s.used.Load() > c.largest.used.Load() {
+				c.largest = s
+			}
+		}
+	}
+	if c.largest == nil || !Outweighs(int(c.largest.used.Load()), mine) {
+		return false
+	}
+	if over > overdraft(c.limit)/2 {
+		go c.largest.yield()
+	}
+	return over <= overdraft(c.limit)
+}

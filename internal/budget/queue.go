@@ -7,21 +7,23 @@ import (
 )
 
 // Patience is how long a holder may stall while another connection waits for the budget.
-const Patience = 2 * time.Second
+// It is above the time that one TLS record takes on the slowest link.
+const Patience = 4 * time.Second
 
-// Holder is a connection that takes from a Queue.
+// Holder is a connection that takes from a Queue. Its methods are called under no lock.
 type Holder interface {
-	// StalledFor is how long the peer has kept the holder from using or freeing its share.
-	StalledFor() time.Duration
-	// Evict ends the connection, which then gives its share back.
-	Evict()
+	// ReleaseStalled gives back what the peer has left unused for longer than Patience.
+	ReleaseStalled()
+	// Yield ends work that holds n bytes, counting what is on its way back already.
+	Yield(n int)
 }
 
 // Queue is a budget for large bodies, which wait for their share. One holder may have half of it,
 // or one body of any size that the whole can take. Smaller bodies go first, so that a crowd of
 // huge ones that stall cannot shut out the rest.
 type Queue struct {
-	limit int
+	limit   int
+	timeout time.Duration
 
 	mu      sync.Mutex
 	used    int
@@ -33,14 +35,30 @@ type Queue struct {
 type waiter struct {
 	holder  Holder
 	size    int
+	since   time.Time
 	granted chan struct{}
 }
 
-// NewQueue returns a budget of limit bytes.
-func NewQueue(limit int) *Queue { return &Queue{limit: limit, held: map[Holder]int{}} }
+// NewQueue returns a budget of limit bytes, for which a body waits no longer than timeout.
+func NewQueue(limit int, timeout time.Duration) *Queue {
+	return &Queue{limit: limit, timeout: timeout, held: map[Holder]int{}}
+}
+
+// Modest is how much a holder may have without waiting, even when the budget is spent, while the overdraft lasts.
+func (q *Queue) Modest() int { return q.limit / 32 }
+
+// overShare tells whether the holder itself is why it cannot have size more.
+func (q *Queue) overShare(h Holder, size int) bool {
+	mine := q.held[h]
+	if size <= q.Modest() { // a Go client sends these unasked, and cannot know of handlers that linger
+		mine -= q.Modest()
+	}
+	return mine > 0 && mine+size > q.limit/2
+}
 
 func (q *Queue) tryTake(h Holder, size int) bool {
-	if mine := q.held[h]; q.used+size > q.limit || mine > 0 && mine+size > q.limit/2 {
+	over := q.used + size - q.limit
+	if q.overShare(h, size) || over > overdraft(q.limit) || over > 0 && q.held[h]+size > q.Modest() {
 		return false
 	}
 	q.used += size
@@ -48,30 +66,32 @@ func (q *Queue) tryTake(h Holder, size int) bool {
 	return true
 }
 
-// Take waits for size bytes, until timeout passes or done closes, and reports whether it got them.
-func (q *Queue) Take(h Holder, size int, timeout time.Duration, done <-chan struct{}) bool {
+// Take waits for size bytes until the timeout or until done closes, and reports whether it got them.
+// A patient taker waits on for as long as its own earlier bodies are in the way.
+func (q *Queue) Take(h Holder, size int, patient bool, done <-chan struct{}) bool {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	if taken := q.tryTake(h, size); taken || size > q.limit {
-		q.mu.Unlock()
 		return taken
 	}
-	w := &waiter{h, size, make(chan struct{})}
+	w := &waiter{h, size, time.Now(), make(chan struct{})}
 	place, _ := slices.BinarySearchFunc(q.waiters, size+1, func(w *waiter, size int) int { return w.size - size })
 	q.waiters = slices.Insert(q.waiters, place, w)
 	if q.patrol == nil {
-		q.patrol = time.AfterFunc(Patience/8, q.evictStalled)
+		q.patrol = time.AfterFunc(patrolEvery, q.makeRoom)
 	}
-	q.mu.Unlock()
-
-	select {
-	case <-w.granted:
-		return true
-	case <-time.After(timeout):
-	case <-done:
+	for again := true; again; {
+		q.mu.Unlock()
+		select {
+		case <-w.granted:
+		case <-time.After(q.timeout):
+		case <-done:
+			patient = false
+		}
+		q.mu.Lock()
+		place = slices.Index(q.waiters, w)
+		again = place >= 0 && patient && q.held[h] > 0
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	place = slices.Index(q.waiters, w)
 	if place >= 0 {
 		q.waiters = slices.Delete(q.waiters, place, place+1)
 	}
@@ -95,19 +115,42 @@ func (q *Queue) Give(h Holder, size int) {
 	})
 }
 
-func (q *Queue) evictStalled() {
+const patrolEvery = 250 * time.Millisecond
+
+// makeRoom acts for the smallest body that waits because of others. It takes back what is stalled, and
+// once that body has used half of its time, what the largest holder is using.
+func (q *Queue) makeRoom() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiters) == 0 {
 		q.patrol = nil
 		return
 	}
-	q.patrol.Reset(Patience / 8)
-	for h := range q.held {
-		// Waiting behind its own share harms nobody else.
-		starves := func(w *waiter) bool { return w.holder != h && q.used+w.size > q.limit }
-		if h.StalledFor() > Patience && slices.ContainsFunc(q.waiters, starves) {
-			go h.Evict()
+	q.patrol.Reset(patrolEvery)
+	var neediest *waiter
+	for _, w := range q.waiters {
+		if !q.overShare(w.holder, w.size) && (neediest == nil || q.held[w.holder]+w.size < q.held[neediest.holder]+neediest.size) {
+			neediest = w
 		}
+	}
+	if neediest == nil {
+		return
+	}
+	var largest Holder
+	for h, held := range q.held {
+		if h != neediest.holder {
+			go h.ReleaseStalled()
+		}
+		if held > q.held[largest] {
+			largest = h
+		}
+	}
+	wanted := q.held[neediest.holder] + neediest.size
+	if time.Since(neediest.since) >= q.timeout/2 && Outweighs(q.held[largest], wanted) {
+		short := q.used + neediest.size - q.limit
+		if wanted <= q.Modest() {
+			short -= overdraft(q.limit)
+		}
+		go largest.Yield(min(short, q.held[largest]-wanted))
 	}
 }

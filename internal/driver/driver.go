@@ -28,10 +28,14 @@ type Config struct {
 	CacheHints   []gen.CacheObjectKind // for the hello
 	MaxPacket    int
 	StallTimeout time.Duration
-	CloseTimeout time.Duration
+	CloseTimeout time.Duration // bounds Link.Close
 	KeepAlive    time.Duration
 	// Awaited counts the operations and acks that the client expects on the link.
 	Awaited *atomic.Int32
+	// Clock is told the server's time whenever a probe is answered.
+	Clock *Clock
+	// Signal is shown each valid message for the whole connection, before every session is.
+	Signal func(*wire.Packet)
 	// Tap, if not nil, is shown each packet.
 	Tap wire.Tap
 	// Down is called at most once, with an ErrLinkLost. The client then fails its sessions and
@@ -52,6 +56,7 @@ type Dialer interface {
 // Link is one connection.
 type Link interface {
 	// Open asks for a session, resuming one if token is given. It calls sink.Opened, then returns.
+	// For the Go runtime alone, open.AuthBytes of credentials may follow the token.
 	// A refusal is a *Refusal. If ctx ends first, a session granted later is closed.
 	Open(ctx context.Context, open gen.SessionOpenMetadata, token []byte, sink Sink) error
 	// MaxPacket is the longest packet that both ends take.
@@ -71,14 +76,19 @@ func (r *Refusal) Error() string { return "session refused: " + r.Code.String() 
 
 // Channel is one open session's side of a link.
 type Channel interface {
-	// WaitRoom waits until more may be queued or done closes, and fails only for ctx.
-	WaitRoom(ctx context.Context, done <-chan struct{}) error
+	// Reserve waits until the server can take a body of size bytes without keeping its reader waiting,
+	// or stop closes. If release is not nil, it must be called once: when the server is done with
+	// the body, or when it turns out not to be sent.
+	Reserve(ctx context.Context, stop <-chan struct{}, size int) (release func(sent bool), err error)
+	// WaitRoom waits until a body of size bytes may be queued or stop closes, and fails only for ctx.
+	// The caller ends the Turn after Queue.
+	WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (wire.Turn, error)
 	// Queue takes valid packets, all or none, to leave in order. It is called under the session's
 	// lock, so it never blocks or calls the sink. It keeps neither the slice nor any Head.
-	// If sent is not nil, it yields once, with the outcome, and until then Body may be read from.
+	// If sent is not nil, the caller must wait on it, and until then the bodies may be read from.
 	// An error from Queue itself means that nothing leaves; errors.ErrUnsupported marks a type
 	// that the runtime cannot send.
-	Queue(packets []wire.Outgoing) (sent <-chan error, err error)
+	Queue(packets []wire.Outgoing) (sent *wire.Loan, err error)
 	// Flush follows each Queue, outside the lock, and never blocks.
 	Flush()
 	// Await waits for a value from wake or the end of ctx. The runtime may read meanwhile.

@@ -27,6 +27,7 @@ var ErrSecurity = errors.New("unusable TLS settings")
 
 // Errors that both sides of the seam return. Package nnrp documents them.
 var (
+	ErrClosed       = Closed("closed")
 	ErrLimit        = errors.New("limit reached")
 	ErrSlowConsumer = errors.New("events were read too slowly")
 )
@@ -59,3 +60,9 @@ func ContextError(ctx context.Context) error {
 	}
 	return fmt.Errorf("%w: %w", err, cause)
 }
+
+// ErrDrained is in the error of a link that a Go server closed after answering all that it had accepted.
+var ErrDrained = errors.New("the server shut down")
+
+// ErrNoRoom reports a large body for which a Go server would reserve no memory.
+var ErrNoRoom = fmt.Errorf("%w: the server's budget for large bodies is spent", ErrLimit)

@@ -41,8 +41,8 @@ func RunProbes(count int, exchange func(request []byte) (wire.Packet, error)) ([
 			return nil, err
 		}
 		times = append(times, time.Since(start))
-		m, err := gen.DecodeMetadata(reply.Header.Type, reply.Meta)
-		if ack, ok := m.(gen.TransportProbeAckMetadata); err != nil || !ok || ack.ProbeID != id {
+		_, err = gen.CheckMessage(&reply.Header, reply.Meta, reply.Body)
+		if err != nil || reply.Header.Type != gen.MessageTransportProbeAck || gen.MsgTransportProbeAck.Read(reply.Meta).ProbeID != id {
 			return nil, fmt.Errorf("%w: probe %d was answered by a %v that is not its ack", wire.ErrProtocol, id, reply.Header.Type)
 		}
 	}

@@ -32,15 +32,17 @@ type pendingOpen struct {
 
 func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []byte, sink driver.Sink) error {
 	pending := &pendingOpen{sink: sink, answer: make(chan error, 1)}
-	if err := l.writer.WaitRoom(ctx, l.done); err != nil {
+	if _, err := l.writer.WaitRoom(ctx, l.done, 0); err != nil {
 		return err
 	}
+	open.ClientSessionTag = message.ClientTag(l.config.KeepAlive)
+	credentialsAt := len(token) - int(open.AuthBytes)
 	l.mu.Lock()
 	if len(l.opens) >= maxPendingOpens && l.opens[0].claimed.Load() {
 		l.mu.Unlock()
 		return fmt.Errorf("%w: the server has left %d opens unanswered", driver.ErrLimit, maxPendingOpens)
 	}
-	err := message.Queue(l.writer, gen.Header{Type: gen.MessageSessionOpen}, open, token)
+	err := message.Queue(l.writer, gen.Header{}, gen.MsgSessionOpen.With(open), token[:credentialsAt], token[credentialsAt:])
 	if err == nil {
 		l.opens = append(l.opens, pending)
 	}
@@ -87,7 +89,10 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	case !granted:
 		pending.answer <- &driver.Refusal{Code: ack.SessionErrorCode, Diagnostic: bytes.Clone(body)}
 	case wanted:
-		l.goServer.Store(ack.ServerSessionTag == message.GoServerTag)
+		if allowance, isGo := message.ReadServerTag(ack.ServerSessionTag); isGo {
+			l.room.allow(allowance)
+			l.goServer.Store(true)
+		}
 		ch.sink.Opened(ch, ack, bytes.Clone(body[:ack.ResumeTokenBytes]))
 		pending.answer <- nil
 	default:
@@ -134,14 +139,11 @@ func (l *link) drop(ch *channel) {
 
 func (ch *channel) isOpen() bool { return ch != nil && !ch.closing.Load() }
 
-func (ch *channel) WaitRoom(ctx context.Context, done <-chan struct{}) error {
-	if !ch.link.writer.Full() {
-		return nil
-	}
-	return ch.link.writer.WaitRoom(ctx, done)
+func (ch *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (wire.Turn, error) {
+	return ch.link.writer.WaitRoom(ctx, stop, size)
 }
 
-func (ch *channel) Queue(packets []wire.Outgoing) (<-chan error, error) {
+func (ch *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 	written, err := ch.link.writer.Queue(packets...)
 	if err != nil {
 		return nil, driver.SendError(err)
@@ -157,7 +159,7 @@ func (ch *channel) Flush() {
 }
 
 func (ch *channel) sendClose(m gen.SessionCloseMetadata) error {
-	return ch.link.send(gen.Header{Type: gen.MessageSessionClose, SessionID: ch.id}, m, nil)
+	return ch.link.send(gen.Header{SessionID: ch.id}, gen.MsgSessionClose.With(m))
 }
 
 func (ch *channel) Close(ctx context.Context, m gen.SessionCloseMetadata) error {

@@ -69,17 +69,12 @@ func (l *link) next() []wire.Packet {
 	return nil
 }
 
+// pushBack leaves the link unread until the full queues have room.
 func (l *link) pushBack() {
-	if len(l.full) == 0 {
-		return
-	}
-	l.pushingBack.Store(true)
-	l.excuse()
 	for _, sink := range l.full {
 		sink.WaitRoom(true)
 	}
 	l.full = nil
-	l.pushingBack.Store(false)
 }
 
 // dispatch hands each run of one session's packets over in one call.
@@ -105,12 +100,7 @@ func (l *link) dispatch(packets []wire.Packet) {
 }
 
 func forLink(h *gen.Header) bool {
-	switch h.Type {
-	case gen.MessageSessionOpenAck, gen.MessageSessionCloseAck, gen.MessageServerHelloAck, gen.MessagePing, gen.MessagePong:
-		return true
-	default:
-		return h.SessionID == 0
-	}
+	return h.SessionID == 0 || h.Type == gen.MessagePing || h.Type.Info().ForConnection
 }
 
 func (l *link) deliver(ch *channel, packets []wire.Packet) {
@@ -126,27 +116,35 @@ func (l *link) handle(p *wire.Packet) error {
 	}
 	switch t := p.Header.Type; {
 	case t == gen.MessageError:
-		if message.MetadataOf[gen.ErrorMetadata](p).IsFatal || l.helloAck != nil {
+		if gen.MsgError.Read(p.Meta).IsFatal || l.helloAck != nil {
 			return l.peerError(p)
 		}
+	case t == gen.MessageClose && l.goServer.Load():
+		l.sayGoodbye()
+		return driver.ErrDrained
 	case t == gen.MessageClose:
 		return message.ErrPeerClosed
 	case t == gen.MessageServerHelloAck && l.helloAck != nil:
-		l.helloAck <- message.MetadataOf[gen.ServerHelloAckMetadata](p)
+		l.helloAck <- gen.MsgServerHelloAck.Read(p.Meta)
 		l.helloAck = nil
 	case t == gen.MessageSessionOpenAck:
-		return l.opened(message.MetadataOf[gen.SessionOpenAckMetadata](p), p.Body)
+		return l.opened(gen.MsgSessionOpenAck.Read(p.Meta), p.Body)
 	case t == gen.MessageSessionCloseAck:
-		l.closeAcked(p.Header.SessionID, message.MetadataOf[gen.SessionCloseAckMetadata](p))
+		l.closeAcked(p.Header.SessionID, gen.MsgSessionCloseAck.Read(p.Meta))
 	case t == gen.MessagePing:
 		// A peer that floods and never reads gets no more answers.
 		if !l.writer.Full() && (p.Header.SessionID == 0 || l.channel(p.Header.SessionID).isOpen()) {
-			_ = l.send(message.Pong(p.Header), gen.NoMetadata{}, nil)
+			_ = l.send(message.Pong(p.Header))
 		}
-	case t == gen.MessagePong, t == gen.MessageTransportProbeAck:
+	case t == gen.MessageTransportProbeAck:
+		l.probeAcked(gen.MsgTransportProbeAck.Read(p.Meta))
+	case t == gen.MessageBudgetUpdate && l.goServer.Load():
+		l.room.answered(message.ReadReservation(p.Meta))
+	case t == gen.MessagePong:
 	case t.Info().Family == gen.FamilyConnection || p.Header.FrameID != 0:
 		return message.Violation("unexpected %v with session id %d", t, p.Header.SessionID)
 	default:
+		l.config.Signal(p)
 		l.broadcast(*p)
 	}
 	return nil

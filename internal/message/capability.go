@@ -55,8 +55,8 @@ func DecodeCapabilities(entries []byte) ([]string, error) {
 	return tokens, nil
 }
 
-func checkCapabilityCount(tokens []string, count uint16) error {
-	if len(tokens) != int(count) {
+func checkCapabilityCount(t gen.MessageType, meta []byte, tokens []string) error {
+	if count, ok := gen.CapabilityCount(t, meta); ok && len(tokens) != int(count) {
 		return fmt.Errorf("capability list: it has %d entries, and capability_count is %d", len(tokens), count)
 	}
 	return nil
@@ -73,14 +73,15 @@ func checkRegistered(tokens []string) error {
 }
 
 // appendCapabilities is AppendHead that also fills in, or checks, the number of entries.
-func appendCapabilities(b []byte, m gen.CapabilityMetadata, fill *gen.Fill, entries []byte) ([]byte, error) {
+func appendCapabilities(b []byte, m gen.Metadata, fill *gen.Fill, entries []byte) ([]byte, error) {
 	tokens, err := DecodeCapabilities(entries)
+	if err = cmp.Or(err, checkRegistered(tokens)); err != nil {
+		return b, err
+	}
+	fill.Capabilities = uint16(len(tokens))
+	withHead, err := m.AppendHead(b, fill)
 	if err != nil {
 		return b, err
 	}
-	m.CapabilityCount = cmp.Or(m.CapabilityCount, uint16(len(tokens)))
-	if err := cmp.Or(checkCapabilityCount(tokens, m.CapabilityCount), checkRegistered(tokens)); err != nil {
-		return b, err
-	}
-	return m.AppendHead(b, fill)
+	return withHead, checkCapabilityCount(fill.Header.Type, withHead[len(b)+gen.HeaderSize:], tokens)
 }

@@ -14,12 +14,12 @@ import (
 var ErrPeerClosed = errors.New("the peer sent CLOSE")
 
 // FatalError describes why a session ends or, with session 0, a connection.
-func FatalError(cause error, session uint32) gen.ErrorMetadata {
+func FatalError(cause error, session uint32) gen.TypedMetadata {
 	m := gen.ErrorMetadata{ErrorCode: ErrorCode(cause), IsFatal: true, RelatedSessionID: session}
 	if session != 0 {
 		m.ErrorScope = gen.ErrorScopeSession
 	}
-	return m
+	return gen.MsgError.With(m)
 }
 
 // IsBadInput tells whether err blames what the peer sent.
@@ -32,6 +32,9 @@ func IsPeerFault(err error) bool { return IsBadInput(err) || errors.Is(err, wire
 
 // ErrorCode is the wire code that comes closest to cause.
 func ErrorCode(cause error) gen.ErrorCode {
+	if coded, ok := errors.AsType[*Coded](cause); ok {
+		return coded.Code
+	}
 	switch {
 	case errors.Is(cause, wire.ErrTooLarge), errors.Is(cause, driver.ErrLimit), errors.Is(cause, driver.ErrSlowConsumer):
 		return gen.ErrorLimitExceeded
@@ -66,3 +69,14 @@ func Clip(text string) []byte {
 	const maxDiagnostic = 16 << 10
 	return []byte(text[:min(len(text), maxDiagnostic)])
 }
+
+// Coded is a cause for which the application has chosen the wire code.
+type Coded struct {
+	Code gen.ErrorCode
+	Text string
+}
+
+func (c *Coded) Error() string { return c.Text }
+
+// Is makes it match driver.ErrClosed, since it closes a session.
+func (c *Coded) Is(target error) bool { return errors.Is(driver.ErrClosed, target) }

@@ -17,14 +17,13 @@ func bitOf[T gen.ProfileID | gen.CacheObjectKind](values ...T) (bits uint32) {
 // NewHello offers all that this SDK can carry.
 func NewHello(cacheHints []gen.CacheObjectKind) gen.ClientHelloMetadata {
 	return gen.ClientHelloMetadata{
-		MinVersionMajor:           gen.VersionMajor,
-		MaxVersionMajor:           gen.VersionMajor,
-		SupportedWireFormatBitmap: 1 << gen.WireFormat,
-		SupportedProfileBitmap:    bitOf(gen.ProfileTensor, gen.ProfileToken),
-		SupportedPayloadKindBitmap: gen.PayloadTensor | gen.PayloadTokenChunk | gen.PayloadAudioChunk | gen.PayloadVideoChunk |
-			gen.PayloadStructuredEvent | gen.PayloadToolDelta | gen.PayloadOpaqueBytes,
-		CacheObjectBitmap: uint16(bitOf(cacheHints...)),
-		MaxLaneCount:      1,
+		MinVersionMajor:            gen.VersionMajor,
+		MaxVersionMajor:            gen.VersionMajor,
+		SupportedWireFormatBitmap:  1 << gen.WireFormat,
+		SupportedProfileBitmap:     bitOf(gen.NamedValues[gen.ProfileID]()...),
+		SupportedPayloadKindBitmap: gen.NamedBits[gen.PayloadKindBitmap](),
+		CacheObjectBitmap:          uint16(bitOf(cacheHints...)),
+		MaxLaneCount:               1,
 	}
 }
 

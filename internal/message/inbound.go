@@ -29,18 +29,12 @@ func Check(p *wire.Packet) (operationID uint64, err error) {
 	if err != nil {
 		return operationID, err
 	}
-	return operationID, checkCapabilityCount(tokens, MetadataOf[gen.CapabilityMetadata](p).CapabilityCount)
+	return operationID, checkCapabilityCount(p.Header.Type, p.Meta, tokens)
 }
 
-// MetadataOf decodes the metadata of a packet that CheckInbound has passed.
-func MetadataOf[M gen.Metadata](p *wire.Packet) M {
-	decoded, _ := gen.DecodeMetadata(p.Header.Type, p.Meta)
+// ReadUnchecked returns the metadata of a packet that failed its checks, or zeros if that is at fault too.
+func ReadUnchecked[M gen.MetadataOf[M]](t gen.MessageOf[M], p *wire.Packet) M {
+	decoded, _ := gen.DecodeMetadata(t.Type(), p.Meta)
 	m, _ := decoded.(M)
 	return m
-}
-
-// IsOutput tells whether a message carries an operation's output, which is of no use once the
-// operation has been called off.
-func IsOutput(t gen.MessageType) bool {
-	return t == gen.MessagePartialResult || t == gen.MessageProgress || t == gen.MessageResultPush
 }

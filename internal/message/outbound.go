@@ -5,63 +5,51 @@ package message
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// JoinTails returns the body that has these parts.
-func JoinTails(tail, secondTail []byte) []byte {
-	switch {
-	case len(secondTail) == 0:
-		return tail
-	case len(tail) == 0:
-		return secondTail
+// AppendHead fills in and checks one message, and appends all but its body to b. The caller sets
+// the header and the ids in fill. It takes m by pointer because copying a struct that was just
+// written stalls for as long as the encoding takes.
+func AppendHead[M gen.Metadata](b []byte, m *M, fill *gen.Fill, body [][]byte, maxPacket int) ([]byte, error) {
+	info := fill.Header.Type.Info()
+	if size := gen.HeaderSize + info.MetadataSize + fill.SetTail(info, body...); size > maxPacket {
+		return b, TooLarge(fill.Header.Type, size, maxPacket)
 	}
-	return slices.Concat(tail, secondTail)
-}
-
-// AppendHead fills in and checks one message, and appends all but its body to b. The caller sets all
-// of fill but the tail's lengths; split is that of its first part. It takes m by pointer because copying
-// a struct that was just written stalls for as long as the encoding takes.
-func AppendHead[M gen.Metadata](b []byte, m *M, fill *gen.Fill, body []byte, split, maxPacket int) ([]byte, error) {
-	fill.Tail[0], fill.Tail[1] = split, len(body)-split
-	t := fill.Header.Type
-	info := t.Info()
-	switch size := gen.HeaderSize + info.MetadataSize + len(body); {
-	case size > maxPacket:
-		return b, tooLarge(t, size, maxPacket)
-	case info.Capabilities:
-		return appendCapabilities(b, any(*m).(gen.CapabilityMetadata), fill, body)
-	case t == gen.MessageTraceContext:
-		fill.Header.TraceID = any(*m).(gen.TraceContextMetadata).TraceID
+	if info.FillHeader != nil {
+		fill.Header = info.FillHeader(fill.Header, *m)
+	}
+	if info.Capabilities {
+		return appendCapabilities(b, *m, fill, wire.Join(body))
 	}
 	return (*m).AppendHead(b, fill)
 }
 
-func tooLarge(t gen.MessageType, size, limit int) error {
+// TooLarge is the error for a packet of size bytes.
+func TooLarge(t gen.MessageType, size, limit int) error {
 	return fmt.Errorf("%w: %v has %d bytes, and the limit is %d", wire.ErrTooLarge, t, size, limit)
 }
 
-// Encode is AppendHead for a message that is seldom sent, in memory of its own.
-func Encode(m gen.Metadata, fill gen.Fill, tail, secondTail []byte, maxPacket int) (wire.Outgoing, error) {
-	body := JoinTails(tail, secondTail)
-	head := make([]byte, 0, gen.HeaderSize+fill.Header.Type.Info().MetadataSize)
-	head, err := AppendHead(head, &m, &fill, body, len(tail), maxPacket)
+// Encode is AppendHead for a message that is seldom sent, in memory of its own. It sets the header's type.
+func Encode(m gen.TypedMetadata, fill gen.Fill, body [][]byte, maxPacket int) (wire.Outgoing, error) {
+	fill.Header.Type = m.Type
+	head := make([]byte, 0, gen.HeaderSize+m.Type.Info().MetadataSize)
+	head, err := AppendHead(head, &m.Metadata, &fill, body, maxPacket)
 	return wire.Outgoing{Head: head, Body: body}, err
 }
 
-// Queue queues a message that the runtime sends of its own accord.
-func Queue(w *wire.Writer, header gen.Header, m gen.Metadata, body []byte) error {
-	p, err := Encode(m, gen.Fill{Header: header}, body, nil, gen.MaxPacketSize)
+// Queue queues a message that the runtime sends of its own accord. Nobody may change its body afterwards.
+func Queue(w *wire.Writer, header gen.Header, m gen.TypedMetadata, body ...[]byte) error {
+	p, err := Encode(m, gen.Fill{Header: header}, body, gen.MaxPacketSize)
 	if err == nil {
 		_, err = w.Queue(p)
 	}
 	return err
 }
 
-// Pong is the header that answers a PING.
-func Pong(ping gen.Header) gen.Header {
-	return gen.Header{Type: gen.MessagePong, SessionID: ping.SessionID, FrameID: ping.FrameID, TraceID: ping.TraceID}
+// Pong returns what answers a PING with this header.
+func Pong(ping gen.Header) (gen.Header, gen.TypedMetadata) {
+	return gen.Header{SessionID: ping.SessionID, FrameID: ping.FrameID, TraceID: ping.TraceID}, gen.MsgPong.With(gen.NoMetadata{})
 }

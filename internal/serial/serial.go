@@ -4,6 +4,7 @@ package serial
 import "sync"
 
 // Queue runs one task at a time. It has a goroutine only while it has tasks.
+// A server's reader adds to it, so that the application's functions never hold up the reading.
 type Queue struct {
 	mu      sync.Mutex
 	tasks   []task
@@ -83,4 +84,11 @@ func (q *Queue) next(done int) (next task, ok bool) {
 	}
 	next, q.tasks[0], q.tasks = q.tasks[0], task{}, q.tasks[1:]
 	return next, true
+}
+
+// Flushed is closed once the tasks queued so far are done.
+func (q *Queue) Flushed() <-chan struct{} {
+	flushed := make(chan struct{})
+	q.Add(0, func() { close(flushed) })
+	return flushed
 }

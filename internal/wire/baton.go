@@ -3,7 +3,6 @@ package wire
 import (
 	"net"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -42,14 +41,17 @@ func timerSource(tick func()) func() {
 	return func() { timer.Reset(BatonTick) }
 }
 
-// Interruptible tells whether a read of conn is known to survive a deadline. Only then may its baton be borrowed.
+// Interruptible tells whether a read of conn is known to survive a deadline. Only then may its baton be
+// borrowed. A type that embeds a socket may decode what it reads, and an interruption could break that.
 func Interruptible(conn net.Conn) bool {
-	switch underLayers(conn).(type) {
-	case syscall.Conn, udpStream:
-		return true
-	}
-	return false
+	_, marked := underLayers(conn).(interface{ resumable() })
+	return marked || onNetwork(conn)
 }
+
+// Resumable is embedded by an in-memory connection whose reads survive a deadline.
+type Resumable struct{}
+
+func (Resumable) resumable() {}
 
 // Release puts the baton down.
 func (b *Baton) Release() {

@@ -2,17 +2,19 @@ package wire
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 	"math/bits"
 	"sync"
+	"unsafe"
 )
 
-// maxSmallBody is the longest body that is not worth recycling.
-const maxSmallBody = 8 << 10
+// MaxSmallBody is the longest body that is not worth recycling.
+const MaxSmallBody = 8 << 10
 
 // recycled holds bodies given back by Recycle, in eight size classes per doubling.
 var recycled [33 * 8]sync.Pool
 
-// sizeClass rounds n, which is above maxSmallBody, up by at most an eighth.
+// sizeClass rounds n, which is above MaxSmallBody, up by at most an eighth.
 func sizeClass(n int) (class, size int) {
 	shift := bits.Len(uint(n-1)) - 4
 	steps := (n-1)>>shift + 1
@@ -20,12 +22,17 @@ func sizeClass(n int) (class, size int) {
 }
 
 // A body in use has a mark past the end of its size class, which Recycle removes. So a second
-// Recycle, or one of a view or of memory that never was a body, does nothing.
+// Recycle, or one of a view or of memory that never was a body, does nothing. A view may end in
+// bytes that a peer chose, so the mark is a secret, and differs from one body to the next.
 const markSize = 8
 
-func markOf(size int) uint64 { return 0x9e37_79b9_7f4a_7c15 ^ uint64(size) }
+var markSeed = maphash.MakeSeed()
 
-// NewBody returns n bytes, more than maxSmallBody, that the caller must overwrite whole.
+func markOf(body []byte) uint64 {
+	return maphash.Comparable(markSeed, [...]uintptr{uintptr(unsafe.Pointer(unsafe.SliceData(body))), uintptr(len(body)), uintptr(cap(body))})
+}
+
+// NewBody returns n bytes, more than MaxSmallBody, that the caller must overwrite whole.
 func NewBody(n int) []byte {
 	class, size := sizeClass(n)
 	var body []byte
@@ -34,7 +41,7 @@ func NewBody(n int) []byte {
 	} else {
 		body = make([]byte, size+markSize)
 	}
-	binary.LittleEndian.PutUint64(body[size:], markOf(size))
+	binary.LittleEndian.PutUint64(body[size:], markOf(body[:n]))
 	return body[:n]
 }
 
@@ -44,7 +51,7 @@ func CloneBody(body []byte) []byte { return append(NewBody(len(body))[:0], body.
 // Recycle offers a body's memory to a later NewBody.
 func Recycle(body []byte) {
 	size := cap(body) - markSize
-	if size <= maxSmallBody || binary.LittleEndian.Uint64(body[size:cap(body)]) != markOf(size) {
+	if size <= MaxSmallBody || binary.LittleEndian.Uint64(body[size:cap(body)]) != markOf(body) {
 		return
 	}
 	whole := body[:cap(body)]

@@ -24,7 +24,7 @@ type clock struct {
 
 // tickSource returns what has tick called once, about BatonTick later.
 func tickSource(conn net.Conn, tick func()) func() {
-	if OnNetwork(conn) {
+	if onNetwork(conn) {
 		return func() { socketClock.add(tick) }
 	}
 	return timerSource(tick)

@@ -26,7 +26,7 @@ func DialTCP(ctx context.Context, address string, config *tls.Config) (net.Conn,
 
 // ListenTCP binds address, with TLS unless config is nil.
 func ListenTCP(address string, config *tls.Config) (net.Listener, error) {
-	listener, err := (&net.ListenConfig{KeepAliveConfig: tcpKeepAlive}).Listen(context.Background(), "tcp", address)
+	listener, err := net.Listen("tcp", address)
 	if err != nil || config == nil {
 		return listener, err
 	}
@@ -51,8 +51,8 @@ func CloseWrite(conn net.Conn) bool {
 // A read survives a deadline if one of that connection does.
 type Framed interface{ FramedConn() net.Conn }
 
-// OnNetwork tells whether conn is known to run on a real socket, and so in real time.
-func OnNetwork(conn net.Conn) bool {
+// onNetwork tells whether conn is known to run on a real socket, and so in real time.
+func onNetwork(conn net.Conn) bool {
 	switch underLayers(conn).(type) {
 	case *net.TCPConn, *net.UnixConn, udpStream:
 		return true
@@ -89,11 +89,27 @@ func underLayers(conn net.Conn) net.Conn {
 	return UnderTLS(conn)
 }
 
-// Close closes conn, and stops the timers that would keep its reader and writer in memory.
-func Close(conn net.Conn, r *Reader, w *Writer) {
-	conn.Close()
-	r.stall.retire()
-	w.stall.retire()
+// Close closes conn, and waits at most limit for a layer on it, such as TLS, to say goodbye.
+func Close(conn net.Conn, limit time.Duration) {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		conn.Close()
+	}()
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-closed:
+	case <-timer.C:
+		go underLayers(conn).Close() //nolint:errcheck // it only ends the wait
+	}
+}
+
+// EnableKeepAlive has the system find a silent TCP peer dead, whoever accepted its connection.
+func EnableKeepAlive(conn net.Conn) {
+	if socket, ok := underLayers(conn).(*net.TCPConn); ok {
+		_ = socket.SetKeepAliveConfig(tcpKeepAlive)
+	}
 }
 
 // CloseGrace bounds the wait for bytes that explain, or precede, the end of a connection.

@@ -9,7 +9,7 @@ import (
 // maxShortWrite fits, with its framing, in the third of a send buffer that makes a socket writable.
 const maxShortWrite = 2 << 10
 
-// shortWrite is nonBlockingWrite for TLS and WebSocket, which cannot write a part of a record:
+// shortWrite returns a write that never blocks for TLS and WebSocket, which cannot write a part of a record:
 // it writes all of a short batch if the socket under conn has room, and otherwise nothing.
 // Their errors last, so the blocking write that follows a failure meets it too.
 func shortWrite(conn net.Conn) func([]byte) int {

@@ -1,9 +1,11 @@
 // Package wire moves NNRP packets over a byte stream, for the client and the server alike.
+// A connection has a Reader, a Writer, a Baton that says who may read, and a Watchdog.
 package wire
 
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -29,12 +31,34 @@ type Packet struct {
 	Body   []byte
 }
 
-// Outgoing is a valid packet whose header and metadata are encoded.
-type Outgoing struct{ Head, Body []byte }
+// Outgoing is a valid packet whose header and metadata are encoded. Its body is the parts, in order.
+type Outgoing struct {
+	Head []byte
+	Body [][]byte
+}
+
+// Size is the length of the parts together.
+func Size(parts [][]byte) (n int) {
+	for _, part := range parts {
+		n += len(part)
+	}
+	return n
+}
+
+// Join returns the parts as one slice, which is a copy unless only one of them has bytes.
+func Join(parts [][]byte) []byte {
+	size := Size(parts)
+	for _, part := range parts {
+		if len(part) == size {
+			return part
+		}
+	}
+	return slices.Concat(parts...)
+}
 
 // Packet decodes the header again.
 func (o Outgoing) Packet() Packet {
-	p := Packet{Meta: o.Head[gen.HeaderSize:], Body: o.Body}
+	p := Packet{Meta: o.Head[gen.HeaderSize:], Body: Join(o.Body)}
 	_ = p.Header.UnmarshalBinary(o.Head[:gen.HeaderSize]) // it was checked as it was encoded
 	return p
 }
@@ -46,7 +70,7 @@ func (p *Packet) Size() int { return gen.HeaderSize + len(p.Meta) + len(p.Body) 
 func (p *Packet) OwnsBody() bool { return len(p.Body) > MaxBorrowed }
 
 // SmallBody tells whether a received body may share its memory, since nobody can recycle it.
-func (p *Packet) SmallBody() bool { return len(p.Body) <= maxSmallBody }
+func (p *Packet) SmallBody() bool { return len(p.Body) <= MaxSmallBody }
 
 // KeepBody returns a received body that outlives the read.
 func (p *Packet) KeepBody() []byte {

@@ -6,3 +6,5 @@ import "net"
 
 func tickSource(_ net.Conn, tick func()) func() { return timerSource(tick) }
 func shortWrite(net.Conn) func([]byte) int      { return nil }
+
+func sendProgress(_ net.Conn, written uint64) progress { return progress{delivered: written} }

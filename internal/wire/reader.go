@@ -17,7 +17,6 @@ const (
 	largeBuffer = 64 << 10            // borrowed from a pool while data comes fast
 	nearlyFull  = smallBuffer * 3 / 4 // a carrier that strips its own framing never fills a buffer
 	maxBatch    = 128
-	bodySteps   = 64 // so that the more a body holds, the faster it must come
 )
 
 var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
@@ -25,21 +24,23 @@ var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 // ReaderConfig sets a Reader's limits. Only MaxPacket is required.
 type ReaderConfig struct {
 	MaxPacket int
-	// Stalled is called when a packet under way gets no byte for StallTimeout.
-	StallTimeout time.Duration
-	Stalled      func(error)
 	// Admit is asked before a large body is allocated, and may wait. If it declines, the body
 	// is read past and the packet comes with BodyLen set and no Body.
-	Admit func(size int) bool
+	Admit func(gen.Header) bool
+	// Abandoned is called when the Reader has let go of an admitted body; see Reader.Abandon.
+	Abandoned func()
 }
 
 // Reader splits a stream into packets. After a read timeout it carries on where it stopped.
+// Whoever holds the connection's Baton calls Next; StalledFor and Abandon are for any goroutine.
 type Reader struct {
 	src    io.Reader
 	config ReaderConfig
-	stall  stallWatch
-	step   stopwatch
-	reads  atomic.Uint32
+
+	midPacket stopwatch // of a read that waits for the rest of a packet
+	waiting   atomic.Bool
+	reads     atomic.Uint64 // those that brought data
+	abandon   atomic.Bool
 
 	small      []byte
 	buf        []byte
@@ -56,18 +57,15 @@ type Reader struct {
 func NewReader(src io.Reader, config ReaderConfig) *Reader {
 	r := &Reader{src: src, config: config, small: make([]byte, smallBuffer)}
 	r.buf = r.small
-	r.stall.limit = config.StallTimeout
-	r.stall.expire = func() {
-		config.Stalled(fmt.Errorf("%w: a packet stopped arriving for %v", ErrStalled, config.StallTimeout))
-	}
 	return r
 }
 
-// Reads counts the reads that brought data.
-func (r *Reader) Reads() uint32 { return r.reads.Load() }
+// StalledFor is how long the packet under way has brought no byte.
+func (r *Reader) StalledFor() time.Duration { return r.midPacket.elapsed() }
 
-// StalledFor is how long the current step of a large body, a 64th of it or 64 KiB, has been awaited.
-func (r *Reader) StalledFor() time.Duration { return r.step.elapsed() }
+// Abandon frees the large body under way, if any, once its next bytes come. The rest is read past,
+// as if Admit had declined.
+func (r *Reader) Abandon() { r.abandon.Store(true) }
 
 // Buffered tells whether bytes were read that Next has not returned.
 func (r *Reader) Buffered() bool { return r.start != r.end || r.inLarge }
@@ -165,10 +163,12 @@ func (r *Reader) fill() error {
 
 func (r *Reader) read(into []byte, midPacket bool) (int, error) {
 	if midPacket {
-		r.stall.begin()
-		defer r.stall.end()
+		r.midPacket.start()
+		defer r.midPacket.stop()
 	}
+	r.waiting.Store(true)
 	n, err := r.src.Read(into)
+	r.waiting.Store(false)
 	if n > 0 {
 		r.reads.Add(1)
 		return n, nil
@@ -181,8 +181,9 @@ func (r *Reader) read(into []byte, midPacket bool) (int, error) {
 
 func (r *Reader) beginLarge(header gen.Header, meta, firstPart []byte) {
 	r.large = Packet{Header: header, Meta: append([]byte(nil), meta...)}
-	if size := int(header.BodyLen); r.config.Admit == nil || r.config.Admit(size) {
-		r.large.Body = NewBody(size)
+	if r.config.Admit == nil || r.config.Admit(header) {
+		r.abandon.Store(false)
+		r.large.Body = NewBody(int(header.BodyLen))
 		copy(r.large.Body, firstPart)
 	}
 	r.start += gen.HeaderSize + len(meta) + len(firstPart)
@@ -190,12 +191,10 @@ func (r *Reader) beginLarge(header gen.Header, meta, firstPart []byte) {
 }
 
 func (r *Reader) finishLarge() error {
-	defer r.step.stop()
-	size, stepEnd := int(r.large.Header.BodyLen), 0
-	for r.received < size {
-		if r.received >= stepEnd {
-			r.step.start()
-			stepEnd = r.received + max(largeBuffer, size/bodySteps)
+	for size := int(r.large.Header.BodyLen); r.received < size; {
+		if r.large.Body != nil && r.abandon.Load() {
+			r.large.Body = nil
+			r.config.Abandoned()
 		}
 		into := r.buf[:min(len(r.buf), size-r.received)]
 		if r.large.Body != nil {

@@ -1,7 +1,12 @@
-//go:build !unix
+//go:build !linux && !darwin
 
 package wire
 
-import "net"
+import (
+	"errors"
+	"net"
+	"syscall"
+)
 
-func nonBlockingWrite(net.Conn) func([]byte) int { return nil }
+func bareSocket(net.Conn) syscall.RawConn        { return nil }
+func writeSocket(uintptr, [][]byte) (int, error) { return 0, errors.ErrUnsupported }

@@ -3,20 +3,17 @@ package wire
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 const (
 	// QueueBytes is how much may wait to be written before senders wait too.
 	QueueBytes = 128 << 10
 	flushBytes = 24 << 10
-	maxCopied  = 32 << 10  // a longer body is written from the sender's memory, unless it fits the queue
-	writeStep  = 256 << 10 // each step must be taken within the stall timeout
+	maxCopied  = 32 << 10 // a longer body is written from the sender's memory, unless it fits the queue
 
 	// Once a server's full queues hold this much, each of its writers makes do with less.
 	pressureBacklog = 16 << 20
@@ -26,8 +23,7 @@ const (
 
 // WriterConfig sets a Writer's limits and hooks.
 type WriterConfig struct {
-	StallTimeout time.Duration
-	// Failed is called once, when a write fails or stalls.
+	// Failed is called once, when a write fails.
 	Failed func(error)
 	// Tap, if set, sees each packet as it is queued.
 	Tap Tap
@@ -43,64 +39,46 @@ func (e *WriteError) Unwrap() error { return e.Err }
 
 // Writer queues packets from many goroutines and writes them in order. Whatever is queued
 // during one write leaves with the next, so batches form under load and need no timer.
+// Senders may hold their own locks when they queue; mu is the last that anybody takes.
 type Writer struct {
-	conn     net.Conn
-	config   WriterConfig
-	tryWrite func([]byte) int // writes what fits without blocking; nil where the carrier cannot
-	stall    stallWatch
-	widened  bool  // by the first large body
-	torn     error // of the write that failed; what followed it would be read as the rest of its packet
-
+	conn      net.Conn
+	config    WriterConfig
+	turn      Turn
 	drainSoon func() // bound once, so that starting a goroutine allocates nothing
 
 	scheduled    atomic.Bool // drainSoon is on its way
-	writing      atomic.Bool
+	writing      atomic.Bool // a goroutine owns out
 	worthWriting atomic.Bool // pending is worth a write of its own
 	full         atomic.Bool
-	bulkSteps    atomic.Uint32
+	halfFull     atomic.Bool // large bodies wait from here on, so that little is sent for callers who have left
+	largeLoans   atomic.Int32
+	written      atomic.Uint64 // bytes
+	blocked      stopwatch
+	out          output
+	loans        sync.Mutex // guards the memory that senders have lent
 
 	mu      sync.Mutex
 	pending *batch
-	room    chan struct{} // closed when pending is taken
+	room    chan struct{} // closed when pending is taken, or a large loan ends
 	err     error
 }
-
-type batch struct {
-	buf     []byte
-	bodies  []lentBody
-	lent    int
-	counted int // in the backlog
-}
-
-// lentBody is the sender's memory, to be written at an offset of the batch's buffer.
-type lentBody struct {
-	at      int
-	data    []byte
-	written chan error
-}
-
-var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (w *Writer) recycle(b *batch) {
 	if b.counted > 0 {
 		w.config.Backlog.Add(-int64(b.counted))
 	}
 	if cap(b.buf) <= 4*QueueBytes {
-		clear(b.bodies)
-		*b = batch{buf: b.buf[:0], bodies: b.bodies[:0]}
+		clear(b.loans)
+		*b = batch{buf: b.buf[:0], loans: b.loans[:0]}
 		batches.Put(b)
 	}
 }
 
 // NewWriter returns a Writer to conn. It runs a goroutine only while there is something to write.
 func NewWriter(conn net.Conn, config WriterConfig) *Writer {
-	w := &Writer{conn: conn, config: config, tryWrite: nonBlockingWrite(conn)}
-	if stream, ok := conn.(tryWriter); ok {
-		w.tryWrite = stream.TryWrite
-	}
+	w := &Writer{conn: conn, config: config, turn: NewTurn()}
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
-	w.stall.limit = config.StallTimeout
-	w.stall.expire = func() { _ = w.fail(fmt.Errorf("%w: it read nothing for %v", ErrStalled, config.StallTimeout)) }
+	w.initOutput()
 	w.drainSoon = func() {
 		runtime.Gosched() // senders that are ready to run join this batch
 		w.scheduled.Store(false)
@@ -109,56 +87,81 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	return w
 }
 
-// Full tells whether a sender should call WaitRoom first.
+// Full tells whether even a small packet should wait.
 func (w *Writer) Full() bool { return w.full.Load() }
 
-// StalledFor is how long the write under way has taken.
-func (w *Writer) StalledFor() time.Duration { return w.stall.wait.elapsed() }
-
-// Excuse records that the peer has said it holds back on purpose. A blocked write then counts as
-// stalled only from now.
-func (w *Writer) Excuse() { w.stall.excuse.start() }
-
-// ExcusedFor is how much longer the last excuse holds, or 0.
-func (w *Writer) ExcusedFor() time.Duration { return w.stall.excusedFor() }
-
-// BulkSteps counts the steps of large bodies that the peer has taken.
-func (w *Writer) BulkSteps() uint32 { return w.bulkSteps.Load() }
-
-// WaitRoom waits until the full queue is taken, or done closes. It admits every waiter then,
-// so that a busy sender cannot starve the others.
-func (w *Writer) WaitRoom(ctx context.Context, done <-chan struct{}) error {
-	w.mu.Lock()
-	if !w.full.Load() {
-		w.mu.Unlock()
-		return nil
+// TryRoom is WaitRoom for a sender that has something to do before it may block.
+func (w *Writer) TryRoom(size int) (Turn, bool) {
+	if size <= TurnBytes {
+		return nil, !w.full.Load()
 	}
-	if w.room == nil {
-		w.room = make(chan struct{})
-	}
-	room := w.room
-	w.mu.Unlock()
-	w.Flush(false)
 	select {
-	case <-room:
-	case <-done:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	case w.turn <- struct{}{}:
+		if !w.halfFull.Load() && w.largeLoans.Load() == 0 {
+			return w.turn, true
+		}
+		w.turn.End()
+	default:
 	}
-	return nil
+	return nil, false
 }
 
-// Queue adds packets, all or none, and never blocks; Flush sends them. If written is not nil,
-// a body is still being read from, until written yields.
-func (w *Writer) Queue(packets ...Outgoing) (written <-chan error, err error) {
+// WaitRoom waits until a body of size bytes may be queued, or stop closes. The caller ends the Turn
+// once it has queued. When a full queue is taken, all small senders and one large one go on, so
+// that a busy sender cannot starve the others.
+func (w *Writer) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (turn Turn, err error) {
+	if turn, ok := w.TryRoom(size); ok {
+		return turn, nil
+	}
+	if size > TurnBytes {
+		if turn, err = w.turn.Take(ctx, stop); turn == nil {
+			return nil, err
+		}
+	}
+	for waited := false; ; waited = true {
+		w.mu.Lock()
+		if turn == nil && (waited || !w.full.Load()) || turn != nil && (waited || !w.halfFull.Load()) && w.largeLoans.Load() == 0 {
+			w.mu.Unlock()
+			return turn, nil
+		}
+		if w.room == nil {
+			w.room = make(chan struct{})
+		}
+		room := w.room
+		w.mu.Unlock()
+		w.Flush(false)
+		select {
+		case <-room:
+		case <-stop:
+			return turn, nil
+		case <-ctx.Done():
+			turn.End()
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// wakeSenders is called with the lock held.
+func (w *Writer) wakeSenders() {
+	if w.room != nil {
+		close(w.room)
+		w.room = nil
+	}
+}
+
+// Queue adds packets, all or none, and never blocks; Flush sends them. The Loan is nil if every
+// body was copied.
+func (w *Writer) Queue(packets ...Outgoing) (last *Loan, err error) {
 	if _, err := w.Lock(); err != nil {
 		return nil, err
 	}
 	defer w.Unlock()
 	for _, p := range packets {
-		written = cmp.Or(w.Add(append(w.pending.buf, p.Head...), p.Body), written)
+		if loan := w.Add(append(w.pending.buf, p.Head...), p.Body); loan != nil {
+			loan.earlier, last = last, loan
+		}
 	}
-	return written, nil
+	return last, nil
 }
 
 // Lock returns the queue's buffer, so that a packet's head can be encoded where it will be written
@@ -176,27 +179,46 @@ func (w *Writer) Lock() ([]byte, error) {
 func (w *Writer) Unlock() { w.mu.Unlock() }
 
 // Add is Queue for one packet, whose head has been appended to the buffer from Lock.
-func (w *Writer) Add(withHead, body []byte) (written <-chan error) {
+func (w *Writer) Add(withHead []byte, body [][]byte) (loan *Loan) {
 	b := w.pending
 	if w.config.Tap != nil {
 		w.config.Tap(true, Outgoing{withHead[len(b.buf):], body}.Packet())
 	}
-	if w.lends(len(body), len(withHead)) {
-		b.buf = withHead
-		written = b.lend(body)
+	b.buf = withHead
+	if size := Size(body); w.lends(size, len(withHead)) {
+		loan = w.lend(b, body, size)
 	} else {
-		b.buf = append(withHead, body...)
+		for _, part := range body {
+			b.buf = append(b.buf, part...)
+		}
 	}
 	if size := len(b.buf) + b.lent; size >= pressureQueue {
 		w.grown(b, size)
 	}
-	return written
+	return loan
+}
+
+func (w *Writer) lend(b *batch, body [][]byte, size int) *Loan {
+	loan := &Loan{mu: &w.loans, parts: make([][]byte, 0, len(body)), at: len(b.buf), large: size > TurnBytes, done: make(chan struct{})}
+	for _, part := range body {
+		if len(part) > 0 {
+			loan.parts = append(loan.parts, part)
+		}
+	}
+	if loan.large {
+		w.largeLoans.Add(1)
+	}
+	b.loans, b.lent = append(b.loans, loan), b.lent+size
+	return loan
 }
 
 func (w *Writer) grown(b *batch, size int) {
 	full := size >= QueueBytes || w.underPressure(size)
 	if (full || size >= flushBytes) && !w.worthWriting.Load() {
 		w.worthWriting.Store(true)
+	}
+	if full || size >= QueueBytes/2 {
+		w.halfFull.Store(true)
 	}
 	if full {
 		w.full.Store(true)
@@ -221,13 +243,6 @@ func (w *Writer) open() *batch {
 		w.pending = batches.Get().(*batch)
 	}
 	return w.pending
-}
-
-func (b *batch) lend(data []byte) chan error {
-	written := make(chan error, 1)
-	b.bodies = append(b.bodies, lentBody{len(b.buf), data, written})
-	b.lent += len(data)
-	return written
 }
 
 func (w *Writer) fail(err error) error {

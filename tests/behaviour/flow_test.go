@@ -37,7 +37,7 @@ func TestAPauseHoldsSubmitsUntilItIsLifted(t *testing.T) {
 		lift         lift
 	}{
 		"lower level": {lift: func(ctx context.Context, s *nnrp.ServerSession) error {
-			return s.SendBackpressure(ctx, gen.PressureMetadata{PressureLevel: gen.PressureHard})
+			return s.SendBackpressure(ctx, gen.PressureMetadata{PressureLevel: gen.PressureSoft})
 		}},
 		"credit": {lift: func(ctx context.Context, s *nnrp.ServerSession) error {
 			return s.SendCreditUpdate(ctx, gen.PressureMetadata{CreditWindow: 1})

@@ -68,7 +68,7 @@ func TestBadInputFailsTheSmallestThingOnAServerAndBothSidesHearWhy(t *testing.T)
 				var log record
 				server := scripted(t, log.option())
 				client, link := server.Connect(nnrp.WithLimits(nnrp.Limits{KeepAlive: 1 << 40}))
-				session, sibling := open(t, client), open(t, client)
+				session, sibling := open(t, client, nnrp.WithSessionID(1)), open(t, client)
 				bystander, _ := server.Session()
 				var err error
 				for event, streamErr := range session.Stream(t.Context(), say("hold")) {
@@ -119,7 +119,7 @@ func TestBadInputFailsTheSmallestThingOnAClientAndTheServerHearsOfIt(t *testing.
 					causes <- context.Cause(ctx)
 					return nil
 				}, log.option()).Connect()
-				session, sibling := open(t, client), open(t, client)
+				session, sibling := open(t, client, nnrp.WithSessionID(1)), open(t, client)
 				_, err := session.Submit(t.Context(), say(""))
 				assert.ErrorContains(t, err, input.says)
 				cause := <-causes

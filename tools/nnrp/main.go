@@ -1,4 +1,4 @@
-// Command nnrp calls, serves, probes and times NNRP servers, and decodes and encodes packets.
+// Command nnrp calls, serves, probes, times and fuzzes NNRP servers, and decodes and encodes packets.
 // docs/cli.md is its manual.
 package main
 
@@ -55,10 +55,10 @@ var errInterrupted = errors.New("interrupted")
 func (a *app) run(ctx context.Context, args []string) int {
 	root := &cobra.Command{
 		Use:   "nnrp",
-		Short: "Call, serve, probe and time NNRP servers, and decode and encode packets",
-		Long: `Call, serve, probe and time NNRP servers, and decode and encode packets.
+		Short: "Call, serve, probe, time and fuzz NNRP servers, and decode and encode packets",
+		Long: `Call, serve, probe, time and fuzz NNRP servers, and decode and encode packets.
 
-Exit codes: 0 success, 1 a failed request or a bad packet, 2 a wrong command line,
+Exit codes: 0 success, 1 a failed request, a bad packet or a finding, 2 a wrong command line,
 3 no connection or a lost one, 4 out of time, 130 interrupted.`,
 		Example: `  nnrp serve &
   nnrp call nnrp://127.0.0.1 hello`,
@@ -66,7 +66,8 @@ Exit codes: 0 success, 1 a failed request or a bad packet, 2 a wrong command lin
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results as JSON, one object to a line")
-	root.AddCommand(a.serveCommand(), a.callCommand(), a.chatCommand(), a.probeCommand(), a.benchCommand(), a.decodeCommand(), a.encodeCommand())
+	root.AddCommand(a.serveCommand(), a.callCommand(), a.chatCommand(), a.probeCommand(), a.benchCommand(), a.decodeCommand(), a.encodeCommand(),
+		a.fuzzCommand(), a.corpusCommand())
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)

@@ -1,0 +1,247 @@
+// Package registry hands out a server's session ids and resume tokens, and keeps resumable sessions
+// between connections. Connections call it under their own lock and the session's; it calls nobody.
+package registry
+
+import (
+	"container/list"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/binary"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/budget"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/idset"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// TokenSize is the length of a resume token.
+const TokenSize = 24
+
+// assigned is set in every id that the server chooses, and no client can ask for such an id.
+const assigned = 1 << 31
+
+// Limits bounds a Registry.
+type Limits struct {
+	Sessions, Resumable int
+	ResumeWindow        time.Duration
+}
+
+// Registry knows every session S of a server, attached to a connection or parked, and the values V that outlive a resume.
+type Registry[S comparable, V any] struct {
+	limits Limits
+
+	mu        sync.Mutex
+	records   map[uint32]*record[S, V]
+	attached  budget.Holdings[uint64, *record[S, V]] // by connection
+	parked    budget.Holdings[uint64, *record[S, V]] // by the connection that they were on
+	byExpiry  list.List                              // the parked ones, oldest first
+	resumable int
+}
+
+type record[S comparable, V any] struct {
+	id       uint32
+	identity string
+	terms    terms
+	values   V
+	token    []byte
+	previous []byte // the token before, which works until the client shows that it has the new one
+
+	session S
+	conn    uint64
+	held    *budget.Item[uint64, *record[S, V]]
+	expires time.Time
+	place   *list.Element // nil unless parked
+}
+
+// terms is what a resumed session must ask for again.
+type terms struct {
+	profile         gen.ProfileID
+	schema, version uint32
+}
+
+// New returns an empty registry.
+func New[S comparable, V any](limits Limits) *Registry[S, V] {
+	return &Registry[S, V]{limits: limits, records: map[uint32]*record[S, V]{}}
+}
+
+// Request is an open or a resume that the application has accepted.
+type Request[S comparable] struct {
+	Session  S
+	Open     gen.SessionOpenMetadata
+	Token    []byte // empty for a new session
+	Identity string // empty for an anonymous client
+	Conn     uint64
+	// UsedIDs holds the ids that the connection has had, since a Rust client takes each only once.
+	UsedIDs *idset.Set
+	// Confirms says that the client will be heard from once it has its new token.
+	Confirms bool
+}
+
+// Grant is a registered session.
+type Grant[S comparable, V any] struct {
+	ID     uint32
+	Token  []byte
+	Values V // of the session that was resumed
+	// The caller ends these, if they are set: the resumed session, if its old connection still looked
+	// alive, and one whose connection had to give way.
+	Replaced, Evicted S
+}
+
+// Register gives a new or resumed session its id.
+func (r *Registry[S, V]) Register(q Request[S]) (grant Grant[S, V], refusal *driver.Refusal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expire()
+	var rec *record[S, V]
+	if len(q.Token) > 0 {
+		rec, refusal = r.reclaim(q, &grant)
+	} else {
+		rec, refusal = r.create(q, &grant)
+	}
+	if refusal != nil {
+		return grant, refusal
+	}
+	q.UsedIDs.Add(uint64(rec.id))
+	if q.Open.SessionFlags&gen.SessionAllowResume != 0 {
+		rec.token = make([]byte, TokenSize)
+		rand.Read(rec.token)
+	}
+	rec.session, rec.conn, rec.held = q.Session, q.Conn, r.attached.Add(q.Conn, rec, 1)
+	grant.ID, grant.Token, grant.Values = rec.id, rec.token, rec.values
+	return grant, nil
+}
+
+func refuse(code gen.SessionErrorCode, format string, args ...any) *driver.Refusal {
+	return &driver.Refusal{Code: code, Diagnostic: fmt.Appendf(nil, format, args...)}
+}
+
+func termsOf(open gen.SessionOpenMetadata) terms {
+	return terms{open.ProfileID, open.SchemaID, open.SchemaVersion}
+}
+
+func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V], *driver.Refusal) {
+	rec := r.records[q.Open.RequestedSessionID]
+	// Another identity learns nothing of a ticket that it holds.
+	if rec == nil || subtle.ConstantTimeCompare(rec.token, q.Token)|subtle.ConstantTimeCompare(rec.previous, q.Token) != 1 ||
+		rec.identity != "" && rec.identity != q.Identity {
+		return nil, refuse(gen.SessionErrorResumeRejected, "the ticket is unknown, spent, expired or another's")
+	}
+	if t := rec.terms; t != termsOf(q.Open) {
+		return nil, refuse(gen.SessionErrorResumeRejected, "the session has profile %v and schema %#x version %d: ask for those", t.profile, t.schema, t.version)
+	}
+	if rec.place != nil {
+		if refusal := r.makeRoom(q.Conn, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
+			return nil, refusal
+		}
+	}
+	grant.Replaced, rec.identity, rec.previous = rec.session, q.Identity, nil
+	if r.detach(rec); q.Confirms {
+		rec.previous = q.Token
+	}
+	return rec, nil
+}
+
+func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V], *driver.Refusal) {
+	// Applications keep state by id. So a client that is somebody gets one that nobody else can ask for.
+	id := q.Open.RequestedSessionID
+	if id&assigned != 0 || q.Identity != "" {
+		id = 0
+	}
+	if r.records[id] != nil {
+		return nil, refuse(gen.SessionErrorLimitReached, "session id %d is taken", id)
+	}
+	if refusal := r.makeRoom(q.Conn, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
+		return nil, refusal
+	}
+	if q.Open.SessionFlags&gen.SessionAllowResume != 0 {
+		if refusal := r.makeRoom(q.Conn, r.resumable-r.byExpiry.Len(), r.limits.Resumable, "resumable sessions", nil); refusal != nil {
+			return nil, refusal
+		}
+		if r.resumable++; r.resumable > r.limits.Resumable {
+			oldest, _ := r.parked.Largest()
+			r.remove(oldest)
+		}
+	}
+	for id == 0 {
+		var random [4]byte
+		rand.Read(random[:])
+		if id = binary.LittleEndian.Uint32(random[:]) | assigned; r.records[id] != nil || q.UsedIDs.Has(uint64(id)) {
+			id = 0
+		}
+	}
+	r.records[id] = &record[S, V]{id: id, identity: q.Identity, terms: termsOf(q.Open)}
+	return r.records[id], nil
+}
+
+func (r *Registry[S, V]) open() int { return len(r.records) - r.byExpiry.Len() }
+
+// fewSessions is how many sessions a connection may reach by drawing on the reserve.
+const fewSessions = 8
+
+// makeRoom keeps the last quarter of a limit for connections with few sessions. If even that is gone
+// and grant is set, it evicts a session of the connection that has the most.
+func (r *Registry[S, V]) makeRoom(conn uint64, count, limit int, what string, grant *Grant[S, V]) *driver.Refusal {
+	mine := r.attached.Held(conn)
+	if count < limit-limit/4 || mine < fewSessions && count < limit {
+		return nil
+	}
+	if oldest, most := r.attached.Largest(); grant != nil && mine < fewSessions && budget.Outweighs(most-1, mine+1) {
+		grant.Evicted = oldest.session
+		r.remove(oldest)
+		return nil
+	}
+	return refuse(gen.SessionErrorLimitReached, "the server has %d %s", count, what)
+}
+
+// Confirm spends the token with which a session was resumed.
+func (r *Registry[S, V]) Confirm(id uint32, session S) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if rec := r.records[id]; rec != nil && rec.session == session {
+		rec.previous = nil
+	}
+}
+
+// Leave forgets an ended session or, if it is to be kept and has a ticket, starts its resume window.
+func (r *Registry[S, V]) Leave(id uint32, session S, values V, keep bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch rec := r.records[id]; {
+	case rec == nil || rec.session != session:
+	case keep && rec.token != nil:
+		r.detach(rec)
+		rec.values, rec.expires = values, time.Now().Add(r.limits.ResumeWindow)
+		rec.held, rec.place = r.parked.Add(rec.conn, rec, 1), r.byExpiry.PushBack(rec)
+	default:
+		r.remove(rec)
+	}
+}
+
+// detach takes a record from its connection, or from among the parked.
+func (r *Registry[S, V]) detach(rec *record[S, V]) {
+	if rec.place != nil {
+		r.parked.Remove(rec.held)
+		r.byExpiry.Remove(rec.place)
+	} else {
+		r.attached.Remove(rec.held)
+	}
+	var none S
+	rec.session, rec.held, rec.place = none, nil, nil
+}
+
+func (r *Registry[S, V]) remove(rec *record[S, V]) {
+	r.detach(rec)
+	delete(r.records, rec.id)
+	if rec.token != nil {
+		r.resumable--
+	}
+}
+
+func (r *Registry[S, V]) expire() {
+	for r.byExpiry.Len() > 0 && time.Now().After(r.byExpiry.Front().Value.(*record[S, V]).expires) {
+		r.remove(r.byExpiry.Front().Value.(*record[S, V]))
+	}
+}

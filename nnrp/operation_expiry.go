@@ -1,0 +1,87 @@
+package nnrp
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// expiryGrace is how long a handler has, past its deadline, to choose a drop of its own.
+const expiryGrace = 250 * time.Millisecond
+
+// expiry is the one timer for the deadlines of a session's operations, under the session's lock.
+// Most operations end long before theirs, and so never touch it.
+type expiry struct {
+	timer *time.Timer
+	at    int64 // when it is set for, in Unix milliseconds, or 0
+}
+
+func (e *expiry) stop() {
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+}
+
+// expiresAt is the earlier of the operation's last DEADLINE and last EXPIRE_AT, or 0, and the cause that goes with it.
+func (op *Operation) expiresAt() (unixMilli int64, cause error) {
+	deadline := op.deadline.Load()
+	if x := op.more.Load(); x != nil {
+		if stale := x.expireAt.Load(); stale != 0 && (deadline == 0 || stale < deadline) {
+			return stale, ErrStale
+		}
+	}
+	return deadline, ErrExpired
+}
+
+// moveExpiry sets one of an operation's two times.
+func (op *Operation) moveExpiry(which *atomic.Int64, unixMilli uint64) {
+	s := op.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !op.is(opStopped) {
+		which.Store(int64(min(unixMilli, lastMillisecond)))
+		s.watchExpiry(op)
+	}
+}
+
+// watchExpiry ends the handler's context if its time has come, and sees to it that the timer runs when
+// there is more to do. It reports whether the grace is over. The caller holds the lock.
+func (s *ServerSession) watchExpiry(op *Operation) (overdue bool) {
+	e := &s.expiry
+	at, cause := op.expiresAt()
+	if at == 0 || e.at != 0 && at > e.at || op.is(opEnded) {
+		return false
+	}
+	now := time.Now()
+	if !now.Before(time.UnixMilli(at)) {
+		x := op.extras()
+		if op.stop(cause, 0); x.graceEnds == 0 {
+			x.graceEnds = now.Add(expiryGrace).UnixMilli()
+		}
+		if at = x.graceEnds; now.UnixMilli() >= at {
+			return true
+		}
+	}
+	if e.at == 0 || at < e.at {
+		if e.at = at; e.timer == nil {
+			e.timer = time.AfterFunc(time.Hour, s.expire)
+		}
+		e.timer.Reset(time.UnixMilli(at).Sub(now))
+	}
+	return false
+}
+
+// expire sends the terminals that clients wait for, which a handler that ignores its context might never bring about.
+func (s *ServerSession) expire() {
+	var overdue []*Operation
+	s.mu.Lock()
+	s.expiry.at = 0
+	for op := range s.ops.Values() {
+		if s.watchExpiry(op) {
+			overdue = append(overdue, op)
+		}
+	}
+	s.mu.Unlock()
+	for _, op := range overdue {
+		op.sendTerminal(ErrExpired, nil) // refused if a terminal has been sent
+	}
+}

@@ -1,0 +1,114 @@
+package nnrp
+
+import (
+	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// A request's controls come ahead of its submit, or in the same read. The reader gathers them here, so
+// that the handler finds them in Operation.Request and nowhere else.
+
+// earlyControls are the controls of a submit that has not come yet.
+type earlyControls struct {
+	request Request
+	hold    hold
+}
+
+// earlyDeadline is the DEADLINE of the next submit. Most requests have one, so it has a place that costs no allocation.
+type earlyDeadline struct {
+	frame     uint32 // 0 for none
+	unixMilli uint64
+}
+
+// keepNextDeadline takes a DEADLINE whose submit is still to come, unless another is waiting.
+func (s *ServerSession) keepNextDeadline(p *wire.Packet) bool {
+	next, frame := &s.nextDeadline, p.Header.FrameID
+	if frame <= s.lastFrame || next.frame > s.lastFrame && next.frame != frame {
+		return false
+	}
+	*next = earlyDeadline{frame, gen.MsgDeadline.Read(p.Meta).DeadlineUnixMs}
+	return true
+}
+
+// attach adds a control to the request that it came with or ahead of, and reports whether there is one.
+func (s *ServerSession) attach(p *wire.Packet, op *Operation) (bool, error) {
+	frame := p.Header.FrameID
+	if p.Header.Type != gen.MessageDeadline && requestControlOf(p.Header.Type) == nil {
+		return false, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil || op != nil && op.is(opStarted) || op == nil && frame <= s.lastFrame {
+		return false, nil
+	}
+	if op == nil && s.early[frame] == nil && len(s.early) >= s.conn.config.limits.MaxInFlight {
+		return false, message.Violation("controls came ahead of more than %d submits", len(s.early))
+	}
+	held, err := s.conn.holdFor(p, eventCost)
+	if err != nil {
+		return false, err
+	}
+	var request *Request
+	if op != nil {
+		request = op.ownRequest()
+		op.hold.add(held)
+	} else {
+		if s.early == nil {
+			s.early = map[uint32]*earlyControls{}
+		}
+		if s.early[frame] == nil {
+			s.early[frame] = &earlyControls{}
+		}
+		request = &s.early[frame].request
+		s.early[frame].hold.add(held)
+	}
+	if m, ok := gen.MsgDeadline.Match(p.Header.Type, p.Meta); ok {
+		request.Deadline = timeOf(m.DeadlineUnixMs)
+	} else {
+		requestControlOf(p.Header.Type).read(request, p.Meta, p.KeepBody())
+	}
+	return true, nil
+}
+
+// adoptEarly gives a new operation what came ahead of it. The caller holds the lock.
+func (s *ServerSession) adoptEarly(op *Operation) {
+	frame := op.header.FrameID
+	if early := s.takeEarly(frame); early != nil {
+		op.extras().request = &early.request
+		op.hold.add(early.hold)
+		if deadline := early.request.Deadline; !deadline.IsZero() {
+			op.firstDeadline = deadline.UnixMilli()
+		}
+	}
+	if s.nextDeadline.frame == frame && frame != 0 {
+		op.firstDeadline = int64(min(s.nextDeadline.unixMilli, lastMillisecond))
+		s.nextDeadline.frame = 0
+	}
+	if op.firstDeadline != 0 {
+		op.deadline.Store(op.firstDeadline)
+		s.watchExpiry(op)
+	}
+}
+
+// takeEarly marks frame as submitted, and returns the controls that came ahead of it. The caller holds the lock.
+func (s *ServerSession) takeEarly(frame uint32) *earlyControls {
+	s.lastFrame = max(s.lastFrame, frame)
+	if len(s.early) == 0 {
+		return nil
+	}
+	early := s.early[frame]
+	delete(s.early, frame)
+	return early
+}
+
+// hoardsControls tells whether the session holds more for submits that have not come than one request needs.
+func (s *ServerSession) hoardsControls() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var held hold
+	for _, early := range s.early {
+		held.add(early.hold)
+	}
+	return held.small+held.large > wire.MaxBorrowed
+}

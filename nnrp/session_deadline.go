@@ -1,0 +1,136 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// deadlineOf is a call's one deadline: the earlier of the context's and the request's, or else
+// fallback from now. It is zero if there is none.
+func deadlineOf(ctx context.Context, request *Request, fallback time.Duration) time.Time {
+	deadline, _ := ctx.Deadline()
+	if deadline = earlier(deadline, request.Deadline); deadline.IsZero() && fallback > 0 {
+		return time.Now().Add(fallback)
+	}
+	return deadline
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// endsBy tells whether ctx will end by the deadline of its own accord.
+func endsBy(ctx context.Context, deadline time.Time) bool {
+	if deadline.IsZero() {
+		return true
+	}
+	own, ok := ctx.Deadline()
+	return ok && !own.After(deadline)
+}
+
+// callError is the error of a call whose context has ended. A deadline makes it match [ErrExpired].
+func callError(ctx context.Context) error {
+	err := driver.ContextError(ctx)
+	switch {
+	case err == context.DeadlineExceeded: //nolint:errorlint // it has no cause of its own
+		return ErrExpired
+	case ctx.Err() == context.DeadlineExceeded && !errors.Is(err, ErrExpired): //nolint:errorlint // Err is never wrapped
+		return fmt.Errorf("%w: %w", ErrExpired, context.Cause(ctx))
+	}
+	return err
+}
+
+// localExpiry is the cause of an operation that the client ended at its deadline. The server's own
+// drop may come a moment sooner, so this one passes for that too.
+type localExpiry struct{}
+
+func (localExpiry) Error() string { return ErrExpired.Error() }
+func (localExpiry) Unwrap() error { return &DropError{Reason: gen.DropDeadlineExpired} }
+
+// expireAt makes op end at deadline, even on a silent link. The caller holds the lock.
+func (s *Session) expireAt(op *operation, deadline time.Time) {
+	if op.expiry != nil {
+		op.expiry.Stop()
+	}
+	frame := op.frame // Submit uses op again
+	op.expiry = time.AfterFunc(time.Until(deadline), func() {
+		s.mu.Lock()
+		defer s.unlockAndFlush()
+		if op := s.byFrame.Get(frame); op != nil {
+			s.cancelLocked(op, gen.OperationSuperseded, localExpiry{}) // the Rust runtime's state for it
+		}
+	})
+}
+
+// onServerClock is t for the wire. It rounds up, so that the server is never the first to give up.
+func (s *Session) onServerClock(t time.Time) uint64 {
+	return uint64(max(s.client.clock.ServerTime(t).Add(time.Millisecond-1).UnixMilli(), 1))
+}
+
+// maxHeldDeadlines bounds the deadlines that wait for their submits on one session.
+const maxHeldDeadlines = 4096
+
+// holdDeadline keeps a deadline until its submit. Sent early, one that expired would wedge a Rust server.
+func (s *Session) holdDeadline(m gen.SchedulingMetadata, tails [][]byte) error {
+	if _, err := NewPacket(gen.Header{Type: gen.MessageDeadline}, m, tails...); err != nil {
+		return err
+	}
+	if _, held := s.deadlines[m.OperationID]; !held && len(s.deadlines) == maxHeldDeadlines {
+		return fmt.Errorf("%w: %d deadlines already wait for their submits", ErrLimit, maxHeldDeadlines)
+	}
+	if s.deadlines == nil {
+		s.deadlines = map[uint64]gen.SchedulingMetadata{}
+	}
+	s.deadlines[m.OperationID] = m
+	return nil
+}
+
+// stageDeadline stages the DEADLINE of the submit that s.fill describes, if the server is to have one.
+// One that was held for the operation stands in for the request's, and becomes op's.
+func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) error {
+	m := gen.SchedulingMetadata{Flags: gen.SchedulingDiscardStale | gen.SchedulingEmitDropReason}
+	held, wasHeld := s.deadlines[s.fill.OperationID]
+	if wasHeld {
+		delete(s.deadlines, s.fill.OperationID)
+	}
+	if wasHeld && r.Deadline.IsZero() {
+		own, _ := ctx.Deadline()
+		m, op.deadline = held, earlier(own, timeOf(held.DeadlineUnixMs))
+	}
+	switch {
+	case op.deadline.IsZero():
+		return nil
+	case time.Until(op.deadline) <= 0:
+		return ErrExpired
+	case !s.goServer && !wasHeld && r.Deadline.IsZero():
+		return nil // one that passes before a Rust application polls the submit wedges its session
+	}
+	m.DeadlineUnixMs = s.onServerClock(op.deadline)
+	s.fill.Sequence++
+	return stageMessage(s, gen.MsgDeadline, &m)
+}
+
+// correctTime converts the time in a DEADLINE or an EXPIRE_AT that the caller gave.
+func (s *Session) correctTime(m *gen.TypedMetadata) {
+	correct := func(unixMilli *uint64) {
+		if *unixMilli != 0 && *unixMilli < lastMillisecond {
+			*unixMilli = s.onServerClock(timeOf(*unixMilli))
+		}
+	}
+	if deadline, ok := gen.MsgDeadline.From(m.Type, m.Metadata); ok {
+		correct(&deadline.DeadlineUnixMs)
+		m.Metadata = deadline
+	} else if expiry, ok := gen.MsgExpireAt.From(m.Type, m.Metadata); ok {
+		correct(&expiry.DeadlineUnixMs)
+		m.Metadata = expiry
+	}
+}

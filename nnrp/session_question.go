@@ -1,0 +1,66 @@
+package nnrp
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// question is a message that waits for its answer, under its session's lock. It stays listed if its
+// caller gives up, so that its answer is not taken for a later one's.
+type question struct {
+	answerType gen.MessageType
+	key        any
+	answer     Event
+	wake       chan struct{}
+}
+
+// maxQuestions bounds the messages of one session that wait for their answers.
+const maxQuestions = 4096
+
+// ask sends a message and waits for the one that the schema says answers it. Every generated method that waits calls it.
+func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, body ...[]byte) (RuntimeEvent, error) {
+	if s.unanswered.Add(1) > maxQuestions {
+		s.unanswered.Add(-1)
+		return RuntimeEvent{}, notSent(fmt.Errorf("%w: %d messages wait for their answers", ErrLimit, maxQuestions))
+	}
+	s.client.awaited.Add(1)
+	defer s.client.awaited.Add(-1)
+	q, listed := &question{answerType: t.Info().Answer, key: t.MatchKey(m), wake: make(chan struct{}, 1)}, false
+	err := s.sendThen(ctx, gen.TypedMetadata{Type: t, Metadata: m}, m.Operation(), body, func() {
+		s.questions, listed = append(s.questions, q), true
+	})
+	if !listed {
+		s.unanswered.Add(-1)
+	}
+	if err != nil {
+		return RuntimeEvent{}, err
+	}
+	if s.channel.Await(ctx, q.wake) != nil {
+		return RuntimeEvent{}, driver.ContextError(ctx)
+	}
+	if answer, ok := q.answer.Runtime(); ok {
+		return answer, nil
+	}
+	return RuntimeEvent{}, s.Err()
+}
+
+// answered gives an answer to the oldest question that it fits, if there is one.
+func (s *Session) answered(p *wire.Packet, operationID uint64) bool {
+	m, _ := gen.DecodeMetadata(p.Header.Type, p.Meta)
+	key := p.Header.Type.MatchKey(m)
+	i := slices.IndexFunc(s.questions, func(q *question) bool { return q.answerType == p.Header.Type && q.key == key })
+	if i < 0 {
+		return false
+	}
+	q := s.questions[i]
+	s.questions = slices.Delete(s.questions, i, i+1)
+	s.unanswered.Add(-1)
+	q.answer = keepAlone(p, operationID)
+	signal(q.wake)
+	return true
+}
