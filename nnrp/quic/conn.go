@@ -35,6 +35,7 @@ type conn struct {
 	release func() // gives up this connection's use of the UDP socket
 
 	reading        sync.Mutex
+	meter          bulkMeter
 	peerEndedFirst bool // its stream ended while ours was open
 
 	writing sync.Mutex
@@ -44,8 +45,12 @@ type conn struct {
 	closeOnce sync.Once
 }
 
-func newConn(link *quic.Conn, stream func(context.Context) (*quic.Stream, error), release func()) *conn {
+func newConn(link *quic.Conn, stream func(context.Context) (*quic.Stream, error), reads *coalescer, release func()) *conn {
 	c := &conn{link: link, release: release}
+	c.meter = bulkMeter{socket: reads, rtt: func() (least, smoothed time.Duration) {
+		stats := link.ConnectionStats()
+		return stats.MinRTT, stats.SmoothedRTT
+	}}
 	c.open, c.cancel = context.WithCancel(context.Background())
 	c.stream = sync.OnceValues(func() (*quic.Stream, error) {
 		defer c.started.Store(true)
@@ -62,6 +67,7 @@ func (c *conn) RemoteAddr() net.Addr                 { return c.link.RemoteAddr(
 func (c *conn) Read(b []byte) (int, error) {
 	return c.withStream(&c.reading, func(s *quic.Stream, b []byte) (int, error) {
 		n, err := s.Read(b)
+		c.meter.add(n)
 		if err == io.EOF && s.Context().Err() == nil { // the context ends with our half of the stream
 			c.peerEndedFirst = true
 		}

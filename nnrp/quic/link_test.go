@@ -105,7 +105,7 @@ func (e *port) ReadFrom(b []byte) (int, net.Addr, error) {
 
 func (p *path) listen(config *tls.Config) net.Listener {
 	settings, _ := Carrier{}.config(1)
-	listener, err := listenOn(p.open(serverSide), config, settings)
+	listener, err := listenOn(p.open(serverSide), new(coalescer), config, settings)
 	require.NoError(p.t, err)
 	p.t.Cleanup(func() { listener.Close() })
 	return listener
@@ -114,7 +114,7 @@ func (p *path) listen(config *tls.Config) net.Listener {
 // pair returns both ends of a connection with the default settings, whose stream is open.
 func (p *path) pair(listener net.Listener) (client, server net.Conn) {
 	settings, _ := Carrier{}.config(noStreams)
-	client, err := dialOn(p.t.Context(), p.open(clientSide), listener.Addr(), &tls.Config{InsecureSkipVerify: true}, settings)
+	client, err := dialOn(p.t.Context(), p.open(clientSide), new(coalescer), listener.Addr(), &tls.Config{InsecureSkipVerify: true}, settings)
 	require.NoError(p.t, err)
 	p.t.Cleanup(func() { client.Close() })
 	server, err = listener.Accept()

@@ -26,14 +26,15 @@ func (c Carrier) Listen(locator *url.URL, config *tls.Config) (net.Listener, err
 	if err != nil {
 		return nil, err
 	}
-	return listenOn(udp, config, settings)
+	socket := newSocket(udp.(*net.UDPConn))
+	return listenOn(socket, &socket.reads, config, settings)
 }
 
 // listenOn takes socket over.
-func listenOn(socket net.PacketConn, config *tls.Config, settings *quic.Config) (_ net.Listener, err error) {
+func listenOn(socket net.PacketConn, reads *coalescer, config *tls.Config, settings *quic.Config) (_ net.Listener, err error) {
 	windows := &windowBudget{free: sharedWindows * min(settings.MaxConnectionReceiveWindow, math.MaxUint64/sharedWindows)}
 	settings.AllowConnectionWindowIncrease = windows.allow
-	l := &listener{transport: &quic.Transport{Conn: socket, StatelessResetKey: resetKey(config, socket.LocalAddr())}}
+	l := &listener{reads: reads, transport: &quic.Transport{Conn: socket, StatelessResetKey: resetKey(config, socket.LocalAddr())}}
 	if l.queue, err = l.transport.Listen(withOptionalALPN(config), settings); err != nil {
 		closeTransport(l.transport)
 		return nil, err
@@ -48,6 +49,7 @@ func listenOn(socket net.PacketConn, config *tls.Config, settings *quic.Config) 
 type listener struct {
 	transport *quic.Transport
 	queue     *quic.Listener
+	reads     *coalescer
 	users     atomic.Int64 // of the socket: the listener and each connection
 	accepting sync.RWMutex
 	closeOnce sync.Once
@@ -64,7 +66,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	l.users.Add(1)
-	return newConn(link, link.AcceptStream, l.release), nil
+	return newConn(link, link.AcceptStream, l.reads, l.release), nil
 }
 
 func (l *listener) Close() (err error) {

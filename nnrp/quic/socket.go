@@ -1,0 +1,59 @@
+package quic
+
+import (
+	"errors"
+	"net"
+	"syscall"
+
+	"golang.org/x/net/ipv4"
+)
+
+// socket is a UDP socket that only quic-go reads and writes.
+type socket struct {
+	*net.UDPConn
+	batches *ipv4.PacketConn
+	reads   coalescer
+}
+
+func newSocket(udp *net.UDPConn) *socket {
+	return &socket{UDPConn: udp, batches: ipv4.NewPacketConn(udp)}
+}
+
+// ReadBatch is how quic-go reads on Unix.
+func (s *socket) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
+	s.reads.wait()
+	n, err := s.batches.ReadBatch(messages, flags)
+	s.reads.count(max(n, 0), len(messages))
+	return n, err
+}
+
+// connectedSocket is a client's socket, which has one peer. The system tells such a socket when the peer's
+// port is closed, so a wrong port or a dead server shows at the next packet, not after a timeout.
+type connectedSocket struct{ *socket }
+
+func (s connectedSocket) WriteTo(b []byte, _ net.Addr) (int, error) {
+	n, err := s.Write(b)
+	return n, unlessLoss(err)
+}
+
+func (s connectedSocket) WriteMsgUDP(b, oob []byte, _ *net.UDPAddr) (n, oobn int, err error) {
+	n, oobn, err = s.UDPConn.WriteMsgUDP(b, oob, nil)
+	return n, oobn, unlessLoss(err)
+}
+
+func (s connectedSocket) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
+	for {
+		n, err := s.socket.ReadBatch(messages, flags)
+		if err == nil || unlessLoss(err) != nil && !errors.Is(err, syscall.EMSGSIZE) {
+			return n, err
+		}
+	}
+}
+
+// unlessLoss drops a router's report of an undelivered packet, which QUIC recovers from by itself.
+func unlessLoss(err error) error {
+	if errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH) {
+		return nil
+	}
+	return err
+}
