@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/nnrpgo/nnrp-go/internal/body"
@@ -18,8 +19,15 @@ var (
 )
 
 // References returns the cached objects that the request uses in place of inline ones.
-func (r Request) References() ([]gen.ObjectReferenceBlock, error) {
-	regions, err := r.regions()
+func (r Request) References() ([]gen.ObjectReferenceBlock, error) { return r.references(r.regions()) }
+
+// anyReferences ignores critical extensions, since a server looks up references before any handler
+// can say which it knows.
+func (r Request) anyReferences() ([]gen.ObjectReferenceBlock, error) {
+	return r.references(body.Split(r.Body))
+}
+
+func (r Request) references(regions body.Regions, err error) ([]gen.ObjectReferenceBlock, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +55,17 @@ func (r Result) regions() (body.Regions, error) {
 	if err := r.Err(); err != nil {
 		return body.Regions{}, err
 	}
-	return body.Split(r.Body())
+	regions, err := body.Split(r.Body())
+	return regions, cmp.Or(err, refuseUnknown(regions.Extensions, r.known))
 }
 
-func (r Request) regions() (body.Regions, error) { return body.Split(r.Body) }
+func (r Request) regions() (body.Regions, error) {
+	whole := r.Body
+	if len(r.BodyParts) > 0 {
+		whole = r.parts().Join()
+	}
+	regions, err := body.Split(whole)
+	return regions, cmp.Or(err, refuseUnknown(regions.Extensions, r.known), refuseUnknown(r.extensions, r.known))
+}
+
+func (r *Request) parts() body.Parts { return append(body.Parts{r.Body}, r.BodyParts...) }

@@ -104,7 +104,7 @@ func ExampleDenseRequest() {
 	}
 	scores, err := nnrp.ReadDense[float32](result)
 	fmt.Println(scores.Data, scores.Shape, err)
-	// Output: [0.75] [1 1] <nil>
+	// Output: [0.75] [1] <nil>
 }
 
 func ExampleTensor_Object() {
@@ -136,5 +136,5 @@ func ExampleTensor_Object() {
 	}
 	scores, err := nnrp.ReadDense[float32](result)
 	fmt.Println(len(request.Body), "bytes gave", scores.Data, err)
-	// Output: 72 bytes gave [0.5] <nil>
+	// Output: 104 bytes gave [0.5] <nil>
 }

@@ -37,6 +37,9 @@ type Section struct {
 	Layout          gen.TensorLayout
 	Scale           gen.ScalePolicy
 	ElementsPerTile uint32
+	// Shape is the axes of all the tiles' elements together, or nil if they are not known. The tile
+	// profile has no field for it, so it travels in an extension frame that other SDKs skip.
+	Shape []int
 	// Tiles has the bytes of each of the tensor's tiles. Raw numbers are little-endian.
 	Tiles [][]byte
 	// Codec is how the tiles are compressed, or 0 for raw. TileCodecs, if set, gives it for each tile.
@@ -52,7 +55,11 @@ func TensorRequest(t Tensor) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	r := RawRequest(parts.Join())
+	return t.request(parts.Join(), layout), nil
+}
+
+func (t *Tensor) request(encoded []byte, layout body.Layout) Request {
+	r := RawRequest(encoded)
 	m := &r.Metadata
 	m.PayloadKindBitmap, m.InputProfile = gen.PayloadTensor, t.Input
 	m.SrcWidth, m.SrcHeight, m.TileWidth, m.TileHeight = t.Width, t.Height, t.TileWidth, t.TileHeight
@@ -60,7 +67,7 @@ func TensorRequest(t Tensor) (Request, error) {
 	m.TileIndexMode, m.TileBaseID = t.IndexMode, t.TileBaseID
 	m.CameraBytes, m.TileIndexBytes = layout.InlineBytes[body.CameraObject], layout.InlineBytes[body.IndexObject]
 	m.SubmitMode, m.ObjectRefMask = layout.Mode, layout.Mask
-	return r, nil
+	return r
 }
 
 // TensorResult returns what [Operation.SendResult] takes to answer with a copy of the tensor.
@@ -76,11 +83,15 @@ func TensorResult(t Tensor) (gen.ResultPushMetadata, []byte, error) {
 	if err != nil {
 		return gen.ResultPushMetadata{}, nil, err
 	}
+	return t.resultMetadata(layout), parts.Join(), nil
+}
+
+func (t *Tensor) resultMetadata(layout body.Layout) gen.ResultPushMetadata {
 	return gen.ResultPushMetadata{
 		ActiveProfileID: gen.ProfileTensor, PayloadKindBitmap: gen.PayloadTensor,
 		SectionCount: uint16(len(t.Sections)), TileCount: uint16(len(t.TileIDs)), CoveredTileCount: uint16(len(t.TileIDs)),
 		TileBaseID: t.TileBaseID, TileIndexBytes: layout.InlineBytes[body.IndexObject],
-	}, parts.Join(), nil
+	}
 }
 
 // Object returns the bytes to put in a cache, for a reference to stand in for one part of the tensor.
@@ -108,7 +119,7 @@ func (t *Tensor) tiled() (body.Tiled, error) {
 	}
 	sections := make([]body.Section, len(t.Sections))
 	for i, s := range t.Sections {
-		sections[i] = body.Section{Tiles: s.Tiles, TileCodecs: s.TileCodecs, TensorSectionDescriptor: gen.TensorSectionDescriptor{
+		sections[i] = body.Section{Tiles: s.Tiles, TileCodecs: s.TileCodecs, Shape: s.Shape, TensorSectionDescriptor: gen.TensorSectionDescriptor{
 			RoleID: s.Role, CodecID: s.Codec, DTypeID: s.DType, LayoutID: s.Layout, ScalePolicy: s.Scale,
 			ElementCountPerTile: s.ElementsPerTile, PayloadStrideBytes: s.Stride,
 		}}

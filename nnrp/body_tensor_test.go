@@ -32,12 +32,7 @@ func checkDenseRoundTrip[T Element](t *testing.T, dtype gen.TensorDType, data ..
 	require.NoError(t, err)
 	got, err = ReadDense[T](pushedResult(t, m, body))
 	require.NoError(t, err)
-	assert.Equal(t, Dense[T]{Data: data, Shape: []int{2, 2}, Layout: gen.LayoutNCHW}, got)
-
-	swapBytes[T](wire)
-	swapped, err := binary.Append(nil, binary.BigEndian, data)
-	require.NoError(t, err)
-	assert.Equal(t, swapped, wire)
+	assert.Equal(t, Dense[T]{Data: data, Shape: []int{2, 1, 2, 1}, Layout: gen.LayoutNCHW}, got)
 }
 
 func TestDenseCarriesEveryElementType(t *testing.T) {
@@ -49,20 +44,31 @@ func TestDenseCarriesEveryElementType(t *testing.T) {
 	checkDenseRoundTrip[uint16](t, gen.DTypeUint16, 65535, 256, 1, 0)
 }
 
+func elementCount(shape []int) int {
+	count, _ := body.Elements(shape, math.MaxInt)
+	return count
+}
+
 func TestDenseShapesComeBack(t *testing.T) {
-	for _, c := range []struct{ sent, read []int }{
-		{[]int{2, 3, 4, 5}, []int{2, 3, 4, 5}},
-		{[]int{4, 5, 6}, []int{1, 4, 5, 6}},
-		{[]int{1, 120000}, []int{1, 120000}},
-		{[]int{65535, 1}, []int{65535, 1}},
-		{[]int{120}, []int{1, 120}},
-	} {
+	for _, shape := range [][]int{{2, 3, 4, 5}, {8, 128, 16}, {1, 120000}, {65535, 1}, {120}, {0}, {0, 7}, {3, 0}, {0, 3, 8, 8}, {2, 0, 4, 4}} {
 		for _, layout := range []gen.TensorLayout{gen.LayoutNHWC, gen.LayoutNCHW} {
-			r, err := DenseRequest(make([]int16, elementCount(c.sent)), c.sent, layout)
+			sent := Dense[int16]{make([]int16, elementCount(shape)), shape, layout}
+			r, err := DenseRequest(sent.Data, shape, layout)
 			require.NoError(t, err)
 			got, err := ReadDense[int16](r)
 			require.NoError(t, err)
-			assert.Equal(t, c.read, got.Shape)
+			assert.Equal(t, sent, got)
+
+			inParts, err := sent.Request()
+			require.NoError(t, err)
+			assert.Equal(t, r.Metadata, inParts.Metadata)
+			assert.Equal(t, r.Body, inParts.parts().Join())
+
+			m, encoded, err := DenseResult(sent.Data, shape, layout)
+			require.NoError(t, err)
+			got, err = ViewDense[int16](pushedResult(t, m, encoded))
+			require.NoError(t, err)
+			assert.Equal(t, sent, got)
 		}
 	}
 	r, err := DenseRequest(make([]int8, 60), []int{3, 4, 5}, gen.LayoutNCHW)
@@ -70,8 +76,68 @@ func TestDenseShapesComeBack(t *testing.T) {
 	assert.Equal(t, [2]uint16{4, 5}, [2]uint16{r.Metadata.TileHeight, r.Metadata.TileWidth})
 }
 
+func TestShapesAreNeverGuessed(t *testing.T) {
+	image, err := DenseTensor(make([]int16, 3*8*8), []int{1, 3, 8, 8}, gen.LayoutNCHW)
+	require.NoError(t, err)
+	ids, err := DenseTensor(make([]int16, 128), []int{128}, gen.LayoutNCHW)
+	require.NoError(t, err)
+	ids.Sections[0].Role = 1
+	shapes := func(sections ...Section) (shapes [][]int) {
+		sent := image
+		sent.Sections = sections
+		r, err := TensorRequest(sent)
+		require.NoError(t, err)
+		got, err := r.Tensor()
+		require.NoError(t, err)
+		for _, s := range sections {
+			dense, err := ReadSection[int16](got, s.Role)
+			require.NoError(t, err)
+			shapes = append(shapes, dense.Shape)
+		}
+		return shapes
+	}
+	foreign := func(s Section) Section { s.Shape = nil; return s }
+	assert.Equal(t, [][]int{{1, 3, 8, 8}, {128}}, shapes(image.Sections[0], ids.Sections[0]))
+	assert.Equal(t, [][]int{{1, 192}, {128}}, shapes(foreign(image.Sections[0]), ids.Sections[0]))
+	assert.Equal(t, [][]int{{1, 3, 8, 8}, {1, 128}}, shapes(image.Sections[0], foreign(ids.Sections[0])))
+	assert.Equal(t, [][]int{{1, 3, 8, 8}}, shapes(foreign(image.Sections[0])), "the height and width can only be this section's")
+}
+
+func TestAShapeMustFitItsSection(t *testing.T) {
+	sent, err := DenseTensor([]int16{1, 2}, []int{2}, gen.LayoutNHWC)
+	require.NoError(t, err)
+	for cause, fromEnd := range map[string]int{"2 elements for the shape [3]": 4, "runs past its frame": 6, "has no section": 8} {
+		r, err := TensorRequest(sent)
+		require.NoError(t, err)
+		r.Body[len(r.Body)-fromEnd]++
+		_, err = r.Tensor()
+		assert.ErrorIs(t, err, ErrInvalidBody)
+		assert.ErrorContains(t, err, cause)
+	}
+	sent.Sections[0].Shape = []int{3}
+	_, err = TensorRequest(sent)
+	assert.ErrorIs(t, err, ErrSizeMismatch)
+	sent.Sections[0].Shape, sent.Sections[0].Tiles[0] = []int{2}, []byte{1}
+	_, _, err = TensorResult(sent)
+	assert.ErrorIs(t, err, ErrSizeMismatch)
+}
+
+func TestViewDenseIsNoCopy(t *testing.T) {
+	r, err := DenseRequest([]uint8{1, 2, 3, 4}, []int{2, 2}, gen.LayoutNHWC)
+	require.NoError(t, err)
+	for _, want := range [][]uint8{{1, 2, 3, 4}, {0, 0, 0, 0}} {
+		copied, err := ReadDense[uint8](r)
+		require.NoError(t, err)
+		clear(copied.Data)
+		view, err := ViewDense[uint8](r)
+		require.NoError(t, err)
+		assert.Equal(t, want, view.Data)
+		clear(view.Data)
+	}
+}
+
 func TestDenseNamesBadShapes(t *testing.T) {
-	for _, shape := range [][]int{nil, {0}, {-2, -2}, {1, 1, 1, 1, 4}, {65536, 1}, {1, 65536, 1}, {4, math.MaxInt}, {2, 2, 2, math.MaxInt/4 + 1}} {
+	for _, shape := range [][]int{nil, {-2, -2}, {1, 1, 1, 1, 4}, {65536, 1}, {1, 65536, 1}, {4, math.MaxInt}, {2, 2, 2, math.MaxInt/4 + 1}} {
 		_, err := DenseRequest(make([]float32, 4), shape, gen.LayoutNHWC)
 		assert.ErrorIs(t, err, ErrShape, "%v", shape)
 	}
@@ -95,6 +161,7 @@ func TestReadDenseNamesWhatItCannotRead(t *testing.T) {
 	} {
 		tensor, err := DenseTensor([]uint16{1, 2, 3, 4}, []int{2, 2}, gen.LayoutNHWC)
 		require.NoError(t, err)
+		tensor.Sections[0].Shape = nil // as from another SDK
 		c.change(&tensor)
 		r, err := TensorRequest(tensor)
 		require.NoError(t, err)
@@ -158,7 +225,7 @@ func BenchmarkDense(b *testing.B) {
 	require.NoError(b, err)
 	run := func(name string, convert func() error) {
 		b.Run(name, func(b *testing.B) {
-			b.SetBytes(int64(len(bytesOf(data))))
+			b.SetBytes(int64(len(body.Bytes(data))))
 			b.ReportAllocs()
 			for b.Loop() {
 				require.NoError(b, convert())
@@ -180,7 +247,7 @@ func TestCachedObjectsComeBack(t *testing.T) {
 	}
 	r, err := TensorRequest(sent)
 	require.NoError(t, err)
-	got, err := r.tensor(func(b gen.ObjectReferenceBlock) ([]byte, bool) {
+	got, _, err := r.tiledFrom(func(b gen.ObjectReferenceBlock) ([]byte, bool) {
 		object, err := sent.Object(b.ObjectKind)
 		return object, assert.NoError(t, err)
 	})

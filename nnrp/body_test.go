@@ -124,6 +124,8 @@ func FuzzBodyViews(f *testing.F) {
 	seed(TensorRequest(Tensor{CameraRef: &gen.ObjectReferenceBlock{ObjectKind: gen.CacheCameraBlock}}))
 	seed(PayloadRequest(Payload{Kind: gen.PayloadKindAudioChunk, Data: []byte{1, 2}}, Payload{Kind: gen.PayloadKindToolDelta}))
 	seed(TokenRequest("to ", "be"), nil)
+	labelled, err := Extend(TokenRequest("hi").Body, Labels{"a": "1", "b": "2"})
+	seed(RawRequest(labelled), err)
 	seed(DenseRequest(make([]float32, 12), []int{2, 6}, gen.LayoutNCHW))
 
 	f.Fuzz(func(t *testing.T, body []byte, tiles, sections uint16, mode uint8, base uint32) {
@@ -135,6 +137,9 @@ func FuzzBodyViews(f *testing.F) {
 		}, body)
 		require.Less(t, bytesAllocatedBy(func() { viewErrors(r); viewErrors(result) }), uint64(4<<20+64*len(body)))
 
+		if labels, err := r.Labels(); err == nil {
+			require.NoError(t, new(Request).SetExtension(labels))
+		}
 		if payloads, err := r.Payloads(); err == nil && len(payloads) > 0 {
 			rebuilt, err := PayloadRequest(payloads...)
 			require.NoError(t, err)

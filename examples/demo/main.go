@@ -118,7 +118,7 @@ func sendTensor(ctx context.Context, session *nnrp.Session) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("tensor:  sent shape %v, got back %v\n", shape, echo.Data)
+	fmt.Printf("tensor:  sent shape %v, got back %v of shape %v\n", shape, echo.Data, echo.Shape)
 	return nil
 }
 

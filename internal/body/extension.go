@@ -1,6 +1,7 @@
 package body
 
 import (
+	"encoding"
 	"fmt"
 	"slices"
 
@@ -21,6 +22,28 @@ type Extension struct {
 
 // Extensions are the extension frames of one body. No method changes them, so they may be shared.
 type Extensions []Extension
+
+// Value is what a frame is made from. Package nnrp exports it as Extension.
+type Value interface {
+	ExtensionType() uint16
+	ExtensionCritical() bool
+	encoding.BinaryAppender
+}
+
+// Frames encodes a caller's values. Of two that have one type, the later is kept.
+func Frames[V Value](values []V) (frames Extensions, err error) {
+	for _, value := range values {
+		e := Extension{Type: value.ExtensionType(), Critical: value.ExtensionCritical()}
+		if e.Type >= gen.FirstSDKExtension && e.Type <= gen.LastSDKExtension && e.Type != uint16(gen.ExtensionLabels) {
+			return nil, Invalid("the extension type %#04x is the SDK's own", e.Type)
+		}
+		if e.Data, err = value.AppendBinary(nil); err != nil {
+			return nil, fmt.Errorf("extension %#04x: %w", e.Type, err)
+		}
+		frames = frames.With(e)
+	}
+	return frames, nil
+}
 
 // Find returns the payload of the frame of that type. A type that is there twice is an error, or
 // two readers could each believe another frame.
@@ -118,6 +141,15 @@ func (p Parts) Extend(more Extensions) (Parts, error) {
 		return nil, err
 	}
 	return assemble(prelude, content, frames.With(more...))
+}
+
+// ExtendWith is Extend for a caller's values.
+func ExtendWith[V Value](p Parts, values []V) (Parts, error) {
+	frames, err := Frames(values)
+	if err != nil {
+		return nil, err
+	}
+	return p.Extend(frames)
 }
 
 // assemble puts a prelude before the content, which it describes already, and frames after it.

@@ -16,6 +16,9 @@ type Section struct {
 	gen.TensorSectionDescriptor
 	Tiles      [][]byte
 	TileCodecs []uint8 // empty if CodecID holds for every tile
+	Shape      []int   // nil if it is not known
+	// Data is all the tiles, if they are known to lie one after another with no padding.
+	Data []byte
 }
 
 func (s *Section) check(tiles int) error {
@@ -82,6 +85,10 @@ func (s *Section) addTo(b *builder) {
 	b.block(d)
 	b.add(codecs)
 	b.add(lengths)
+	if s.Data != nil {
+		b.add(s.Data)
+		return
+	}
 	zeros := make([]byte, mostPadding)
 	for _, tile := range s.Tiles {
 		b.add(tile)
@@ -123,6 +130,9 @@ func readSection(c *cursor, tiles int) (s Section, err error) {
 	}
 	if s.Tiles, err = splitTiles(data, lengths, s.PayloadStrideBytes); err != nil {
 		return s, err
+	}
+	if s.PayloadStrideBytes == 0 {
+		s.Data = data
 	}
 	return s, s.check(tiles)
 }

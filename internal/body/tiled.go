@@ -47,8 +47,11 @@ func (t *Tiled) Encode() (Parts, Layout, error) {
 	if err != nil {
 		return nil, Layout{}, err
 	}
-	var b builder
-	b.block(prelude)
+	shapes, err := shapeFrames(t.Sections)
+	if err != nil {
+		return nil, Layout{}, err
+	}
+	b := builder{parts: make(Parts, 0, 8)}
 	for object, kind := range objectKinds {
 		if t.inline(object) {
 			b.block(gen.InlineObjectBlockHeader{ObjectKind: kind, ObjectBytes: layout.InlineBytes[object]})
@@ -61,7 +64,11 @@ func (t *Tiled) Encode() (Parts, Layout, error) {
 			b.block(reference)
 		}
 	}
-	return b.parts, layout, b.err
+	if b.err != nil {
+		return nil, Layout{}, b.err
+	}
+	parts, err := assemble(prelude, b.parts, shapes)
+	return parts, layout, err
 }
 
 func (t *Tiled) plan() (layout Layout, prelude gen.BodyRegionPrelude, err error) {

@@ -42,7 +42,10 @@ func (r Regions) Tiled(tiling Tiling, cache Cache) (Tiled, error) {
 		}
 		t.References[object] = found.reference
 	}
-	return t, nil
+	if t.Sections == nil { // not cached, so there is nothing to give a shape
+		return t, nil
+	}
+	return t, readShapes(t.Sections, r.Extensions)
 }
 
 func (t *Tiled) readObject(object int, data []byte, tiling Tiling) (err error) {
