@@ -1,0 +1,95 @@
+package tensor
+
+import (
+	"context"
+	"sync"
+
+	"github.com/nnrpgo/nnrp-go/internal/body"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// HandlerFunc is an [nnrp.Handler] that turns inputs into outputs.
+//
+// The inputs are the request's body. The function may change them, or return them among its outputs.
+// Once the outputs are sent their memory serves other requests, so copy what must outlive the call.
+// After an error or a cancellation nothing is reused, so work that was left running stays safe.
+//
+// An error from [Get], or any other that wraps one of package nnrp's errors about bodies and tensors,
+// is told to the client.
+type HandlerFunc func(ctx context.Context, inputs Map) (outputs Map, err error)
+
+// ServeNNRP implements [nnrp.Handler].
+func (f HandlerFunc) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
+	return serve(ctx, op, Read, f)
+}
+
+// DenseHandlerFunc is [HandlerFunc] for one array each way, in the tile profile.
+type DenseHandlerFunc[In, Out nnrp.Element] func(ctx context.Context, input nnrp.Dense[In]) (nnrp.Dense[Out], error)
+
+// ServeNNRP implements [nnrp.Handler].
+func (f DenseHandlerFunc[In, Out]) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
+	return serve(ctx, op, nnrp.ViewDense[In], f)
+}
+
+type replier interface {
+	Reply(context.Context, *nnrp.Operation, ...nnrp.Extension) error
+}
+
+func serve[In any, Out replier](
+	ctx context.Context, op *nnrp.Operation, view func(*nnrp.Operation) (In, error), compute func(context.Context, In) (Out, error),
+) error {
+	inputs, err := view(op)
+	if err != nil {
+		return &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: err.Error()}
+	}
+	made := new(scratch)
+	outputs, err := compute(context.WithValue(ctx, scratchKey{}, made), inputs)
+	if err != nil {
+		return refusal(err)
+	}
+	if err := outputs.Reply(ctx, op); err != nil {
+		return err
+	}
+	op.RecycleBody()
+	made.recycle()
+	return nil
+}
+
+// Make is make([]T, n) for a handler's outputs. Given the context of a [HandlerFunc] or a
+// [DenseHandlerFunc], it takes memory that is reused once the outputs are sent, as the inputs' is.
+func Make[T Element](ctx context.Context, n int) []T {
+	made, _ := ctx.Value(scratchKey{}).(*scratch)
+	size := body.SizeOf[T]()
+	if made == nil || n <= wire.MaxSmallBody/size || n > gen.MaxPacketSize/size {
+		return make([]T, n)
+	}
+	memory := wire.NewBody(n * size)
+	clear(memory) // it held another request's data
+	made.add(memory)
+	return body.Numbers[T](memory)
+}
+
+type scratchKey struct{}
+
+// scratch lists what Make gave to one call of a handler, from any of its goroutines.
+type scratch struct {
+	mu      sync.Mutex
+	buffers [][]byte
+}
+
+func (s *scratch) add(buffer []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buffers = append(s.buffers, buffer)
+}
+
+func (s *scratch) recycle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, buffer := range s.buffers {
+		wire.Recycle(buffer)
+	}
+	s.buffers = nil
+}

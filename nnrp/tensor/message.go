@@ -1,0 +1,89 @@
+package tensor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nnrpgo/nnrp-go/internal/body"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// Request returns a request that points into the tensors, which must not change until it is sent.
+// It is for a call that needs more than [Call] offers, such as a priority or a stream.
+func (m Map) Request() (nnrp.Request, error) {
+	table, parts, err := m.body()
+	if err != nil {
+		return nnrp.Request{}, err
+	}
+	request := nnrp.RawRequest(parts[0])
+	request.BodyParts = parts[1:]
+	table.Describe(&request.Metadata)
+	return request, nil
+}
+
+// Reply ends the operation with the tensors as its result, sent straight from their memory.
+func (m Map) Reply(ctx context.Context, op *nnrp.Operation, extensions ...nnrp.Extension) error {
+	table, parts, err := m.body()
+	if err != nil {
+		return err
+	}
+	if parts, err = body.ExtendWith(parts, extensions); err != nil {
+		return err
+	}
+	return op.SendResultParts(ctx, table.ResultMetadata(), parts...)
+}
+
+func (m Map) body() (body.PayloadTable, body.Parts, error) {
+	parts, err := m.parts()
+	if err != nil {
+		return body.PayloadTable{}, nil, err
+	}
+	return body.OnePayload(gen.TypedPayloadDescriptor{
+		PayloadKind: gen.PayloadKindOpaqueBytes, SchemaID: gen.SafetensorsSchemaID, SchemaVersion: gen.SafetensorsSchemaVersion,
+	}, parts)
+}
+
+// Read returns the tensors of a request, a result or a handler's operation. They point into its body,
+// as with [Decode]. So that other SDKs need know nothing of ours, the buffer may also be the only
+// payload, with no schema, or the bare body.
+func Read[From nnrp.Request | nnrp.Result | *nnrp.Operation](from From) (Map, error) {
+	switch from := any(from).(type) {
+	case nnrp.Result:
+		payloads, err := from.Payloads()
+		if errors.Is(err, nnrp.ErrBareBody) && from.Err() == nil {
+			return Decode(from.Body())
+		}
+		return decodePayloads(payloads, err)
+	case nnrp.Request:
+		payloads, err := from.Payloads()
+		if errors.Is(err, nnrp.ErrBareBody) {
+			return Decode(append(body.Parts{from.Body}, from.BodyParts...).Flat())
+		}
+		return decodePayloads(payloads, err)
+	}
+	return Read(any(from).(*nnrp.Operation).Request())
+}
+
+func decodePayloads(payloads []nnrp.Payload, err error) (Map, error) {
+	if err != nil {
+		return nil, err
+	}
+	var found *nnrp.Payload
+	for i, p := range payloads {
+		switch {
+		case p.Kind != gen.PayloadKindOpaqueBytes:
+		case p.SchemaID == gen.SafetensorsSchemaID && p.SchemaVersion != gen.SafetensorsSchemaVersion:
+			return nil, body.Invalid("version %d of the safetensors payload is unknown", p.SchemaVersion)
+		case p.SchemaID == gen.SafetensorsSchemaID && found != nil:
+			return nil, body.Invalid("it has two safetensors payloads")
+		case p.SchemaID == gen.SafetensorsSchemaID || p.SchemaID == 0 && len(payloads) == 1:
+			found = &payloads[i]
+		}
+	}
+	if found == nil {
+		return nil, fmt.Errorf("%w: named tensors", nnrp.ErrNotInBody)
+	}
+	return Decode(found.Data)
+}
