@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,7 +37,7 @@ func contents(t *testing.T, root string) map[string]string {
 
 func TestWriteTouchesOnlyWhatItGenerated(t *testing.T) {
 	before := map[string]string{
-		"p/same.gen.go":       generated,
+		"p/same.gen.go":       strings.ReplaceAll(generated, "\n", "\r\n"), // as git may check it out
 		"p/stale.gen.go":      generated + "old",
 		"p/orphan.gen.go":     generated,
 		"p/orphan.gen.go.bak": generated,

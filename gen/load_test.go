@@ -18,8 +18,11 @@ import (
 // caret marks, in an edit, the place that the finding must point at.
 const caret = "‸"
 
+// mistake is an edit, and what it must be told. The new text may go on with further pairs of old and new, each after a ⁞.
+type mistake struct{ name, old, new, want string }
+
 // mistakes are edits of testdata/small that each cause exactly one finding.
-var mistakes = []struct{ name, old, new, want string }{
+var mistakes = []mistake{
 	{"overlap", "{name: tilt, at: 16, type: i16}\n      - {at: 18", "{name: tilt, at: 16, type: i32}\n      - {‸at: 18", "reserved_18 (bytes 18-23) overlaps tilt (bytes 16-19) at paint.yaml:32:10"},
 	{"gap", "{at: 18, reserved: 6}", "{‸at: 20, reserved: 4}", "Brush has a gap at bytes 18-19; add a field or {at: 18, reserved: 2}"},
 	{"gap at the end", "size: 24", "size: ‸25", "Brush has a gap at byte 24"},
@@ -91,10 +94,12 @@ var mistakes = []struct{ name, old, new, want string }{
 	{"unclosed bracket", "from: [client]", "from: [client\n    ‸x: 1", "invalid YAML"},
 }
 
-func TestEachMistakeIsReportedOnceAtItsPlace(t *testing.T) {
+func TestEachMistakeIsReportedOnceAtItsPlace(t *testing.T) { checkMistakes(t, small(t), mistakes) }
+
+func checkMistakes(t *testing.T, valid source, mistakes []mistake) {
 	for _, test := range mistakes {
 		t.Run(test.name, func(t *testing.T) {
-			marked, want := small(t).edited(t, test.old, test.new), ""
+			marked, want := valid.edited(t, strings.Split(test.old+"⁞"+test.new, "⁞")...), ""
 			for name, text := range marked {
 				if before, _, found := strings.Cut(text, caret); found {
 					line := before[strings.LastIndex(before, "\n")+1:]
@@ -200,6 +205,7 @@ func TestMethodNamesTakenByTheSDK(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	base := small(f)
 	f.Add(base["paint.yaml"])
+	f.Add(strings.NewReplacer("Color", "Verdict", "Finish", "Verdict", "0x10", "0x01").Replace(readFile(f, "testdata/mixing.yaml")))
 	for _, m := range mistakes {
 		f.Add(strings.Replace(base["paint.yaml"], m.old, strings.ReplaceAll(m.new, caret, ""), 1))
 	}
@@ -207,9 +213,10 @@ func FuzzLoad(f *testing.F) {
 		s := source{"base.yaml": base["base.yaml"], "paint.yaml": text}
 		if m, err := s.load(); err == nil {
 			assert.Empty(t, gen.Diff(m, s.model(t)))
-			assert.NotEmpty(t, s.generate(t))
+			assert.NoError(t, gen.Check(s.fs(), "", nil))
 			return
 		}
+		assert.Error(t, gen.Check(s.fs(), "", fstest.MapFS{}))
 		for _, finding := range s.findings(t) {
 			file, _, _ := strings.Cut(finding, ":")
 			assert.Contains(t, s, file, finding)

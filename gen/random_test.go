@@ -25,6 +25,7 @@ type inventedField struct {
 	largest  uint64 // the largest value that the inventor may give it
 	boolean  bool
 	signed   bool
+	special  bool   // a float or a byte string, which can only be compared
 	constant string // a Go constant of its type
 }
 
@@ -39,7 +40,7 @@ var (
 	awkwardTypes = strings.Fields(`A B M T X Err Error String Main Test Fuzz Valid Broken Sample Packet Packets Seeds Shape Slot
 		Values Len Type Size Names Of Gen Le Bit Message Messages Info Unsigned Properties Struct Layout Fill Codec C Init Linux`)
 	awkwardFields = strings.Fields(`a b m h w v n f t s op ctx err data meta body type func range map len nil true string byte
-		uint64 le size header gen context id x_1 x1 validate operation append_to known send_for`)
+		uint64 le size header gen context id x_1 x1 validate operation append_to known send_for parts event x whole`)
 	awkwardDocs = []string{
 		"The plain one.", "Ends */ here /* and starts.", "Two\nlines.\n\npackage evil\nfunc init() {}", "//go:build ignore",
 		"+build ignore", strings.Repeat("+build x ", 40), "go:generate rm", "`tick` \"quote\" \\ %d %!s 100%", "line x.go:1",
@@ -60,7 +61,7 @@ func (r *inventor) doc() string { return pick(r, awkwardDocs...) }
 
 // schema returns a file that, with testdata/small/base.yaml, may be a valid schema.
 func (r *inventor) schema() object {
-	file := map[string]object{"enums": {}, "flags": {}, "structs": {}, "messages": {}, "constants": {}, "capabilities": {}}
+	file := map[string]object{"enums": {}, "flags": {}, "structs": {}, "messages": {}, "constants": {}, "capabilities": {}, "extensions": {}}
 	for range r.Intn(4) {
 		kind, name := pick(r, "enums", "flags"), r.typeName()
 		file[kind][name] = r.enum(name, kind == "flags")
@@ -73,8 +74,18 @@ func (r *inventor) schema() object {
 		name := r.typeName()
 		file["structs"][name] = r.layout(name)
 	}
+	last := ""
 	for code := range 1 + r.Intn(3) {
-		file["messages"][r.typeName()] = r.message(1 + code*127)
+		name, m := r.typeName(), r.message(1+code*127)
+		if last != "" && r.chance(40) {
+			m["answers"] = object{"message": last}
+		}
+		file["messages"][name], last = m, name
+	}
+	if name := r.typeName(); r.chance(40) {
+		x := r.layout(name)
+		x["type"], x["critical"] = r.Intn(1<<16), r.chance(50)
+		file["extensions"][name] = x
 	}
 	schema := object{"spellings": []string{pick(r, "ID", "TYPE", "LEN", "X1")}}
 	for key, section := range file {
@@ -106,7 +117,13 @@ func (r *inventor) layout(name string) object {
 		f, bytes := object{"name": awkwardFields[i], "at": at, "doc": r.doc()}, 1<<r.Intn(4)
 		f["type"] = fmt.Sprint("u", 8*bytes)
 		visible := inventedField{name: awkwardFields[i], largest: 200}
-		switch kind := r.Intn(10); {
+		switch kind := r.Intn(14); {
+		case kind == 10:
+			bytes = pick(r, 4, 8)
+			f["type"], visible.special = fmt.Sprint("f", 8*bytes), true
+		case kind == 11:
+			bytes = 1 + r.Intn(20)
+			f["type"], f["size"], visible.special = "bytes", bytes, true
 		case kind == 0:
 			bytes = 1 + r.Intn(20)
 			f, visible.name = object{"at": at, "reserved": bytes}, ""
@@ -128,8 +145,17 @@ func (r *inventor) layout(name string) object {
 			}
 		case bytes == 8:
 			f["is"] = pick(r, "operation", "sequence")
-		case len(tails) < 2 && r.chance(50):
+		case r.chance(40):
 			tails = append(tails, object{"name": pick(r, awkwardFields...), "length": f["name"], "doc": r.doc()})
+		case r.chance(60):
+			element := pick(r, "u8", "i16", "u64", "f32", "f64")
+			if len(r.structs) > 0 && r.chance(60) {
+				element = pick(r, r.structs...).name
+			}
+			tails = append(tails, object{"name": pick(r, awkwardFields...), "count": f["name"], "of": element, "doc": r.doc()})
+		}
+		if visible.name != "" && r.chance(10) {
+			f["deprecated"] = r.doc()
 		}
 		if fields, at = append(fields, f), at+bytes; visible.name != "" {
 			s.fields = append(s.fields, visible)
@@ -175,6 +201,8 @@ func (r *inventor) condition(fields []inventedField, depth int) string {
 	switch {
 	case depth > 0 && r.chance(50):
 		return fmt.Sprintf("%s((%s) %s (%s))", pick(r, "", "!"), r.condition(fields, depth-1), pick(r, "&&", "&&", "||", "==", "!="), r.condition(fields, depth-1))
+	case f.special:
+		return f.name + pick(r, " == 0", " != 0", " != 0", " < 0.5", " >= -1e3")
 	case f.boolean:
 		return pick(r, "", "!") + f.name
 	}
@@ -196,7 +224,7 @@ func (r *inventor) operand(f inventedField, fields []inventedField) string {
 	switch other := pick(r, fields...); {
 	case f.constant != "" && r.chance(50):
 		return pick(r, f.constant, "("+f.constant+" | 0x100)")
-	case !other.boolean && r.chance(40):
+	case !other.boolean && !other.special && r.chance(40):
 		return other.name
 	case f.signed || r.chance(5):
 		return pick(r, "-1", "-128", "5", "-9223372036854775808")
