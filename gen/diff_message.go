@@ -125,7 +125,7 @@ func (d *differ) compareRefusal(m *message, a, b *refusal) {
 	d.changed(APIBreaking, "refusal-changed", m.name, m.pos, "when it refuses", when(a), when(b))
 	if a.when != nil && b.when != nil {
 		d.renamed("refusal-renamed", b.name, &a.decl, &b.decl)
-		if !slices.Equal(mapped(a.shows, d.currentName), mapped(b.shows, d.currentName)) {
+		if !slices.Equal(mapped(a.shows, d.currentName), mapped(b.shows, d.currentName)) || len(a.named) != len(b.named) {
 			d.note("doc-changed", b.name, b.pos, "the error shows other fields")
 		}
 	}

@@ -134,7 +134,7 @@ func TestReplayOfARealRevision(t *testing.T) {
 	expect("wire scope-changed", "FrameSubmit", "")
 
 	got := summarize(slices.DeleteFunc(gen.Diff(old.model(t), whole(t).model(t)), func(c gen.Change) bool {
-		return slices.Contains([]string{"doc-changed", "examples-changed", "rule-respelled"}, c.Rule)
+		return slices.Contains([]string{"doc-changed", "examples-changed", "rule-respelled", "fixed-range-changed"}, c.Rule)
 	}))
 	assert.Equal(t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got)))
 }

@@ -57,7 +57,12 @@ func (o *output) emitRefusal(f *jen.File) {
 				}
 				r := m.exchange.refusal
 				args := []jen.Code{jen.Lit(strings.Join(mapped(r.shows, func(f *field) string { return f.name + " = %v" }), ", "))}
-				args = append(args, mapped(r.shows, func(f *field) jen.Code { return member(f) })...)
+				args = append(args, mapped(r.shows, func(f *field) jen.Code {
+					if e := r.named[f]; e != nil {
+						return jen.Id(e.goName).Call(member(f))
+					}
+					return member(f)
+				})...)
 				g.Case(jen.Id(m.code.goName)).Block(ifCarries(m,
 					jen.If(leaf(typedLeaf).expr(r.when).code).Block(jen.Return(jen.Qual("fmt", "Sprintf").Call(args...), jen.True()))))
 			}

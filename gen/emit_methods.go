@@ -77,9 +77,6 @@ func (o *output) sendCall(g *jen.Group, m *message, receiver string, results ...
 	if m.tail.name == tailFree {
 		parts = []jen.Code{jen.Id("body")}
 	}
-	if !m.waits(receiver) { // PADDING
-		parts = append(parts, slices.Repeat([]jen.Code{jen.Nil()}, max(2-len(parts), 0))...)
-	}
 	ctx, t := jen.Id("ctx"), o.codec(m.code.goName)
 	send, lead := jen.Id("s").Dot("send"), []jen.Code{ctx, t, metadata}
 	switch {

@@ -17,7 +17,8 @@ type refusal struct {
 	decl
 	source string
 	when   *expr
-	shows  []*field // what the error's text gives
+	shows  []*field         // what the error's text gives
+	named  map[*field]*enum // for a plain number among those, the enum that names its values
 }
 
 // loadAnswers reads the "answers" of a message, once every message is known.
@@ -73,7 +74,7 @@ func (l *loader) loadMatch(x *exchange, n *node) {
 
 func (l *loader) loadRefusal(m *message, n *node) *refusal {
 	r := l.record(n, "a refusal", "when", "error", "doc", "shows?")
-	f := &refusal{decl: l.declare(r["error"], r["doc"], typeNaming), source: l.doc(r["when"])}
+	f := &refusal{decl: l.declare(r["error"], r["doc"], typeNaming), source: l.doc(r["when"]), named: map[*field]*enum{}}
 	l.claim(l.refusals, "error", f.name, f.pos)
 	if f.name != "" && !strings.HasPrefix(f.name, "Err") {
 		l.errorf(f.pos, "the name of an error starts with Err")
@@ -87,11 +88,29 @@ func (l *loader) loadRefusal(m *message, n *node) *refusal {
 	}
 	f.shows = mapped(f.when.operands(), func(e *expr) *field { return e.field })
 	for _, item := range l.oneOrMany(r["shows"]) {
-		if field := l.fieldOf(m.metadata, item); field != nil && !slices.Contains(f.shows, field) {
-			f.shows = append(f.shows, field)
+		if item.kind != mapNode {
+			l.loadShown(f, l.fieldOf(m.metadata, item), nil)
+		}
+		for _, e := range item.entries {
+			l.loadShown(f, l.fieldOf(m.metadata, e.key), e.value)
 		}
 	}
 	return f
+}
+
+func (l *loader) loadShown(r *refusal, f *field, as *node) {
+	if f != nil && !slices.Contains(r.shows, f) {
+		r.shows = append(r.shows, f)
+	}
+	switch name, ok := l.text(as); {
+	case f == nil || !ok:
+	case l.enums[name] == nil:
+		l.unknown(as.pos, "enum", name, keysOf(l.enums))
+	case f.kind != numberField || f.integer != l.enums[name].integer:
+		l.errorf(as.pos, "only a plain %s can be shown as a %s", l.enums[name].integer, name)
+	default:
+		r.named[f] = l.enums[name]
+	}
 }
 
 // answer returns the message that answers m, or nil.

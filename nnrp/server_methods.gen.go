@@ -9,12 +9,12 @@ import (
 
 // SendResult sends RESULT_PUSH, which ends an operation with its result. The body is its output.
 func (op *Operation) SendResult(ctx context.Context, m gen.ResultPushMetadata, body []byte) error {
-	return sendFor(ctx, op, gen.MessageResultPush, &m, body, nil)
+	return sendFor(ctx, op, gen.MessageResultPush, &m, body)
 }
 
 // SendDrop sends RESULT_DROP, which ends an operation with no result and no reason.
 func (op *Operation) SendDrop(ctx context.Context) error {
-	return sendFor(ctx, op, gen.MessageResultDrop, &gen.NoMetadata{}, nil, nil)
+	return sendFor(ctx, op, gen.MessageResultDrop, &gen.NoMetadata{})
 }
 
 // SendCancel sends CANCEL, which asks an operation to stop, and ends it as cancelled. The peer need not answer.
@@ -23,7 +23,7 @@ func (op *Operation) SendDrop(ctx context.Context) error {
 // ControlSequence, SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from
 // 0x80.
 func (op *Operation) SendCancel(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageCancel, &m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageCancel, &m, diagnostic)
 }
 
 // SendAbort sends ABORT, which stops an operation at once, and ends it as failed. The peer need not answer.
@@ -32,14 +32,14 @@ func (op *Operation) SendCancel(ctx context.Context, m gen.ControlRequestMetadat
 // ControlSequence, SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from
 // 0x80.
 func (op *Operation) SendAbort(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageAbort, &m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageAbort, &m, diagnostic)
 }
 
 // SendPriorityUpdate sends PRIORITY_UPDATE, which changes how urgently an operation runs.
 //
 // Filled in when left zero: OperationID and ControlSequence.
 func (op *Operation) SendPriorityUpdate(ctx context.Context, m gen.SchedulingMetadata) error {
-	return sendFor(ctx, op, gen.MessagePriorityUpdate, &m, nil, nil)
+	return sendFor(ctx, op, gen.MessagePriorityUpdate, &m)
 }
 
 // SendDeadline sends DEADLINE, which sets the time by which an operation should finish. It is the one control
@@ -47,7 +47,7 @@ func (op *Operation) SendPriorityUpdate(ctx context.Context, m gen.SchedulingMet
 //
 // Filled in when left zero: OperationID and ControlSequence. The time must not be zero.
 func (op *Operation) SendDeadline(ctx context.Context, m gen.SchedulingMetadata) error {
-	return sendFor(ctx, op, gen.MessageDeadline, &m, nil, nil)
+	return sendFor(ctx, op, gen.MessageDeadline, &m)
 }
 
 // SendExpireAt sends EXPIRE_AT, which sets the time after which an operation's result is worthless. It takes
@@ -55,7 +55,7 @@ func (op *Operation) SendDeadline(ctx context.Context, m gen.SchedulingMetadata)
 //
 // Filled in when left zero: OperationID and ControlSequence. The time must not be zero.
 func (op *Operation) SendExpireAt(ctx context.Context, m gen.SchedulingMetadata) error {
-	return sendFor(ctx, op, gen.MessageExpireAt, &m, nil, nil)
+	return sendFor(ctx, op, gen.MessageExpireAt, &m)
 }
 
 // SendSupersede sends SUPERSEDE, which ends an operation as superseded, in favor of a newer one.
@@ -63,14 +63,14 @@ func (op *Operation) SendExpireAt(ctx context.Context, m gen.SchedulingMetadata)
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OldOperationID,
 // ControlSequence and DiagnosticBytes.
 func (op *Operation) SendSupersede(ctx context.Context, m gen.SupersedeMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageSupersede, &m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageSupersede, &m, diagnostic)
 }
 
 // SendBudgetUpdate sends BUDGET_UPDATE, which limits what an operation, or the whole session, may spend.
 //
 // Filled in when left zero: OperationID.
 func (op *Operation) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata) error {
-	return sendFor(ctx, op, gen.MessageBudgetUpdate, &m, nil, nil)
+	return sendFor(ctx, op, gen.MessageBudgetUpdate, &m)
 }
 
 // SendProgress sends PROGRESS, which tells how far an operation has come.
@@ -78,7 +78,7 @@ func (op *Operation) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata)
 // The body argument is optional detail in the application's own format. Filled in when left zero: OperationID,
 // ProgressSequence and BodyBytes. The operation id must not be zero.
 func (op *Operation) SendProgress(ctx context.Context, m gen.ProgressMetadata, body []byte) error {
-	return sendFor(ctx, op, gen.MessageProgress, &m, body, nil)
+	return sendFor(ctx, op, gen.MessageProgress, &m, body)
 }
 
 // SendPartialResult sends PARTIAL_RESULT, which carries one piece of an operation's output, ahead of its result.
@@ -87,7 +87,7 @@ func (op *Operation) SendProgress(ctx context.Context, m gen.ProgressMetadata, b
 // The operation id must not be zero. The object_ref flag needs an object id. A partial result needs a body or an
 // object id.
 func (op *Operation) SendPartialResult(ctx context.Context, m gen.PartialResultMetadata, body []byte) error {
-	return sendFor(ctx, op, gen.MessagePartialResult, &m, body, nil)
+	return sendFor(ctx, op, gen.MessagePartialResult, &m, body)
 }
 
 // SendRouteHint sends ROUTE_HINT, which suggests the route that work should take.
@@ -95,7 +95,7 @@ func (op *Operation) SendPartialResult(ctx context.Context, m gen.PartialResultM
 // The hint argument is optional detail in the application's own format. Filled in when left zero: OperationID
 // and BodyBytes.
 func (op *Operation) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return sendFor(ctx, op, gen.MessageRouteHint, &m, hint, nil)
+	return sendFor(ctx, op, gen.MessageRouteHint, &m, hint)
 }
 
 // SendExecutionHint sends EXECUTION_HINT, which suggests the kind of worker that should run the work.
@@ -103,7 +103,7 @@ func (op *Operation) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata,
 // The hint argument is optional detail in the application's own format. Filled in when left zero: OperationID
 // and BodyBytes.
 func (op *Operation) SendExecutionHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return sendFor(ctx, op, gen.MessageExecutionHint, &m, hint, nil)
+	return sendFor(ctx, op, gen.MessageExecutionHint, &m, hint)
 }
 
 // SendTraceContext sends TRACE_CONTEXT, which places an operation, or the whole session, in a distributed trace.
@@ -111,7 +111,7 @@ func (op *Operation) SendExecutionHint(ctx context.Context, m gen.RouteHintMetad
 // The attributes argument is the span's optional attributes. Filled in when left zero: BodyBytes. The trace and
 // span ids must not be zero. The header's trace id must be zero or the same.
 func (op *Operation) SendTraceContext(ctx context.Context, m gen.TraceContextMetadata, attributes []byte) error {
-	return sendFor(ctx, op, gen.MessageTraceContext, &m, attributes, nil)
+	return sendFor(ctx, op, gen.MessageTraceContext, &m, attributes)
 }
 
 // SendDropReason sends RESULT_DROP_REASON, which ends an operation with no result, and says why.
@@ -120,7 +120,7 @@ func (op *Operation) SendTraceContext(ctx context.Context, m gen.TraceContextMet
 // and DiagnosticBytes. The operation id must not be zero. The drop reason must not be zero. The source role must
 // be a standard one, or a private one from 0x80.
 func (op *Operation) SendDropReason(ctx context.Context, m gen.ResultDropReasonMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageResultDropReason, &m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageResultDropReason, &m, diagnostic)
 }
 
 // SendObjectRef sends OBJECT_REF, which points at a declared object instead of sending it.
@@ -128,7 +128,7 @@ func (op *Operation) SendDropReason(ctx context.Context, m gen.ResultDropReasonM
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // OperationID and MetadataBytes.
 func (op *Operation) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMetadata, metadata []byte) error {
-	return sendFor(ctx, op, gen.MessageObjectRef, &m, metadata, nil)
+	return sendFor(ctx, op, gen.MessageObjectRef, &m, metadata)
 }
 
 // SendObjectRelease sends OBJECT_RELEASE, which lets go of an object.
@@ -136,23 +136,23 @@ func (op *Operation) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMet
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OperationID, SourceRole
 // and DiagnosticBytes.
 func (op *Operation) SendObjectRelease(ctx context.Context, m gen.ObjectReleaseMetadata, diagnostic []byte) error {
-	return sendFor(ctx, op, gen.MessageObjectRelease, &m, diagnostic, nil)
+	return sendFor(ctx, op, gen.MessageObjectRelease, &m, diagnostic)
 }
 
 // SendSessionPatchAck sends SESSION_PATCH_ACK, which answers a patch. The body may hold a profile's own
 // settings.
 func (s *ServerSession) SendSessionPatchAck(ctx context.Context, m gen.SessionPatchAckMetadata, body []byte) error {
-	return s.send(ctx, gen.MessageSessionPatchAck, m, body, nil)
+	return s.send(ctx, gen.MessageSessionPatchAck, m, body)
 }
 
 // SendCacheAck sends CACHE_ACK, which answers a CACHE_PUT.
 func (s *ServerSession) SendCacheAck(ctx context.Context, m gen.CacheAckMetadata) error {
-	return s.send(ctx, gen.MessageCacheAck, m, nil, nil)
+	return s.send(ctx, gen.MessageCacheAck, m)
 }
 
 // SendCacheInvalidate sends CACHE_INVALIDATE, which removes objects from the peer's cache.
 func (s *ServerSession) SendCacheInvalidate(ctx context.Context, m gen.CacheInvalidateMetadata) error {
-	return s.send(ctx, gen.MessageCacheInvalidate, m, nil, nil)
+	return s.send(ctx, gen.MessageCacheInvalidate, m)
 }
 
 // SendFlowUpdate sends FLOW_UPDATE, which grants or withdraws credit for the connection, a session or an
@@ -162,34 +162,34 @@ func (s *ServerSession) SendCacheInvalidate(ctx context.Context, m gen.CacheInva
 // names it, names no operation, and gives only session credit. An update for an operation names both it and its
 // session. A retry time needs the retry_after_valid flag.
 func (s *ServerSession) SendFlowUpdate(ctx context.Context, m gen.FlowUpdateMetadata) error {
-	return s.send(ctx, gen.MessageFlowUpdate, m, nil, nil)
+	return s.send(ctx, gen.MessageFlowUpdate, m)
 }
 
 // SendResultHint sends RESULT_HINT, which tells the client how loaded the server is.
 func (s *ServerSession) SendResultHint(ctx context.Context, m gen.ResultHintMetadata) error {
-	return s.send(ctx, gen.MessageResultHint, m, nil, nil)
+	return s.send(ctx, gen.MessageResultHint, m)
 }
 
 // SendSessionMigrateAck sends SESSION_MIGRATE_ACK, which answers a request to move a session.
 func (s *ServerSession) SendSessionMigrateAck(ctx context.Context, m gen.SessionMigrateAckMetadata) error {
-	return s.send(ctx, gen.MessageSessionMigrateAck, m, nil, nil)
+	return s.send(ctx, gen.MessageSessionMigrateAck, m)
 }
 
 // SendBudgetUpdate sends BUDGET_UPDATE, which limits what an operation, or the whole session, may spend.
 func (s *ServerSession) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata) error {
-	return s.send(ctx, gen.MessageBudgetUpdate, m, nil, nil)
+	return s.send(ctx, gen.MessageBudgetUpdate, m)
 }
 
 // SendBackpressure sends BACKPRESSURE, which asks the peer to slow down or pause.
 //
 // The level must be soft, hard or paused.
 func (s *ServerSession) SendBackpressure(ctx context.Context, m gen.PressureMetadata) error {
-	return s.send(ctx, gen.MessageBackpressure, m, nil, nil)
+	return s.send(ctx, gen.MessageBackpressure, m)
 }
 
 // SendCreditUpdate sends CREDIT_UPDATE, which tells the peer how much it may have outstanding.
 func (s *ServerSession) SendCreditUpdate(ctx context.Context, m gen.PressureMetadata) error {
-	return s.send(ctx, gen.MessageCreditUpdate, m, nil, nil)
+	return s.send(ctx, gen.MessageCreditUpdate, m)
 }
 
 // SendCapabilityNegotiation sends CAPABILITY_NEGOTIATION, which offers capabilities and their cost.
@@ -197,7 +197,7 @@ func (s *ServerSession) SendCreditUpdate(ctx context.Context, m gen.PressureMeta
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
 // left zero: CapabilityCount and BodyBytes.
 func (s *ServerSession) SendCapabilityNegotiation(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
-	return s.send(ctx, gen.MessageCapabilityNegotiation, m, entries, nil)
+	return s.send(ctx, gen.MessageCapabilityNegotiation, m, entries)
 }
 
 // SendDegradeProfile sends DEGRADE_PROFILE, which falls back to a cheaper set of capabilities.
@@ -205,21 +205,21 @@ func (s *ServerSession) SendCapabilityNegotiation(ctx context.Context, m gen.Cap
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
 // left zero: CapabilityCount and BodyBytes.
 func (s *ServerSession) SendDegradeProfile(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
-	return s.send(ctx, gen.MessageDegradeProfile, m, entries, nil)
+	return s.send(ctx, gen.MessageDegradeProfile, m, entries)
 }
 
 // SendRouteHint sends ROUTE_HINT, which suggests the route that work should take.
 //
 // The hint argument is optional detail in the application's own format. Filled in when left zero: BodyBytes.
 func (s *ServerSession) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return s.send(ctx, gen.MessageRouteHint, m, hint, nil)
+	return s.send(ctx, gen.MessageRouteHint, m, hint)
 }
 
 // SendExecutionHint sends EXECUTION_HINT, which suggests the kind of worker that should run the work.
 //
 // The hint argument is optional detail in the application's own format. Filled in when left zero: BodyBytes.
 func (s *ServerSession) SendExecutionHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return s.send(ctx, gen.MessageExecutionHint, m, hint, nil)
+	return s.send(ctx, gen.MessageExecutionHint, m, hint)
 }
 
 // SendTraceContext sends TRACE_CONTEXT, which places an operation, or the whole session, in a distributed trace.
@@ -227,7 +227,7 @@ func (s *ServerSession) SendExecutionHint(ctx context.Context, m gen.RouteHintMe
 // The attributes argument is the span's optional attributes. Filled in when left zero: BodyBytes. The trace and
 // span ids must not be zero. The header's trace id must be zero or the same.
 func (s *ServerSession) SendTraceContext(ctx context.Context, m gen.TraceContextMetadata, attributes []byte) error {
-	return s.send(ctx, gen.MessageTraceContext, m, attributes, nil)
+	return s.send(ctx, gen.MessageTraceContext, m, attributes)
 }
 
 // SendObjectDeclare sends OBJECT_DECLARE, which introduces an object that later messages can refer to.
@@ -235,7 +235,7 @@ func (s *ServerSession) SendTraceContext(ctx context.Context, m gen.TraceContext
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // MetadataBytes.
 func (s *ServerSession) SendObjectDeclare(ctx context.Context, m gen.ObjectDescriptorMetadata, metadata []byte) error {
-	return s.send(ctx, gen.MessageObjectDeclare, m, metadata, nil)
+	return s.send(ctx, gen.MessageObjectDeclare, m, metadata)
 }
 
 // SendObjectRef sends OBJECT_REF, which points at a declared object instead of sending it.
@@ -243,7 +243,7 @@ func (s *ServerSession) SendObjectDeclare(ctx context.Context, m gen.ObjectDescr
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // MetadataBytes.
 func (s *ServerSession) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMetadata, metadata []byte) error {
-	return s.send(ctx, gen.MessageObjectRef, m, metadata, nil)
+	return s.send(ctx, gen.MessageObjectRef, m, metadata)
 }
 
 // SendObjectRelease sends OBJECT_RELEASE, which lets go of an object.
@@ -251,7 +251,7 @@ func (s *ServerSession) SendObjectRef(ctx context.Context, m gen.ObjectReference
 // The diagnostic argument is optional text that explains why. Filled in when left zero: SourceRole and
 // DiagnosticBytes.
 func (s *ServerSession) SendObjectRelease(ctx context.Context, m gen.ObjectReleaseMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageObjectRelease, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageObjectRelease, m, diagnostic)
 }
 
 // SendObjectPatch sends OBJECT_PATCH, which rewrites a region of an object.
@@ -276,14 +276,14 @@ func (s *ServerSession) SendObjectDelta(ctx context.Context, m gen.ObjectDeltaMe
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // MetadataBytes.
 func (s *ServerSession) SendCacheReference(ctx context.Context, m gen.CacheReferenceMetadata, metadata []byte) error {
-	return s.send(ctx, gen.MessageCacheReference, m, metadata, nil)
+	return s.send(ctx, gen.MessageCacheReference, m, metadata)
 }
 
 // SendCacheMiss sends CACHE_MISS, which tells the peer that a cached object could not be used.
 //
 // The diagnostic argument is optional text that explains why. Filled in when left zero: DiagnosticBytes.
 func (s *ServerSession) SendCacheMiss(ctx context.Context, m gen.CacheMissMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageCacheMiss, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageCacheMiss, m, diagnostic)
 }
 
 // SendErrorRecoverable sends ERROR_RECOVERABLE, which reports a failure that the session survives.
@@ -291,7 +291,7 @@ func (s *ServerSession) SendCacheMiss(ctx context.Context, m gen.CacheMissMetada
 // The diagnostic argument is optional text that explains why. Filled in when left zero: SourceRole and
 // DiagnosticBytes.
 func (s *ServerSession) SendErrorRecoverable(ctx context.Context, m gen.RecoverableErrorMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageErrorRecoverable, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageErrorRecoverable, m, diagnostic)
 }
 
 // SendRetryAfter sends RETRY_AFTER, which asks the peer to come back later.
@@ -299,5 +299,5 @@ func (s *ServerSession) SendErrorRecoverable(ctx context.Context, m gen.Recovera
 // The diagnostic argument is optional text that explains why. Filled in when left zero: ControlSequence,
 // SourceRole and DiagnosticBytes.
 func (s *ServerSession) SendRetryAfter(ctx context.Context, m gen.RetryAfterMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageRetryAfter, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageRetryAfter, m, diagnostic)
 }

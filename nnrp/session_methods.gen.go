@@ -4,12 +4,88 @@ package nnrp
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
+// Patch sends SESSION_PATCH, which changes the settings of an open session. The body may hold a profile's own
+// patch.
+//
+// It waits for the SESSION_PATCH_ACK, and returns its metadata and its body. If that is a refusal, the error is
+// [ErrPatchRejected]. It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
+func (s *Session) Patch(ctx context.Context, m gen.SessionPatchMetadata, body []byte) (gen.SessionPatchAckMetadata, []byte, error) {
+	event, err := s.ask(ctx, gen.MessageSessionPatch, m, body)
+	if err != nil {
+		return gen.SessionPatchAckMetadata{}, nil, err
+	}
+	answer := gen.MsgSessionPatchAck.Read(event.meta)
+	if why, refused := gen.MessageSessionPatchAck.Refusal(answer); refused {
+		return answer, event.Body, fmt.Errorf("%w: %s", ErrPatchRejected, why)
+	}
+	return answer, event.Body, nil
+}
+
+// ErrPatchRejected reports that the server rejected the whole patch. [Session.Patch] returns it together with
+// the answer.
+var ErrPatchRejected = errors.New("the server rejected the whole patch")
+
+// PutCache sends CACHE_PUT, which stores an object in the peer's cache. The Rust runtime's C ABI cannot receive
+// it.
+//
+// It waits for the CACHE_ACK. If that is a refusal, the error is [ErrCacheRejected]. It needs the Go runtime; on
+// the Rust one the error is [errors.ErrUnsupported]. The object argument is the object to store. Filled in when
+// left zero: ObjectBytes.
+func (s *Session) PutCache(ctx context.Context, m gen.CachePutMetadata, object []byte) (gen.CacheAckMetadata, error) {
+	event, err := s.ask(ctx, gen.MessageCachePut, m, object)
+	if err != nil {
+		return gen.CacheAckMetadata{}, err
+	}
+	answer := gen.MsgCacheAck.Read(event.meta)
+	if why, refused := gen.MessageCacheAck.Refusal(answer); refused {
+		return answer, fmt.Errorf("%w: %s", ErrCacheRejected, why)
+	}
+	return answer, nil
+}
+
+// ErrCacheRejected reports that the server rejected the cache object. [Session.PutCache] returns it together
+// with the answer.
+var ErrCacheRejected = errors.New("the server rejected the cache object")
+
 // InvalidateCache sends CACHE_INVALIDATE, which removes objects from the peer's cache.
 func (s *Session) InvalidateCache(ctx context.Context, m gen.CacheInvalidateMetadata) error {
-	return s.send(ctx, gen.MessageCacheInvalidate, 0, m, nil, nil)
+	return s.send(ctx, gen.MessageCacheInvalidate, 0, m)
+}
+
+// Migrate sends SESSION_MIGRATE, which asks to move a session to another carrier.
+//
+// It waits for the SESSION_MIGRATE_ACK. If that is a refusal, the error is [ErrMigrateRejected]. It needs the Go
+// runtime; on the Rust one the error is [errors.ErrUnsupported].
+func (s *Session) Migrate(ctx context.Context, m gen.SessionMigrateMetadata) (gen.SessionMigrateAckMetadata, error) {
+	event, err := s.ask(ctx, gen.MessageSessionMigrate, m)
+	if err != nil {
+		return gen.SessionMigrateAckMetadata{}, err
+	}
+	answer := gen.MsgSessionMigrateAck.Read(event.meta)
+	if why, refused := gen.MessageSessionMigrateAck.Refusal(answer); refused {
+		return answer, fmt.Errorf("%w: %s", ErrMigrateRejected, why)
+	}
+	return answer, nil
+}
+
+// ErrMigrateRejected reports that the server would not move the session. [Session.Migrate] returns it together
+// with the answer.
+var ErrMigrateRejected = errors.New("the server would not move the session")
+
+// Ping sends PING, which asks for a PONG. It is unsafe as a keepalive, since the Rust runtime does not answer by
+// itself.
+//
+// It waits for the PONG. It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
+func (s *Session) Ping(ctx context.Context) error {
+	if _, err := s.ask(ctx, gen.MessagePing, gen.NoMetadata{}); err != nil {
+		return err
+	}
+	return nil
 }
 
 // Cancel sends CANCEL, which asks an operation to stop, and ends it as cancelled. The peer need not answer.
@@ -17,7 +93,7 @@ func (s *Session) InvalidateCache(ctx context.Context, m gen.CacheInvalidateMeta
 // The diagnostic argument is optional text that explains why. Filled in when left zero: ControlSequence,
 // SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from 0x80.
 func (s *Session) Cancel(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageCancel, 0, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageCancel, 0, m, diagnostic)
 }
 
 // Abort sends ABORT, which stops an operation at once, and ends it as failed. The peer need not answer.
@@ -25,14 +101,14 @@ func (s *Session) Cancel(ctx context.Context, m gen.ControlRequestMetadata, diag
 // The diagnostic argument is optional text that explains why. Filled in when left zero: ControlSequence,
 // SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from 0x80.
 func (s *Session) Abort(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageAbort, 0, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageAbort, 0, m, diagnostic)
 }
 
 // UpdatePriority sends PRIORITY_UPDATE, which changes how urgently an operation runs.
 //
 // Filled in when left zero: ControlSequence.
 func (s *Session) UpdatePriority(ctx context.Context, m gen.SchedulingMetadata) error {
-	return s.send(ctx, gen.MessagePriorityUpdate, 0, m, nil, nil)
+	return s.send(ctx, gen.MessagePriorityUpdate, 0, m)
 }
 
 // UpdateDeadline sends DEADLINE, which sets the time by which an operation should finish. It is the one control
@@ -40,7 +116,7 @@ func (s *Session) UpdatePriority(ctx context.Context, m gen.SchedulingMetadata) 
 //
 // Filled in when left zero: ControlSequence. The time must not be zero.
 func (s *Session) UpdateDeadline(ctx context.Context, m gen.SchedulingMetadata) error {
-	return s.send(ctx, gen.MessageDeadline, 0, m, nil, nil)
+	return s.send(ctx, gen.MessageDeadline, 0, m)
 }
 
 // ExpireAt sends EXPIRE_AT, which sets the time after which an operation's result is worthless. It takes effect
@@ -48,7 +124,7 @@ func (s *Session) UpdateDeadline(ctx context.Context, m gen.SchedulingMetadata) 
 //
 // Filled in when left zero: ControlSequence. The time must not be zero.
 func (s *Session) ExpireAt(ctx context.Context, m gen.SchedulingMetadata) error {
-	return s.send(ctx, gen.MessageExpireAt, 0, m, nil, nil)
+	return s.send(ctx, gen.MessageExpireAt, 0, m)
 }
 
 // Supersede sends SUPERSEDE, which ends an operation as superseded, in favor of a newer one.
@@ -56,12 +132,12 @@ func (s *Session) ExpireAt(ctx context.Context, m gen.SchedulingMetadata) error 
 // The diagnostic argument is optional text that explains why. Filled in when left zero: ControlSequence and
 // DiagnosticBytes.
 func (s *Session) Supersede(ctx context.Context, m gen.SupersedeMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageSupersede, 0, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageSupersede, 0, m, diagnostic)
 }
 
 // UpdateBudget sends BUDGET_UPDATE, which limits what an operation, or the whole session, may spend.
 func (s *Session) UpdateBudget(ctx context.Context, m gen.BudgetMetadata) error {
-	return s.send(ctx, gen.MessageBudgetUpdate, 0, m, nil, nil)
+	return s.send(ctx, gen.MessageBudgetUpdate, 0, m)
 }
 
 // NegotiateCapabilities sends CAPABILITY_NEGOTIATION, which offers capabilities and their cost.
@@ -69,7 +145,7 @@ func (s *Session) UpdateBudget(ctx context.Context, m gen.BudgetMetadata) error 
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
 // left zero: CapabilityCount and BodyBytes.
 func (s *Session) NegotiateCapabilities(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
-	return s.send(ctx, gen.MessageCapabilityNegotiation, 0, m, entries, nil)
+	return s.send(ctx, gen.MessageCapabilityNegotiation, 0, m, entries)
 }
 
 // DegradeProfile sends DEGRADE_PROFILE, which falls back to a cheaper set of capabilities.
@@ -77,21 +153,21 @@ func (s *Session) NegotiateCapabilities(ctx context.Context, m gen.CapabilityMet
 // The entries argument is the capability tokens in rising order, each after its 16-bit length. Filled in when
 // left zero: CapabilityCount and BodyBytes.
 func (s *Session) DegradeProfile(ctx context.Context, m gen.CapabilityMetadata, entries []byte) error {
-	return s.send(ctx, gen.MessageDegradeProfile, 0, m, entries, nil)
+	return s.send(ctx, gen.MessageDegradeProfile, 0, m, entries)
 }
 
 // SendRouteHint sends ROUTE_HINT, which suggests the route that work should take.
 //
 // The hint argument is optional detail in the application's own format. Filled in when left zero: BodyBytes.
 func (s *Session) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return s.send(ctx, gen.MessageRouteHint, 0, m, hint, nil)
+	return s.send(ctx, gen.MessageRouteHint, 0, m, hint)
 }
 
 // SendExecutionHint sends EXECUTION_HINT, which suggests the kind of worker that should run the work.
 //
 // The hint argument is optional detail in the application's own format. Filled in when left zero: BodyBytes.
 func (s *Session) SendExecutionHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
-	return s.send(ctx, gen.MessageExecutionHint, 0, m, hint, nil)
+	return s.send(ctx, gen.MessageExecutionHint, 0, m, hint)
 }
 
 // SendTraceContext sends TRACE_CONTEXT, which places an operation, or the whole session, in a distributed trace.
@@ -100,7 +176,7 @@ func (s *Session) SendExecutionHint(ctx context.Context, m gen.RouteHintMetadata
 // in when left zero: BodyBytes. The trace and span ids must not be zero. The header's trace id must be zero or
 // the same.
 func (s *Session) SendTraceContext(ctx context.Context, m gen.TraceContextMetadata, attributes []byte, operationID uint64) error {
-	return s.send(ctx, gen.MessageTraceContext, operationID, m, attributes, nil)
+	return s.send(ctx, gen.MessageTraceContext, operationID, m, attributes)
 }
 
 // DeclareObject sends OBJECT_DECLARE, which introduces an object that later messages can refer to.
@@ -108,7 +184,7 @@ func (s *Session) SendTraceContext(ctx context.Context, m gen.TraceContextMetada
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // MetadataBytes.
 func (s *Session) DeclareObject(ctx context.Context, m gen.ObjectDescriptorMetadata, metadata []byte) error {
-	return s.send(ctx, gen.MessageObjectDeclare, 0, m, metadata, nil)
+	return s.send(ctx, gen.MessageObjectDeclare, 0, m, metadata)
 }
 
 // ReferenceObject sends OBJECT_REF, which points at a declared object instead of sending it.
@@ -116,7 +192,7 @@ func (s *Session) DeclareObject(ctx context.Context, m gen.ObjectDescriptorMetad
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // MetadataBytes.
 func (s *Session) ReferenceObject(ctx context.Context, m gen.ObjectReferenceMetadata, metadata []byte) error {
-	return s.send(ctx, gen.MessageObjectRef, 0, m, metadata, nil)
+	return s.send(ctx, gen.MessageObjectRef, 0, m, metadata)
 }
 
 // ReleaseObject sends OBJECT_RELEASE, which lets go of an object.
@@ -124,7 +200,7 @@ func (s *Session) ReferenceObject(ctx context.Context, m gen.ObjectReferenceMeta
 // The diagnostic argument is optional text that explains why. Filled in when left zero: SourceRole and
 // DiagnosticBytes.
 func (s *Session) ReleaseObject(ctx context.Context, m gen.ObjectReleaseMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageObjectRelease, 0, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageObjectRelease, 0, m, diagnostic)
 }
 
 // PatchObject sends OBJECT_PATCH, which rewrites a region of an object.
@@ -149,12 +225,12 @@ func (s *Session) SendObjectDelta(ctx context.Context, m gen.ObjectDeltaMetadata
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // MetadataBytes.
 func (s *Session) ReferenceCache(ctx context.Context, m gen.CacheReferenceMetadata, metadata []byte) error {
-	return s.send(ctx, gen.MessageCacheReference, 0, m, metadata, nil)
+	return s.send(ctx, gen.MessageCacheReference, 0, m, metadata)
 }
 
 // ReportCacheMiss sends CACHE_MISS, which tells the peer that a cached object could not be used.
 //
 // The diagnostic argument is optional text that explains why. Filled in when left zero: DiagnosticBytes.
 func (s *Session) ReportCacheMiss(ctx context.Context, m gen.CacheMissMetadata, diagnostic []byte) error {
-	return s.send(ctx, gen.MessageCacheMiss, 0, m, diagnostic, nil)
+	return s.send(ctx, gen.MessageCacheMiss, 0, m, diagnostic)
 }

@@ -166,6 +166,7 @@ messages:
     family: cache
     from: [client, server]
     metadata: CachePutMetadata
+    methods: {session: PutCache}
     go_only: true
 
   CacheAck:
@@ -182,7 +183,7 @@ messages:
         when: status == CacheAckRejected
         error: ErrCacheRejected
         doc: The server rejected the cache object.
-        shows: [max_object_bytes, detail_code]
+        shows: [max_object_bytes, {detail_code: ErrorCode}]
     methods: {server_session: SendCacheAck}
 
   CacheInvalidate:

@@ -220,6 +220,7 @@ messages:
     family: connection
     from: [client]
     metadata: SessionMigrateMetadata
+    methods: {session: Migrate}
     go_only: true
     tolerates: [body]
 
@@ -240,6 +241,7 @@ messages:
     code: 0x20
     family: connection
     from: [client, server]
+    methods: {session: Ping}
     go_only: true
 
   Pong:

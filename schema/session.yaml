@@ -231,6 +231,7 @@ messages:
     family: connection
     from: [client]
     metadata: SessionPatchMetadata
+    methods: {session: Patch}
     go_only: true
     tail: free
 

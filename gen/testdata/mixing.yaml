@@ -63,7 +63,7 @@ structs:
       - {name: sheens, length: sheen_bytes, doc: the sheens}
 
 keys:
-  Tin: {doc: A tin., fields: {shop: shop, number: tin}}
+  TinKey: {doc: A tin., fields: {shop: shop, number: tin}}
 
 extensions:
   Swatch:
@@ -100,7 +100,7 @@ messages:
     tolerates: [longer_metadata]
     answers:
       message: Mix
-      by: Tin
+      by: TinKey
       refusal: {when: verdict != VerdictMixed || waste < -3, error: ErrSpoiled, doc: The mix is spoiled., shows: [tin]}
     methods: {server_session: SendMixAck}
   Coated:

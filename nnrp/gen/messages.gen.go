@@ -1070,7 +1070,7 @@ func (v MessageType) Refusal(m Metadata) (why string, refused bool) {
 	case MessageCacheAck:
 		if m, ok := m.(CacheAckMetadata); ok {
 			if m.Status == CacheAckRejected {
-				return fmt.Sprintf("status = %v, max_object_bytes = %v, detail_code = %v", m.Status, m.MaxObjectBytes, m.DetailCode), true
+				return fmt.Sprintf("status = %v, max_object_bytes = %v, detail_code = %v", m.Status, m.MaxObjectBytes, ErrorCode(m.DetailCode)), true
 			}
 		}
 	case MessageSessionMigrateAck:
