@@ -35,7 +35,7 @@ func Numbers[T any](memory []byte) []T {
 // Convert turns numbers of size bytes each from the wire's byte order to the machine's, or back.
 // The result is aligned for them, and is a copy only where it must be.
 func Convert(data []byte, size int) []byte {
-	if Ready(data, size) {
+	if size == 1 || !bigEndian && aligned(data, size) {
 		return data
 	}
 	data = Copy(nil, data, size)
@@ -46,9 +46,6 @@ func Convert(data []byte, size int) []byte {
 	}
 	return data
 }
-
-// Ready tells whether Convert would leave data as it is.
-func Ready(data []byte, size int) bool { return size == 1 || !bigEndian && aligned(data, size) }
 
 // Copy copies numbers of size bytes each into the memory of reuse, or into new memory if that is too
 // small or not aligned for them.

@@ -5,6 +5,7 @@ package tensor_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -52,6 +53,14 @@ func BenchmarkEcho(b *testing.B) {
 				inputs[fmt.Sprintf("layers.%d.weight", i)] = tensor.New(data[i*each:][:each], 1, each)
 			}
 			run(fmt.Sprint("tensors=", count), echo, func(ctx context.Context, session *nnrp.Session) (err error) {
+				outputs, err = tensor.Call(ctx, session, inputs, outputs)
+				return err
+			})
+			// As with a sequence that grows, no recent call had the same header.
+			calls, first := 0, inputs["layers.0.weight"]
+			run(fmt.Sprint("tensors=", count, "/new-shapes"), echo, func(ctx context.Context, session *nnrp.Session) (err error) {
+				calls++
+				inputs["layers.0.weight"] = tensor.New(first.Data, append(slices.Repeat([]int{1}, calls%16), len(first.Data))...)
 				outputs, err = tensor.Call(ctx, session, inputs, outputs)
 				return err
 			})

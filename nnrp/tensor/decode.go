@@ -20,51 +20,47 @@ func Decode(buffer []byte) (Map, error) {
 	if err := checkHeaderSize(size); err != nil {
 		return nil, err
 	}
-	header, data := buffer[lengthSize:][:size], buffer[lengthSize+size:]
-	if !utf8.Valid(header) {
+	header, data := buffer[:lengthSize+size], buffer[lengthSize+size:]
+	l, err := decoded.find(
+		func(l *layout) bool { return l.dataBytes == len(data) && l.header == string(header) },
+		func() (*layout, error) { return parseLayout(string(header), data) })
+	if err != nil {
+		return nil, err
+	}
+	tensors, axes := make(Map, len(l.entries)), make([]int, 0, l.axes)
+	for i := range l.entries {
+		e := &l.entries[i]
+		axes = append(axes, e.shape...) // a copy, since the caller may change it
+		shape := slices.Clip(axes[len(axes)-len(e.shape):])
+		tensors[e.name] = Tensor{e.dtype, shape, body.Convert(data[e.begin:e.end:e.end], e.dtype.Size())}
+		if len(tensors) != i+1 {
+			return nil, body.Invalid("the tensor %.64q is given twice", e.name)
+		}
+	}
+	return tensors, nil
+}
+
+// parseLayout checks a header, which is a peer's input, against the data that follows it.
+func parseLayout(header string, data []byte) (*layout, error) {
+	const shortestEntry = len(`"":{"dtype":"U8","shape":[],"data_offsets":[0,1]}`)
+	text := header[lengthSize:]
+	if !utf8.ValidString(text) {
 		return nil, body.Invalid("the safetensors header is not UTF-8")
 	}
-	d := newDecoder(string(header), data)
+	count := min(strings.Count(text, "}"), len(text)/shortestEntry) // an estimate
+	d := decoder{scanner: scanner{text: text}, data: data, entries: make([]entry, 0, count), axes: make([]int, 0, 2*count)}
 	if err := d.readHeader(); err != nil {
 		return nil, err
 	}
-	if err := d.checkCover(); err != nil {
-		return nil, err
-	}
-	// Only now, or tensors that overlap could have the same bytes copied again and again.
-	for _, s := range d.spans {
-		if !s.ready {
-			t := d.tensors[s.name]
-			t.Data = body.Convert(t.Data, t.DType.Size())
-			d.tensors[s.name] = t
-		}
-	}
-	return d.tensors, nil
+	return &layout{header: header, entries: d.entries, axes: len(d.axes), dataBytes: len(data)}, d.checkCover()
 }
 
-// decoder reads one header, which is a peer's input.
+// decoder reads the entries of one header.
 type decoder struct {
 	scanner
 	data    []byte
-	tensors Map
-	spans   []span
+	entries []entry
 	axes    []int // of all the shapes, so that they take few allocations
-}
-
-// span is the place of a tensor in the data.
-type span struct {
-	name       string
-	begin, end int
-	ready      bool // its bytes can be used where they lie
-}
-
-func newDecoder(header string, data []byte) decoder {
-	const shortestEntry = len(`"":{"dtype":"U8","shape":[],"data_offsets":[0,1]}`)
-	count := min(strings.Count(header, "]}"), len(header)/shortestEntry) // an estimate
-	return decoder{
-		scanner: scanner{text: header}, data: data,
-		tensors: make(Map, count), spans: make([]span, 0, count), axes: make([]int, 0, 2*count+4),
-	}
 }
 
 func (d *decoder) readHeader() error {
@@ -100,7 +96,7 @@ func (d *decoder) readTensor(name string) error {
 		case field == "shape" && t.Shape == nil:
 			used := len(d.axes)
 			d.axes = d.appendNumbers(d.axes, body.MaxRank)
-			t.Shape = slices.Clip(d.axes[used:])
+			t.Shape = d.axes[used:]
 		case field == "data_offsets" && offsets == nil:
 			offsets = d.appendNumbers(room[:0], len(room))
 		case d.err == nil:
@@ -120,30 +116,26 @@ func (d *decoder) add(name string, t Tensor, begin, end int) error {
 	if begin > end || end > len(d.data) {
 		return body.Invalid("the tensor %.64q lies from byte %d to %d of %d", name, begin, end, len(d.data))
 	}
-	t.Data = d.data[begin:end:end]
+	t.Data = d.data[begin:end]
 	if err := t.check(name); err != nil {
 		return err
 	}
-	d.tensors[name] = t
-	d.spans = append(d.spans, span{name, begin, end, body.Ready(t.Data, t.DType.Size())})
-	if len(d.tensors) != len(d.spans) {
-		return body.Invalid("the tensor %.64q is given twice", name)
-	}
+	d.entries = append(d.entries, entry{name, t.DType, t.Shape, begin, end})
 	return nil
 }
 
 // checkCover demands that each byte of the data belongs to exactly one tensor, as the format does.
 func (d *decoder) checkCover() error {
-	slices.SortFunc(d.spans, func(a, b span) int { return cmp.Or(a.begin-b.begin, a.end-b.end) })
+	slices.SortFunc(d.entries, func(a, b entry) int { return cmp.Or(a.begin-b.begin, a.end-b.end) })
 	covered := 0
-	for _, s := range d.spans {
-		if s.begin < covered {
-			return body.Invalid("the tensor %.64q overlaps another", s.name)
+	for _, e := range d.entries {
+		if e.begin < covered {
+			return body.Invalid("the tensor %.64q overlaps another", e.name)
 		}
-		if s.begin > covered {
-			return body.Invalid("the %d bytes before the tensor %.64q belong to none", s.begin-covered, s.name)
+		if e.begin > covered {
+			return body.Invalid("the %d bytes before the tensor %.64q belong to none", e.begin-covered, e.name)
 		}
-		covered = s.end
+		covered = e.end
 	}
 	if covered != len(d.data) {
 		return body.Invalid("%d bytes follow the last tensor", len(d.data)-covered)

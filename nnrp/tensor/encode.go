@@ -1,28 +1,18 @@
 package tensor
 
 import (
-	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/nnrpgo/nnrp-go/internal/body"
 	"github.com/nnrpgo/nnrp-go/nnrp"
-)
-
-// A safetensors buffer is the length of a header, the header in JSON, and then the tensors' bytes.
-// The header gives each tensor's type, shape and place. See https://github.com/huggingface/safetensors.
-const (
-	lengthSize  = 8
-	metadataKey = "__metadata__"
-	widest      = 8 // bytes of the widest element
-
-	// maxHeaderBytes is room for over 100,000 tensors.
-	maxHeaderBytes = 16 << 20
 )
 
 // Encode returns the tensors as the bytes of a .safetensors file.
@@ -36,66 +26,96 @@ func Encode(tensors Map) ([]byte, error) {
 
 // parts returns a safetensors buffer that points into the tensors.
 func (m Map) parts() (body.Parts, error) {
-	names, room := m.ordered()
-	parts := make(body.Parts, 1, 1+len(m))
-	header, offset := append(make([]byte, lengthSize, room), '{'), int64(0)
-	for i, entry := range names {
-		t := m[entry.name]
-		if entry.name == metadataKey || !utf8.ValidString(entry.name) {
-			return nil, body.Invalid("%.64q cannot name a tensor", entry.name)
+	l, err := encoded.find(m.fits, m.layout)
+	if err != nil {
+		return nil, err
+	}
+	parts := append(make(body.Parts, 0, 1+len(m)), unsafe.Slice(unsafe.StringData(l.header), len(l.header))) // only read
+	for i := range l.entries {
+		e := &l.entries[i]
+		parts = append(parts, body.Convert(m[e.name].Data, e.dtype.Size()))
+	}
+	return parts, nil
+}
+
+// fits tells whether l is the layout of exactly these tensors.
+func (m Map) fits(l *layout) bool {
+	if len(l.entries) != len(m) {
+		return false
+	}
+	for i := range l.entries {
+		e := &l.entries[i]
+		if t := m[e.name]; t.DType != e.dtype || len(t.Data) != e.end-e.begin || !slices.Equal(t.Shape, e.shape) {
+			return false
 		}
-		if err := t.check(entry.name); err != nil {
+	}
+	return true
+}
+
+// layout puts the widest elements first, which aligns every tensor with no gap between them.
+func (m Map) layout() (*layout, error) {
+	const (
+		widest       = 8
+		typicalEntry = len(`"":{"dtype":"F32","shape":[8,512,512],"data_offsets":[1234567,1234567]},`)
+	)
+	l := &layout{entries: make([]entry, 0, len(m))}
+	room, axes := lengthSize+2*widest, make([]int, 0, 2*len(m))
+	for name, t := range m {
+		if name == metadataKey || !utf8.ValidString(name) {
+			return nil, body.Invalid("%.64q cannot name a tensor", name)
+		}
+		if err := t.check(name); err != nil {
 			return nil, err
 		}
+		axes = append(axes, t.Shape...)
+		l.entries = append(l.entries, entry{name: name, dtype: t.DType, shape: axes[len(axes)-len(t.Shape):], end: len(t.Data)})
+		room += len(name) + typicalEntry
+	}
+	slices.SortFunc(l.entries, func(a, b entry) int {
+		if a.dtype != b.dtype && a.dtype.Size() != b.dtype.Size() {
+			return b.dtype.Size() - a.dtype.Size()
+		}
+		return strings.Compare(a.name, b.name)
+	})
+
+	header := append(make([]byte, lengthSize, room), '{')
+	for i := range l.entries {
+		e := &l.entries[i]
+		if e.end > math.MaxInt-l.dataBytes {
+			return nil, fmt.Errorf("%w: the tensors have more bytes than an int counts", nnrp.ErrTooLarge)
+		}
+		e.begin, e.end = l.dataBytes, l.dataBytes+e.end
+		l.dataBytes = e.end
 		if i > 0 {
 			header = append(header, ',')
 		}
-		header = appendEntry(header, entry.name, &t, offset)
-		offset += int64(len(t.Data))
-		parts = append(parts, body.Convert(t.Data, entry.size))
+		header = e.appendJSON(header)
 	}
 	for header = append(header, '}'); len(header)%widest != 0; {
 		header = append(header, ' ')
 	}
 	size := uint64(len(header) - lengthSize)
 	binary.LittleEndian.PutUint64(header, size)
-	parts[0] = header
-	return parts, checkHeaderSize(size)
+	l.header = unsafe.String(&header[0], len(header))
+	return l, checkHeaderSize(size)
 }
 
-type sizedName struct {
-	name string
-	size int // of an element
-}
-
-// ordered lists the widest elements first, which aligns every tensor with no gap between them.
-// It also estimates the header's length.
-func (m Map) ordered() (names []sizedName, room int) {
-	names, room = make([]sizedName, 0, len(m)), 2*lengthSize
-	for name, t := range m {
-		names = append(names, sizedName{name, t.DType.Size()})
-		room += len(name) + len(`"":{"dtype":"F32","shape":[],"data_offsets":[12345678,12345678]},`) + len("123,")*len(t.Shape)
-	}
-	slices.SortFunc(names, func(a, b sizedName) int { return cmp.Or(b.size-a.size, strings.Compare(a.name, b.name)) })
-	return names, room
-}
-
-func appendEntry(b []byte, name string, t *Tensor, offset int64) []byte {
-	if plainLength(name) == len(name) {
-		b = append(append(append(b, '"'), name...), '"')
+func (e *entry) appendJSON(b []byte) []byte {
+	if plainLength(e.name) == len(e.name) {
+		b = append(append(append(b, '"'), e.name...), '"')
 	} else {
-		quoted, _ := json.Marshal(name) // a string cannot fail
+		quoted, _ := json.Marshal(e.name) // a string cannot fail
 		b = append(b, quoted...)
 	}
-	b = append(append(append(b, `:{"dtype":"`...), t.DType...), `","shape":[`...)
-	for i, axis := range t.Shape {
+	b = append(append(append(b, `:{"dtype":"`...), e.dtype...), `","shape":[`...)
+	for i, axis := range e.shape {
 		if i > 0 {
 			b = append(b, ',')
 		}
 		b = strconv.AppendInt(b, int64(axis), 10)
 	}
-	b = strconv.AppendInt(append(b, `],"data_offsets":[`...), offset, 10)
-	b = strconv.AppendInt(append(b, ','), offset+int64(len(t.Data)), 10)
+	b = strconv.AppendInt(append(b, `],"data_offsets":[`...), int64(e.begin), 10)
+	b = strconv.AppendInt(append(b, ','), int64(e.end), 10)
 	return append(b, "]}"...)
 }
 
@@ -107,11 +127,4 @@ func plainLength(s string) int {
 		}
 	}
 	return len(s)
-}
-
-func checkHeaderSize(size uint64) error {
-	if size > maxHeaderBytes {
-		return fmt.Errorf("%w: a safetensors header of %d bytes, above %d", nnrp.ErrLimit, size, maxHeaderBytes)
-	}
-	return nil
 }

@@ -24,7 +24,7 @@ func file(header string, size int) []byte {
 	return slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header), make([]byte, size))
 }
 
-func entry(name, dtype, shape string, begin, end int) string {
+func described(name, dtype, shape string, begin, end int) string {
 	return fmt.Sprintf(`"%s":{"dtype":"%s","shape":%s,"data_offsets":[%d,%d]}`, name, dtype, shape, begin, end)
 }
 
@@ -45,7 +45,7 @@ func checkElements[T tensor.Element](t *testing.T, dtype string, data ...T) {
 	encoded, err := tensor.Encode(tensor.Map{"x": tensor.New(data, len(data))})
 	require.NoError(t, err)
 	header, got := encoded[8:len(encoded)-len(want)], encoded[len(encoded)-len(want):]
-	assert.JSONEq(t, object(entry("x", dtype, fmt.Sprint([]int{len(data)}), 0, len(want))), string(header))
+	assert.JSONEq(t, object(described("x", dtype, fmt.Sprint([]int{len(data)}), 0, len(want))), string(header))
 	assert.Zero(t, len(header)%8)
 	assert.Equal(t, want, got)
 
@@ -109,9 +109,36 @@ func TestNamesAndShapesComeBack(t *testing.T) {
 	}
 }
 
+func TestARecentHeaderIsUsedOnlyWhereItFits(t *testing.T) {
+	shape := []int{1, 2}
+	changing := tensor.Map{"x": tensor.New([]int8{1, 2}, shape...)}
+	comesBack := func(sent tensor.Map) []byte {
+		encoded, err := tensor.Encode(sent)
+		require.NoError(t, err)
+		got, err := tensor.Decode(encoded)
+		require.NoError(t, err)
+		require.Equal(t, sent, got)
+		for _, read := range got {
+			clear(read.Shape)
+		}
+		return encoded
+	}
+	comesBack(changing)
+	encoded := comesBack(changing)
+	slices.Reverse(shape)
+	comesBack(changing)
+	comesBack(tensor.Map{"x": tensor.New([]uint8{1, 2}, 1, 2)})
+	comesBack(tensor.Map{"y": tensor.New([]int8{1, 2}, 1, 2)})
+
+	_, err := tensor.Encode(tensor.Map{"x": tensor.New([]int8{1}, 1, 2)})
+	assert.ErrorIs(t, err, nnrp.ErrSizeMismatch)
+	_, err = tensor.Decode(encoded[:len(encoded)-1])
+	assert.ErrorIs(t, err, nnrp.ErrInvalidBody)
+}
+
 func TestDecodeTakesAnySpellingOfAHeader(t *testing.T) {
 	header := " {\n\"__metadata__\": {\"format\": \"p\\\"t\"},\r\n\t\"\\u00e9\" : { \"data_offsets\" : [ 2 , 3 ] , \"shape\" : [ ] , \"dtype\" : \"U8\" } ," +
-		entry("a", "I16", "[1]", 0, 2) + "}  "
+		described("a", "I16", "[1]", 0, 2) + "}  "
 	got, err := tensor.Decode(file(header, 3))
 	require.NoError(t, err)
 	assert.Equal(t, tensor.Map{"é": tensor.New([]uint8{0}, []int{}...), "a": tensor.New([]int16{0}, 1)}, got)
@@ -134,19 +161,19 @@ var badFiles = []struct {
 	{file(`{"__metadata__":{"a":1}}`, 0), nnrp.ErrInvalidBody, "want a string"},
 	{file(`{"a":{"dtype":"U8","shape":[]}}`, 0), nnrp.ErrInvalidBody, "two data_offsets"},
 	{file(`{"a":{"dtype":"U8","dtype":"I8"}}`, 0), nnrp.ErrInvalidBody, `repeated field "dtype"`},
-	{file(object(entry("a", "U8", "[1]", 0, 1), ""), 1), nnrp.ErrInvalidBody, "want a string"},
-	{file(object(entry("a", "U8", "[1]", 0, 1), entry("a", "U8", "[1]", 1, 2)), 2), nnrp.ErrInvalidBody, "given twice"},
-	{file(object(entry("a", "U8", "[2]", 0, 2), entry("b", "U8", "[2]", 1, 3)), 3), nnrp.ErrInvalidBody, "overlaps"},
-	{file(object(entry("a", "U8", "[1]", 1, 2)), 2), nnrp.ErrInvalidBody, "belong to none"},
-	{file(object(entry("a", "U8", "[4]", 0, 4)), 3), nnrp.ErrInvalidBody, "from byte 0 to 4 of 3"},
-	{file(object(entry("a", "U8", "[0]", 1, 0)), 1), nnrp.ErrInvalidBody, "from byte 1 to 0"},
-	{file(object(entry("a", "U8", "[-1]", 0, 0)), 0), nnrp.ErrInvalidBody, "whole number"},
-	{file(object(entry("a", "U8", "[01]", 0, 1)), 1), nnrp.ErrInvalidBody, "whole number"},
-	{file(object(entry("a", "U8", "[18446744073709551617]", 0, 1)), 1), nnrp.ErrInvalidBody, "fits an int"},
-	{file(object(entry("a", "U8", "["+strings.Repeat("1,", 64)+"1]", 0, 1)), 1), nnrp.ErrInvalidBody, "at most 64 numbers"},
-	{file(object(entry("a", "U8", "[65536,65536,65536,65536]", 0, 0)), 0), nnrp.ErrShape, "multiply to more than"},
-	{file(object(entry("a", "F32", "[2]", 0, 4)), 4), nnrp.ErrSizeMismatch, "has 4 bytes"},
-	{file(object(entry("a", "F4", "[2]", 0, 1)), 1), nnrp.ErrDTypeMismatch, `type "F4"`},
+	{file(object(described("a", "U8", "[1]", 0, 1), ""), 1), nnrp.ErrInvalidBody, "want a string"},
+	{file(object(described("a", "U8", "[1]", 0, 1), described("a", "U8", "[1]", 1, 2)), 2), nnrp.ErrInvalidBody, "given twice"},
+	{file(object(described("a", "U8", "[2]", 0, 2), described("b", "U8", "[2]", 1, 3)), 3), nnrp.ErrInvalidBody, "overlaps"},
+	{file(object(described("a", "U8", "[1]", 1, 2)), 2), nnrp.ErrInvalidBody, "belong to none"},
+	{file(object(described("a", "U8", "[4]", 0, 4)), 3), nnrp.ErrInvalidBody, "from byte 0 to 4 of 3"},
+	{file(object(described("a", "U8", "[0]", 1, 0)), 1), nnrp.ErrInvalidBody, "from byte 1 to 0"},
+	{file(object(described("a", "U8", "[-1]", 0, 0)), 0), nnrp.ErrInvalidBody, "whole number"},
+	{file(object(described("a", "U8", "[01]", 0, 1)), 1), nnrp.ErrInvalidBody, "whole number"},
+	{file(object(described("a", "U8", "[18446744073709551617]", 0, 1)), 1), nnrp.ErrInvalidBody, "fits an int"},
+	{file(object(described("a", "U8", "["+strings.Repeat("1,", 64)+"1]", 0, 1)), 1), nnrp.ErrInvalidBody, "at most 64 numbers"},
+	{file(object(described("a", "U8", "[65536,65536,65536,65536]", 0, 0)), 0), nnrp.ErrShape, "multiply to more than"},
+	{file(object(described("a", "F32", "[2]", 0, 4)), 4), nnrp.ErrSizeMismatch, "has 4 bytes"},
+	{file(object(described("a", "F4", "[2]", 0, 1)), 1), nnrp.ErrDTypeMismatch, `type "F4"`},
 }
 
 func TestDecodeNamesWhatIsWrong(t *testing.T) {
@@ -190,7 +217,7 @@ func FuzzDecode(f *testing.F) {
 	for _, c := range badFiles {
 		f.Add(c.buffer[min(8, len(c.buffer)):], uint8(3))
 	}
-	f.Add([]byte(object(`"__metadata__":{"k":"v"}`, entry(`\u00e9`, "F32", "[2, 1]", 1, 9), entry("b", "BOOL", "[]", 0, 1))), uint8(9))
+	f.Add([]byte(object(`"__metadata__":{"k":"v"}`, described(`\u00e9`, "F32", "[2, 1]", 1, 9), described("b", "BOOL", "[]", 0, 1))), uint8(9))
 	f.Fuzz(func(t *testing.T, header []byte, size uint8) {
 		var got tensor.Map
 		var err error
