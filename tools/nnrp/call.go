@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -15,8 +17,9 @@ import (
 type call struct {
 	*app
 	clientFlags
-	file       string
-	raw, trace bool
+	file, output string
+	raw, trace   bool
+	tensors      bool // the result is a safetensors buffer
 }
 
 func (a *app) callCommand() *cobra.Command {
@@ -28,14 +31,19 @@ func (a *app) callCommand() *cobra.Command {
 
 UTF-8 text goes as a token request, and anything else as bare bytes. The partial results and
 then the result go to standard output as they come: exactly to a file or a pipe, and with
-control characters escaped to a terminal. Ctrl-C cancels the operation.`,
+control characters escaped to a terminal. Ctrl-C cancels the operation.
+
+A file named *.safetensors goes as named tensors. The result's tensors are then written as such a
+file, or listed on a terminal, and partial results are left out.`,
 		Example: `  nnrp call nnrp://localhost:4433 to be or not to be
   nnrp call unix:///run/nnrp.sock --file prompt.txt --trace
+  nnrp call nnrp://localhost:4433 --file inputs.safetensors --output outputs.safetensors
   nnrp call nnrps://models.example --ca ca.pem --raw < input.bin > output.bin`,
 		Args: arguments(1, -1),
 		RunE: a.action(c.run),
 	}
 	cmd.Flags().StringVarP(&c.file, "file", "f", "", "send this `file`; - is standard input, the default without TEXT")
+	cmd.Flags().StringVarP(&c.output, "output", "o", "", "save the result in this `file`, if the call succeeds")
 	cmd.Flags().BoolVar(&c.raw, "raw", false, "send even text as bare bytes, and print the result's body without unwrapping it")
 	cmd.Flags().BoolVar(&c.trace, "trace", false, "show each frame on standard error")
 	c.register(cmd)
@@ -43,13 +51,9 @@ control characters escaped to a terminal. Ctrl-C cancels the operation.`,
 }
 
 func (c *call) run(ctx context.Context, args []string) error {
-	body, err := c.body(ctx, args[1:])
+	request, err := c.request(ctx, args[1:])
 	if err != nil {
 		return err
-	}
-	request := nnrp.RawRequest(body)
-	if c.raw = c.raw || !utf8.Valid(body); !c.raw {
-		request = nnrp.TokenRequest(string(body))
 	}
 	var options []nnrp.ClientOption
 	if c.trace {
@@ -67,6 +71,21 @@ func (c *call) run(ctx context.Context, args []string) error {
 		}
 		return c.stream(ctx, session, request)
 	})
+}
+
+func (c *call) request(ctx context.Context, words []string) (nnrp.Request, error) {
+	body, err := c.body(ctx, words)
+	if err != nil {
+		return nnrp.Request{}, err
+	}
+	c.tensors = !c.raw && (isSafetensors(c.file) || isSafetensors(c.output))
+	if c.tensors && isSafetensors(c.file) {
+		return tensorRequest(c.file, body)
+	}
+	if c.raw = c.raw || !utf8.Valid(body); c.raw {
+		return nnrp.RawRequest(body), nil
+	}
+	return nnrp.TokenRequest(string(body)), nil
 }
 
 func (c *call) body(ctx context.Context, words []string) ([]byte, error) {
@@ -92,11 +111,11 @@ func (c *call) stream(ctx context.Context, session *nnrp.Session, request nnrp.R
 		if err != nil {
 			return err
 		}
-		piece, _ := event.Partial()
-		result, ended := event.Result()
-		if ended {
-			piece = c.unwrap(result)
+		piece, err := c.piece(event)
+		if err != nil {
+			return err
 		}
+		result, ended := event.Result()
 		if c.json {
 			err = writeJSON(c.stdout, viewEvent(event, piece))
 		} else if err = reply.write(piece); err == nil && c.trace && reply.terminal {
@@ -112,16 +131,41 @@ func (c *call) stream(ctx context.Context, session *nnrp.Session, request nnrp.R
 	return nil
 }
 
+// piece returns what standard output shows of an event. It saves a result that goes to a file instead.
+func (c *call) piece(event nnrp.Event) (data []byte, err error) {
+	result, ended := event.Result()
+	switch {
+	case !ended && !c.tensors:
+		data, _ = event.Partial()
+		return data, nil
+	case !ended || result.Err() != nil:
+		return nil, nil
+	case c.tensors:
+		data, err = tensorFile(result, c.output == "" && c.stdoutIsTerminal && !c.json)
+	case c.raw:
+		data = result.Body()
+	default:
+		data, err = unwrap(result)
+	}
+	if err != nil || c.output == "" {
+		return data, err
+	}
+	return nil, os.WriteFile(c.output, data, 0o666)
+}
+
 // unwrap returns what a result's typed payloads hold, or its body if it has none.
-func (c *call) unwrap(result nnrp.Result) (data []byte) {
+func unwrap(result nnrp.Result) (data []byte, err error) {
 	payloads, err := result.Payloads()
-	if c.raw || err != nil || len(payloads) == 0 {
-		return result.Body()
+	if errors.Is(err, nnrp.ErrUnknownExtension) {
+		return nil, fmt.Errorf("the result has an %w; --raw gives its body", err)
+	}
+	if err != nil || len(payloads) == 0 {
+		return result.Body(), nil
 	}
 	for _, payload := range payloads {
 		data = append(data, payload.Data...)
 	}
-	return data
+	return data, nil
 }
 
 // eventView is an event of a call as JSON.
