@@ -23,7 +23,7 @@ const listsPerTest = 40
 
 // compareLists checks that both sides accept the same cases, and find as many items in them.
 func compareLists[T any](t *testing.T, subject byte, cases [][]byte, parse func([]byte) ([]T, error)) {
-	verdicts, err := startOracle(t).judge(subject, cases)
+	verdicts, err := startOracle(t).judge([]byte{subject}, cases)
 	require.NoError(t, err)
 	accepted := 0
 	for i, theirs := range verdicts {

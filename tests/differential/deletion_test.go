@@ -39,17 +39,17 @@ func checkedRules(o *Oracle) (rules []string) {
 		}
 	}
 	for _, layout := range gen.Layouts() {
-		if !slices.Contains(unparsed, layout.Name) {
+		if o.parser(layout) != nil {
 			for _, seed := range gentest.Seeds(layout) {
 				own(layout.Name, seed.Rule)
 			}
 		}
 	}
-	for _, message := range o.messages {
-		info := gen.MessageType(message.code).Info()
+	for _, t := range gen.MessageTypes() {
+		info := t.Info()
 		for _, seed := range gentest.PacketSeeds(info.Type) {
 			ofMetadata := info.Metadata != nil && slices.Contains(rules, info.Metadata.Name+"."+seed.Rule)
-			if !ofMetadata && (message.hasTail || seed.Rule != "tail_length") {
+			if !ofMetadata && (info.Metadata == nil || o.parser(info.Metadata).HasTail || seed.Rule != "tail_length") {
 				own(info.Name, seed.Rule)
 			}
 		}

@@ -28,6 +28,8 @@ type Report struct {
 	// Differences has a line for each name, code or size that differs, and one example of each kind of
 	// disagreement on each struct or message.
 	Differences []string
+	// Unparsed names the structs that no message carries and that nnrp-core has no parser for.
+	Unparsed []string
 	// Subjects has the counts for each struct and message that was compared.
 	Subjects map[string]Counts
 }
@@ -48,7 +50,7 @@ func (r Report) Total() (total Counts) {
 // Compare asks both sides about every case. An error means that the oracle failed.
 func (o *Oracle) Compare(options Options) (Report, error) {
 	found := o.survey()
-	report := Report{Differences: found.differences, Subjects: map[string]Counts{}}
+	report := Report{Differences: found.differences, Unparsed: found.unparsed, Subjects: map[string]Counts{}}
 	for _, s := range found.subjects {
 		if options.Only != "" && options.Only != s.name {
 			continue

@@ -12,86 +12,94 @@ import (
 // ourNames holds the structs and fields that the schema calls something else.
 var ourNames = map[string]string{"CommonHeader": "Header", "message_type": "type"}
 
-// unparsed lists the schema's structs that nnrp-core has no parser for.
-var unparsed = []string{"ExtensionFrameDescriptor", "TensorProfilePatchBlock", "TicketHeader"}
+// SchemaName returns the schema's name for a struct or a field of nnrp-core.
+func SchemaName(theirs string) string { return cmp.Or(ourNames[theirs], theirs) }
 
 // survey pairs the oracle's structs and messages with ours, and notes whatever does not pair.
 type survey struct {
 	subjects    []subject
 	differences []string
+	unparsed    []string
 }
 
 func (o *Oracle) survey() (s survey) {
 	for _, layout := range gen.Layouts() {
-		if !slices.Contains(unparsed, layout.Name) {
-			s.addStruct(layout, o.structs)
+		carries := func(t gen.MessageType) bool { return t.Info().Metadata == layout }
+		if theirs := o.parser(layout); theirs != nil {
+			s.addStruct(layout, theirs)
+		} else if slices.ContainsFunc(gen.MessageTypes(), carries) {
+			s.notef("%s: nnrp-core has no such struct", layout.Name)
+		} else {
+			s.unparsed = append(s.unparsed, layout.Name) // other code than nnrp-core may well read it
 		}
 	}
-	for _, theirs := range o.structs {
-		if gen.LayoutOf(ourName(theirs.name)) == nil {
-			s.notef("%s: the schema has no such struct", theirs.name)
+	for _, theirs := range o.Parsed() {
+		if gen.LayoutOf(SchemaName(theirs.Name)) == nil {
+			s.notef("%s: the schema has no such struct", theirs.Name)
 		}
 	}
-	known := slices.Clone(o.messages)
+	known := slices.Clone(o.Messages())
 	for _, t := range gen.MessageTypes() {
-		i := slices.IndexFunc(known, func(m coreMessage) bool {
-			return strings.EqualFold(m.name, strings.ReplaceAll(t.String(), "_", ""))
-		})
+		i := slices.IndexFunc(known, func(m Value) bool { return strings.EqualFold(m.Name, strings.ReplaceAll(t.String(), "_", "")) })
 		if i < 0 {
 			s.notef("%v: nnrp-core has no such message", t)
 			continue
 		}
-		s.addMessage(t.Info(), known[i])
+		s.addMessage(t.Info(), known[i], o)
 		known = slices.Delete(known, i, i+1)
 	}
 	for _, theirs := range known {
-		s.notef("%s: the schema has no such message (code %#02x)", theirs.name, theirs.code)
+		s.notef("%s: the schema has no such message (code %#02x)", theirs.Name, theirs.Number)
 	}
 	return s
 }
 
-func ourName(theirs string) string { return cmp.Or(ourNames[theirs], theirs) }
+// parser returns nnrp-core's struct for one of ours, or nil.
+func (o *Oracle) parser(layout *gen.Layout) *Struct {
+	return first(o.Parsed(), func(s *Struct) bool { return SchemaName(s.Name) == layout.Name })
+}
 
 func (s *survey) notef(format string, args ...any) {
 	s.differences = append(s.differences, fmt.Sprintf(format, args...))
 }
 
-func (s *survey) addStruct(layout *gen.Layout, structs []coreStruct) {
-	index := slices.IndexFunc(structs, func(c coreStruct) bool { return ourName(c.name) == layout.Name })
-	if index < 0 {
-		s.notef("%s: nnrp-core has no such struct", layout.Name)
-		return
+func (s *survey) addStruct(layout *gen.Layout, theirs *Struct) {
+	before := len(s.differences)
+	if theirs.Size != layout.Size {
+		s.notef("%s: %d bytes in the schema, %d in nnrp-core", layout.Name, layout.Size, theirs.Size)
 	}
-	theirs := structs[index]
-	alike := theirs.size == layout.Size
-	if !alike {
-		s.notef("%s: %d bytes in the schema, %d in nnrp-core", layout.Name, layout.Size, theirs.size)
-	}
-	fields := make([]string, len(theirs.fields))
-	for i, name := range theirs.fields {
-		if fields[i] = ourName(name); readerOf(layout, fields[i]) == nil {
+	slots := slices.Concat(layout.Fields, layout.Fixed)
+	var numbers []string
+	for _, f := range theirs.Fields {
+		name := SchemaName(f.Name)
+		if i := slices.IndexFunc(slots, func(slot gen.LayoutField) bool { return slot.Name == name }); i < 0 {
 			s.notef("%s.%s: the schema has no such field", layout.Name, name)
-			alike = false
+		} else if ours := slots[i]; f.Width != 0 && (f.At != ours.Offset || f.Width != ours.Width) {
+			s.notef("%s.%s: %d bytes at %d in the schema, %d at %d in nnrp-core", layout.Name, name, ours.Width, ours.Offset, f.Width, f.At)
+		}
+		if f.Number {
+			numbers = append(numbers, name)
 		}
 	}
-	for _, field := range layout.Fields {
-		if !slices.Contains(fields, field.Name) {
-			s.notef("%s.%s: nnrp-core has no such field, or not of this type", layout.Name, field.Name)
+	for _, ours := range layout.Fields {
+		if !slices.ContainsFunc(theirs.Fields, func(f *Member) bool { return SchemaName(f.Name) == ours.Name }) {
+			s.notef("%s.%s: nnrp-core has no such field", layout.Name, ours.Name)
 		}
 	}
-	if alike {
-		s.subjects = append(s.subjects, structSubject(layout, index, fields))
+	if len(s.differences) == before {
+		s.subjects = append(s.subjects, structSubject(layout, theirs.index, numbers))
 	}
 }
 
-func (s *survey) addMessage(info *gen.MessageInfo, theirs coreMessage) {
-	if theirs.code != int(info.Type) {
-		s.notef("%s: code %#02x in the schema, %#02x in nnrp-core", info.Name, int(info.Type), theirs.code)
-		return
-	}
-	alike := info.Metadata == nil ||
-		slices.ContainsFunc(s.subjects, func(s subject) bool { return s.name == info.Metadata.Name })
-	if alike && (theirs.hasRules || theirs.hasTail) {
-		s.subjects = append(s.subjects, messageSubject(info, theirs.hasTail))
+func (s *survey) addMessage(info *gen.MessageInfo, theirs Value, o *Oracle) {
+	switch {
+	case theirs.Number != uint64(info.Type):
+		s.notef("%s: code %#02x in the schema, %#02x in nnrp-core", info.Name, int(info.Type), theirs.Number)
+	case info.Metadata == nil:
+		s.subjects = append(s.subjects, messageSubject(info, noStruct, true))
+	case slices.ContainsFunc(s.subjects, func(s subject) bool { return s.name == info.Metadata.Name }):
+		if parser := o.parser(info.Metadata); parser.HasRules || parser.HasTail {
+			s.subjects = append(s.subjects, messageSubject(info, parser.index, parser.HasTail))
+		}
 	}
 }

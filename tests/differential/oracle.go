@@ -7,13 +7,17 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
-	"strconv"
-	"strings"
 )
 
-// packetSubject asks the oracle about a whole packet. A struct is named by its place in the description.
-const packetSubject = 0xff
+// packetSubject asks the oracle about a whole packet, after a byte that names its metadata's struct.
+// A struct is named by its place in the description.
+const packetSubject, noStruct = 0xff, 0xff
+
+// The first byte of an answer, unless it is a plain refusal.
+const (
+	accepted        = 1
+	refusedReserved = 2
+)
 
 var le = binary.LittleEndian
 
@@ -23,20 +27,7 @@ type Oracle struct {
 	questions io.WriteCloser
 	answers   *bufio.Reader
 
-	structs  []coreStruct
-	messages []coreMessage
-}
-
-type coreStruct struct {
-	name   string
-	size   int
-	fields []string
-}
-
-type coreMessage struct {
-	name              string
-	code              int
-	hasRules, hasTail bool
+	Release
 }
 
 // verdict is one side's answer: the field values of accepted bytes, or why they were refused.
@@ -44,6 +35,7 @@ type verdict struct {
 	accepted bool
 	values   []uint64
 	reason   string
+	reserved bool // refused for a bit that must always be zero
 }
 
 // Start runs the oracle program at path.
@@ -62,7 +54,7 @@ func Start(path string) (*Oracle, error) {
 		return nil, fmt.Errorf("start the oracle, which `make native` builds: %w", err)
 	}
 	o := &Oracle{cmd: cmd, questions: questions, answers: bufio.NewReaderSize(answers, 1<<16)}
-	if err := o.readDescription(); err != nil {
+	if err := o.Release.read(o.answers); err != nil {
 		o.Close()
 		return nil, fmt.Errorf("read the oracle's description: %w", err)
 	}
@@ -75,33 +67,12 @@ func (o *Oracle) Close() error {
 	return o.cmd.Wait()
 }
 
-func (o *Oracle) readDescription() error {
-	for {
-		line, err := o.answers.ReadString('\n')
-		if err != nil || line == "\n" {
-			return err
-		}
-		words := strings.Fields(line)
-		if len(words) < 3 {
-			return fmt.Errorf("short line %q", line)
-		}
-		number, err := strconv.Atoi(words[2])
-		if err != nil {
-			return err
-		}
-		if name, rest := words[1], words[3:]; words[0] == "struct" {
-			o.structs = append(o.structs, coreStruct{name, number, rest})
-		} else {
-			o.messages = append(o.messages, coreMessage{name, number, slices.Contains(rest, "rules"), slices.Contains(rest, "tail")})
-		}
-	}
-}
-
-// judge returns nnrp-core's verdict on each case.
-func (o *Oracle) judge(subject byte, cases [][]byte) ([]verdict, error) {
+// judge returns nnrp-core's verdict on each case. The subject is a byte, and whatever goes before each case.
+func (o *Oracle) judge(subject []byte, cases [][]byte) ([]verdict, error) {
 	var batch []byte
 	for _, data := range cases {
-		batch = append(le.AppendUint16(append(batch, subject), uint16(len(data))), data...)
+		batch = le.AppendUint16(append(batch, subject[0]), uint16(len(subject)-1+len(data)))
+		batch = append(append(batch, subject[1:]...), data...)
 	}
 	// The answers overflow their pipe long before the last question is written.
 	written := make(chan error, 1)
@@ -127,8 +98,8 @@ func (o *Oracle) read(v *verdict) error {
 	if _, err := io.ReadFull(o.answers, answer); err != nil {
 		return err
 	}
-	if v.accepted = head[0] == 1; !v.accepted {
-		v.reason = string(answer)
+	if v.accepted = head[0] == accepted; !v.accepted {
+		v.reason, v.reserved = string(answer), head[0] == refusedReserved
 		return nil
 	}
 	v.values = make([]uint64, len(answer)/8)

@@ -2,6 +2,7 @@ package differential
 
 import (
 	"errors"
+	"math"
 	"reflect"
 	"slices"
 
@@ -19,7 +20,7 @@ var headerLayout = gen.LayoutOf("Header")
 // subject is a struct or a message that both sides can judge.
 type subject struct {
 	name   string
-	index  byte     // as the oracle knows it
+	index  []byte   // as the oracle knows it
 	fields []string // the names of a verdict's values
 	slots  []gen.LayoutField
 
@@ -31,14 +32,14 @@ type subject struct {
 	judge func([]byte) (v verdict, ok bool)
 }
 
-func structSubject(layout *gen.Layout, index int, fields []string) subject {
+func structSubject(layout *gen.Layout, index byte, fields []string) subject {
 	readers := make([]fieldReader, len(fields))
 	for i, name := range fields {
 		readers[i] = readerOf(layout, name)
 	}
 	return subject{
 		name:     layout.Name,
-		index:    byte(index),
+		index:    []byte{index},
 		fields:   fields,
 		slots:    slices.Concat(layout.Fields, layout.Fixed),
 		examples: func() [][]byte { return validOnes(gentest.Seeds(layout)) },
@@ -81,13 +82,17 @@ func number(v reflect.Value) uint64 {
 		return v.Uint()
 	case v.CanInt():
 		return uint64(v.Int())
+	case v.Kind() == reflect.Float32:
+		return uint64(math.Float32bits(*(*float32)(v.Addr().UnsafePointer()))) // Float would quiet a signalling NaN
+	case v.CanFloat():
+		return math.Float64bits(v.Float())
 	case v.Bool():
 		return 1
 	}
 	return 0
 }
 
-func messageSubject(info *gen.MessageInfo, coreChecksTail bool) subject {
+func messageSubject(info *gen.MessageInfo, index byte, coreChecksTail bool) subject {
 	slots := slices.Clone(headerLayout.Fields)
 	if info.Metadata != nil {
 		for _, slot := range slices.Concat(info.Metadata.Fields, info.Metadata.Fixed) {
@@ -97,7 +102,7 @@ func messageSubject(info *gen.MessageInfo, coreChecksTail bool) subject {
 	}
 	return subject{
 		name:     info.Name,
-		index:    packetSubject,
+		index:    []byte{packetSubject, index},
 		slots:    slots,
 		examples: func() [][]byte { return validOnes(gentest.PacketSeeds(info.Type)) },
 		valid:    gentest.Packets(info.Type),

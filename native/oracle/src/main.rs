@@ -1,37 +1,33 @@
-//! Answers with nnrp-core's verdict on given bytes. Numbers are little-endian.
+//! Describes a release, and answers with nnrp-core's verdict on given bytes. Numbers are little-endian.
 //!
-//! It first describes the release in lines of text, up to an empty one:
-//! `struct NAME SIZE FIELD...` and `message NAME CODE [rules] [tail]`.
+//! It first prints two lines of JSON: the declarations, and a `Parser` of tests/differential for
+//! each struct that nnrp-core parses.
 //!
 //! A question is a u8 subject, a u16 length and the bytes. The subject is a struct's place in the
-//! description, PACKET, or one of those in bodies.rs. The answer is a u8 that is 1 for accepted,
-//! a u16 length, and then each field as a u64, or the text of the refusal.
+//! second line, PACKET, or one of those in bodies.rs. The answer is a u8 outcome, a u16 length, and
+//! then each field as a u64, or the text of the refusal.
 
 #[cfg(feature = "bodies")]
 mod bodies;
-mod rules;
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
-use nnrp_core::{CommonHeader, MessageType, NnrpError, COMMON_HEADER_LEN};
-use nnrp_oracle::LAYOUTS;
-use rules::{RULES, TAILS};
+use nnrp_core::{CommonHeader, NnrpError, COMMON_HEADER_LEN};
+use nnrp_oracle::{check_bare, Layout, Packet, Verdict, DECLARATIONS, LAYOUTS};
 
+/// The bytes are the place of the metadata's struct, or 0xff for none, and then a whole packet.
 const PACKET: u8 = 0xff;
 
-struct Packet<'a> {
-    header: CommonHeader,
-    metadata: &'a [u8],
-    /// The metadata, then the body.
-    payload: &'a [u8],
-}
-
-type Check = fn(&Packet) -> Result<(), NnrpError>;
+const REFUSED: u8 = 0;
+const ACCEPTED: u8 = 1;
+/// Refused for a bit that must always be zero, rather than for a value or a rule.
+const RESERVED: u8 = 2;
 
 fn main() -> io::Result<()> {
     let mut input = BufReader::with_capacity(1 << 16, io::stdin().lock());
     let mut output = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    describe(&mut output)?;
+    let parsers: Vec<_> = LAYOUTS.iter().map(describe).collect();
+    writeln!(output, "{DECLARATIONS}\n[{}]", parsers.join(","))?;
     let mut bytes = Vec::new();
     loop {
         if input.buffer().is_empty() {
@@ -45,47 +41,65 @@ fn main() -> io::Result<()> {
         bytes.resize(u16::from_le_bytes([head[1], head[2]]).into(), 0);
         input.read_exact(&mut bytes)?;
 
-        let (accepted, answer) = match judge(head[0], &bytes) {
-            Ok(fields) => (1, fields.iter().flat_map(|(_, value)| value.to_le_bytes()).collect()),
-            Err(error) => (0, error.to_string().into_bytes()),
+        let (outcome, answer) = match judge(head[0], &bytes) {
+            Ok(values) => (ACCEPTED, values.iter().flat_map(|value| value.to_le_bytes()).collect()),
+            Err(
+                error
+                @ (NnrpError::ReservedBitsSet { .. } | NnrpError::NonZeroReservedField { .. }),
+            ) => (RESERVED, error.to_string().into_bytes()),
+            Err(error) => (REFUSED, error.to_string().into_bytes()),
         };
-        output.write_all(&[accepted])?;
+        output.write_all(&[outcome])?;
         output.write_all(&(answer.len() as u16).to_le_bytes())?;
         output.write_all(&answer)?;
     }
 }
 
-fn describe(output: &mut impl Write) -> io::Result<()> {
-    for layout in LAYOUTS {
-        let Err(NnrpError::SourceTooShort { expected, .. }) = (layout.parse)(&[]) else {
-            return Err(io::Error::other(format!("{} does not say its size", layout.name)));
-        };
-        writeln!(output, "struct {} {expected} {}", layout.name, layout.fields.join(" "))?;
-    }
-    for message in (0..=u8::MAX).filter_map(|code| MessageType::try_from_u8(code).ok()) {
-        let rules = find(RULES, message).map_or("", |_| "rules");
-        let tail = find(TAILS, message).map_or("", |_| "tail");
-        writeln!(output, "message {message:?} {} {rules} {tail}", message as u8)?;
-    }
-    writeln!(output)
+/// A parser tells its struct's size when it is given too little. A list has none, and gets 0.
+fn describe(layout: &Layout) -> String {
+    let size = match (layout.parse)(&[]) {
+        Err(NnrpError::SourceTooShort { expected, .. }) => expected,
+        _ => 0,
+    };
+    let (name, rules, tail) = (layout.name, !layout.rules.is_empty(), tail(layout).is_some());
+    format!(r#"{{"name":"{name}","size":{size},"hasRules":{rules},"hasTail":{tail}}}"#)
 }
 
-fn find(table: &[(&[MessageType], Check)], message: MessageType) -> Option<Check> {
-    table.iter().find(|(messages, _)| messages.contains(&message)).map(|(_, check)| *check)
+fn tail(layout: &Layout) -> Option<fn(&Packet) -> Verdict> {
+    match layout.name {
+        // Its tail has two parts, and its parser knows only the first.
+        #[cfg(has = "object_delta_packet_bytes")]
+        "ObjectDeltaMetadata" => Some(|packet| {
+            let metadata = nnrp_core::ObjectDeltaMetadata::parse(packet.metadata)?;
+            let body = &packet.payload[packet.metadata.len()..];
+            let (first, second) = body.split_at(body.len().min(metadata.metadata_bytes as usize));
+            nnrp_core::object::object_delta_packet_bytes(&metadata, first, second).map(drop)
+        }),
+        _ => layout.tail,
+    }
 }
 
-fn judge(subject: u8, bytes: &[u8]) -> Result<Vec<(&'static str, u64)>, NnrpError> {
+fn judge(subject: u8, bytes: &[u8]) -> Result<Vec<u64>, NnrpError> {
     #[cfg(feature = "bodies")]
     if let Some(verdict) = bodies::judge(subject, bytes) {
-        return verdict.map(|length| vec![("length", length as u64)]);
+        return verdict.map(|length| vec![length as u64]);
     }
-    if subject != PACKET {
-        return (LAYOUTS[usize::from(subject)].parse)(bytes);
+    if subject == PACKET {
+        return check_packet(LAYOUTS.get(usize::from(bytes[0])), &bytes[1..]).map(|()| vec![]);
     }
+    let fields = (LAYOUTS[usize::from(subject)].parse)(bytes)?;
+    Ok(fields.into_iter().map(|(_, value)| value).collect())
+}
+
+fn check_packet(layout: Option<&Layout>, bytes: &[u8]) -> Verdict {
     let (header, metadata, _) = CommonHeader::parse_packet(bytes)?;
+    let Some(layout) = layout else { return check_bare(&header) };
     let packet = Packet { header, metadata, payload: &bytes[COMMON_HEADER_LEN..] };
-    for check in [RULES, TAILS].iter().filter_map(|table| find(table, packet.header.message_type)) {
-        check(&packet)?;
+    // A tail's parser takes metadata and body as one slice, so short metadata is ruled out first.
+    (layout.parse)(metadata)?;
+    layout.rules.iter().try_for_each(|rule| rule(&packet))?;
+    match tail(layout).map(|check| check(&packet)) {
+        Some(Err(error @ NnrpError::DeclaredLengthMismatch { .. })) => Err(error),
+        _ => Ok(()), // the schema describes a tail's length, and not its content
     }
-    Ok(vec![])
 }
