@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"encoding/binary"
 	"math/rand"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
 // The oracle's subjects for the lists that we parse by hand. Its bodies.rs says how each is laid out.
@@ -23,15 +25,15 @@ const listsPerTest = 40
 
 // compareLists checks that both sides accept the same cases, and find as many items in them.
 func compareLists[T any](t *testing.T, subject byte, cases [][]byte, parse func([]byte) ([]T, error)) {
-	verdicts, err := startOracle(t).judge([]byte{subject}, cases)
+	verdicts, err := startOracle(t).Judge([]byte{subject}, cases)
 	require.NoError(t, err)
 	accepted := 0
 	for i, theirs := range verdicts {
 		items, err := parse(cases[i])
-		require.Equal(t, theirs.accepted, err == nil, "%x: ours %v, theirs %q", cases[i], err, theirs.reason)
-		if theirs.accepted {
+		require.Equal(t, theirs.Accepted, err == nil, "%x: ours %v, theirs %q", cases[i], err, theirs.Reason)
+		if theirs.Accepted {
 			accepted++
-			require.Len(t, items, int(theirs.values[0]), "%x", cases[i])
+			require.Len(t, items, int(theirs.Values[0]), "%x", cases[i])
 		}
 	}
 	assert.Positive(t, accepted)
@@ -54,7 +56,7 @@ func TestCapabilityListsAgreeWithCore(t *testing.T) {
 			token := tokens[r.Intn(len(tokens))]
 			list = append(le.AppendUint16(list, uint16(len(token))), token...)
 		}
-		cases = append(append(cases, flips(list)...), list[:r.Intn(len(list)+1)])
+		cases = append(append(cases, release.Flips(list)...), list[:r.Intn(len(list)+1)])
 	}
 	compareLists(t, capabilitiesSubject, cases, nnrp.DecodeCapabilities)
 }
@@ -73,7 +75,7 @@ func TestPayloadRegionsAgreeWithCore(t *testing.T) {
 		request, err := nnrp.PayloadRequest(payloads...)
 		require.NoError(t, err)
 		regions := request.Body[gen.BodyRegionPreludeSize:]
-		for _, varied := range append(flips(regions), append(slices.Clone(regions), 0)) {
+		for _, varied := range append(release.Flips(regions), append(slices.Clone(regions), 0)) {
 			cases = append(cases, append([]byte{byte(len(payloads))}, varied...))
 		}
 	}
@@ -104,3 +106,5 @@ func TestReferenceRegionsAgreeWithCore(t *testing.T) {
 		return request.References()
 	})
 }
+
+var le = binary.LittleEndian

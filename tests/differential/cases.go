@@ -9,6 +9,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
 const (
@@ -22,9 +23,9 @@ const (
 func (s *subject) round(r *rand.Rand) [][]byte {
 	valid := draw(s.valid, r)
 	edges := s.boundaries(valid)
-	cases := append(flips(valid), edges...)
+	cases := append(release.Flips(valid), edges...)
 	for range boundariesFlipped {
-		cases = append(cases, flips(edges[r.Intn(len(edges))])...)
+		cases = append(cases, release.Flips(edges[r.Intn(len(edges))])...)
 	}
 	for length := range valid {
 		cases = append(cases, bytes.Clone(valid[:length]))
@@ -39,16 +40,16 @@ func (s *subject) round(r *rand.Rand) [][]byte {
 }
 
 // brokenRound returns a value that breaks one of the schema's rules, and its single-bit flips.
-func (s *subject) brokenRound(r *rand.Rand) [][]byte { return flips(draw(s.broken, r)) }
+func (s *subject) brokenRound(r *rand.Rand) [][]byte { return release.Flips(draw(s.broken, r)) }
 
 // nearExamples returns the cases around the schema's valid examples. These are mostly zeros, so clearing one
 // field and flipping one bit reaches the corners that rules over several fields guard, which chance seldom does.
 func (s *subject) nearExamples() (cases [][]byte) {
 	for _, example := range s.examples() {
-		cases = slices.Concat(cases, flips(example), s.boundaries(example))
+		cases = slices.Concat(cases, release.Flips(example), s.boundaries(example))
 		for _, slot := range s.slots {
 			if get(example, slot) != 0 {
-				cases = append(cases, flips(put(bytes.Clone(example), slot, 0))...)
+				cases = append(cases, release.Flips(put(bytes.Clone(example), slot, 0))...)
 			}
 		}
 	}
@@ -84,17 +85,6 @@ func asSample(drawn any) gentest.Sample {
 	return drawn.(gentest.Sample)
 }
 
-// flips returns data, then a copy with each one bit flipped.
-func flips(data []byte) [][]byte {
-	cases := [][]byte{bytes.Clone(data)}
-	for bit := range 8 * len(data) {
-		flipped := bytes.Clone(data)
-		flipped[bit/8] ^= 1 << (bit % 8)
-		cases = append(cases, flipped)
-	}
-	return cases
-}
-
 func (s *subject) boundaries(valid []byte) (cases [][]byte) {
 	for _, slot := range s.slots {
 		now := get(valid, slot)
@@ -122,13 +112,8 @@ func (s *subject) scrambled(data, noise []byte, r *rand.Rand) []byte {
 	return data
 }
 
-func get(data []byte, slot gen.LayoutField) uint64 {
-	var value [8]byte
-	copy(value[:], data[slot.Offset:][:slot.Width])
-	return le.Uint64(value[:])
-}
+func get(data []byte, slot gen.LayoutField) uint64 { return release.Get(data, slot.Offset, slot.Width) }
 
 func put(data []byte, slot gen.LayoutField, value uint64) []byte {
-	copy(data[slot.Offset:][:slot.Width], le.AppendUint64(nil, value))
-	return data
+	return release.Put(data, slot.Offset, slot.Width, value)
 }

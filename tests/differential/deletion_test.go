@@ -11,6 +11,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
@@ -32,14 +33,14 @@ func TestDeletingAnyRuleIsNoticed(t *testing.T) {
 }
 
 // checkedRules lists, as OWNER.RULE, every rule of the schema that nnrp-core checks too. A size cannot be deleted.
-func checkedRules(o *Oracle) (rules []string) {
+func checkedRules(o *release.Oracle) (rules []string) {
 	own := func(owner, rule string) {
 		if id := owner + "." + rule; rule != "" && rule != "size" && !slices.Contains(runtimeRules, id) {
 			rules = append(rules, id)
 		}
 	}
 	for _, layout := range gen.Layouts() {
-		if o.parser(layout) != nil {
+		if o.ParserOf(layout.Name) != nil {
 			for _, seed := range gentest.Seeds(layout) {
 				own(layout.Name, seed.Rule)
 			}
@@ -49,7 +50,7 @@ func checkedRules(o *Oracle) (rules []string) {
 		info := t.Info()
 		for _, seed := range gentest.PacketSeeds(info.Type) {
 			ofMetadata := info.Metadata != nil && slices.Contains(rules, info.Metadata.Name+"."+seed.Rule)
-			if !ofMetadata && (info.Metadata == nil || o.parser(info.Metadata).HasTail || seed.Rule != "tail_length") {
+			if !ofMetadata && (info.Metadata == nil || o.ParserOf(info.Metadata.Name).HasTail || seed.Rule != "tail_length") {
 				own(info.Name, seed.Rule)
 			}
 		}

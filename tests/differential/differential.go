@@ -6,6 +6,9 @@ import (
 	"math/rand"
 	"regexp"
 	"slices"
+	"strings"
+
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
 // The sample that `make test` runs.
@@ -48,8 +51,8 @@ func (r Report) Total() (total Counts) {
 }
 
 // Compare asks both sides about every case. An error means that the oracle failed.
-func (o *Oracle) Compare(options Options) (Report, error) {
-	found := o.survey()
+func Compare(o *release.Oracle, options Options) (Report, error) {
+	found := surveyOf(o)
 	report := Report{Differences: found.differences, Unparsed: found.unparsed, Subjects: map[string]Counts{}}
 	for _, s := range found.subjects {
 		if options.Only != "" && options.Only != s.name {
@@ -59,7 +62,9 @@ func (o *Oracle) Compare(options Options) (Report, error) {
 		if err := t.run(o, options); err != nil {
 			return Report{}, fmt.Errorf("%s: %w", s.name, err)
 		}
-		report.Differences = append(report.Differences, t.examples...)
+		for _, e := range t.examples {
+			report.Differences = append(report.Differences, e.text)
+		}
 		report.Subjects[s.name] = t.Counts
 	}
 	return report, nil
@@ -75,11 +80,17 @@ var (
 type trial struct {
 	subject
 	Counts
-	kinds    []string // of the disagreements seen so far
-	examples []string
+	examples []example
 }
 
-func (t *trial) run(o *Oracle, options Options) error {
+// example stands for one kind of disagreement.
+type example struct {
+	kind      string
+	fieldsSet int
+	text      string
+}
+
+func (t *trial) run(o *release.Oracle, options Options) error {
 	// With a source each, the blind cases are the same whether or not the others are drawn.
 	blind, informed := rand.New(rand.NewSource(options.Seed)), rand.New(rand.NewSource(^options.Seed))
 	for round := range options.Rounds {
@@ -91,7 +102,7 @@ func (t *trial) run(o *Oracle, options Options) error {
 			cases = append(cases, t.brokenRound(informed)...)
 		}
 		cases = t.distinct(cases)
-		verdicts, err := o.judge(t.index, cases)
+		verdicts, err := o.Judge(t.index, cases)
 		if err != nil {
 			return err
 		}
@@ -104,31 +115,40 @@ func (t *trial) run(o *Oracle, options Options) error {
 	return nil
 }
 
-func (t *trial) tally(data []byte, ours, theirs verdict) {
+func (t *trial) tally(data []byte, ours, theirs release.Verdict) {
 	switch {
-	case !ours.accepted && !theirs.accepted:
+	case !ours.Accepted && !theirs.Accepted:
 		t.Refused++
-	case !ours.accepted:
+	case !ours.Accepted:
 		t.Disagreed++
-		t.note(ruleID.FindString(ours.reason), "only the schema refuses: "+ours.reason, data)
-	case !theirs.accepted:
+		t.note(ruleID.FindString(ours.Reason), "only the schema refuses: "+ours.Reason, data)
+	case !theirs.Accepted:
 		t.Disagreed++
-		t.note(numbers.ReplaceAllString(theirs.reason, ""), "only nnrp-core refuses: "+theirs.reason, data)
-	case slices.Equal(ours.values, theirs.values):
+		t.note(numbers.ReplaceAllString(theirs.Reason, ""), "only nnrp-core refuses: "+theirs.Reason, data)
+	case slices.Equal(ours.Values, theirs.Values):
 		t.Accepted++
 	default:
 		t.Disagreed++
 		for i, name := range t.fields {
-			if ours.values[i] != theirs.values[i] {
-				t.note(name, fmt.Sprintf("%s differs: %#x in the schema, %#x in nnrp-core", name, ours.values[i], theirs.values[i]), data)
+			if ours.Values[i] != theirs.Values[i] {
+				t.note(name, fmt.Sprintf("%s differs: %#x in the schema, %#x in nnrp-core", name, ours.Values[i], theirs.Values[i]), data)
 			}
 		}
 	}
 }
 
+// note keeps the case if it is the simplest of its kind so far.
 func (t *trial) note(kind, detail string, data []byte) {
-	if !slices.Contains(t.kinds, kind) {
-		t.kinds = append(t.kinds, kind)
-		t.examples = append(t.examples, fmt.Sprintf("%s: %s\n\tfor example %x", t.name, detail, data))
+	var set []string
+	for _, slot := range t.slots {
+		if slot.Offset+slot.Width <= len(data) && get(data, slot) != 0 {
+			set = append(set, fmt.Sprintf("%s: %#x", slot.Name, get(data, slot)))
+		}
+	}
+	found := example{kind, len(set), fmt.Sprintf("%s: %s\n  for example {%s}\n  which is %x", t.name, detail, strings.Join(set, ", "), data)}
+	if i := slices.IndexFunc(t.examples, func(e example) bool { return e.kind == kind }); i < 0 {
+		t.examples = append(t.examples, found)
+	} else if found.fieldsSet < t.examples[i].fieldsSet {
+		t.examples[i] = found
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func startOracle(t *testing.T) *Oracle {
-	oracle, err := Start(rustpeer.Built(t, "nnrp-oracle"))
+func startOracle(t *testing.T) *release.Oracle {
+	oracle, err := release.Start(rustpeer.Built(t, "nnrp-oracle"))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, oracle.Close()) })
 	return oracle
@@ -22,7 +23,7 @@ func startOracle(t *testing.T) *Oracle {
 
 func TestAgreesWithCore(t *testing.T) {
 	t.Parallel()
-	report, err := startOracle(t).Compare(Options{Seed: SampleSeed, Rounds: SampleRounds})
+	report, err := Compare(startOracle(t), Options{Seed: SampleSeed, Rounds: SampleRounds})
 	require.NoError(t, err)
 	assert.Empty(t, report.Differences)
 	assert.NotContains(t, report.Unparsed, "TensorSectionDescriptor")
@@ -48,7 +49,7 @@ func TestReportsEachKindOfDifference(t *testing.T) {
 	oracle.Messages()[0].Number = 0x7e
 	oracle.Messages()[1].Name = "Welcome"
 
-	report, err := oracle.Compare(Options{Rounds: 1, Only: "TransportProbeMetadata"})
+	report, err := Compare(oracle, Options{Rounds: 1, Only: "TransportProbeMetadata"})
 	require.NoError(t, err)
 	require.Len(t, report.Differences, 11)
 	assert.ElementsMatch(t, []string{

@@ -1,19 +1,13 @@
 package differential
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
-
-// ourNames holds the structs and fields that the schema calls something else.
-var ourNames = map[string]string{"CommonHeader": "Header", "message_type": "type"}
-
-// SchemaName returns the schema's name for a struct or a field of nnrp-core.
-func SchemaName(theirs string) string { return cmp.Or(ourNames[theirs], theirs) }
 
 // survey pairs the oracle's structs and messages with ours, and notes whatever does not pair.
 type survey struct {
@@ -22,10 +16,10 @@ type survey struct {
 	unparsed    []string
 }
 
-func (o *Oracle) survey() (s survey) {
+func surveyOf(o *release.Oracle) (s survey) {
 	for _, layout := range gen.Layouts() {
 		carries := func(t gen.MessageType) bool { return t.Info().Metadata == layout }
-		if theirs := o.parser(layout); theirs != nil {
+		if theirs := o.ParserOf(layout.Name); theirs != nil {
 			s.addStruct(layout, theirs)
 		} else if slices.ContainsFunc(gen.MessageTypes(), carries) {
 			s.notef("%s: nnrp-core has no such struct", layout.Name)
@@ -34,13 +28,13 @@ func (o *Oracle) survey() (s survey) {
 		}
 	}
 	for _, theirs := range o.Parsed() {
-		if gen.LayoutOf(SchemaName(theirs.Name)) == nil {
+		if gen.LayoutOf(release.SchemaName(theirs.Name)) == nil {
 			s.notef("%s: the schema has no such struct", theirs.Name)
 		}
 	}
 	known := slices.Clone(o.Messages())
 	for _, t := range gen.MessageTypes() {
-		i := slices.IndexFunc(known, func(m Value) bool { return strings.EqualFold(m.Name, strings.ReplaceAll(t.String(), "_", "")) })
+		i := slices.IndexFunc(known, func(m release.Value) bool { return strings.EqualFold(m.Name, strings.ReplaceAll(t.String(), "_", "")) })
 		if i < 0 {
 			s.notef("%v: nnrp-core has no such message", t)
 			continue
@@ -54,16 +48,11 @@ func (o *Oracle) survey() (s survey) {
 	return s
 }
 
-// parser returns nnrp-core's struct for one of ours, or nil.
-func (o *Oracle) parser(layout *gen.Layout) *Struct {
-	return first(o.Parsed(), func(s *Struct) bool { return SchemaName(s.Name) == layout.Name })
-}
-
 func (s *survey) notef(format string, args ...any) {
 	s.differences = append(s.differences, fmt.Sprintf(format, args...))
 }
 
-func (s *survey) addStruct(layout *gen.Layout, theirs *Struct) {
+func (s *survey) addStruct(layout *gen.Layout, theirs *release.Struct) {
 	before := len(s.differences)
 	if theirs.Size != layout.Size {
 		s.notef("%s: %d bytes in the schema, %d in nnrp-core", layout.Name, layout.Size, theirs.Size)
@@ -71,7 +60,7 @@ func (s *survey) addStruct(layout *gen.Layout, theirs *Struct) {
 	slots := slices.Concat(layout.Fields, layout.Fixed)
 	var numbers []string
 	for _, f := range theirs.Fields {
-		name := SchemaName(f.Name)
+		name := release.SchemaName(f.Name)
 		if i := slices.IndexFunc(slots, func(slot gen.LayoutField) bool { return slot.Name == name }); i < 0 {
 			s.notef("%s.%s: the schema has no such field", layout.Name, name)
 		} else if ours := slots[i]; f.Width != 0 && (f.At != ours.Offset || f.Width != ours.Width) {
@@ -82,24 +71,24 @@ func (s *survey) addStruct(layout *gen.Layout, theirs *Struct) {
 		}
 	}
 	for _, ours := range layout.Fields {
-		if !slices.ContainsFunc(theirs.Fields, func(f *Member) bool { return SchemaName(f.Name) == ours.Name }) {
+		if !slices.ContainsFunc(theirs.Fields, func(f *release.Member) bool { return release.SchemaName(f.Name) == ours.Name }) {
 			s.notef("%s.%s: nnrp-core has no such field", layout.Name, ours.Name)
 		}
 	}
 	if len(s.differences) == before {
-		s.subjects = append(s.subjects, structSubject(layout, theirs.index, numbers))
+		s.subjects = append(s.subjects, structSubject(layout, theirs.Index, numbers))
 	}
 }
 
-func (s *survey) addMessage(info *gen.MessageInfo, theirs Value, o *Oracle) {
+func (s *survey) addMessage(info *gen.MessageInfo, theirs release.Value, o *release.Oracle) {
 	switch {
 	case theirs.Number != uint64(info.Type):
 		s.notef("%s: code %#02x in the schema, %#02x in nnrp-core", info.Name, int(info.Type), theirs.Number)
 	case info.Metadata == nil:
-		s.subjects = append(s.subjects, messageSubject(info, noStruct, true))
+		s.subjects = append(s.subjects, messageSubject(info, release.NoStruct, true))
 	case slices.ContainsFunc(s.subjects, func(s subject) bool { return s.name == info.Metadata.Name }):
-		if parser := o.parser(info.Metadata); parser.HasRules || parser.HasTail {
-			s.subjects = append(s.subjects, messageSubject(info, parser.index, parser.HasTail))
+		if parser := o.ParserOf(info.Metadata.Name); parser.HasRules || parser.HasTail {
+			s.subjects = append(s.subjects, messageSubject(info, parser.Index, parser.HasTail))
 		}
 	}
 }

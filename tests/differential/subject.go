@@ -10,6 +10,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
 // runtimeRules are the rules that the authors check in nnrp-runtime, out of the oracle's sight.
@@ -29,7 +30,7 @@ type subject struct {
 	// frame makes any bytes into a case.
 	frame func([]byte) []byte
 	// judge gives our verdict. It is not ok when that rests on a rule that nnrp-core leaves to others.
-	judge func([]byte) (v verdict, ok bool)
+	judge func([]byte) (v release.Verdict, ok bool)
 }
 
 func structSubject(layout *gen.Layout, index byte, fields []string) subject {
@@ -47,16 +48,16 @@ func structSubject(layout *gen.Layout, index byte, fields []string) subject {
 		broken:   gentest.BadSamples(layout),
 		// nnrp-core ignores bytes past a struct's end, and we refuse them.
 		frame: func(data []byte) []byte { return data[:min(len(data), layout.Size)] },
-		judge: func(data []byte) (verdict, bool) {
+		judge: func(data []byte) (release.Verdict, bool) {
 			decoded := layout.New()
 			if err := decoded.UnmarshalBinary(data); err != nil {
-				return verdict{reason: err.Error()}, true
+				return release.Verdict{Reason: err.Error()}, true
 			}
 			values := make([]uint64, len(readers))
 			for i, read := range readers {
 				values[i] = read(reflect.ValueOf(decoded).Elem(), data)
 			}
-			return verdict{accepted: true, values: values}, true
+			return release.Verdict{Accepted: true, Values: values}, true
 		},
 	}
 }
@@ -94,6 +95,9 @@ func number(v reflect.Value) uint64 {
 
 func messageSubject(info *gen.MessageInfo, index byte, coreChecksTail bool) subject {
 	slots := slices.Clone(headerLayout.Fields)
+	for i := range slots {
+		slots[i].Name = "header." + slots[i].Name
+	}
 	if info.Metadata != nil {
 		for _, slot := range slices.Concat(info.Metadata.Fields, info.Metadata.Fixed) {
 			slot.Offset += gen.HeaderSize
@@ -102,19 +106,19 @@ func messageSubject(info *gen.MessageInfo, index byte, coreChecksTail bool) subj
 	}
 	return subject{
 		name:     info.Name,
-		index:    []byte{packetSubject, index},
+		index:    []byte{release.PacketSubject, index},
 		slots:    slots,
 		examples: func() [][]byte { return validOnes(gentest.PacketSeeds(info.Type)) },
 		valid:    gentest.Packets(info.Type),
 		broken:   gentest.BadPackets(info.Type),
 		frame:    func(data []byte) []byte { return framePacket(info, data) },
-		judge: func(data []byte) (verdict, bool) {
+		judge: func(data []byte) (release.Verdict, bool) {
 			broken, refused := errors.AsType[*gen.ValidationError](checkPacket(data))
 			// The tail is checked last, so every other rule holds when it alone is reported.
 			if !refused || broken.Rule == "tail_length" && !coreChecksTail {
-				return verdict{accepted: true}, true
+				return release.Verdict{Accepted: true}, true
 			}
-			return verdict{reason: broken.Error()}, !slices.Contains(runtimeRules, broken.Struct+"."+broken.Rule)
+			return release.Verdict{Reason: broken.Error()}, !slices.Contains(runtimeRules, broken.Struct+"."+broken.Rule)
 		},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/nnrpgo/nnrp-go/tests/differential"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
 func main() {
@@ -27,12 +28,12 @@ func run(options differential.Options, program string) error {
 	if options.Rounds < 1 {
 		return fmt.Errorf("-rounds is %d, and must be at least 1", options.Rounds)
 	}
-	oracle, err := differential.Start(program)
+	oracle, err := release.Start(program)
 	if err != nil {
 		return err
 	}
 	defer oracle.Close()
-	report, err := oracle.Compare(options)
+	report, err := differential.Compare(oracle, options)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-//! Writes the tables that src/lib.rs includes. A check is known by its signature alone, so one
+//! Writes the tables that src/ includes. A check is known by its signature alone, so one
 //! that a release adds is compared without anyone having to name it.
 
 use crate::source::{text, Crate, Function, Member, Struct};
@@ -6,7 +6,8 @@ use crate::source::{text, Crate, Function, Member, Struct};
 const HEADER: &str = "CommonHeader";
 const MESSAGE: &str = "MessageType";
 
-pub fn layouts(core: &Crate) -> String {
+/// Returns the impls of Fields, and the tables. They lie apart since the test peers use only the former.
+pub fn layouts(core: &Crate) -> (String, String) {
     let (mut impls, mut rows) = (String::new(), String::new());
     for s in core.structs.iter().filter(|s| !s.path.is_empty()) {
         let methods = || core.functions.iter().filter(|f| f.owner == s.name);
@@ -33,11 +34,12 @@ pub fn layouts(core: &Crate) -> String {
         joined(checks(core).filter(fits).map(|f| format!("nnrp_core::{}", f.path)))
     };
     let (one, any) = (taking(&["&CommonHeader"]), taking(&["&CommonHeader", MESSAGE]));
-    format!(
-        "{impls}pub const LAYOUTS: &[Layout] = &[\n{rows}];\n\
+    let tables = format!(
+        "pub const LAYOUTS: &[Layout] = &[\n{rows}];\n\
          const ONE_HEADER: &[fn(&CommonHeader) -> Verdict] = &[{one}];\n\
          const ANY_HEADER: &[fn(&CommonHeader, MessageType) -> Verdict] = &[{any}];\n"
-    )
+    );
+    (impls, tables)
 }
 
 fn checks(core: &Crate) -> impl Iterator<Item = &Function> {

@@ -27,7 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("declarations.json"), json!({"core": core, "ffi": ffi}).to_string())?;
-    fs::write(out.join("layouts.rs"), emit::layouts(&core))?;
+    let (fields, layouts) = emit::layouts(&core);
+    fs::write(out.join("fields.rs"), fields)?;
+    fs::write(out.join("layouts.rs"), layouts)?;
 
     println!("cargo::rustc-check-cfg=cfg(has, values(any()))");
     let fields =

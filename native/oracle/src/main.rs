@@ -9,11 +9,13 @@
 
 #[cfg(feature = "bodies")]
 mod bodies;
+mod layouts;
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use nnrp_core::{CommonHeader, NnrpError, COMMON_HEADER_LEN};
-use nnrp_oracle::{check_bare, Layout, Packet, Verdict, DECLARATIONS, LAYOUTS};
+
+use layouts::{check_bare, Layout, Packet, Verdict, DECLARATIONS, LAYOUTS};
 
 /// The bytes are the place of the metadata's struct, or 0xff for none, and then a whole packet.
 const PACKET: u8 = 0xff;
@@ -43,16 +45,21 @@ fn main() -> io::Result<()> {
 
         let (outcome, answer) = match judge(head[0], &bytes) {
             Ok(values) => (ACCEPTED, values.iter().flat_map(|value| value.to_le_bytes()).collect()),
-            Err(
-                error
-                @ (NnrpError::ReservedBitsSet { .. } | NnrpError::NonZeroReservedField { .. }),
-            ) => (RESERVED, error.to_string().into_bytes()),
+            Err(error) if is(&error, &["ReservedBitsSet", "NonZeroReservedField"]) => {
+                (RESERVED, error.to_string().into_bytes())
+            }
             Err(error) => (REFUSED, error.to_string().into_bytes()),
         };
         output.write_all(&[outcome])?;
         output.write_all(&(answer.len() as u16).to_le_bytes())?;
         output.write_all(&answer)?;
     }
+}
+
+/// Tells errors apart by name, since a pattern would not compile against a release that lacks one.
+fn is(error: &NnrpError, variants: &[&str]) -> bool {
+    let debug = format!("{error:?}");
+    variants.iter().any(|variant| debug.starts_with(variant))
 }
 
 /// A parser tells its struct's size when it is given too little. A list has none, and gets 0.
@@ -99,7 +106,7 @@ fn check_packet(layout: Option<&Layout>, bytes: &[u8]) -> Verdict {
     (layout.parse)(metadata)?;
     layout.rules.iter().try_for_each(|rule| rule(&packet))?;
     match tail(layout).map(|check| check(&packet)) {
-        Some(Err(error @ NnrpError::DeclaredLengthMismatch { .. })) => Err(error),
+        Some(Err(error)) if is(&error, &["DeclaredLengthMismatch"]) => Err(error),
         _ => Ok(()), // the schema describes a tail's length, and not its content
     }
 }

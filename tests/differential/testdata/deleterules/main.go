@@ -10,10 +10,11 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/tests/differential"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
 func main() {
-	oracle, err := differential.Start(os.Args[1])
+	oracle, err := release.Start(os.Args[1])
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -21,7 +22,7 @@ func main() {
 	for _, rule := range os.Args[2:] {
 		gen.DeletedRule = rule
 		owner, _, _ := strings.Cut(rule, ".")
-		report, err := oracle.Compare(differential.Options{
+		report, err := differential.Compare(oracle, differential.Options{
 			Seed: differential.SampleSeed, Rounds: differential.SampleRounds, Only: owner, Blind: true,
 		})
 		if err != nil {

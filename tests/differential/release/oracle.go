@@ -1,4 +1,6 @@
-package differential
+// Package release runs the oracle of native/oracle, which describes one release of the authors' crates and
+// answers for its parsers. It imports no generated code, so tools/upstream builds in the middle of a revision.
+package release
 
 import (
 	"bufio"
@@ -9,9 +11,9 @@ import (
 	"os/exec"
 )
 
-// packetSubject asks the oracle about a whole packet, after a byte that names its metadata's struct.
+// PacketSubject asks the oracle about a whole packet, after a byte that names its metadata's struct.
 // A struct is named by its place in the description.
-const packetSubject, noStruct = 0xff, 0xff
+const PacketSubject, NoStruct = 0xff, 0xff
 
 // The first byte of an answer, unless it is a plain refusal.
 const (
@@ -27,14 +29,14 @@ type Oracle struct {
 	questions io.WriteCloser
 	answers   *bufio.Reader
 
-	Release
+	Core, FFI Crate
 }
 
-// verdict is one side's answer: the field values of accepted bytes, or why they were refused.
-type verdict struct {
-	accepted bool
-	values   []uint64
-	reason   string
+// Verdict is one side's answer: the field values of accepted bytes, or why they were refused.
+type Verdict struct {
+	Accepted bool
+	Values   []uint64
+	Reason   string
 	reserved bool // refused for a bit that must always be zero
 }
 
@@ -54,7 +56,7 @@ func Start(path string) (*Oracle, error) {
 		return nil, fmt.Errorf("start the oracle, which `make native` builds: %w", err)
 	}
 	o := &Oracle{cmd: cmd, questions: questions, answers: bufio.NewReaderSize(answers, 1<<16)}
-	if err := o.Release.read(o.answers); err != nil {
+	if err := o.readDescription(); err != nil {
 		o.Close()
 		return nil, fmt.Errorf("read the oracle's description: %w", err)
 	}
@@ -67,8 +69,8 @@ func (o *Oracle) Close() error {
 	return o.cmd.Wait()
 }
 
-// judge returns nnrp-core's verdict on each case. The subject is a byte, and whatever goes before each case.
-func (o *Oracle) judge(subject []byte, cases [][]byte) ([]verdict, error) {
+// Judge returns nnrp-core's verdict on each case. The subject is a byte, and whatever goes before each case.
+func (o *Oracle) Judge(subject []byte, cases [][]byte) ([]Verdict, error) {
 	var batch []byte
 	for _, data := range cases {
 		batch = le.AppendUint16(append(batch, subject[0]), uint16(len(subject)-1+len(data)))
@@ -80,7 +82,7 @@ func (o *Oracle) judge(subject []byte, cases [][]byte) ([]verdict, error) {
 		_, err := o.questions.Write(batch)
 		written <- err
 	}()
-	verdicts := make([]verdict, len(cases))
+	verdicts := make([]Verdict, len(cases))
 	for i := range verdicts {
 		if err := o.read(&verdicts[i]); err != nil {
 			return nil, fmt.Errorf("the oracle gave no answer to %x: %w", cases[i], err)
@@ -89,7 +91,7 @@ func (o *Oracle) judge(subject []byte, cases [][]byte) ([]verdict, error) {
 	return verdicts, <-written
 }
 
-func (o *Oracle) read(v *verdict) error {
+func (o *Oracle) read(v *Verdict) error {
 	var head [3]byte
 	if _, err := io.ReadFull(o.answers, head[:]); err != nil {
 		return err
@@ -98,11 +100,11 @@ func (o *Oracle) read(v *verdict) error {
 	if _, err := io.ReadFull(o.answers, answer); err != nil {
 		return err
 	}
-	if v.accepted = head[0] == accepted; !v.accepted {
-		v.reason, v.reserved = string(answer), head[0] == refusedReserved
+	if v.Accepted = head[0] == accepted; !v.Accepted {
+		v.Reason, v.reserved = string(answer), head[0] == refusedReserved
 		return nil
 	}
-	v.values = make([]uint64, len(answer)/8)
-	_, err := binary.Decode(answer, le, v.values)
+	v.Values = make([]uint64, len(answer)/8)
+	_, err := binary.Decode(answer, le, v.Values)
 	return err
 }

@@ -1,16 +1,13 @@
-package differential
+package release
 
 import (
-	"bufio"
+	"cmp"
 	"encoding/json"
 	"slices"
 )
 
-// Release is what the oracle read in the source of the authors' crates. native/oracle/build/source.rs
-// says more of each part.
-type Release struct{ Core, FFI Crate }
-
-// Crate holds a crate's public declarations.
+// Crate holds a crate's public declarations, as the oracle read them in its source.
+// native/oracle/build/source.rs says more of each part.
 type Crate struct {
 	Version   string
 	Structs   []*Struct
@@ -28,7 +25,7 @@ type Struct struct {
 	C                 bool     // it is laid out as C would
 
 	Parser `json:"-"`
-	index  byte
+	Index  byte `json:"-"` // its subject in a question
 }
 
 // Parser is what the running oracle knows of a struct. The size is 0 unless nnrp-core parses it.
@@ -65,13 +62,13 @@ type Function struct {
 	Private       bool // Rust code cannot name it
 }
 
-func (r *Release) read(description *bufio.Reader) error {
+func (o *Oracle) readDescription() error {
 	var parsers []struct {
 		Name string
 		Parser
 	}
-	for _, into := range []any{r, &parsers} {
-		line, err := description.ReadBytes('\n')
+	for _, into := range []any{o, &parsers} {
+		line, err := o.answers.ReadBytes('\n')
 		if err != nil {
 			return err
 		}
@@ -80,19 +77,19 @@ func (r *Release) read(description *bufio.Reader) error {
 		}
 	}
 	for i, p := range parsers {
-		s := r.Core.Struct(p.Name)
-		s.Parser, s.index = p.Parser, byte(i)
+		s := o.Core.Struct(p.Name)
+		s.Parser, s.Index = p.Parser, byte(i)
 	}
 	return nil
 }
 
 // Parsed returns the structs of fixed size that nnrp-core parses.
-func (r *Release) Parsed() []*Struct {
-	return slices.DeleteFunc(slices.Clone(r.Core.Structs), func(s *Struct) bool { return s.Size == 0 })
+func (o *Oracle) Parsed() []*Struct {
+	return slices.DeleteFunc(slices.Clone(o.Core.Structs), func(s *Struct) bool { return s.Size == 0 })
 }
 
 // Messages returns the name and code of each message.
-func (r *Release) Messages() []Value { return r.Core.Enum("MessageType").Values }
+func (o *Oracle) Messages() []Value { return o.Core.Enum("MessageType").Values }
 
 // Struct returns the struct with this name, or nil.
 func (c *Crate) Struct(name string) *Struct {
@@ -114,4 +111,15 @@ func first[T any](list []T, wanted func(T) bool) (found T) {
 		found = list[i]
 	}
 	return found
+}
+
+// ourNames holds the structs and fields that the schema calls something else.
+var ourNames = map[string]string{"CommonHeader": "Header", "message_type": "type"}
+
+// SchemaName returns the schema's name for a struct or a field of nnrp-core.
+func SchemaName(theirs string) string { return cmp.Or(ourNames[theirs], theirs) }
+
+// ParserOf returns nnrp-core's struct for one of the schema's, or nil.
+func (o *Oracle) ParserOf(name string) *Struct {
+	return first(o.Parsed(), func(s *Struct) bool { return SchemaName(s.Name) == name })
 }

@@ -1,0 +1,254 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing/fstest"
+
+	"github.com/nnrpgo/nnrp-go/gen"
+	"github.com/nnrpgo/nnrp-go/tests/differential/release"
+)
+
+// editor changes a schema, in memory, to describe the release that an oracle was built from.
+type editor struct {
+	*release.Oracle
+	files map[string]*node  // by name
+	read  map[string]string // their text before the edit
+	notes []string          // what a person has to decide
+	uses  map[*node][]use   // of each enum or set of flags
+}
+
+func newEditor(oracle *release.Oracle, schema fs.FS) (*editor, error) {
+	if _, err := gen.Load(schema, schemaDir); err != nil {
+		return nil, fmt.Errorf("mend the schema first:\n%w", err)
+	}
+	listing, err := fs.ReadDir(schema, ".")
+	if err != nil {
+		return nil, err
+	}
+	e := &editor{Oracle: oracle, files: map[string]*node{}, read: map[string]string{}, uses: map[*node][]use{}}
+	for _, file := range listing {
+		if name := file.Name(); !file.IsDir() && gen.IsSchemaFile(name) {
+			text, err := fs.ReadFile(schema, name)
+			if err != nil {
+				return nil, err
+			}
+			e.read[name] = string(text)
+			if e.files[name], err = parse(e.read[name]); err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	}
+	return e, nil
+}
+
+// edit makes every change that the release's source and parsers reveal.
+func (e *editor) edit() error {
+	if named := e.declaration("constants", "Release"); named != nil && named.str("text") != e.Core.Version {
+		named.because("was %s", named.str("text"))
+		named.set("text", word(e.Core.Version))
+	}
+	if err := e.editStructs(); err != nil {
+		return err
+	}
+	e.editEnums()
+	e.editMessages()
+	e.editCapabilities()
+	if abi := e.abi(); abi != nil {
+		(&abiEditor{e, abi}).edit()
+	}
+	return e.dropWhatNoLongerFits()
+}
+
+func (n *node) because(format string, args ...any) {
+	if reason := fmt.Sprintf(format, args...); !slices.Contains(n.why, reason) {
+		n.why = append(n.why, reason)
+	}
+}
+
+// among adds a name to the reason that lists those with the same fate, such as "gone: a, b".
+func (n *node) among(fate, name string) {
+	i := slices.IndexFunc(n.why, func(reason string) bool { return strings.HasPrefix(reason, fate+": ") })
+	if i < 0 {
+		n.because("%s: %s", fate, name)
+	} else if !strings.Contains(n.why[i]+",", " "+name+",") {
+		n.why[i] += ", " + name
+	}
+}
+
+func (e *editor) notef(format string, args ...any) {
+	e.notes = append(e.notes, fmt.Sprintf(format, args...))
+}
+
+func (e *editor) fileNames() []string { return slices.Sorted(maps.Keys(e.files)) }
+
+// sections returns one section of every file that has it.
+func (e *editor) sections(key string) (found []*node) {
+	for _, name := range e.fileNames() {
+		if section := e.files[name].get(key); section != nil {
+			found = append(found, section)
+		}
+	}
+	return found
+}
+
+func (e *editor) abi() *node { return cmp.Or(e.sections("abi")...) }
+
+// all returns the declarations of one section, from every file, as one mapping.
+func (e *editor) all(section string) *node {
+	all := block()
+	for _, s := range e.sections(section) {
+		all.kids = append(all.kids, s.kids...)
+	}
+	return all
+}
+
+func (e *editor) declaration(section, name string) *node { return e.all(section).get(name) }
+
+// fileOf returns the file that holds a declaration.
+func (e *editor) fileOf(declaration *node) *node {
+	for _, file := range e.files {
+		if file.find(func(section *node) bool { return slices.Contains(section.kids, declaration) }) != nil {
+			return file
+		}
+	}
+	panic("no file holds " + declaration.key)
+}
+
+func declare(file *node, section, name string, declaration *node) *node {
+	file.child(section, mapping).set(name, declaration)
+	declaration.because("new")
+	return declaration
+}
+
+// remove takes a declaration out of its section.
+func remove(section, declaration *node, reason string) {
+	section.unset(declaration.key)
+	section.removed = append(section.removed, fmt.Sprintf("remove %s: %s", declaration.key, reason))
+}
+
+func (e *editor) remove(section string, declaration *node, reason string) {
+	remove(e.fileOf(declaration).get(section), declaration, reason)
+}
+
+// rename replaces a name throughout n, in keys, values and conditions, but not in prose.
+func rename(n *node, from, to string) {
+	name := regexp.MustCompile(`(^|[^\w.])` + from + `(Size)?\b`)
+	n.walk(func(kid *node) {
+		if kid.key == from {
+			kid.key = to
+		}
+		if kid.key != "doc" {
+			kid.text = name.ReplaceAllString(kid.text, "${1}"+to+"${2}")
+		}
+	})
+}
+
+// docOf returns the crate's own words, or a line that stands in until a person writes one.
+func docOf(doc, name string) string {
+	return cmp.Or(doc, "The "+name+" of the authors' crate. TODO describe it.")
+}
+
+var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+
+func snake(name string) string { return strings.ToLower(wordStart.ReplaceAllString(name, "${1}_$2")) }
+
+// sameName compares names however they are spelled.
+func sameName(a, b string) bool {
+	return strings.EqualFold(strings.ReplaceAll(a, "_", ""), strings.ReplaceAll(b, "_", ""))
+}
+
+// edited returns the schema as it now stands.
+func (e *editor) edited() fstest.MapFS {
+	files := fstest.MapFS{}
+	for name, file := range e.files {
+		text, before := file.print(), e.read[name]
+		if file.was == file.String() {
+			text = before
+		} else if strings.Contains(before, "\r\n") {
+			text = strings.ReplaceAll(text, "\n", "\r\n")
+		}
+		files[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	return files
+}
+
+// changes returns the edit as YAML, with a document for each file.
+func (e *editor) changes() string {
+	var text strings.Builder
+	for _, name := range e.fileNames() {
+		var p printer
+		if p.changes(e.files[name], 0); len(p.lines) > 0 {
+			fmt.Fprintf(&text, "--- # %s/%s\n%s\n", schemaDir, name, strings.Join(p.lines, "\n"))
+		}
+	}
+	return text.String()
+}
+
+var findingPlace = regexp.MustCompile(`^(.+?):(\d+):\d+: (.*)`)
+
+// dropWhatNoLongerFits removes each rule, example, tail and copy that the loader refuses after the edit,
+// most often for naming a field that is gone. Any other mistake stays for a person to mend.
+func (e *editor) dropWhatNoLongerFits() error {
+	for dropped := true; dropped; {
+		dropped = false
+		edited := e.edited()
+		_, err := gen.Load(edited, "")
+		findings, _ := errors.AsType[gen.Findings](err)
+		for _, finding := range findings {
+			place := findingPlace.FindStringSubmatch(finding)
+			if place == nil || edited[place[1]] == nil {
+				continue
+			}
+			written, err := parse(string(edited[place[1]].Data))
+			if err != nil {
+				return fmt.Errorf("the edit of %s is not YAML: %w", place[1], err)
+			}
+			line, _ := strconv.Atoi(place[2])
+			if dropped = e.drop(e.files[place[1]], written, line, place[3]); dropped {
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// drop follows a line of the file as written down to what may be dropped there, and drops that from the file.
+func (e *editor) drop(n, written *node, line int, reason string) bool {
+	var path []*node
+	for {
+		i := slices.IndexFunc(written.kids, func(kid *node) bool { return kid.line <= line && line < kid.line+len(kid.lines) })
+		if i < 0 {
+			return false
+		}
+		path = append(path, n)
+		parent := n
+		n, written = n.kids[i], written.kids[i]
+		var what string
+		switch {
+		case n.key != "":
+			continue
+		case slices.Contains([]string{"rules", "examples", "tail"}, parent.key):
+			what = "the " + strings.TrimSuffix(parent.key, "s") + " " + cmp.Or(n.str("id"), n.str("name"), n.String())
+			if parent.kids = slices.Delete(parent.kids, i, i+1); len(parent.kids) == 0 {
+				path[len(path)-2].unset(parent.key)
+			}
+		case n.get("wire") != nil:
+			what = "the copy of " + n.str("name")
+			n.unset("wire")
+		default:
+			return false
+		}
+		owner := path[len(path)-2]
+		owner.because("%s is dropped", what)
+		e.notef("%s: %s no longer fits, and is dropped: %s", owner.key, what, reason)
+		return true
+	}
+}
