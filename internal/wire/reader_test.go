@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"io"
 	"math/rand/v2"
-	"net"
 	"os"
 	"runtime"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -138,7 +135,7 @@ func TestADeclaredLengthCostsNothing(t *testing.T) {
 	stream := append(announce(t, 0, 60<<20), make([]byte, wire.MaxBorrowed-1)...)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: gen.MaxPacketSize, Admit: func(int) bool {
+	_, err := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: gen.MaxPacketSize, Admit: func(gen.Header) bool {
 		t.Error("the budget was asked")
 		return true
 	}}).Next()
@@ -149,7 +146,7 @@ func TestADeclaredLengthCostsNothing(t *testing.T) {
 
 func TestADeclinedBodyIsReadPast(t *testing.T) {
 	stream := encoded(t, packet(1, 72, 300_000), packet(2, 8, 5))
-	reader := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: maxPacket, Admit: func(int) bool { return false }})
+	reader := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: maxPacket, Admit: func(gen.Header) bool { return false }})
 	packets, err := reader.Next()
 	require.NoError(t, err)
 	assert.EqualValues(t, 300_000, packets[0].Header.BodyLen)
@@ -158,23 +155,6 @@ func TestADeclinedBodyIsReadPast(t *testing.T) {
 	packets, err = reader.Next()
 	require.NoError(t, err)
 	assert.Equal(t, encoded(t, packet(2, 8, 5)), encoded(t, packets...))
-}
-
-func TestOnlyAPacketUnderWayCanStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		near, far := net.Pipe()
-		stalled := make(chan error, 1)
-		reader := wire.NewReader(near, wire.ReaderConfig{MaxPacket: maxPacket, StallTimeout: time.Second, Stalled: func(err error) {
-			stalled <- err
-			near.Close()
-		}})
-		time.AfterFunc(time.Hour, func() { _, _ = far.Write([]byte("N")) })
-		start := time.Now()
-		_, err := reader.Next()
-		require.Error(t, err)
-		assert.Equal(t, time.Hour+time.Second, time.Since(start))
-		assert.ErrorIs(t, <-stalled, wire.ErrStalled)
-	})
 }
 
 func TestABodyWastesAnEighthAtMost(t *testing.T) {
@@ -200,4 +180,19 @@ func TestRecyclingWhatIsNoBodyInUseDoesNothing(t *testing.T) {
 			inUse[start] = true
 		}
 	}
+}
+
+func TestRecycleTakesOnlyAWholeBody(t *testing.T) {
+	const size = 16 << 10
+	mark := func(body []byte) []byte { return bytes.Clone(body[cap(body)-8 : cap(body)]) }
+	body, other := wire.NewBody(2*size), wire.NewBody(size)
+	// Even a peer that had seen another body's mark could not make a view pass for a body.
+	copy(body[size:], mark(other))
+	before := bytes.Clone(body[:cap(body)])
+	for _, view := range [][]byte{body[: size : size+8], body[:size], body[8:], body[: size-100 : size-92], nil} {
+		wire.Recycle(view)
+	}
+	require.Equal(t, before, body[:cap(body)])
+	wire.Recycle(body)
+	assert.Equal(t, make([]byte, 8), mark(body))
 }

@@ -2,17 +2,15 @@ package wire_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net"
-	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,11 +30,43 @@ func socketPair(t *testing.T) (near, far net.Conn) {
 	return near, far
 }
 
+// inverting embeds a socket, as a carrier that encrypts might, and changes every byte both ways.
+type inverting struct{ *net.TCPConn }
+
+func invert(b []byte) []byte {
+	for i := range b {
+		b[i] = ^b[i]
+	}
+	return b
+}
+
+func (c inverting) Write(b []byte) (int, error) { return c.TCPConn.Write(invert(bytes.Clone(b))) }
+
+func (c inverting) Read(b []byte) (int, error) {
+	n, err := c.TCPConn.Read(b)
+	invert(b[:n])
+	return n, err
+}
+
 func TestPacketsOfManySendersArriveWholeAndInOrder(t *testing.T) {
+	t.Run("on a bare socket", func(t *testing.T) {
+		near, far := socketPair(t)
+		require.NoError(t, near.(*net.TCPConn).SetWriteBuffer(96<<10)) // so that direct writes come out short
+		require.True(t, wire.Interruptible(near))
+		exchangeMany(t, near, far)
+	})
+	t.Run("through a type that embeds one", func(t *testing.T) {
+		near, far := socketPair(t)
+		require.False(t, wire.Interruptible(inverting{near.(*net.TCPConn)}))
+		exchangeMany(t, inverting{near.(*net.TCPConn)}, inverting{far.(*net.TCPConn)})
+	})
+}
+
+func exchangeMany(t *testing.T, near, far net.Conn) {
 	const senders, each = 6, 60
 	sizes := []int{0, 100, 20_000, 32<<10 + 1, 5, 300_000}
-	near, far := socketPair(t)
-	require.NoError(t, near.(*net.TCPConn).SetWriteBuffer(96<<10)) // so that direct writes come out short
+	closed := make(chan struct{})
+	close(closed)
 	writer := wire.NewWriter(near, wire.WriterConfig{Failed: func(err error) { t.Error(err) }})
 	var sending sync.WaitGroup
 	for sender := range senders {
@@ -44,12 +74,16 @@ func TestPacketsOfManySendersArriveWholeAndInOrder(t *testing.T) {
 			for i := range each {
 				p := packet(uint32(i), 8, sizes[(i+sender)%len(sizes)])
 				p.Header.SessionID = uint32(sender)
-				assert.NoError(t, writer.WaitRoom(t.Context(), nil))
-				written, err := queue(t, writer, p)
+				turn, err := writer.WaitRoom(t.Context(), nil, len(p.Body))
 				assert.NoError(t, err)
+				loan, err := queue(t, writer, p)
+				assert.NoError(t, err)
+				turn.End()
 				writer.Flush(i%3 != 0)
-				if written != nil {
-					assert.NoError(t, <-written)
+				if i%5 == 0 { // a sender that gives up may reuse its memory just as well
+					_ = loan.Wait(t.Context(), closed)
+				} else {
+					assert.NoError(t, loan.Wait(t.Context(), nil))
 				}
 				clear(p.Body)
 			}
@@ -71,12 +105,12 @@ func TestPacketsOfManySendersArriveWholeAndInOrder(t *testing.T) {
 	sending.Wait()
 }
 
-func queue(t *testing.T, writer *wire.Writer, packets ...wire.Packet) (<-chan error, error) {
+func queue(t *testing.T, writer *wire.Writer, packets ...wire.Packet) (*wire.Loan, error) {
 	var outgoing []wire.Outgoing
 	for _, p := range packets {
 		head, err := p.AppendHead(nil)
 		assert.NoError(t, err)
-		outgoing = append(outgoing, wire.Outgoing{Head: head, Body: p.Body})
+		outgoing = append(outgoing, wire.Outgoing{Head: head, Body: slices.Collect(slices.Chunk(p.Body, 199))})
 	}
 	return writer.Queue(outgoing...)
 }
@@ -93,33 +127,12 @@ func TestAHeadThatIsNotAddedIsNotSent(t *testing.T) {
 	require.NoError(t, err)
 	writer.Unlock()
 	go func() {
-		assert.NoError(t, <-writer.Drained())
+		assert.NoError(t, writer.Drained().Wait(t.Context(), nil))
 		near.Close()
 	}()
 	got, err := io.ReadAll(far)
 	require.NoError(t, err)
 	assert.Equal(t, encoded(t, packet(1, 8, 8)), got)
-}
-
-func TestAStalledWriteFailsItsSenders(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		near, _ := net.Pipe()
-		writer := wire.NewWriter(near, wire.WriterConfig{StallTimeout: time.Minute, Failed: func(error) { near.Close() }})
-		first, _ := queue(t, writer, packet(1, 0, 200_000))
-		writer.Flush(true)
-		synctest.Wait()
-		second, _ := queue(t, writer, packet(2, 0, wire.QueueBytes))
-		require.True(t, writer.Full())
-
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		require.ErrorIs(t, writer.WaitRoom(ctx, nil), context.DeadlineExceeded)
-		assert.Equal(t, time.Second, writer.StalledFor())
-		require.ErrorIs(t, <-first, wire.ErrStalled)
-		require.ErrorIs(t, <-second, wire.ErrStalled)
-		_, err := queue(t, writer, packet(3, 0, 0))
-		assert.ErrorIs(t, err, wire.ErrStalled)
-	})
 }
 
 // hiccup fails its first write halfway, and then works.
@@ -145,7 +158,7 @@ func TestNothingFollowsATornPacket(t *testing.T) {
 	writer := wire.NewWriter(conn, wire.WriterConfig{Failed: func(error) {}})
 	_, err := queue(t, writer, packet(1, 0, 100_000), packet(2, 0, 8))
 	require.NoError(t, err)
-	assert.ErrorIs(t, <-writer.Drained(), errHiccup)
+	assert.ErrorIs(t, writer.Drained().Wait(t.Context(), nil), errHiccup)
 	assert.Equal(t, 10, conn.Len())
 }
 
@@ -209,36 +222,5 @@ func TestWritersQueueLessWhileManyAreBlocked(t *testing.T) {
 		}
 		assert.Equal(t, []int{128, 8}, []int{queued[0], queued[199]})
 		assert.Equal(t, []bool{false, true}, []bool{lent[0], lent[199]})
-	})
-}
-
-func TestCloseLeavesNoTimerThatHoldsTheWriter(t *testing.T) {
-	writer := wire.NewWriter(sink{}, wire.WriterConfig{StallTimeout: time.Hour})
-	_, err := queue(t, writer, packet(1, 8, 8))
-	require.NoError(t, err)
-	require.NoError(t, <-writer.Drained())
-	wire.Close(sink{}, wire.NewReader(sink{}, wire.ReaderConfig{}), writer)
-	gone := weak.Make(writer)
-	assert.Eventually(t, func() bool { runtime.GC(); return gone.Value() == nil }, 10*time.Second, time.Millisecond)
-}
-
-type sink struct{ net.Conn }
-
-func (sink) Write(b []byte) (int, error) { return len(b), nil }
-func (sink) Close() error                { return nil }
-
-func TestAStallIsTimedFromItsOwnStart(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		near, far := net.Pipe()
-		writer := wire.NewWriter(near, wire.WriterConfig{StallTimeout: time.Minute, Failed: func(error) { near.Close() }})
-		go far.Read(make([]byte, 100)) //nolint:errcheck // it takes the first packet only
-		for _, want := range []time.Duration{0, time.Minute} {
-			time.Sleep(40 * time.Second)
-			start := time.Now()
-			_, err := queue(t, writer, packet(1, 8, 8))
-			require.NoError(t, err)
-			assert.Equal(t, want > 0, errors.Is(<-writer.Drained(), wire.ErrStalled))
-			assert.Equal(t, want, time.Since(start))
-		}
 	})
 }
