@@ -59,7 +59,7 @@ func TestAnExpiredOperationEndsThoughItsHandlerIgnoresItsContext(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err = session.NextEvent(ctx)
+		_, err = session.NextResult(ctx)
 		assert.ErrorIs(t, err, context.DeadlineExceeded, "no second terminal comes")
 	})
 }

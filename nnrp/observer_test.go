@@ -153,7 +153,8 @@ func TestObserverFollowsAStream(t *testing.T) {
 	}
 	assert.ErrorIs(t, p.clientLog.downCause, nnrp.ErrClosed)
 	assert.Equal(t, []gen.MessageType{
-		gen.MessageClientHello, gen.MessageSessionOpen, gen.MessageTraceContext, gen.MessageFrameSubmit, gen.MessageSessionClose,
+		gen.MessageTransportProbe, gen.MessageClientHello, gen.MessageSessionOpen, gen.MessageDeadline, gen.MessageTraceContext,
+		gen.MessageFrameSubmit, gen.MessageSessionClose, gen.MessageClose,
 	}, observedTypes(p.clientLog.sent))
 	assert.Equal(t, observedTypes(p.clientLog.sent), observedTypes(p.serverLog.got))
 	assert.Equal(t, observedTypes(p.serverLog.sent), observedTypes(p.clientLog.got))

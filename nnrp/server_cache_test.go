@@ -150,16 +150,23 @@ func TestCacheEvictsTheLeastRecentlyUsed(t *testing.T) {
 
 func TestCacheIsBoundedAcrossSessions(t *testing.T) {
 	address := startCacheServer(t, nnrp.WithCache(nnrp.CacheLimits{ServerBytes: 2 * storedObjectCost}))
-	first, second := newCacheUser(t, address), newCacheUser(t, address)
-	first.put(cameraPut(1, 1), objectOf(1))
+	first, second, third := newCacheUser(t, address), newCacheUser(t, address), newCacheUser(t, address)
+	pinned := cameraPut(1, 1)
+	pinned.Flags = gen.CachePutPinned
+	first.put(pinned, objectOf(1))
 	first.put(cameraPut(1, 2), objectOf(2))
-	_, err := second.PutCache(second.ctx, cameraPut(1, 1), objectOf(3))
-	require.ErrorIs(t, err, nnrp.ErrCacheRejected)
-	assert.True(t, first.has(1, 1), "one session does not evict another's")
+	second.put(cameraPut(1, 1), objectOf(3))
+	event, err := first.NextEvent(first.ctx)
+	require.NoError(t, err)
+	told, _ := event.Runtime()
+	assert.Equal(t, pinned.CacheKey(), told.Metadata().(gen.CacheInvalidateMetadata).CacheKey(), "the largest holder gives way, and is told")
 
+	_, err = third.PutCache(third.ctx, cameraPut(1, 1), objectOf(4))
+	require.ErrorIs(t, err, nnrp.ErrCacheRejected)
+	assert.True(t, first.has(1, 2) && second.has(1, 1), "nobody gives way to an equal")
 	require.NoError(t, first.Close())
 	comesTrue(t, func() bool {
-		_, err := second.PutCache(second.ctx, cameraPut(1, 1), objectOf(3))
+		_, err := third.PutCache(third.ctx, cameraPut(1, 1), objectOf(4))
 		return err == nil
 	})
 }

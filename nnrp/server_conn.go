@@ -126,9 +126,9 @@ func (c *serverConn) keepGoClientAlive(seen wire.Activity) {
 	span := time.Duration(c.keepAlive.Load())
 	switch limit := max(c.config.limits.StallTimeout, 3*span); {
 	case span == 0:
-	case seen.Silence >= limit-span/4 && (c.running.Load() > 0 || c.refusing.Load()):
+	case seen.Silence >= limit && (c.running.Load() > 0 || c.refusing.Load()):
 		c.close(driver.LinkLost(fmt.Errorf("%w: it was silent for %v", ErrStalled, limit)))
-	case seen.Idle >= span-span/4 && seen.Silence < seen.Idle && !c.writer.Full():
+	case seen.Idle >= span-span/8 && seen.Silence < seen.Idle && !c.writer.Full():
 		c.reply(gen.Header{}, gen.MsgPong.With(gen.NoMetadata{}))
 	}
 }

@@ -44,7 +44,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		}
 		op.applyControl(p)
 	}
-	if attached || err != nil {
+	// One that follows its submit may as well be a later control, which the event handler must see.
+	if attached && op == nil || err != nil {
 		return err
 	}
 	if signal, ok := flow.Read(p); ok {
@@ -117,6 +118,7 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 	if !c.served.Load() {
 		c.served.Store(true)
 	}
+	op.unwrapBareBody()
 	c.ready = append(c.ready, op)
 	if s.cache != nil {
 		s.resolveReferences(op)

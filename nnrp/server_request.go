@@ -1,13 +1,15 @@
 package nnrp
 
 import (
+	"bytes"
+
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// A request's controls come ahead of its submit, or in the same read. The reader gathers them here, so
-// that the handler finds them in Operation.Request and nowhere else.
+// A request's controls come ahead of its submit or, from a client that is not a Go one, in the same read.
+// The reader gathers them here for Operation.Request.
 
 // earlyControls are the controls of a submit that has not come yet.
 type earlyControls struct {
@@ -39,7 +41,7 @@ func (s *ServerSession) attach(p *wire.Packet, op *Operation) (bool, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil || op != nil && op.is(opStarted) || op == nil && frame <= s.lastFrame {
+	if s.err != nil || op != nil && (op.is(opStarted) || s.conn.goClient()) || op == nil && frame <= s.lastFrame {
 		return false, nil
 	}
 	if op == nil && s.early[frame] == nil && len(s.early) >= s.conn.config.limits.MaxInFlight {
@@ -66,7 +68,11 @@ func (s *ServerSession) attach(p *wire.Packet, op *Operation) (bool, error) {
 	if m, ok := gen.MsgDeadline.Match(p.Header.Type, p.Meta); ok {
 		request.Deadline = timeOf(m.DeadlineUnixMs)
 	} else {
-		requestControlOf(p.Header.Type).read(request, p.Meta, p.KeepBody())
+		body := p.KeepBody()
+		if op != nil && p.OwnsBody() {
+			body = bytes.Clone(body) // the event handler gets the packet's
+		}
+		requestControlOf(p.Header.Type).read(request, p.Meta, body)
 	}
 	return true, nil
 }

@@ -3,6 +3,7 @@ package nnrp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
@@ -50,7 +51,9 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 	}
 	var sent *wire.Loan
 	if err != nil {
-		err = cmp.Or(driver.ContextError(ctx), err)
+		if err = cmp.Or(driver.ContextError(ctx), err); m.Type == gen.MessageCachePut && errors.Is(err, driver.ErrNoRoom) {
+			err = fmt.Errorf("%w: %w", ErrCacheRejected, err)
+		}
 	} else {
 		s.mu.Lock()
 		if sent, err = s.queueControl(m, operationID, body); err == nil && queued != nil {

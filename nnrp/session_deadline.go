@@ -49,12 +49,22 @@ func callError(ctx context.Context) error {
 	return err
 }
 
-// localExpiry is the cause of an operation that the client ended at its deadline. The server's own
-// drop may come a moment sooner, so this one passes for that too.
-type localExpiry struct{}
+// expiredContext returns the error of a context whose deadline is here, and otherwise nil. Its timer may
+// be a moment late, and a caller who is told of the deadline expects its context to have ended.
+func expiredContext(ctx context.Context) error {
+	const moment = 100 * time.Millisecond
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Millisecond {
+		select {
+		case <-ctx.Done():
+		case <-time.After(moment):
+		}
+	}
+	return callError(ctx)
+}
 
-func (localExpiry) Error() string { return ErrExpired.Error() }
-func (localExpiry) Unwrap() error { return &DropError{Reason: gen.DropDeadlineExpired} }
+// droppedLocally is the state of an operation that the client drops in the server's place. It is the one
+// that the contract maps to a dropped result, and the Rust runtime's for an operation that expired.
+const droppedLocally = gen.OperationSuperseded
 
 // expireAt makes op end at deadline, even on a silent link. The caller holds the lock.
 func (s *Session) expireAt(op *operation, deadline time.Time) {
@@ -66,7 +76,7 @@ func (s *Session) expireAt(op *operation, deadline time.Time) {
 		s.mu.Lock()
 		defer s.unlockAndFlush()
 		if op := s.byFrame.Get(frame); op != nil {
-			s.cancelLocked(op, gen.OperationSuperseded, localExpiry{}) // the Rust runtime's state for it
+			s.cancelLocked(op, droppedLocally, &DropError{Reason: gen.DropDeadlineExpired})
 		}
 	})
 }

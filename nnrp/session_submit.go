@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -31,6 +30,9 @@ func (s *Session) submit(ctx context.Context, request *Request, hooks callHooks)
 	op.callHooks = hooks
 	sendErr := s.start(ctx, ctx, request, op)
 	if op.frame == 0 {
+		if result, dropped := op.terminal.Result(); dropped {
+			return result, nil
+		}
 		return Result{State: gen.TerminalError}, sendErr
 	}
 	if sendErr != nil || s.channel.Await(ctx, op.wake) != nil {
@@ -38,7 +40,7 @@ func (s *Session) submit(ctx context.Context, request *Request, hooks callHooks)
 		<-op.wake
 	}
 	result, _ := op.terminal.Result()
-	err := cmp.Or(op.failure(), sendErr)
+	err := cmp.Or(op.failure(ctx), sendErr)
 	*op = operation{wake: op.wake}
 	s.client.spare.Put(op)
 	return result, err
@@ -70,6 +72,9 @@ func (s *Session) stream(ctx context.Context, request *Request, hooks callHooks,
 	op := &operation{callHooks: hooks}
 	op.stream = &eventQueue{owner: op, wake: make(chan struct{}, 1)}
 	if err := s.start(ctx, ctx, request, op); err != nil {
+		if op.frame == 0 && op.terminal.head != nil {
+			err = nil
+		}
 		yield(op.terminal, err)
 		return
 	}
@@ -95,7 +100,7 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 	defer chunk.recycle()
 	for _, event := range chunk.events[:chunk.end] {
 		if event.head.terminal {
-			yield(event, op.failure())
+			yield(event, op.failure(ctx))
 			return false
 		}
 		if ctx.Err() != nil {
@@ -113,17 +118,14 @@ func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event
 
 // failure is the error that goes with an ended operation's terminal: the cause of a lifecycle event,
 // unless the request's deadline or a control from either side asked for it.
-func (op *operation) failure() error {
+func (op *operation) failure(ctx context.Context) error {
 	switch head := op.terminal.head; {
 	case head.kind == KindRuntime:
-		// The server may see the context's deadline pass a moment before the context does.
-		if op.byContext && head.header.Type != gen.MessageResultPush && time.Until(op.deadline) < time.Millisecond {
-			if result, _ := op.terminal.Result(); errors.Is(result.Err(), ErrExpired) {
-				return result.Err()
-			}
+		if result, _ := op.terminal.Result(); op.byContext && result.State != gen.TerminalSuccess && errors.Is(result.Err(), ErrExpired) {
+			return expiredContext(ctx) // the server saw its deadline pass first
 		}
 		return nil
-	case head.cause == endCause(head.state), head.cause == localExpiry{}: //nolint:errorlint // a context's cause may wrap one
+	case head.state == droppedLocally, head.cause == endCause(head.state): //nolint:errorlint // a context's cause may wrap one
 		return nil
 	default:
 		return head.cause
@@ -139,34 +141,49 @@ func (s *Session) start(ctx, life context.Context, request *Request, op *operati
 		}
 		op.deadline = deadlineOf(life, request, s.config.deadline)
 	}
+	given := ctx
 	if !endsBy(ctx, op.deadline) {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, op.deadline, localExpiry{})
+		ctx, cancel = context.WithDeadline(ctx, op.deadline)
 		defer cancel()
 	}
 	sent, err := s.launch(ctx, life, request, op)
 	if err != nil {
-		err = notSent(err)
-		op.report(Result{State: gen.TerminalError, Event: lifecycleEvent(0, gen.OperationFailed, err)})
-		return err
+		return op.notSent(life, err)
 	}
 	s.channel.Flush()
 	if err := s.awaitSent(ctx, sent, callError); err != nil {
-		state := gen.OperationFailed
-		if err == (localExpiry{}) { //nolint:errorlint // it is this call's own
-			state = gen.OperationSuperseded
-		} else if ctx.Err() != nil {
-			state = gen.OperationCancelled
-		}
-		s.leave(op, state, err)
-		if state != gen.OperationSuperseded {
+		switch {
+		case given.Err() != nil:
+			s.cancel(op, err)
+			return err
+		case ctx.Err() == nil:
+			s.leave(op, gen.OperationFailed, err)
 			return err
 		}
+		// Only the request's deadline has passed, and its timer ends the operation.
 	}
 	if request.Started != nil {
 		s.announce(op, request.Started)
 	}
 	return nil
+}
+
+// notSent reports a request that did not leave. If the server would not take it, op gets that as its terminal.
+func (op *operation) notSent(ctx context.Context, cause error) error {
+	if errors.Is(cause, ErrExpired) {
+		cause = cmp.Or(expiredContext(ctx), cause)
+	}
+	err := notSent(cause)
+	outcome := lifecycleEvent(0, gen.OperationFailed, err)
+	if errors.Is(cause, driver.ErrNoRoom) {
+		drop := dropFor(cause)
+		outcome, err = lifecycleEvent(0, droppedLocally, drop), notSent(drop)
+		op.terminal = outcome
+	}
+	result, _ := outcome.Result()
+	op.report(result)
+	return err
 }
 
 // announce calls started. If that panics, nobody will read the operation, so it is cancelled.
@@ -191,11 +208,12 @@ func (s *Session) launch(ctx, life context.Context, request *Request, op *operat
 	if ctx.Err() != nil {
 		return nil, callError(ctx)
 	}
+	if err := request.joinExtensions(); err != nil {
+		return nil, err
+	}
 	size := request.size()
-	if op.release, err = s.channel.Reserve(ctx, s.done, size); errors.Is(err, driver.ErrNoRoom) {
-		return nil, fmt.Errorf("%w: %w", ErrLimit, dropFor(err))
-	} else if err != nil {
-		return nil, callError(ctx)
+	if op.release, err = s.channel.Reserve(ctx, s.done, size); err != nil {
+		return nil, cmp.Or(callError(ctx), err)
 	}
 	if sent, err = s.queueRequest(ctx, life, request, op, size); err != nil && op.release != nil {
 		op.release(false)

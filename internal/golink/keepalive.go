@@ -29,7 +29,7 @@ const (
 func (l *link) keepAlive(seen wire.Activity) {
 	span := l.config.KeepAlive
 	l.mu.Lock()
-	if seen.Silence == 0 || l.goServer.Load() {
+	if seen.Heard || l.goServer.Load() {
 		l.probes.transit = 0
 	}
 	if !l.goServer.Load() && seen.Delivered > maxProbeTraffic {
@@ -39,10 +39,10 @@ func (l *link) keepAlive(seen wire.Activity) {
 	l.mu.Unlock()
 
 	// Reports come a little early or late, so that the links of a process share their wake-ups.
-	switch early := span / 4; {
-	case silence >= silentSpansWhenLost*span-early:
+	switch slack := span / 8; {
+	case silence >= silentSpansWhenLost*span:
 		l.fail(fmt.Errorf("%w: it was silent for %v", wire.ErrStalled, silentSpansWhenLost*span))
-	case max(seen.Silence, seen.Idle) >= span-early:
+	case seen.Idle >= span-slack || seen.Silence >= span+slack:
 		l.probe()
 		l.writer.Flush(true)
 	}

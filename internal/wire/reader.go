@@ -39,7 +39,7 @@ type Reader struct {
 
 	midPacket stopwatch // of a read that waits for the rest of a packet
 	waiting   atomic.Bool
-	reads     atomic.Uint64 // those that brought data
+	heardAt   atomic.Int64 // when a read last brought data
 	abandon   atomic.Bool
 
 	small      []byte
@@ -57,6 +57,7 @@ type Reader struct {
 func NewReader(src io.Reader, config ReaderConfig) *Reader {
 	r := &Reader{src: src, config: config, small: make([]byte, smallBuffer)}
 	r.buf = r.small
+	r.heardAt.Store(int64(Now()))
 	return r
 }
 
@@ -170,7 +171,7 @@ func (r *Reader) read(into []byte, midPacket bool) (int, error) {
 	n, err := r.src.Read(into)
 	r.waiting.Store(false)
 	if n > 0 {
-		r.reads.Add(1)
+		r.heardAt.Store(int64(Now()))
 		return n, nil
 	}
 	if midPacket && errors.Is(err, io.EOF) {

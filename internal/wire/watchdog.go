@@ -6,13 +6,14 @@ import (
 	"time"
 )
 
-// Activity is what a Watchdog has seen of its connection. Its spans are never too long, and may
-// be short by one period.
+// Activity is what a Watchdog has seen of its connection.
 type Activity struct {
 	// Silence is how long the reader has waited without getting a byte.
 	Silence time.Duration
-	// Idle is how long nothing has been written.
+	// Idle is how long nothing has been written, or up to one period less.
 	Idle time.Duration
+	// Heard says that bytes came since the last report.
+	Heard bool
 	// Delivered counts the bytes that the far side has taken since the last report.
 	Delivered uint64
 }
@@ -35,14 +36,14 @@ type Watchdog struct {
 	reader *Reader
 	writer *Writer
 
-	mu        sync.Mutex
-	config    WatchdogConfig
-	timer     *time.Timer // nil once stopped
-	reads     sample
-	written   sample
-	delivered sample
-	heardAt   time.Duration // when the reader last got data, or was not waiting for any
-	unackedAt time.Duration // since when the system has had bytes on their way, as far as was seen
+	mu         sync.Mutex
+	config     WatchdogConfig
+	timer      *time.Timer // nil once stopped
+	written    sample
+	delivered  sample
+	busyAt     time.Duration // when the reader was last seen not to wait for data
+	reportedAt time.Duration
+	unackedAt  time.Duration // since when the system has had bytes on their way, as far as was seen
 }
 
 // sample is a counter, and when it was last seen to change.
@@ -64,7 +65,7 @@ func (d *Watchdog) Start(r *Reader, w *Writer, config WatchdogConfig) {
 	defer d.mu.Unlock()
 	now := Now()
 	d.reader, d.writer, d.config = r, w, config
-	d.reads.at, d.written.at, d.delivered.at, d.heardAt, d.unackedAt = now, now, now, now, now
+	d.written.at, d.delivered.at, d.busyAt, d.unackedAt = now, now, now, now
 	d.timer = time.AfterFunc(d.untilReport(now), d.look)
 }
 
@@ -100,8 +101,8 @@ func (d *Watchdog) untilReport(now time.Duration) time.Duration {
 // observe brings the samples up to date, and returns how long bytes have waited to leave with none
 // of them taken. The caller holds the lock.
 func (d *Watchdog) observe(now time.Duration) (stuck time.Duration) {
-	if d.reads.update(d.reader.reads.Load(), now) != 0 || !d.reader.waiting.Load() {
-		d.heardAt = now
+	if !d.reader.waiting.Load() {
+		d.busyAt = now
 	}
 	d.written.update(d.writer.written.Load(), now)
 	// A socket takes no write until a third of its buffer, which may be megabytes, has drained.
@@ -117,6 +118,8 @@ func (d *Watchdog) observe(now time.Duration) (stuck time.Duration) {
 	return stuck
 }
 
+func (d *Watchdog) heardAt() time.Duration { return time.Duration(d.reader.heardAt.Load()) }
+
 // Unread is how long bytes have waited to leave with none of them taken, whatever the peer has sent.
 func (d *Watchdog) Unread() time.Duration {
 	d.mu.Lock()
@@ -131,7 +134,7 @@ func (d *Watchdog) Quiet() (quiet time.Duration, undelivered bool) {
 	defer d.mu.Unlock()
 	now := Now()
 	d.observe(now)
-	return now - max(d.reads.at, d.delivered.at), sendProgress(d.writer.conn, 0).queued
+	return now - max(d.heardAt(), d.delivered.at), sendProgress(d.writer.conn, 0).queued
 }
 
 func (d *Watchdog) look() {
@@ -142,9 +145,13 @@ func (d *Watchdog) look() {
 	}
 	now, config, before := Now(), d.config, d.delivered.value
 	sending := d.observe(now)
-	sending = min(sending, now-d.reads.at)
+	sending = min(sending, now-d.heardAt())
 	receiving := d.reader.StalledFor()
-	activity := Activity{Silence: now - d.heardAt, Idle: now - d.written.at, Delivered: d.delivered.value - min(before, d.delivered.value)}
+	activity := Activity{
+		Heard:   d.heardAt() > d.reportedAt,
+		Silence: now - max(d.heardAt(), d.busyAt), Idle: now - d.written.at, Delivered: d.delivered.value - min(before, d.delivered.value),
+	}
+	d.reportedAt = now
 	if left := config.StallTimeout - max(sending, receiving); left > 0 {
 		d.timer.Reset(min(left, d.untilReport(now)))
 	}

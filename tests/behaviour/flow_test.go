@@ -100,7 +100,7 @@ func TestUnaskedEventsAreShedButTerminalsNever(t *testing.T) {
 	})
 }
 
-func TestAStuckStreamFailsAloneAndKeepsWhatItHad(t *testing.T) {
+func TestAStuckStreamIsPausedOrElseFailsAloneAndKeepsWhatItHad(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		session := r.openOn(r.dial(nnrp.WithLimits(nnrp.Limits{QueueBytes: 8 << 10, SlowConsumerTimeout: 50 * time.Millisecond})))
 		count := 0
@@ -110,12 +110,21 @@ func TestAStuckStreamFailsAloneAndKeepsWhatItHad(t *testing.T) {
 				count++
 				require.Equal(r, byte(count), partial[0])
 			}
-			for count == 1 && session.Stats().InFlight > 0 {
+			if count == 1 && r.betweenGoPeers() {
+				time.Sleep(200 * time.Millisecond)
+				r.works(session)
+			}
+			for count == 1 && !r.betweenGoPeers() && session.Stats().InFlight > 0 {
 				r.works(session)
 			}
 			last = err
 		}
-		require.ErrorIs(r, last, nnrp.ErrSlowConsumer)
+		if r.betweenGoPeers() {
+			require.NoError(r, last)
+			require.Equal(r, 2000, count)
+		} else {
+			require.ErrorIs(r, last, nnrp.ErrSlowConsumer)
+		}
 		require.Greater(r, count, 30)
 		r.works(session)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -166,4 +167,8 @@ func fieldsOf(m gen.Metadata) rustpeer.Fields {
 		}
 	}
 	return fields
+}
+
+func (r *rig) betweenGoPeers() bool {
+	return r.rust == nil && strings.HasPrefix(r.providers[0].Name(), "go/")
 }

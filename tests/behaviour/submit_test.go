@@ -131,6 +131,9 @@ func TestDropsAreResults(t *testing.T) {
 			var drop *nnrp.DropError
 			require.ErrorAs(r, result.Err(), &drop)
 			require.Equal(r, want.Reason, drop.Reason)
+			if want.Reason == gen.DropNone && r.rust == nil {
+				want.Diagnostic = "dropped" // only a Go server can send one without a reason
+			}
 			require.Equal(r, want.Diagnostic, drop.Diagnostic)
 		}
 		r.works(session)

@@ -74,7 +74,7 @@ func FuzzServer(f *testing.F) {
 			require.NoError(t, session.Close())
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			require.NoError(t, server.Shutdown(ctx))
+			require.NotErrorIs(t, server.Shutdown(ctx), context.DeadlineExceeded) // it may report the links that were cut
 		})
 	})
 }

@@ -88,7 +88,7 @@ func TestTheContextEndsWithItsCauseAndADropCanFollow(t *testing.T) {
 		"abort":        {control(gen.MessageAbort, cancelOf(1)), nnrp.ErrAborted, gen.DropPeerCancelled},
 		"supersede":    {control(gen.MessageSupersede, gen.SupersedeMetadata{OldOperationID: 1, NewOperationID: 2}), nnrp.ErrSuperseded, gen.DropSuperseded},
 		"deadline":     {control(gen.MessageDeadline, soon), nnrp.ErrExpired, gen.DropDeadlineExpired},
-		"expiry":       {control(gen.MessageExpireAt, soon), nnrp.ErrExpired, gen.DropDeadlineExpired},
+		"expiry":       {control(gen.MessageExpireAt, soon), nnrp.ErrStale, gen.DropSuperseded},
 		"disconnect":   {func(_ *nnrptest.Server, peer *nnrptest.Peer) { peer.Link.Cut() }, nnrp.ErrLinkLost, gen.DropNone},
 		"server close": {func(server *nnrptest.Server, _ *nnrptest.Peer) { server.Close() }, nnrp.ErrServerClosed, gen.DropNone},
 		"session close": {func(_ *nnrptest.Server, peer *nnrptest.Peer) {
@@ -103,6 +103,7 @@ func TestTheContextEndsWithItsCauseAndADropCanFollow(t *testing.T) {
 						derived, stop := context.WithTimeout(ctx, time.Hour)
 						defer stop()
 						<-derived.Done()
+						assert.Equal(t, errors.Is(c.cause, nnrp.ErrExpired), errors.Is(derived.Err(), context.DeadlineExceeded))
 						assert.ErrorIs(t, op.Partial(context.Background(), []byte("late")), c.cause)
 						assert.ErrorIs(t, op.Reply(context.Background(), nil), c.cause)
 						if own {

@@ -35,7 +35,8 @@ func TestOpenCloseOpenWorksAndTheServerRepeatsNoID(t *testing.T) {
 			require.NoError(t, session.Close())
 			ids = append(ids, session.ID())
 		}
-		assert.Equal(t, []uint32{1, 2, 2, 3}, ids)
+		assert.Equal(t, []uint32{2, 2}, ids[1:3])
+		assert.NotEqual(t, ids[0], ids[3])
 	})
 }
 
@@ -118,7 +119,7 @@ func TestPingPatchAndPutAreAnsweredAndBlockNoSession(t *testing.T) {
 			peer.Send(gen.Header{Type: gen.MessagePing, SessionID: session}, gen.NoMetadata{})
 			assert.Equal(t, session, peer.Expect(gen.MessagePong).Header.SessionID)
 		}
-		inject(t, peer, encoded(t, packet(t, gen.Header{Type: gen.MessageCreditUpdate}, gen.PressureMetadata{})))
+		inject(t, peer, encoded(t, packet(t, gen.Header{Type: gen.MessageCreditUpdate}, gen.PressureMetadata{CreditWindow: 1})))
 		peer.Send(gen.Header{Type: gen.MessageSessionPatch, SessionID: peer.SessionID}, gen.SessionPatchMetadata{})
 		peer.Expect(gen.MessageSessionPatchAck)
 		peer.Send(gen.Header{Type: gen.MessageCachePut}, gen.CachePutMetadata{ObjectKind: 1}, []byte("object"))

@@ -117,13 +117,13 @@ func TestConformancePriorityDeadlineProxy(t *testing.T) {
 	// The handler chooses no drop: the server gives the reason by itself.
 	report, sent, _ := runAgainst(t, rustpeer.PriorityProxyOverQUIC, rustpeer.QUIC, func(ctx context.Context, _ *nnrp.Operation) error {
 		<-ctx.Done()
-		assert.ErrorIs(t, context.Cause(ctx), nnrp.ErrExpired)
+		assert.ErrorIs(t, context.Cause(ctx), nnrp.ErrStale)
 		return ctx.Err()
 	}, nil)
 	assert.Equal(t, "Dropped", report.Terminal)
 	assert.Equal(t, []string{"Request", "PriorityUpdate", "ExpireAt", "ResultDropReason"}, report.Order())
 	assert.Equal(t, []gen.MessageType{gen.MessageResultDropReason}, sent)
-	assert.EqualValues(t, 1, report.DropReason["drop_reason_code"])
+	assert.EqualValues(t, 2, report.DropReason["drop_reason_code"])
 	assert.EqualValues(t, 201, report.DropReason["operation_id"])
 }
 

@@ -161,6 +161,6 @@ func TestShutdownDrains(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, string(noise()[:size]) == string(result.Body()), "the result is whole: %v", result.Err())
 		await(t, client.Done())
-		assert.ErrorContains(t, client.Err(), "the peer closed the connection")
+		assert.ErrorContains(t, client.Err(), "the server shut down")
 	})
 }

@@ -20,7 +20,7 @@ import (
 func requestWithControls(body []byte, n uint64) nnrp.Request {
 	request := nnrp.RawRequest(body)
 	request.TraceID = n
-	request.Deadline = time.UnixMilli(time.Now().Add(time.Hour).UnixMilli())
+	request.Deadline = time.UnixMilli(time.Now().Add(patience / 2).UnixMilli())
 	request.Trace = &nnrp.TraceContext{Metadata: gen.TraceContextMetadata{TraceID: n, SpanID: n + 1}, Attributes: []byte("k=v")}
 	request.Objects = []nnrp.ObjectReference{
 		{Metadata: gen.ObjectReferenceMetadata{ObjectID: n, Length: 8}, Body: []byte("first")},
