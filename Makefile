@@ -26,8 +26,29 @@ generate: ## Regenerate everything that comes from schema/
 generate-check: ## Fail if a generated file is stale, missing or orphaned
 	go run ./tools/nnrpgen generate --check
 
-native: need-cargo ## Build the Rust library, reference peer, conformance runner and oracle, into native/target/release
-	cargo build --release --locked --workspace --manifest-path native/Cargo.toml --target-dir native/target
+CARGO_BUILD := cargo build --release --locked --workspace --manifest-path native/Cargo.toml --target-dir native/target
+
+# rust builds a part of native/, with the whole workspace's features so that the parts share their dependencies.
+# If it fails, the files of an earlier build go, so that no test runs against them.
+rust = $(CARGO_BUILD) $(1) || { rm -f $(addprefix native/target/release/,$(2)); exit 1; }
+
+native: need-cargo ## Build each part of native/ that compiles, into native/target/release
+	@$(MAKE) --keep-going --no-print-directory native-library native-oracle native-peer
+
+native-library: need-cargo ## Build only the Rust library, and the check of its C ABI
+	$(call rust,--exclude nnrp-oracle --lib,libnnrp_native.*)
+	$(call rust,--bin nnrp-layout,nnrp-layout)
+
+native-oracle: need-cargo ## Build only the oracle, for the comparison with nnrp-core
+	$(call rust,--bin nnrp-oracle,nnrp-oracle)
+
+native-peer: need-cargo ## Build only the reference peer and the conformance runner
+	$(call rust,--bin nnrp-peer,nnrp-peer)
+	$(call rust,--bin nnrp-wire-cases,nnrp-wire-cases)
+
+# A part that does not compile fails only the tests that need it.
+native-for-tests: need-cargo
+	-@$(MAKE) --no-print-directory native
 
 prebuilt: $(WHEEL)/nnrp/native_artifacts ## Fetch the authors' prebuilt per-carrier libraries
 
@@ -36,9 +57,11 @@ $(WHEEL)/nnrp/native_artifacts:
 	$(PYTHON) -m pip install --quiet --no-deps --only-binary :all: --upgrade --target $(WHEEL) nnrp-py==1.0.0rc4.post20
 
 # A VERSION such as 4.15 is a preview of 1.0.0.
-upstream: need-cargo ## List how another release of nnrp-core differs from schema/ (VERSION=4.15)
-	@test -n '$(VERSION)' || { echo "say which release of nnrp-core: make upstream VERSION=4.15" >&2; exit 1; }
-	go run ./tools/differential -rounds 10 -upstream '$(if $(word 3,$(subst ., ,$(VERSION))),,1.0.0-preview.)$(VERSION)'
+upstream: need-cargo ## Print the edit of schema/ that a release needs (VERSION=4.15); APPLY=1 writes it
+	@go run ./tools/upstream $(if $(filter-out 0,$(APPLY)),-apply) '$(VERSION)'
+
+pin: need-cargo ## Move native/ to a release (VERSION=4.15)
+	@go run ./tools/upstream -pin '$(VERSION)'
 
 need-go:
 	@command -v go >/dev/null || { echo "go is not on PATH: install Go 1.26 or later (https://go.dev/dl)" >&2; exit 1; }
@@ -63,14 +86,15 @@ $(LINTER):
 cross-build:
 	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os go build ./... || exit 1; done
 
-go-test: native prebuilt
+go-test: native-for-tests prebuilt
 	$(call in_modules,go test -race ./...)
+	go test -run Warm ./nnrp/tensor # the race detector allocates
 
-test-ffi: native prebuilt ## Test the binding under cgo's strictest pointer checks, and without cgo
+test-ffi: native-for-tests prebuilt ## Test the binding under cgo's strictest pointer checks, and without cgo
 	GOEXPERIMENT=cgocheck2 go test ./ffi/...
 	CGO_ENABLED=0 go test ./ffi -run WithoutCgo
 
-install-test: native ## Install the module and its tools as a user would, from a git URL and from a zip
+install-test: native-for-tests ## Install the module and its tools as a user would, from a git URL and from a zip
 	go test -tags install -count=1 ./tests/install
 
 # Tests that need something more
@@ -92,8 +116,17 @@ $(VENV)/installed: tests/python/requirements.txt
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
 
-test-python: $(VENV)/installed native ## Test against the authors' Python SDK
+test-python: $(VENV)/installed native-for-tests ## Test against the authors' Python SDK
 	PYTHON=$(VENV)/bin/python go test -tags python -count=1 -run Python ./tests/python
+
+# Views of tensors depend on byte order and alignment. An x86-64 Linux kernel runs 386 programs itself.
+PORTABLE := ./nnrp/... ./internal/... ./tests/codec ./examples/batch
+
+test-arch: ## Run the Go packages' tests on 386, and on arm64 and big-endian s390x under qemu-user
+	@command -v qemu-s390x >/dev/null || { echo "qemu-s390x is not on PATH: install Debian's qemu-user" >&2; exit 1; }
+	GOARCH=386 go test $(PORTABLE)
+	GOARCH=arm64 go test -exec qemu-aarch64 $(PORTABLE)
+	GOARCH=s390x go test -exec qemu-s390x $(PORTABLE)
 
 test-proxy: ## Restart servers behind HAProxy, which must be installed, a few times
 	go test -race -tags haproxy ./tests/proxy
@@ -123,7 +156,7 @@ fuzz: ## Run each fuzz target whose name matches FUZZ, for FUZZTIME
 	test -z "$$failed" || { printf 'FAILED %s\n' $$failed >&2; exit 1; }; \
 	echo "$$ran fuzz targets passed, $(FUZZTIME) each"
 
-differential: native ## Compare the codecs with the pinned nnrp-core, on far more cases than the tests do
+differential: native-oracle ## Compare the codecs with the pinned nnrp-core, on far more cases than the tests do
 	go run ./tools/differential -rounds '$(ROUNDS)' -seed '$(SEED)'
 
 random-schemas: ## Compile 1000 random schemas and run the generated tests of 40; SEED=n picks others
