@@ -1,60 +1,81 @@
 package openai
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
+	"strconv"
+
+	"github.com/tidwall/gjson"
 )
 
-// entryBytes is what each choice, field and tool call counts towards maxAnswerBytes.
-const entryBytes = 256
+const maxAnswerBytes = 32 << 20 // of a whole answer, streamed or not
 
-var errCancelAfter = errors.New("the request's cancel_after_events was reached")
+var (
+	errCancelAfter    = errors.New("the request's cancel_after_events was reached")
+	errAnswerTooLarge = backendError("the backend's answer is above %d bytes", maxAnswerBytes)
+	errStreamCut      = backendError("the backend's stream ended before its answer did")
+)
 
-// chunk is one piece of a backend's stream.
-type chunk struct {
-	ID, Model, Created, Usage, Error json.RawMessage
-
-	Choices []struct {
-		Index        int
-		Delta        map[string]json.RawMessage
-		FinishReason string `json:"finish_reason"`
-	}
-}
+// everyChunk, in a stream's first event, promises that each of the backend's chunks is in exactly one
+// event. Other servers repeat some chunks and leave others out.
+const everyChunk = "openai_chunks_exact"
 
 // answer turns a backend's chunks into events, and assembles the whole completion from them.
 type answer struct {
-	send        func(fields) error
+	merger
+	send        func(event []byte) error // nil if no events are wanted
 	sent, limit int
-	chunk       json.RawMessage // until an event has carried it
+	chunk       string // until an event has carried it
+	event       []byte
 
-	head    fields
-	choices map[int]*choice
+	source gjson.Result // the chunk that is being added
+	shape  shape
+
+	head    node
+	choices map[int64]*choice
 	calls   []*toolCall
-	size    int
 }
 
 type choice struct {
-	role   string
-	texts  map[string]*strings.Builder // content, and others such as reasoning_content
-	calls  []*toolCall
-	ended  int               // how many of calls
-	open   map[int]*toolCall // by the backend's index
-	finish string
+	index   int64
+	whole   node
+	message *node
+	held    string // the beginning of a character, which no event has had yet
+	tools   toolCalls
 }
 
-func newAnswer(send func(fields) error, cancelAfter int) *answer {
-	return &answer{send: send, limit: cancelAfter, head: fields{"object": "chat.completion"}, choices: map[int]*choice{}}
+func (c *choice) finishReason() string { return string(c.whole.get("finish_reason").text()) }
+
+// begin starts an event, to which fields are added before it is given to emit.
+func (a *answer) begin(kind EventType) []byte {
+	return append(append(append(a.event[:0], `{"type":"`...), kind...), '"')
 }
 
-func (a *answer) emit(event fields) error {
-	if a.chunk != nil {
-		event["openai_chunk"], a.chunk = a.chunk, nil
+func withNumber(event []byte, name string, value int64) []byte {
+	return strconv.AppendInt(withJSON(event, name, ""), value, 10)
+}
+
+func withText(event []byte, name, escaped string) []byte {
+	return append(append(withJSON(event, name, `"`), escaped...), '"')
+}
+
+func withJSON(event []byte, name, value string) []byte {
+	return append(append(append(append(event, `,"`...), name...), `":`...), value...)
+}
+
+func (a *answer) emit(event []byte) error {
+	if a.send == nil {
+		return nil
 	}
-	if err := a.send(event); err != nil {
+	if a.sent == 0 {
+		event = withJSON(event, everyChunk, "true")
+	}
+	if a.chunk != "" {
+		event, a.chunk = withJSON(event, "openai_chunk", a.chunk), ""
+	}
+	a.event = append(event, '}')
+	if err := a.send(validUTF8(a.event)); err != nil {
 		return err
 	}
 	if a.sent++; a.sent == a.limit {
@@ -63,126 +84,163 @@ func (a *answer) emit(event fields) error {
 	return nil
 }
 
-func (a *answer) add(data []byte) error {
-	var c chunk
-	if err := json.Unmarshal(data, &c); err != nil {
-		return backendError("a chunk of the backend's stream is unreadable: %v", err)
-	}
-	if !absent(c.Error) {
-		return backendError("%s", cmp.Or(errorMessage(data), "the backend's stream reported an error"))
-	}
-	a.chunk = data
-	defer func() { a.chunk = nil }()
-	for name, value := range map[string]json.RawMessage{"id": c.ID, "model": c.Model, "created": c.Created, "usage": c.Usage} {
-		if !absent(value) {
-			a.head[name] = value
-		}
-	}
-	for _, part := range c.Choices {
-		if err := a.addToChoice(part.Index, part.Delta, part.FinishReason); err != nil {
-			return err
-		}
-	}
-	if absent(c.Usage) {
-		return nil
-	}
-	return a.emit(fields{"type": UsageReport, "usage": c.Usage})
+func (a *answer) emitText(index int64, escaped string) error {
+	return a.emit(withText(withNumber(a.begin(TextDelta), "index", index), "delta", escaped))
 }
 
-func (a *answer) addToChoice(index int, delta map[string]json.RawMessage, finish string) error {
+// add takes the next chunk, which is a valid JSON object.
+func (a *answer) add(chunk gjson.Result) error {
+	a.source, a.shape, a.changes = chunk, shape{}, 0
+	var choices, usage gjson.Result
+	for name, value := range chunk.All() {
+		switch name.Str {
+		case "choices":
+			choices = value
+			continue
+		case "usage":
+			usage = value
+		case "error":
+			if !empty(value) {
+				return reportedError(0, chunk.Raw)
+			}
+		}
+		a.merge(a.field(&a.head, name.Str), value, inChunk, 0)
+	}
+	if empty(choices) && isError(chunk) {
+		return reportedError(0, chunk.Raw)
+	}
+	a.chunk = chunk.Raw
+	defer func() { a.chunk = "" }()
+	var index int64
+	for part := range objects(choices) {
+		c, err := a.addToChoice(chunk, part)
+		if err != nil {
+			return err
+		}
+		index = c.index
+	}
+	if a.changes != 1 || !empty(usage) {
+		a.shape = shape{}
+	}
+	switch {
+	case a.size > maxAnswerBytes:
+		return errAnswerTooLarge
+	case usage.IsObject() && !empty(usage):
+		return a.emit(withJSON(a.begin(UsageReport), "usage", usage.Raw))
+	case a.chunk != "": // no event fits it, so an empty delta carries it
+		return a.emitText(index, "")
+	}
+	return nil
+}
+
+func (a *answer) choice(index int64) *choice {
 	c := a.choices[index]
 	if c == nil {
-		c = &choice{role: "assistant", texts: map[string]*strings.Builder{}, open: map[int]*toolCall{}}
+		if a.choices == nil {
+			a.choices = map[int64]*choice{}
+		}
+		c = &choice{index: index}
+		a.set(a.field(&c.whole, "index"), literalNode, strconv.FormatInt(index, 10))
+		c.message = a.field(&c.whole, "message")
 		a.choices[index] = c
-		a.size += entryBytes
 	}
-	if content, grew := a.addTexts(c, delta); grew {
-		// Where only another text grew, the empty delta serves to carry the chunk.
-		if err := a.emit(fields{"type": TextDelta, "index": index, "delta": content}); err != nil {
+	return c
+}
+
+func (a *answer) addToChoice(chunk, part gjson.Result) (*choice, error) {
+	c := a.choice(max(part.Get("index").Int(), 0))
+	var delta, snapshot gjson.Result
+	for name, value := range part.All() {
+		switch name.Str {
+		case "index":
+		case "delta":
+			delta = value
+		case "message":
+			snapshot = value
+		default:
+			if name.Str == "error" && !empty(value) {
+				return nil, reportedError(0, chunk.Raw)
+			}
+			a.merge(a.field(&c.whole, name.Str), value, inChoice, 0)
+		}
+	}
+	if a.size > maxAnswerBytes {
+		return nil, errAnswerTooLarge
+	}
+	if err := a.addDelta(c, delta, false); err != nil {
+		return nil, err
+	}
+	return c, a.addDelta(c, snapshot, true)
+}
+
+// addDelta merges more of a message. A snapshot is the whole message so far, which some backends
+// send beside deltas or in place of them, and counts only for the fields that have had no delta.
+func (a *answer) addDelta(c *choice, delta gjson.Result, snapshot bool) (err error) {
+	if !delta.IsObject() {
+		return nil
+	}
+	for name, value := range delta.All() {
+		field := a.field(c.message, name.Str)
+		switch {
+		case snapshot && field.full:
+		case name.Str == "tool_calls":
+			err = a.addToolCalls(c, field, value)
+		default:
+			if !snapshot {
+				a.noteShape(c, field, value)
+			}
+			a.merge(field, value, inDelta, 0)
+			if name.Str == "content" {
+				err = a.addText(c, contentText(value))
+			}
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if err := a.addToolCalls(c, delta["tool_calls"]); err != nil {
-		return err
-	}
-	if a.size > maxAnswerBytes {
-		return errAnswerTooLarge
-	}
-	if finish == "" {
-		return nil
-	}
-	a.size += len(finish) - len(c.finish)
-	c.finish = finish
-	return a.endToolCalls(c)
+	return nil
 }
 
-func (a *answer) addTexts(c *choice, delta map[string]json.RawMessage) (content string, grew bool) {
-	for name, value := range delta {
-		var text string
-		if json.Unmarshal(value, &text) != nil || text == "" {
-			continue
-		}
-		switch name {
-		case "role":
-			a.size += len(text) - len(c.role)
-			c.role = text
-			continue
-		case "content":
-			content = text
-		}
-		if c.texts[name] == nil {
-			c.texts[name] = new(strings.Builder)
-			a.size += entryBytes + len(name)
-		}
-		c.texts[name].WriteString(text)
-		a.size += len(text)
-		grew = true
+func (a *answer) addText(c *choice, escaped string) error {
+	if escaped, c.held = wholeCharacters(c.held + escaped); escaped == "" {
+		return nil
 	}
-	return content, grew
+	return a.emitText(c.index, escaped)
 }
 
 // finished tells whether the backend has ended every choice that it began.
 func (a *answer) finished() bool {
 	for _, c := range a.choices {
-		if c.finish == "" {
+		if c.finishReason() == "" {
 			return false
 		}
 	}
 	return len(a.choices) > 0
 }
 
-// complete returns the completion that the backend would have sent without streaming.
-func (a *answer) complete() (any, error) {
+// complete sends the last events, and returns the completion that the backend would have sent without
+// streaming. Tool calls end only here, because some backends send more of one after a finish reason.
+func (a *answer) complete() ([]byte, error) {
 	if len(a.choices) == 0 {
 		return nil, errStreamCut
 	}
-	var choices []fields
+	a.set(a.field(&a.head, "object"), textNode, "chat.completion")
+	all := a.field(&a.head, "choices")
+	all.become(listNode)
 	for _, index := range slices.Sorted(maps.Keys(a.choices)) {
 		c := a.choices[index]
-		if err := a.endToolCalls(c); err != nil {
-			return nil, err
+		if c.held != "" {
+			if err := a.emitText(index, c.held); err != nil {
+				return nil, err
+			}
 		}
-		whole := fields{"index": index, "message": c.message(), "finish_reason": nil}
-		if c.finish != "" {
-			whole["finish_reason"] = c.finish
-		}
-		choices = append(choices, whole)
+		a.fill(c.message, "role", `"assistant"`)
+		a.fill(c.message, "content", "null")
+		a.fill(&c.whole, "finish_reason", "null")
+		all.children = append(all.children, &c.whole)
 	}
-	a.head["choices"] = choices
-	return a.head, nil
-}
-
-func (c *choice) message() fields {
-	message := fields{"role": c.role, "content": nil}
-	for name, text := range c.texts {
-		message[name] = text.String()
+	if err := a.endToolCalls(nil); err != nil {
+		return nil, err
 	}
-	var calls []ToolCall
-	for _, call := range c.calls {
-		calls = append(calls, ToolCall{ID: call.id, Type: "function", Function: FunctionCall{call.name, call.arguments.String()}})
-	}
-	if calls != nil {
-		message["tool_calls"] = calls
-	}
-	return message
+	return a.head.appendJSON(nil), nil
 }

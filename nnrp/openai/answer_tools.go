@@ -1,103 +1,95 @@
 package openai
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
-// toolCall is a streamed call. It starts once its name is known, and ends exactly once.
+// toolCall is a streamed call. It starts with its first arguments, since its name may come in pieces
+// too, and ends exactly once.
 type toolCall struct {
-	index     int // among all calls of the answer
-	id, name  string
-	arguments strings.Builder
-	reported  int // bytes of arguments
-	ended     bool
+	*node
+	choice         *choice
+	index          int    // among all calls of the answer
+	id, eventID    string // escaped; the second is made up if the backend gave none in time
+	reported       int    // bytes of arguments
+	started, ended bool
 }
 
-func (t *toolCall) started() bool { return t.name != "" }
-
-func (t *toolCall) event(kind EventType, more fields) fields {
-	more["type"], more["index"], more["item_id"], more["call_id"] = kind, t.index, "item-"+strconv.Itoa(t.index), t.id
-	return more
+// toolCalls finds the call of a choice that a piece belongs to.
+type toolCalls struct {
+	last    *toolCall
+	byIndex map[int64]*toolCall
+	byID    map[string]*toolCall
 }
 
-func (a *answer) addToolCalls(c *choice, data json.RawMessage) error {
-	if absent(data) {
+func (t *toolCall) name() string {
+	return string(cmp.Or(t.get("function"), t.get("custom")).get("name").text())
+}
+
+func (t *toolCall) arguments() *node {
+	return cmp.Or(t.get("function").get("arguments"), t.get("custom").get("input"))
+}
+
+// find returns nil for the first piece of a call. Not all backends number their calls: some give
+// each the index 0 or none, and some give no id either.
+func (c *toolCalls) find(piece gjson.Result, id string) *toolCall {
+	call, index := c.last, piece.Get("index")
+	if index.Type == gjson.Number {
+		call = c.byIndex[index.Int()]
+	}
+	name := piece.Get("function.name").Str + piece.Get("custom.name").Str
+	switch {
+	case call != nil && id != "" && (id == call.id || call.id == ""):
+		return call
+	case c.byID[id] != nil && (call != nil || name == ""):
+		return c.byID[id]
+	case call == nil || name == "":
+		return call
+	case id != "":
+		return nil
+	case call.hasWholeArguments() && (name != unquote(call.name()) || strings.HasPrefix(piece.Get("function.arguments").String(), "{")):
 		return nil
 	}
-	var parts []struct {
-		Index int
-		ToolCall
-	}
-	if err := json.Unmarshal(data, &parts); err != nil {
-		return backendError("a tool call of the backend's stream is unreadable: %v", err)
-	}
-	for _, part := range parts {
-		call := c.open[part.Index]
-		// Some backends number every call 0, and tell them apart by id alone.
-		if call == nil || call.started() && part.ID != "" && part.ID != call.id && part.Function.Name != "" {
-			call = &toolCall{index: len(a.calls)}
-			a.calls, c.calls, c.open[part.Index] = append(a.calls, call), append(c.calls, call), call
-			a.size += entryBytes
-		}
-		if err := a.extendToolCall(call, part.ToolCall); err != nil {
-			return err
-		}
-	}
-	return nil
+	return call
 }
 
-func (a *answer) extendToolCall(call *toolCall, part ToolCall) error {
-	call.arguments.WriteString(part.Function.Arguments)
-	if a.size += len(part.ID) + len(part.Function.Name) + len(part.Function.Arguments); a.size > maxAnswerBytes {
-		return errAnswerTooLarge
+func (t *toolCall) hasWholeArguments() bool {
+	arguments := t.arguments()
+	if arguments != nil && arguments.kind == literalNode {
+		return len(arguments.raw) > 0
 	}
-	if !call.started() {
-		call.id, call.name = cmp.Or(part.ID, call.id), part.Function.Name
-		if call.name == "" {
-			return nil
-		}
-		call.id = cmp.Or(call.id, "call-"+strconv.Itoa(call.index))
-		if err := a.emit(call.event(ToolCallStarted, fields{"name": call.name})); err != nil {
-			return err
-		}
-	}
-	fresh := call.arguments.String()[call.reported:]
-	if fresh == "" {
-		return nil
-	}
-	call.reported += len(fresh)
-	return a.emit(call.event(ToolCallDelta, fields{"arguments_delta": fresh}))
+	return bytes.HasSuffix(arguments.text(), []byte("}")) && isWholeObject(string(arguments.text()))
 }
 
-func (a *answer) endToolCalls(c *choice) error {
-	clear(c.open)
-	for ; c.ended < len(c.calls); c.ended++ {
-		call := c.calls[c.ended]
-		if !call.started() {
-			return backendError("the backend's stream holds a tool call without a name")
-		}
-		call.ended = true
-		arguments := call.arguments.String()
-		event := call.event(ToolCallCompleted, fields{"name": call.name, "arguments": arguments})
-		if c.finish == "length" && !json.Valid([]byte(arguments)) {
-			event = call.event(ToolCallFailed, fields{"error": toolCallInterrupted("the token limit cut the arguments short")})
-		}
-		if err := a.emit(event); err != nil {
-			return err
-		}
-	}
-	return nil
+func isWholeObject(escaped string) bool {
+	return strings.HasSuffix(escaped, "}") && json.Valid([]byte(unquote(escaped)))
 }
 
-// interrupt ends the tool calls that are under way.
-func (a *answer) interrupt() error {
-	cause := toolCallInterrupted("the answer ended before the call did")
-	for _, call := range a.calls {
-		if call.started() && !call.ended {
-			if err := a.send(call.event(ToolCallFailed, fields{"error": cause})); err != nil {
+func (a *answer) addToolCalls(c *choice, list *node, pieces gjson.Result) error {
+	if pieces.IsArray() {
+		list.become(listNode)
+	}
+	for piece := range objects(pieces) {
+		call := a.callOf(c, list, piece)
+		for name, value := range piece.All() {
+			if name.Str != "index" && name.Str != "id" {
+				a.merge(a.field(call.node, name.Str), value, inToolCall, 0)
+			}
+		}
+		if a.size > maxAnswerBytes {
+			return errAnswerTooLarge
+		}
+		if !call.started && call.name() == "" {
+			continue
+		}
+		if fresh, _ := wholeCharacters(call.unreported()); fresh != "" {
+			if err := a.report(call, fresh); err != nil {
 				return err
 			}
 		}
@@ -105,6 +97,100 @@ func (a *answer) interrupt() error {
 	return nil
 }
 
-func toolCallInterrupted(why string) *Error {
-	return serverError("tool_call_stream_interrupted", "%s", why)
+// callOf returns the call that a piece continues or begins.
+func (a *answer) callOf(c *choice, list *node, piece gjson.Result) *toolCall {
+	id := ""
+	if given := piece.Get("id"); given.Type == gjson.String {
+		id = escaped(given)
+	}
+	if c.tools.last == nil {
+		c.tools = toolCalls{byIndex: map[int64]*toolCall{}, byID: map[string]*toolCall{}}
+	}
+	call := c.tools.find(piece, id)
+	if call == nil {
+		list.become(listNode)
+		list.full = true
+		call = &toolCall{node: a.child(list, ""), choice: c, index: len(a.calls)}
+		a.calls = append(a.calls, call)
+	}
+	if call.id == "" && id != "" {
+		call.id = strings.Clone(id)
+		c.tools.byID[call.id] = call
+		a.size += len(id)
+	}
+	if index := piece.Get("index"); index.Type == gjson.Number {
+		c.tools.byIndex[index.Int()] = call
+	}
+	c.tools.last = call
+	return call
+}
+
+func (t *toolCall) unreported() string {
+	text := t.arguments().text()
+	return string(text[min(t.reported, len(text)):])
+}
+
+func (a *answer) beginFor(call *toolCall, kind EventType) []byte {
+	event := withNumber(a.begin(kind), "index", int64(call.index))
+	return withText(withText(event, "item_id", "item-"+strconv.Itoa(call.index)), "call_id", call.eventID)
+}
+
+// report starts a call if need be, and sends more of its arguments, if there are any.
+func (a *answer) report(call *toolCall, fresh string) error {
+	if !call.started {
+		call.started, call.eventID = true, cmp.Or(call.id, "call-"+strconv.Itoa(call.index))
+		if err := a.emit(withText(a.beginFor(call, ToolCallStarted), "name", call.name())); err != nil {
+			return err
+		}
+	}
+	if fresh == "" {
+		return nil
+	}
+	call.reported += len(fresh)
+	return a.emit(withText(a.beginFor(call, ToolCallDelta), "arguments_delta", fresh))
+}
+
+// endToolCalls ends the calls that are under way: all with cause if there is one, or else each as it deserves.
+func (a *answer) endToolCalls(cause *Error) error {
+	var open []*toolCall
+	for _, call := range a.calls {
+		if call.ended || call.name() == "" {
+			continue
+		}
+		arguments := call.argumentText()
+		if err := a.report(call, arguments[min(call.reported, len(arguments)):]); err != nil {
+			return err
+		}
+		open = append(open, call)
+	}
+	for _, call := range open {
+		call.ended = true
+		a.fill(call.node, "id", `"`+cmp.Or(call.id, call.eventID)+`"`)
+		a.fill(call.node, "type", `"function"`)
+		if err := a.emit(a.lastEvent(call, cause)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// argumentText is all of the arguments, escaped, even if they came as an object.
+func (t *toolCall) argumentText() string {
+	if arguments := t.arguments(); arguments != nil && arguments.kind == literalNode {
+		quoted := gjson.AppendJSONString(nil, string(arguments.raw))
+		return string(quoted[1 : len(quoted)-1])
+	}
+	return string(t.arguments().text())
+}
+
+func (a *answer) lastEvent(call *toolCall, cause *Error) []byte {
+	finish := call.choice.finishReason()
+	if failedFinish.MatchString(finish) {
+		cause = errCallInterrupted
+	}
+	if cause = cmp.Or(cause, unfinishedCall(gjson.ParseBytes(call.appendJSON(nil)), finish)); cause != nil {
+		data, _ := json.Marshal(cause) // it holds only strings
+		return withJSON(a.beginFor(call, ToolCallFailed), "error", string(data))
+	}
+	return withText(withText(a.beginFor(call, ToolCallCompleted), "name", call.name()), "arguments", call.argumentText())
 }

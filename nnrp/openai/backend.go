@@ -1,26 +1,23 @@
 package openai
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
 	"time"
-
-	"github.com/tmaxmax/go-sse"
 )
 
 const (
-	maxAnswerBytes    = 32 << 20 // of a whole answer, streamed or not
-	maxChunkBytes     = 4 << 20
-	maxErrorBytes     = 64 << 10
-	maxRequestIDBytes = 256
+	maxErrorBytes  = 1 << 20
+	maxHeaderBytes = 256 // of a header's value that is passed on
 	// drainTime is the wait for the end of a finished response, which lets its connection be reused.
 	drainTime = 100 * time.Millisecond
 )
@@ -28,7 +25,7 @@ const (
 // call is one request to the backend. As a reader of the response, it gives up on silence.
 type call struct {
 	handler *Handler
-	request *envelope[json.RawMessage]
+	out     *Writer
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	idle    time.Duration
@@ -36,14 +33,14 @@ type call struct {
 	body    io.ReadCloser
 }
 
-func (h *Handler) newCall(ctx context.Context, request *envelope[json.RawMessage]) *call {
-	c := &call{handler: h, request: request, idle: h.idle, body: http.NoBody}
-	if ms := request.Policy.TimeoutMs; ms > 0 && ms < h.idle.Milliseconds() {
+func (h *Handler) newCall(ctx context.Context, out *Writer) *call {
+	c := &call{handler: h, out: out, idle: h.idle, body: http.NoBody}
+	if ms := out.request.Policy.TimeoutMs; ms > 0 && ms < h.idle.Milliseconds() {
 		c.idle = time.Duration(ms) * time.Millisecond
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.silence = time.AfterFunc(c.idle, func() {
-		c.cancel(&Error{Type: "timeout_error", Code: "request_timeout", Message: "the backend was silent for " + c.idle.String()})
+		c.cancel(&Error{Type: "timeout_error", Code: codeTimeout, Message: "the backend was silent for " + c.idle.String()})
 	})
 	return c
 }
@@ -66,118 +63,80 @@ func (c *call) close() {
 	_ = c.body.Close()
 }
 
-// run returns the body of the completed event, after passing any stream to stream.
-func (c *call) run(stream *answer) (body any, err error) {
+// run passes the backend's answer to the writer.
+func (c *call) run() error {
 	response, err := c.post()
 	if err == nil {
 		c.body = response.Body
-		body, err = c.readResponse(response, stream)
+		err = c.readResponse(response)
 	}
 	if err != nil {
-		return nil, cmp.Or(context.Cause(c.ctx), err)
+		return cmp.Or(context.Cause(c.ctx), err)
 	}
-	return body, nil
+	return nil
 }
 
+// unreachedError is a failure to connect, after which the backend has seen nothing.
+type unreachedError struct{ error }
+
+// post sends the request, and once more if a kept connection dies before any answer: llama.cpp closes
+// one after a stream without saying so. Left to net/http, it would be sent on every kept connection.
 func (c *call) post() (*http.Response, error) {
-	request, err := http.NewRequestWithContext(c.ctx, http.MethodPost, c.handler.url, bytes.NewReader(c.request.Body))
+	if !c.out.request.repeated {
+		var dialled, connected, reused, answered atomic.Bool
+		response, err := c.postWith(httptrace.WithClientTrace(c.ctx, &httptrace.ClientTrace{
+			GetConn:              func(string) { dialled.Store(true) },
+			GotConn:              func(info httptrace.GotConnInfo) { connected.Store(true); reused.Store(info.Reused) },
+			GotFirstResponseByte: func() { answered.Store(true) },
+		}), &c.handler.client)
+		if err != nil && dialled.Load() && !connected.Load() {
+			return nil, unreachedError{err}
+		}
+		if err == nil || !reused.Load() || answered.Load() || c.ctx.Err() != nil || os.IsTimeout(err) {
+			return response, err
+		}
+		c.out.request.repeated = true
+	}
+	return c.postWith(c.ctx, &c.handler.lastTry)
+}
+
+func (c *call) postWith(ctx context.Context, client *http.Client) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.handler.url, bytes.NewReader(c.out.request.Body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	// llama.cpp closes a connection after a stream without saying so. This header, which is not
-	// sent, has net/http try again when a reused connection dies before any answer.
-	request.Header["Idempotency-Key"] = nil
 	if key := c.handler.key(); key != "" {
 		request.Header.Set("Authorization", "Bearer "+key)
 	}
-	if id := c.request.RequestID; id != "" && len(id) <= maxRequestIDBytes && printable(id) {
+	if id := headerValue(c.out.request.ID); id != "" {
 		request.Header.Set("X-Request-Id", id)
 	}
-	response, err := c.handler.client.Do(request)
+	response, err := client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err // without the URL, whose query may hold a secret
 	}
 	return response, err
 }
 
-func (c *call) readResponse(response *http.Response, stream *answer) (any, error) {
-	if response.StatusCode != http.StatusOK {
-		data, _ := io.ReadAll(io.LimitReader(c, maxErrorBytes)) // the status says enough without it
-		return nil, statusError(response.StatusCode, errorMessage(data))
+// headerValue returns text if it is fit for a header, and otherwise "".
+func headerValue(text string) string {
+	if len(text) > maxHeaderBytes || !printable(text) {
+		return ""
 	}
-	if mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); mediaType == "text/event-stream" {
-		return c.readStream(stream)
-	}
-	data, err := io.ReadAll(io.LimitReader(c, maxAnswerBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxAnswerBytes {
-		return nil, errAnswerTooLarge
-	}
-	var completion struct{ Choices []struct{} }
-	if json.Unmarshal(data, &completion) != nil || completion.Choices == nil {
-		return nil, backendError("%s", cmp.Or(errorMessage(data), "the backend's answer is no chat completion"))
-	}
-	return json.RawMessage(data), nil
+	return text
 }
 
-var (
-	errAnswerTooLarge = backendError("the backend's answer is above %d bytes", maxAnswerBytes)
-	errStreamCut      = backendError("the backend's stream ended before its answer did")
-)
-
-func (c *call) readStream(stream *answer) (any, error) {
-	for event, err := range sse.Read(c, &sse.ReadConfig{MaxEventSize: maxChunkBytes}) {
-		switch {
-		case errors.Is(err, bufio.ErrTooLong):
-			return nil, backendError("a chunk of the backend's stream is above %d bytes", maxChunkBytes)
-		case err != nil:
-			return nil, errStreamCut
-		case event.Data == "[DONE]":
-			return stream.complete()
-		case event.Data == "":
-			continue
-		}
-		if err := stream.add([]byte(event.Data)); err != nil {
-			return nil, err
-		}
+func (c *call) readResponse(response *http.Response) error {
+	if response.StatusCode == http.StatusOK {
+		return readAnswer(c, c.out)
 	}
-	if !stream.finished() {
-		return nil, errStreamCut
+	data, _ := io.ReadAll(io.LimitReader(c, maxErrorBytes)) // the status says enough without it
+	body := string(data)
+	if event, streamed := strings.CutPrefix(body, "data:"); streamed {
+		body, _, _ = strings.Cut(event, "\n")
 	}
-	return stream.complete()
-}
-
-// errorMessage finds the message in the forms of error that model servers send, or returns "".
-func errorMessage(data []byte) string {
-	var body struct {
-		Error   any
-		Message string
-	}
-	_ = json.Unmarshal(data, &body)
-	if object, ok := body.Error.(map[string]any); ok {
-		body.Error = object["message"]
-	}
-	text, _ := body.Error.(string)
-	return cmp.Or(text, body.Message)
-}
-
-// statusError uses the codes of the authors' vLLM adapter.
-func statusError(status int, message string) *Error {
-	if message == "" || status == http.StatusUnauthorized || status == http.StatusForbidden {
-		message = http.StatusText(status) // a refusal may quote a part of the key
-	}
-	const format = "the backend answered %d: %s"
-	switch status {
-	case http.StatusNotFound:
-		return invalidRequest("unsupported_model", format, status, message)
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return invalidRequest("invalid_backend_request", format, status, message)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return serverError("backend_overload", format, status, message)
-	default:
-		return backendError(format, status, message)
-	}
+	failure := reportedError(response.StatusCode, body)
+	failure.RetryAfter = headerValue(response.Header.Get("Retry-After"))
+	return failure
 }

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,15 +23,27 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var hello = map[string]any{"model": "m", "messages": []openai.Message{{Role: "user", Content: "Hello"}}}
 
-// connect opens a session, over TCP, to a handler for the endpoint at baseURL.
-func connect(t testing.TB, baseURL string, options ...openai.HandlerOption) *nnrp.Session {
+func handlerOf(t testing.TB, baseURL string, options ...openai.HandlerOption) *openai.Handler {
 	handler, err := openai.NewHandler(baseURL, append([]openai.HandlerOption{openai.WithLogger(slog.New(slog.DiscardHandler))}, options...)...)
 	require.NoError(t, err)
-	server := nnrp.NewServer(handler)
+	return handler
+}
+
+func listen(t testing.TB, handler nnrp.Handler, options ...nnrp.ServerOption) (address string) {
+	server := nnrp.NewServer(handler, options...)
 	t.Cleanup(func() { _ = server.Close() })
 	addresses, err := server.Listen("nnrp://127.0.0.1:0")
 	require.NoError(t, err)
-	client, err := nnrp.Connect(t.Context(), addresses[0])
+	return addresses[0]
+}
+
+// connect opens a session, over TCP, to a handler for the endpoint at baseURL.
+func connect(t testing.TB, baseURL string, options ...openai.HandlerOption) *nnrp.Session {
+	return open(t, listen(t, handlerOf(t, baseURL, options...)))
+}
+
+func open(t testing.TB, address string, options ...nnrp.ClientOption) *nnrp.Session {
+	client, err := nnrp.Connect(t.Context(), address, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	session, err := client.OpenSession(t.Context())
@@ -111,4 +125,18 @@ func profileError(t testing.TB, err error) *openai.Error {
 	var failure *openai.Error
 	require.ErrorAs(t, err, &failure)
 	return failure
+}
+
+// events frames chunks as a stream's body.
+func events(chunks ...string) string { return "data: " + strings.Join(chunks, "\n\ndata: ") + "\n\n" }
+
+func ofType(all []openai.Event, kind openai.EventType) []openai.Event {
+	return slices.DeleteFunc(slices.Clone(all), func(e openai.Event) bool { return e.Type != kind })
+}
+
+func textOf(all []openai.Event) (text string) {
+	for _, event := range all {
+		text += event.Delta
+	}
+	return text
 }

@@ -63,8 +63,9 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 			yield(Event{}, fmt.Errorf("openai: %w: %w", nnrp.ErrNotSent, err))
 			return
 		}
+		var answer reader
 		for message, err := range c.streamer.Stream(ctx, submit) {
-			event, ok, err := eventOf(message, err)
+			event, ok, err := answer.next(message, err)
 			if ok && (!yield(event, err) || err != nil || event.Type.ends()) {
 				return
 			}
@@ -74,12 +75,14 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 
 func (r Request) encode() (nnrp.Request, error) {
 	data, err := json.Marshal(envelope[any]{
-		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, chatCompletions), RequestID: r.ID, Body: r.Body, Policy: r.Policy,
+		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, chatCompletions), RequestID: r.ID, Body: r.Body,
+		Hints: hints{Policy: r.Policy, DropOnError: true},
 	})
 	if err != nil {
 		return nnrp.Request{}, err
 	}
 	submit, err := nnrp.PayloadRequest(wrap(data))
+	submit.AbandonWithCancel = true // the authors' vLLM adapter does not stop its task for a FRAME_CANCEL
 	if err == nil && r.Prepare != nil {
 		r.Prepare(&submit)
 	}
@@ -106,38 +109,4 @@ func (s streaming) MarshalJSON() ([]byte, error) {
 		delete(body, "stream_options") // servers refuse it without a stream
 	}
 	return json.Marshal(body)
-}
-
-// eventOf reports false for a message that is no part of the profile, such as progress.
-func eventOf(message nnrp.Event, streamErr error) (event Event, ok bool, err error) {
-	if streamErr != nil {
-		return Event{}, true, streamErr
-	}
-	if data, partial := message.Partial(); partial {
-		event, err = parseEvent(data)
-	} else if result, ended := message.Result(); ended {
-		event, err = terminalOf(result)
-	} else {
-		return Event{}, false, nil
-	}
-	return event, true, cmp.Or(err, event.err())
-}
-
-func terminalOf(result nnrp.Result) (Event, error) {
-	if err := result.Err(); err != nil {
-		return Event{}, err
-	}
-	payloads, err := result.Payloads()
-	if len(result.Body()) == 0 || err == nil && len(payloads) == 0 {
-		return Event{Type: Completed}, nil
-	}
-	data, err := unwrap(payloads, err)
-	if err != nil {
-		return Event{}, violation("the result is unreadable: %w", err)
-	}
-	event, err := parseEvent(data)
-	if err == nil && !event.Type.ends() {
-		err = violation("the result is a %.64q, which ends no request", event.Type)
-	}
-	return event, err
 }

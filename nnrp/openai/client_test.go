@@ -12,18 +12,21 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
-	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 // peer sends progress before each of its partial results, and then ends as told.
 func peer(t *testing.T, end nnrp.HandlerFunc, partials ...string) *openai.Client {
-	return openai.NewClient(nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
+	return openai.NewClient(peerSession(t, end, partials...))
+}
+
+func peerSession(t *testing.T, end nnrp.HandlerFunc, partials ...string) *nnrp.Session {
+	return nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
 		for _, partial := range partials {
 			_ = op.SendProgress(ctx, gen.ProgressMetadata{}, nil) // the client may have left
 			_ = op.Partial(ctx, []byte(partial))
 		}
 		return end(ctx, op)
-	})))
+	}))
 }
 
 func endWith(event string) nnrp.HandlerFunc {
@@ -37,23 +40,6 @@ func endWith(event string) nnrp.HandlerFunc {
 }
 
 func endEmpty(context.Context, *nnrp.Operation) error { return nil }
-
-func TestSubmitIsWhatTheRustBuilderMakes(t *testing.T) {
-	submits := make(chan nnrp.Request, 1)
-	client := peer(t, func(_ context.Context, op *nnrp.Operation) error { submits <- op.Request(); return nil })
-	_, err := collect(t, client.Send(t.Context(), openai.Request{ID: "r", Body: map[string]int{"n": 1}, Policy: openai.Policy{TimeoutMs: 9}}))
-	require.NoError(t, err)
-
-	want := rustpeer.Build(t, rustpeer.Request{Kind: "typed", OperationID: 1, Frames: []rustpeer.Frame{{PayloadKind: 0x10, StreamSemantics: 1, Payload: []byte(
-		`{"schema_version":"openai-compatible/1","operation":"chat.completions.create","request_id":"r","body":{"n":1},"nnrp":{"timeout_ms":9}}`,
-	)}}})[0]
-	got := <-submits
-	got.Metadata.OperationID = 1
-	metadata, err := got.Metadata.MarshalBinary()
-	require.NoError(t, err)
-	assert.Equal(t, []byte(want.Metadata), metadata)
-	assert.Equal(t, []byte(want.Body), got.Body)
-}
 
 func TestMethodDecidesOnStreaming(t *testing.T) {
 	bodies := make(chan string, 1)
@@ -130,4 +116,58 @@ func TestPeerOutsideTheProfileIsNamed(t *testing.T) {
 		assert.ErrorIs(t, err, nnrp.ErrProtocol)
 		assert.ErrorContains(t, err, cause)
 	}
+}
+
+// adapterEnd is how the authors' vLLM adapter ends every stream that raised no exception.
+var adapterEnd = endWith(`{"type":"response.completed","body":{"object":"chat.completion.stream","status":"completed"}}`)
+
+func TestAnotherServersUnfinishedAnswerIsAFailure(t *testing.T) {
+	const call = `"index":0,"item_id":"i","call_id":"c","name":"f"`
+	for cause, client := range map[string]*openai.Client{
+		"cut short": peer(t, adapterEnd, `{"type":"response.tool_call.completed",`+call+`,"arguments":"{\"a"}`),
+		"no name":   peer(t, adapterEnd, `{"type":"response.tool_call.error",`+call+`,"error":{"code":7,"message":"no name"}}`),
+		"abort":     peer(t, adapterEnd, `{"type":"response.output_text.delta","delta":"a","openai_chunk":`+finish("abort")+`}`),
+		"gave up":   peer(t, endWith(`{"type":"response.completed","body":`+finish("error")+`}`)),
+		"early":     peer(t, endEmpty, `{"type":"response.error","error":"early"}`),
+	} {
+		events, err := collect(t, client.ChatStream(t.Context(), hello))
+		assert.Contains(t, profileError(t, err).Message, cause)
+		assert.Empty(t, ofType(events, openai.ToolCallCompleted))
+		assert.Contains(t, string(events[len(events)-1].Raw), openai.Failed)
+	}
+	_, err := peer(t, adapterEnd).Chat(t.Context(), hello)
+	assert.ErrorIs(t, err, openai.ErrNoCompletion)
+}
+
+func TestAChatIsAbandonedWithCancel(t *testing.T) {
+	stops := make(chan gen.MessageType, 1)
+	address := listen(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
+		_ = op.Partial(ctx, []byte(`{"type":"response.output_text.delta"}`))
+		<-ctx.Done()
+		return nil
+	}), nnrp.WithObserver(nnrp.Observer{Frame: func(sent bool, p nnrp.Packet) {
+		if !sent && p.Header.Type.Info().EndsOperation {
+			stops <- p.Header.Type
+		}
+	}}))
+	for range openai.NewClient(open(t, address)).ChatStream(t.Context(), hello) {
+		break
+	}
+	assert.Equal(t, gen.MessageCancel, <-stops)
+}
+
+func TestAnAnswerGoesBackWithAllThatItHad(t *testing.T) {
+	const turn = `{"role":"assistant","reasoning_content":"hm","content":[{"type":"thinking","thinking":"x"},{"type":"text","text":"Yes."}],
+		"tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"},"extra_content":{"signature":"s"}}]}`
+	var message openai.Message
+	require.NoError(t, json.Unmarshal([]byte(turn), &message))
+	assert.Equal(t, "Yes.", message.Content)
+	data, err := json.Marshal(message)
+	require.NoError(t, err)
+	assert.JSONEq(t, turn, string(data))
+
+	message.Content = "No."
+	data, err = json.Marshal(message)
+	require.NoError(t, err)
+	assert.Contains(t, string(data), `"content":"No."`)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
+	"strings"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
@@ -37,4 +39,34 @@ func ExampleClient_ChatStream() {
 		}
 		fmt.Print(event.Delta)
 	}
+}
+
+func ExampleNewGateway() {
+	pool, err := nnrp.NewPool([]string{"nnrp://127.0.0.1:4433"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	http.Handle("/v1/", openai.NewGateway(pool))
+	log.Fatal(http.ListenAndServe("127.0.0.1:8000", nil))
+}
+
+func ExampleWriter() {
+	parrot := func(ctx context.Context, op *nnrp.Operation) error {
+		request, err := openai.ParseRequest(op.Request())
+		w := openai.NewWriter(ctx, op, request)
+		if err != nil {
+			return w.End(err)
+		}
+		messages, err := request.Messages()
+		if err != nil {
+			return w.End(err)
+		}
+		for word := range strings.SplitAfterSeq(messages[len(messages)-1].Content, " ") {
+			if err := w.Text(word); err != nil {
+				return w.End(err)
+			}
+		}
+		return w.End(nil)
+	}
+	log.Fatal(nnrp.NewServer(nnrp.HandlerFunc(parrot)).ListenAndServe("nnrp://127.0.0.1:4433"))
 }

@@ -1,6 +1,7 @@
 package openai
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,8 +27,10 @@ type Handler struct {
 	url    string
 	key    func() string // a function, so that printing a Handler does not show it
 	client http.Client
-	idle   time.Duration
-	log    *slog.Logger
+	// lastTry opens a new connection for each request, since a kept one may be dead.
+	lastTry http.Client
+	idle    time.Duration
+	log     *slog.Logger
 }
 
 // HandlerOption configures [NewHandler].
@@ -71,6 +74,12 @@ func NewHandler(baseURL string, options ...HandlerOption) (*Handler, error) {
 		option(h)
 	}
 	h.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	h.lastTry = h.client
+	if kept, ok := transportOf(&h.client).(*http.Transport); ok {
+		fresh := kept.Clone()
+		fresh.DisableKeepAlives = true
+		h.lastTry.Transport = fresh
+	}
 	switch {
 	case !printable(h.key()):
 		return nil, errors.New("openai: the API key holds a character that is not printable ASCII")
@@ -84,43 +93,43 @@ func printable(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// ServeNNRP answers one request. The end of ctx stops the backend's request.
-func (h *Handler) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
-	request, refusal := readRequest(op.Request())
-	if refusal != nil {
-		return sendTerminal(ctx, op, failedEvent(refusal))
+func transportOf(client *http.Client) http.RoundTripper {
+	if client.Transport == nil {
+		return http.DefaultTransport
 	}
-	call := h.newCall(ctx, request)
-	defer call.close()
-	stream := newAnswer(func(event fields) error { return sendPartial(ctx, op, event) }, request.Policy.CancelAfterEvents)
-
-	body, err := call.run(stream)
-	if err == nil {
-		if err = sendTerminal(ctx, op, fields{"type": Completed, "body": body}); err == nil {
-			call.drain()
-			return nil
-		}
-	}
-	call.close()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err := stream.interrupt(); err != nil {
-		return err
-	}
-	if errors.Is(err, errCancelAfter) {
-		return sendTerminal(ctx, op, fields{"type": Cancelled, "reason": "client_cancelled"})
-	}
-	return sendTerminal(ctx, op, failedEvent(h.explain(ctx, op, err)))
+	return client.Transport
 }
 
-// explain logs a failure and words it for the peer. Every text from the backend passes through here.
+// ServeNNRP answers one request. The end of ctx stops the backend's request. A failure is returned
+// as an [*Error], as [Writer.End] describes.
+func (h *Handler) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
+	request, err := ParseRequest(op.Request())
+	out := NewWriter(ctx, op, request)
+	if err != nil {
+		return out.End(err)
+	}
+	out.explain = func(err error) *Error { return h.explain(ctx, op, err) }
+	call := h.newCall(ctx, out)
+	defer call.close()
+	if err := call.run(); err != nil {
+		call.close()
+		return out.End(err)
+	}
+	if err := out.End(nil); err != nil {
+		return err
+	}
+	call.drain()
+	return nil
+}
+
+// explain logs a failure and words it for the peer. Every error from the backend passes through here.
 func (h *Handler) explain(ctx context.Context, op *nnrp.Operation, err error) *Error {
 	told, ok := errors.AsType[*Error](err)
 	if !ok { // it may name hosts that are none of the peer's business
 		told = backendError("the backend's answer could not be fetched or passed on")
+		_, told.unsent = errors.AsType[unreachedError](err)
 	}
-	told = &Error{Type: told.Type, Code: told.Code, Message: h.redact(told.Message)}
+	told = h.redacted(*told)
 	attributes := []any{"session", op.Session().ID(), "operation", op.ID(), "code", told.Code, "message", told.Message}
 	if !ok {
 		attributes = append(attributes, "error", h.redact(err.Error()))
@@ -129,67 +138,44 @@ func (h *Handler) explain(ctx context.Context, op *nnrp.Operation, err error) *E
 	return told
 }
 
+// redacted returns e without the API key.
+func (h *Handler) redacted(e Error) *Error {
+	if h.key() != "" && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden) {
+		e.Message, e.BackendBody = statusMessage(e.Status, ""), nil // a refusal may quote a part of the key
+	}
+	for _, text := range []*string{&e.Message, &e.Param, &e.BackendCode, &e.RetryAfter} {
+		*text = fmt.Sprintf("%.*s", maxMessageRunes, h.redact(*text))
+	}
+	if h.key() != "" && e.BackendBody != nil {
+		var body any
+		decoder := json.NewDecoder(bytes.NewReader(e.BackendBody))
+		decoder.UseNumber()
+		_ = decoder.Decode(&body) // it is valid
+		e.BackendBody, _ = json.Marshal(h.redactValue(body))
+	}
+	return &e
+}
+
+// redactValue works on decoded JSON, where no escape can hide the key.
+func (h *Handler) redactValue(value any) any {
+	switch value := value.(type) {
+	case string:
+		return h.redact(value)
+	case []any:
+		for i, item := range value {
+			value[i] = h.redactValue(item)
+		}
+	case map[string]any:
+		for name, field := range value {
+			value[name] = h.redactValue(field)
+		}
+	}
+	return value
+}
+
 func (h *Handler) redact(text string) string {
 	if key := h.key(); key != "" {
-		text = strings.ReplaceAll(text, key, "[redacted]")
+		return strings.ReplaceAll(text, key, "[redacted]")
 	}
-	return fmt.Sprintf("%.*s", maxMessageRunes, text)
-}
-
-// readRequest refuses with the codes of the authors' vLLM adapter.
-func readRequest(submit nnrp.Request) (*envelope[json.RawMessage], *Error) {
-	data, err := unwrap(submit.Payloads())
-	if err != nil {
-		return nil, invalidRequest("invalid_submit_body", "want one structured_event snapshot of %s, but got: %v", schemaVersion, err)
-	}
-	var request envelope[json.RawMessage]
-	if err := json.Unmarshal(data, &request); err != nil {
-		return nil, invalidRequest("invalid_submit_body", "the request is unreadable: %.256s", err)
-	}
-	var chat struct {
-		Model    string
-		Messages []struct{}
-	}
-	switch err := json.Unmarshal(request.Body, &chat); {
-	case request.SchemaVersion != schemaVersion:
-		return nil, invalidRequest("unsupported_schema_version", "schema_version is %.64q, want %q", request.SchemaVersion, schemaVersion)
-	case request.Operation != chatCompletions:
-		return nil, invalidRequest("unsupported_operation", "the operation is %.64q, but only %q is served", request.Operation, chatCompletions)
-	case err != nil || absent(request.Body):
-		return nil, invalidRequest("invalid_body", "the body must be an object, with a string as model and a list of objects as messages")
-	case chat.Model == "":
-		return nil, invalidRequest("missing_model", "the body names no model")
-	case len(chat.Messages) == 0:
-		return nil, invalidRequest("missing_messages", "the body has no messages")
-	}
-	return &request, nil
-}
-
-// fields is a JSON object to send. Unlike an [Event], it has exactly the fields that are set.
-type fields map[string]any
-
-func failedEvent(cause *Error) fields { return fields{"type": Failed, "error": cause} }
-
-func sendPartial(ctx context.Context, op *nnrp.Operation, event fields) error {
-	data, err := json.Marshal(event)
-	if err != nil {
-		return err
-	}
-	return op.Partial(ctx, data)
-}
-
-// statusCodes follow the authors' vLLM adapter.
-var statusCodes = map[any]uint16{Completed: 200, Cancelled: 499, Failed: 500}
-
-func sendTerminal(ctx context.Context, op *nnrp.Operation, event fields) error {
-	data, err := json.Marshal(event)
-	if err != nil {
-		return err
-	}
-	metadata, body, err := nnrp.PayloadResult(wrap(data))
-	if err != nil {
-		return err
-	}
-	metadata.StatusCode = statusCodes[event["type"]]
-	return op.SendResult(ctx, metadata, body)
+	return text
 }

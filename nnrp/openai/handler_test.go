@@ -11,8 +11,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,61 +42,6 @@ func TestBackendGetsTheBodyAlone(t *testing.T) {
 	}
 }
 
-func TestStreamIsAssembled(t *testing.T) {
-	thought := delta(`{"role":"assistant","content":null,"reasoning_content":"hm"}`)
-	client := clientOf(t, streamOf(delta(`{"role":"assistant","content":""}`), thought, text("né"), "",
-		`{"choices":[{"index":1,"delta":{"content":"b"}}]}`, text("\n"), finish("stop"), usageChunk, done))
-	events, err := collect(t, client.ChatStream(t.Context(), hello))
-	require.NoError(t, err)
-	require.Len(t, events, 6)
-	assert.JSONEq(t, thought, string(events[0].Chunk))
-	assert.Equal(t, []string{"", "né", "b", "\n"}, []string{events[0].Delta, events[1].Delta, events[2].Delta, events[3].Delta})
-	assert.Equal(t, 1, events[2].Index)
-	assert.Equal(t, openai.Usage{PromptTokens: 3, CompletionTokens: 2, TotalTokens: 5}, events[4].Usage)
-	assert.JSONEq(t, `{"id":"c1","model":"m","created":7,"object":"chat.completion","choices":[
-		{"index":0,"finish_reason":"stop","message":{"role":"assistant","content":"né\n","reasoning_content":"hm"}},
-		{"index":1,"finish_reason":null,"message":{"role":"assistant","content":"b"}}],
-		"usage":{"prompt_tokens":3,"completion_tokens":2,"total_tokens":5}}`, string(events[5].Body))
-}
-
-func TestToolCallsStartAndEndOnce(t *testing.T) {
-	for name, c := range map[string]struct{ chunks, want []string }{
-		"interleaved": {
-			[]string{tool(0, "a", "f", "["), tool(1, "b", "g", "{}"), tool(0, "", "", "]"), finish("tool_calls"), done},
-			[]string{"started 0 a f", "delta 0 a [", "started 1 b g", "delta 1 b {}", "delta 0 a ]", "completed 0 a f []", "completed 1 b g {}", "response.completed"},
-		},
-		"one index for all": {
-			[]string{tool(0, "a", "f", ""), tool(0, "b", "g", ""), done},
-			[]string{"started 0 a f", "started 1 b g", "completed 0 a f", "completed 1 b g", "response.completed"},
-		},
-		"late name, no id": {
-			[]string{tool(0, "", "", "{"), tool(0, "", "f", "}"), finish("stop")},
-			[]string{"started 0 call-0 f", "delta 0 call-0 {}", "completed 0 call-0 f {}", "response.completed"},
-		},
-		"no name":     {[]string{tool(0, "a", "", "{}"), done}, []string{"response.error"}},
-		"token limit": {[]string{tool(0, "a", "f", "{"), finish("length"), done}, []string{"started 0 a f", "delta 0 a {", "error 0 a", "response.completed"}},
-		"cut":         {[]string{tool(0, "a", "f", "{")}, []string{"started 0 a f", "delta 0 a {", "error 0 a", "response.error"}},
-	} {
-		events, _ := collect(t, clientOf(t, streamOf(c.chunks...)).ChatStream(t.Context(), hello))
-		var got []string
-		for _, e := range events {
-			line, isTool := strings.CutPrefix(string(e.Type), "response.tool_call.")
-			if isTool {
-				assert.NotEmpty(t, e.ItemID)
-				line = strings.Join(strings.Fields(fmt.Sprintln(line, e.Index, e.CallID, e.Name, e.ArgumentsDelta, e.Arguments)), " ")
-			}
-			got = append(got, line)
-		}
-		assert.Equal(t, c.want, got, name)
-	}
-}
-
-func TestStreamedToolCallsAreInTheCompletion(t *testing.T) {
-	got, err := clientOf(t, streamOf(tool(0, "a", "f", "{"), tool(0, "", "", "}"), finish("tool_calls"), done)).Chat(t.Context(), hello)
-	require.NoError(t, err)
-	assert.Equal(t, []openai.ToolCall{{ID: "a", Type: "function", Function: openai.FunctionCall{Name: "f", Arguments: "{}"}}}, got.Choices[0].Message.ToolCalls)
-}
-
 func TestBackendFailuresBecomeProfileErrors(t *testing.T) {
 	for _, c := range []struct {
 		code, message string
@@ -112,6 +55,20 @@ func TestBackendFailuresBecomeProfileErrors(t *testing.T) {
 		{"backend_error", "no chat completion", answerWith(200, "<html>")},
 		{"backend_error", "in disguise", answerWith(200, `{"error":{"message":"in disguise"}}`)},
 		{"backend_error", "out of memory", streamOf(text("a"), `{"error":{"message":"out of memory"}}`, done)},
+		{"invalid_backend_request", "400: full", answerWith(200, events(text("a"))+`error: {"code":400,"message":"full"}`+"\n\n"+events(done))},
+		{"backend_error", "in words", answerWith(200, events(text("a"))+"event: error\ndata: in words\n\n"+events(done))},
+		{"backend_error", "bare line", answerWith(200, events(text("a"))+`{"error":"bare line"}`)},
+		{"backend_error", "Internal Server Error", answerWith(200, events(text("a"))+"Internal Server Error\n"+events(done))},
+		{"backend_error", "flat", streamOf(text("a"), `{"object":"error","message":"flat"}`, done)},
+		{"backend_error", "of a choice", streamOf(text("a"), `{"choices":[{"error":{"message":"of a choice"}}]}`, done)},
+		{"backend_error", "after the end", streamOf(text("a"), finish("stop"), `{"detail":"after the end"}`, done)},
+		{"backend_overload", "busy", streamOf(`{"type":"error","error":{"type":"overloaded_error","message":"busy"}}`)},
+		{"backend_overload", "503: no healthy upstream", answerWith(503, "no healthy upstream\n")},
+		{"invalid_backend_request", "400: in a list", answerWith(400, `[{"error":{"message":"in a list"}}]`)},
+		{"backend_error", `"abort"`, streamOf(text("a"), finish("abort"), done)},
+		{"backend_error", `"abort"`, answerWith(200, `{"choices":[{"message":{"content":"a"},"finish_reason":"abort"}]}`)},
+		{"backend_error", "no chat completion", answerWith(200, `{"choices":[]}`)},
+		{"backend_error", "ended before", answerWith(200, `{"choices":[{"mess`)},
 		{"backend_error", "unreadable", streamOf(`{"choices":`)},
 		{"backend_error", "ended before", streamOf(text("a"))},
 		{"backend_error", "ended before", streamOf(done)},
@@ -230,24 +187,6 @@ func TestSilenceTimesOut(t *testing.T) {
 	assert.Equal(t, "request_timeout", profileError(t, err).Code)
 }
 
-func TestDeadKeptConnectionIsReplaced(t *testing.T) {
-	var used sync.Map
-	var closed atomic.Bool
-	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
-		assert.NotContains(t, r.Header, "Idempotency-Key")
-		if _, reused := used.LoadOrStore(r.RemoteAddr, true); reused {
-			closed.Store(true)
-			panic(http.ErrAbortHandler)
-		}
-		answerWith(http.StatusOK, completion)(w, r)
-	})
-	for i := 0; !closed.Load(); i++ {
-		require.Less(t, i, 100, "no connection was reused")
-		_, err := client.Chat(t.Context(), hello)
-		require.NoError(t, err)
-	}
-}
-
 func TestUnreachableBackend(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -258,26 +197,29 @@ func TestUnreachableBackend(t *testing.T) {
 	assert.NotContains(t, err.Error(), "127.0.0.1")
 }
 
+// head begins the JSON of a submit.
+const head = `{"schema_version":"openai-compatible/1","operation":"chat.completions.create"`
+
+func snapshot(t *testing.T, data string) nnrp.Request {
+	r, err := nnrp.PayloadRequest(nnrp.Payload{Kind: gen.PayloadKindStructuredEvent, Semantics: gen.StreamSnapshot, Data: []byte(data)})
+	require.NoError(t, err)
+	return r
+}
+
 func TestBadRequestsNeverReachTheBackend(t *testing.T) {
 	session := connect(t, startBackend(t, func(http.ResponseWriter, *http.Request) { t.Error("the backend was called") }))
-	snapshot := func(data string) nnrp.Request {
-		r, err := nnrp.PayloadRequest(nnrp.Payload{Kind: gen.PayloadKindStructuredEvent, Semantics: gen.StreamSnapshot, Data: []byte(data)})
-		require.NoError(t, err)
-		return r
-	}
-	const head = `{"schema_version":"openai-compatible/1","operation":"chat.completions.create"`
 	for _, c := range []struct {
 		code    string
 		request nnrp.Request
 	}{
 		{"invalid_submit_body", nnrp.RawRequest([]byte(head + "}"))},
 		{"invalid_submit_body", nnrp.TokenRequest(head + "}")},
-		{"invalid_submit_body", snapshot(head)},
-		{"unsupported_schema_version", snapshot(`{}`)},
-		{"invalid_body", snapshot(head + `}`)},
-		{"invalid_body", snapshot(head + `,"body":[]}`)},
-		{"missing_model", snapshot(head + `,"body":{"messages":[{}]}}`)},
-		{"missing_messages", snapshot(head + `,"body":{"model":"m","messages":[]}}`)},
+		{"invalid_submit_body", snapshot(t, head)},
+		{"unsupported_schema_version", snapshot(t, `{}`)},
+		{"invalid_body", snapshot(t, head+`}`)},
+		{"invalid_body", snapshot(t, head+`,"body":[]}`)},
+		{"missing_model", snapshot(t, head+`,"body":{"messages":[{}]}}`)},
+		{"missing_messages", snapshot(t, head+`,"body":{"model":"m","messages":[]}}`)},
 	} {
 		result, err := session.Submit(t.Context(), c.request)
 		require.NoError(t, err)

@@ -41,7 +41,7 @@ func streamDirectly(t testing.TB, baseURL, key string, body map[string]any) *tim
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, strings.TrimSuffix(baseURL, "/")+"/chat/completions", bytes.NewReader(data))
 	require.NoError(t, err)
 	request.Header.Set("Content-Type", "application/json")
-	request.Header["Idempotency-Key"] = nil // as the handler does
+	request.Header["Idempotency-Key"] = nil // try again if a kept connection is dead
 	if key != "" {
 		request.Header.Set("Authorization", "Bearer "+key)
 	}

@@ -1,7 +1,8 @@
 // Package openai speaks NNRP's profile openai-compatible/1, which carries OpenAI's chat requests.
 //
 // A [Client] sends them over a session. A [Handler] serves them from any OpenAI-compatible HTTP
-// endpoint, such as llama.cpp, Ollama or vLLM.
+// endpoint, such as llama.cpp, Ollama or vLLM, and a [Writer] from a model in Go. A [Gateway] lets
+// any OpenAI client reach an NNRP server over HTTP.
 package openai
 
 import (
@@ -23,8 +24,19 @@ type envelope[B any] struct {
 	Operation     string `json:"operation"`
 	RequestID     string `json:"request_id,omitempty"`
 	Body          B      `json:"body"`
-	Policy        Policy `json:"nnrp,omitzero"`
+	Hints         hints  `json:"nnrp,omitzero"`
 }
+
+// hints is a request's [Policy], and what our client adds to it. Other servers ignore the addition.
+type hints struct {
+	Policy
+	// DropOnError asks for a failure as a drop, with the error event as its diagnostic. The usual
+	// form is a result, which an Observer or a Pool would take for a success.
+	DropOnError bool `json:"drop_on_error,omitempty"`
+}
+
+// fields is a JSON object to send. Unlike an [Event], it has exactly the fields that are set.
+type fields map[string]any
 
 // Policy is a request's hints to the server, which never reach the model.
 type Policy struct {
@@ -54,30 +66,4 @@ func unwrap(payloads []nnrp.Payload, err error) ([]byte, error) {
 			p.Kind, p.Profile, p.SchemaID, p.SchemaVersion, p.Flags, p.Semantics)
 	}
 	return p.Data, nil
-}
-
-// Error is the profile's account of a failed request or tool call.
-type Error struct {
-	// Type is the class, such as "invalid_request_error" or "server_error".
-	Type string `json:"type"`
-	// Code is the cause, such as "unsupported_model".
-	Code    string `json:"code"`
-	Message string `json:"message"`
-}
-
-// Error quotes the peer's words, so that they are safe for a log or a terminal.
-func (e *Error) Error() string {
-	return fmt.Sprintf("openai: %.64q: %.1024q", e.Code, e.Message)
-}
-
-func invalidRequest(code, format string, args ...any) *Error {
-	return &Error{Type: "invalid_request_error", Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-func serverError(code, format string, args ...any) *Error {
-	return &Error{Type: "server_error", Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-func backendError(format string, args ...any) *Error {
-	return serverError("backend_error", format, args...)
 }

@@ -1,11 +1,14 @@
 //go:build conformance
 
-package openai_test
+package conformance
 
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"testing"
@@ -14,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
-	"github.com/nnrpgo/nnrp-go/tests/conformance"
 )
 
 type recipe struct {
@@ -46,32 +49,50 @@ func scriptedModel(w http.ResponseWriter, r *http.Request) {
 			IncludeUsage bool `json:"include_usage"`
 		} `json:"stream_options"`
 	}
+	stream := func(chunks ...string) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		for _, chunk := range append(chunks, "[DONE]") {
+			fmt.Fprintf(w, "data: %s\n\n", chunk)
+		}
+	}
+	delta := func(object, finish string) string {
+		return `{"choices":[{"index":0,"delta":` + object + `,"finish_reason":` + finish + `}]}`
+	}
 	switch err := json.NewDecoder(r.Body).Decode(&request); {
 	case err != nil || request.Model != "example-model":
-		answerWith(http.StatusInternalServerError, `{"error":{"message":"no such luck"}}`)(w, r)
+		http.Error(w, `{"error":{"message":"no such luck"}}`, http.StatusInternalServerError)
 	case !request.Stream:
-		answerWith(http.StatusOK, completion)(w, r)
+		fmt.Fprint(w, `{"choices":[{"message":{"role":"assistant","content":"Hi"},"finish_reason":"stop"}]}`)
 	case len(request.Tools) > 0:
-		sendChunks(w, tool(0, "call_1", request.Tools[0].Function.Name, ""), tool(0, "", "", "{}"), finish("tool_calls"), done)
+		stream(delta(`{"tool_calls":[{"index":0,"id":"call_1","function":{"name":"`+request.Tools[0].Function.Name+`"}}]}`, "null"),
+			delta(`{"tool_calls":[{"index":0,"function":{"arguments":"{}"}}]}`, `"tool_calls"`))
 	case request.StreamOptions.IncludeUsage:
-		sendChunks(w, text("Hi"), finish("stop"), usageChunk, done)
+		stream(delta(`{"content":"Hi"}`, `"stop"`), `{"choices":[],"usage":{"prompt_tokens":3,"completion_tokens":2,"total_tokens":5}}`)
 	default:
-		sendChunks(w, text("Hello"), text(" there"), finish("stop"), done)
+		stream(delta(`{"content":"Hello"}`, "null"), delta(`{"content":" there"}`, `"stop"`))
 	}
 }
 
-func TestConformanceRecipes(t *testing.T) {
-	files := conformance.Read(t, "openai-compatible/*.json")
+func TestChatRecipes(t *testing.T) {
+	files := Read(t, "openai-compatible/*.json")
 	require.Len(t, files, 8)
-	client := clientOf(t, scriptedModel)
+	backend := httptest.NewServer(http.HandlerFunc(scriptedModel))
+	defer backend.Close()
+	handler, err := openai.NewHandler(backend.URL, openai.WithLogger(slog.New(slog.DiscardHandler)))
+	require.NoError(t, err)
+	client := openai.NewClient(nnrptest.NewSession(t, handler))
 	for name, file := range files {
 		t.Run(name, func(t *testing.T) {
 			var r recipe
 			require.NoError(t, json.Unmarshal(file, &r))
 			body := os.Expand(string(r.Request.Body), func(name string) string { return r.Parameters[name] })
 
-			events, err := collect(t, client.Send(t.Context(), openai.Request{Operation: r.Operation, Body: json.RawMessage(body), Policy: r.Request.NNRP}))
-			assert.Equal(t, r.Expect.Terminal, terminalName(err))
+			var events []openai.Event
+			var last error
+			for event, err := range client.Send(t.Context(), openai.Request{Operation: r.Operation, Body: json.RawMessage(body), Policy: r.Request.NNRP}) {
+				events, last = append(events, event), err
+			}
+			assert.Equal(t, r.Expect.Terminal, terminalName(last))
 			r.checkEvents(t, events)
 		})
 	}
