@@ -13,7 +13,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
 
-// servingModel fronts a model that repeats the conversation, fails on "fail", and hangs on "hang".
+// servingModel fronts a model that repeats the conversation, fails on "fail" and "abort", and hangs on "hang".
 func servingModel(t *testing.T) string {
 	t.Setenv(keyVariable, "secret")
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -30,6 +30,10 @@ func servingModel(t *testing.T) string {
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
 		fmt.Fprintf(w, `data: {"choices": [{"delta": {"content": %q}}]}`+"\n\n", request.Model+":")
+		if last == "abort" {
+			fmt.Fprint(w, `data: {"choices": [{"finish_reason": "abort"}]}`+"\n\ndata: [DONE]\n\n")
+			return
+		}
 		if last == "hang" {
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()
@@ -50,6 +54,7 @@ func TestChatAnswersOnce(t *testing.T) {
 	assert.Equal(t, "m:u(two\nlines)\n", succeeds(t, "two\nlines", chat...))
 	assert.Equal(t, "m:s(be brief)u(a b)\n", succeeds(t, "", append(chat, "--system", "be brief", "a", "b")...))
 	piped(t, "fail", chat...).failsWith(t, exitFailed, "no such luck")
+	piped(t, "abort", chat...).failsWith(t, exitFailed, "gave up on its answer")
 	piped(t, "hang", append(chat, "--timeout", "50ms")...).failsWith(t, exitTimeout, "gave up")
 
 	events := jsonLines[openai.Event](t, succeeds(t, "a", append(chat, "--json")...))

@@ -26,10 +26,17 @@ type clientFlags struct {
 	routes         []string
 	policy, native string
 	timeout        time.Duration
+	token          tokenFlag
+	plaintextToken bool
 }
 
-func (f *clientFlags) register(cmd *cobra.Command) {
+func (f *clientFlags) register(cmd *cobra.Command) { f.registerAs(cmd, "token-file", tokenVariable) }
+
+// registerAs is register with other names for the token.
+func (f *clientFlags) registerAs(cmd *cobra.Command, tokenName, variable string) {
 	flags := cmd.Flags()
+	f.token.register(cmd, tokenName, variable, "give the server")
+	flags.BoolVar(&f.plaintextToken, "plaintext-token", false, "send the token even over a network without TLS")
 	flags.StringVar(&f.ca, "ca", "", "trust only the certificates in this `file`, PEM or DER")
 	f.identity.register(cmd, "a client")
 	flags.StringVar(&f.serverName, "server-name", "", "the `name` that the server's certificate must have, if not the address's host")
@@ -78,6 +85,11 @@ func (f *clientFlags) options() ([]nnrp.ClientOption, error) {
 	if err != nil {
 		return nil, err
 	}
+	identity, err := f.tokenOptions()
+	if err != nil {
+		return nil, err
+	}
+	options = append(options, identity...)
 	routed := map[gen.TransportID]bool{}
 	for _, locator := range f.routes {
 		scheme, _, _ := strings.Cut(locator, "://")
@@ -92,6 +104,18 @@ func (f *clientFlags) options() ([]nnrp.ClientOption, error) {
 		options = append(options, nnrp.WithRoute(carrier, nnrp.Route{Locator: locator}))
 	}
 	return append(options, nnrp.WithPolicy(policy), nnrp.WithProviders(providers...)), nil
+}
+
+func (f *clientFlags) tokenOptions() ([]nnrp.ClientOption, error) {
+	token, err := f.token.load()
+	if token == "" {
+		return nil, err
+	}
+	options := []nnrp.ClientOption{nnrp.WithCredentials(func(context.Context) ([]byte, error) { return []byte(token), nil })}
+	if f.plaintextToken {
+		options = append(options, nnrp.WithPlaintextCredentials())
+	}
+	return options, nil
 }
 
 func (f *clientFlags) providers() ([]nnrp.Provider, error) {

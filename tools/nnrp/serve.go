@@ -8,14 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"regexp"
-	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
@@ -36,6 +36,7 @@ type serve struct {
 	identity identityFlags
 	clientCA string
 	backend  string
+	token    tokenFlag
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -60,16 +61,28 @@ It prints each bound address on a line of its own. On Ctrl-C it gives running op
 	cmd.Flags().StringVar(&s.backend, "openai", "", "front the OpenAI-compatible endpoint at this `BASE_URL`, with the key in $"+keyVariable+", if any")
 	cmd.MarkFlagsMutuallyExclusive("partials", "openai")
 	s.identity.register(cmd, "the server's")
-	cmd.Flags().StringVar(&s.clientCA, "client-ca", "", "on TLS addresses, require a client certificate signed by one in this `file`")
+	cmd.Flags().StringVar(&s.clientCA, "client-ca", "", "require a client certificate signed by one in this `file`")
+	s.token.register(cmd, "token-file", tokenVariable, "require of clients")
 	return cmd
 }
-
-var secureAddress = regexp.MustCompile(`^(nnrps|quic|wss)://`)
 
 func (s *serve) run(ctx context.Context, _ []string) error {
 	options, err := s.tlsOptions()
 	if err != nil {
 		return err
+	}
+	token, err := s.token.load()
+	if err != nil {
+		return err
+	}
+	for i, address := range s.listen {
+		s.listen[i] = withScheme(address)
+	}
+	if err := s.checkAddresses(token != ""); err != nil {
+		return err
+	}
+	if token != "" {
+		options = append(options, requireToken(token))
 	}
 	log := slog.New(slog.NewTextHandler(escaper{s.stderr}, nil))
 	handler, err := s.handler(log)
@@ -78,35 +91,76 @@ func (s *serve) run(ctx context.Context, _ []string) error {
 	}
 	server := nnrp.NewServer(handler, append(options, nnrp.WithLogger(log), nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{}))...)
 	defer server.Close()
-	for i, address := range s.listen {
-		s.listen[i] = withScheme(address)
-	}
 	bound, err := server.Listen(s.listen...)
 	if _, refusedBySystem := errors.AsType[*net.OpError](err); refusedBySystem || errors.Is(err, syscall.EADDRINUSE) {
 		return err
 	} else if err != nil {
 		return usageError{err}
 	}
-	if len(options) > 0 && !slices.ContainsFunc(bound, secureAddress.MatchString) {
-		return usagef("--cert has no effect on plaintext addresses; add --listen with an nnrps://, quic:// or wss:// one")
-	}
 	for _, address := range bound {
-		if s.json {
-			err = writeJSON(s.stdout, map[string]string{"address": address})
-		} else {
-			_, err = fmt.Fprintln(s.stdout, address)
-		}
-		if err != nil {
+		if err := s.announce("address", address); err != nil {
 			return err
 		}
 	}
-	<-ctx.Done()
-	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		s.notef("cut off the operations that were still running after %v", shutdownGrace)
+	select {
+	case <-ctx.Done():
+	case <-server.Done(): // a listener failed
+		err = server.Err()
+	}
+	s.shutDown(server.Shutdown)
+	return err
+}
+
+// checkAddresses refuses, before anything is bound, a server that would be more open than it looks.
+func (s *serve) checkAddresses(hasToken bool) error {
+	// A query in the base URL is how some services take their key.
+	hasKey := s.backend != "" && (strings.TrimSpace(os.Getenv(keyVariable)) != "" || strings.Contains(s.backend, "?"))
+	anySecure := false
+	for _, text := range s.listen {
+		address, err := route.Parse(text, true)
+		if err != nil {
+			return usageError{err}
+		}
+		anySecure = anySecure || address.Secure
+		switch shown := route.Redact(address.URL); {
+		case address.Transport == gen.TransportIPC: // it is for its owner alone
+		case s.clientCA != "" && !address.Secure:
+			return usagef("--client-ca cannot guard %s, which has no TLS; listen only on nnrps://, quic://, wss://, unix:// or npipe:// addresses", shown)
+		case hasKey && !hasToken && s.clientCA == "" && !isLoopback(address.URL.Hostname()):
+			return usagef("anyone who can reach %s could use the backend's API key; require a token with $%s or --token-file, "+
+				"or a certificate with --client-ca, or listen on 127.0.0.1", shown, tokenVariable)
+		}
+	}
+	if s.identity.cert != "" && !anySecure {
+		return usagef("--cert has no effect on plaintext addresses; add --listen with an nnrps://, quic:// or wss:// one")
 	}
 	return nil
+}
+
+func requireToken(token string) nnrp.ServerOption {
+	return nnrp.WithAccept(func(_ context.Context, session *nnrp.ServerSession) error {
+		if !sameToken(session.Credentials(), token) {
+			return &nnrp.RefusedError{Code: gen.SessionErrorAuthFailed, Diagnostic: "the token is missing or wrong"}
+		}
+		return nil
+	})
+}
+
+// announce prints where a server listens.
+func (a *app) announce(field, address string) error {
+	if a.json {
+		return writeJSON(a.stdout, map[string]string{field: address})
+	}
+	_, err := fmt.Fprintln(a.stdout, address)
+	return err
+}
+
+func (a *app) shutDown(shutdown func(context.Context) error) {
+	grace, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	defer cancel()
+	if shutdown(grace) != nil {
+		a.notef("cut off the operations that were still running after %v", shutdownGrace)
+	}
 }
 
 func (s *serve) handler(log *slog.Logger) (nnrp.Handler, error) {
