@@ -56,6 +56,9 @@ func Extend(resultBody []byte, extensions ...Extension) ([]byte, error) {
 
 // Extension reads the request's extension of target's type. It gives [ErrNotInBody] if there is none.
 func (r Request) Extension(target ExtensionTarget) error {
+	if r.isRaw() {
+		return readExtension(target, r.extensions, nil)
+	}
 	frames, err := r.parts().Extensions()
 	return readExtension(target, frames.With(r.extensions...), err)
 }
@@ -114,15 +117,20 @@ func refuseUnknown(frames body.Extensions, known []uint16) error {
 	return nil
 }
 
+// isRaw tells whether the metadata is that of [RawRequest]. Such bytes may be anybody's, so even if they
+// look structured, they must arrive as they are, and nothing in them counts as an extension.
+func (r *Request) isRaw() bool {
+	return r.Metadata.PayloadKindBitmap == gen.PayloadOpaqueBytes && r.Metadata.PayloadFrameCount == 0
+}
+
 // joinExtensions moves what SetExtension attached into the body, and copies none of its content.
 // A session calls it on its own copy of the request, before sending.
 func (r *Request) joinExtensions() error {
 	if len(r.extensions) == 0 {
 		return nil
 	}
-	// What RawRequest marked must arrive byte for byte, even if it looks structured.
 	parts, err := body.Parts(nil), ErrBareBody
-	if r.Metadata.PayloadKindBitmap != gen.PayloadOpaqueBytes || r.Metadata.PayloadFrameCount != 0 {
+	if !r.isRaw() {
 		parts, err = r.parts().Extend(r.extensions)
 	}
 	if errors.Is(err, ErrBareBody) {
