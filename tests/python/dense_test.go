@@ -37,31 +37,41 @@ func exchangeWithPython[T nnrp.Element](t *testing.T, convert func(float64) T) {
 	for i := range numbers {
 		numbers[i], data[i], reversed[119-i] = float64(i), convert(float64(i)), convert(float64(i))
 	}
-	request, err := nnrp.DenseRequest(data, shape, gen.LayoutNCHW)
-	require.NoError(t, err)
-	request.Metadata.OperationID = 1
-	result, resultBody, err := nnrp.DenseResult(data, shape, gen.LayoutNCHW)
-	require.NoError(t, err)
-	ours := pythonMessages{RequestBody: request.Body, ResultBody: resultBody}
-	ours.RequestMetadata, err = request.Metadata.MarshalBinary()
-	require.NoError(t, err)
-	ours.ResultMetadata, err = result.MarshalBinary()
-	require.NoError(t, err)
-
-	theirs := runPythonSDK(t, ours)
+	theirs := runPythonSDK(t, denseMessages(t, data, shape))
 	require.Equal(t, numbers, theirs.RequestNumbers)
 	require.Equal(t, numbers, theirs.ResultNumbers)
 
-	request.Body = theirs.RequestBody
+	request := nnrp.RawRequest(theirs.RequestBody)
 	require.NoError(t, request.Metadata.UnmarshalBinary(theirs.RequestMetadata))
 	got, err := nnrp.ReadDense[T](request)
 	require.NoError(t, err)
 	require.Equal(t, nnrp.Dense[T]{Data: reversed, Shape: shape, Layout: gen.LayoutNCHW}, got)
 
+	var result gen.ResultPushMetadata
 	require.NoError(t, result.UnmarshalBinary(theirs.ResultMetadata))
 	got, err = nnrp.ReadDense[T](pushedResult(t, result, theirs.ResultBody))
 	require.NoError(t, err)
 	require.Equal(t, nnrp.Dense[T]{Data: reversed, Shape: []int{2, 60}, Layout: gen.LayoutNCHW}, got)
+}
+
+func TestPythonSDKAcceptsAnEmptyBatch(t *testing.T) {
+	theirs := runPythonSDK(t, denseMessages(t, []float32{}, []int{0, 7}))
+	require.Empty(t, theirs.RequestNumbers)
+	require.NotEmpty(t, theirs.ResultBody)
+}
+
+func denseMessages[T nnrp.Element](t *testing.T, data []T, shape []int) (ours pythonMessages) {
+	request, err := nnrp.DenseRequest(data, shape, gen.LayoutNCHW)
+	require.NoError(t, err)
+	request.Metadata.OperationID = 1
+	result, resultBody, err := nnrp.DenseResult(data, shape, gen.LayoutNCHW)
+	require.NoError(t, err)
+	ours.RequestBody, ours.ResultBody = request.Body, resultBody
+	ours.RequestMetadata, err = request.Metadata.MarshalBinary()
+	require.NoError(t, err)
+	ours.ResultMetadata, err = result.MarshalBinary()
+	require.NoError(t, err)
+	return ours
 }
 
 func runPythonSDK(t *testing.T, ours pythonMessages) (theirs pythonMessages) {
