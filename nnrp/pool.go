@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/balance"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/route"
 )
 
@@ -18,109 +19,155 @@ var ErrUnreachable = errors.New("no server could be reached")
 
 var errPoolClosed = fmt.Errorf("pool %w", ErrClosed)
 
-// PoolLimits bounds a [Pool]. A field left zero takes its default.
-type PoolLimits struct {
-	// MaxSessions bounds the sessions on all addresses together. The default is 256.
-	MaxSessions int
-	// MaxWaiting bounds the calls that wait for a slot; further ones fail with [ErrLimit].
-	// The default is 65,536.
-	MaxWaiting int
-	// UnreachableTimeout is how long a call waits while no server can be reached. Then it fails
-	// with [ErrUnreachable]. The default is 10 s.
-	UnreachableTimeout time.Duration
-	// MaxBackoff bounds the pause before a failing address is dialled again. The default is 2 s.
-	MaxBackoff time.Duration
-}
-
-func (l *PoolLimits) settle() error {
-	const day = 24 * time.Hour
-	return errors.Join(
-		settle("PoolLimits.MaxSessions", &l.MaxSessions, 256, 1, math.MaxInt),
-		settle("PoolLimits.MaxWaiting", &l.MaxWaiting, 65536, 1, math.MaxInt),
-		settle("PoolLimits.UnreachableTimeout", &l.UnreachableTimeout, 10*time.Second, time.Millisecond, day),
-		settle("PoolLimits.MaxBackoff", &l.MaxBackoff, 2*time.Second, time.Millisecond, day),
-	)
-}
-
-// PoolOption configures [NewPool].
-type PoolOption func(*poolConfig)
-
-type poolConfig struct {
-	limits PoolLimits
-	client []ClientOption
-}
-
-// WithPoolLimits replaces the limits that are not zero in limits.
-func WithPoolLimits(limits PoolLimits) PoolOption {
-	return func(c *poolConfig) { c.limits = limits }
-}
-
-// WithClientOptions applies options to each of the pool's connections; [WithSessionDefaults] sets up
-// its sessions. An observer sees each call as one operation, however often it is tried.
-func WithClientOptions(options ...ClientOption) PoolOption {
-	return func(c *poolConfig) { c.client = append(c.client, options...) }
-}
-
-// Pool spreads requests over as many sessions as their load needs, on one or more servers.
-// Calls that find no free slot are served in the order they came. A request is tried again only if
-// no server can have seen it.
+// Pool spreads requests over as many sessions as their load needs, on any number of servers. A call
+// goes to the address with the fewest in flight, leaving out those that fail far more than the others.
+// Calls that find no free slot wait, and go by the class in [Request.Priority].
+//
+// A request that no server can have seen is moved to another session. One that a server dropped
+// before any output, and marked as retryable, is sent once more, to another address; see
+// [WithRetryBudget]. No other request is ever repeated.
 type Pool struct {
 	poolConfig
-	observer *Observer // the user's
-	ctx      context.Context
-	cancel   context.CancelFunc
-	tasks    sync.WaitGroup
+	shared  *clientConfig // what the client options come to
+	ctx     context.Context
+	cancel  context.CancelFunc
+	tasks   sync.WaitGroup // a goroutine for each connection, session, backoff and name
+	drained chan struct{}  // closed when the pool is draining and has no call
 
-	// Hooks take mu under a session's lock, so its holder calls only a session's Stats and Err.
-	mu          sync.Mutex
-	endpoints   []*poolEndpoint
-	turn        int // the endpoint that wins a tie
-	sessions    int // open, opening or closing
-	waiters     list.List
-	timer       *time.Timer // runs only while calls wait
+	// mu guards the rest, and every endpoint, link, session and name of the pool. Sessions report to
+	// the pool under their own lock, so the holder of mu calls only a session's Stats and Err.
+	mu        sync.Mutex
+	addresses []route.Address
+	names     map[string]*poolName
+	endpoints []*poolEndpoint
+	nodes     balance.Set[*poolEndpoint]
+	budget    balance.Budget
+
+	waiters     balance.Queue[*poolWaiter]
+	retrying    list.List   // of *poolWaiter: calls that wait for any address but one
+	timer       *time.Timer // for the waiters, when only time can end their wait
 	unreachable time.Time   // since when calls have waited with no server in reach
-	retries     uint64
-	closed      bool
+
+	reachable int // endpoints
+	sessions  int // opening, open or closing
+	opening   int
+	leaving   int // sessions that are spent and not yet closed
+	calls     int // waiting, in flight, or between two attempts
+	inFlight  int
+	retries   uint64
+	draining  bool // no new call is taken
+	closed    bool
 }
 
-// NewPool returns a pool for addresses of the kinds that [Dial] takes. It checks them and the
-// options, and connects when the first request comes. Each address gets one connection, so list a
-// load balancer's address once for each connection that it should spread.
+// NewPool returns a pool for addresses of the kinds that [Dial] takes; there may be none yet. It checks
+// them and the options, and connects when the first request or [Pool.Ready] comes. Each address gets
+// one connection, so list a load balancer's address once for each connection that it should spread.
 func NewPool(addresses []string, options ...PoolOption) (*Pool, error) {
-	if len(addresses) == 0 {
-		return nil, errors.New("nnrp: a pool needs an address")
-	}
-	p := new(Pool)
-	for _, option := range options {
-		option(&p.poolConfig)
-	}
-	if err := p.limits.settle(); err != nil {
+	config, err := newPoolConfig(options)
+	if err != nil {
 		return nil, err
 	}
-	for _, text := range addresses {
-		config, a, err := prepare(text, p.client)
-		if err != nil {
-			return nil, err
-		}
-		p.observer = config.observer
-		p.endpoints = append(p.endpoints, &poolEndpoint{address: text, name: route.Redact(a.URL)})
+	p := &Pool{poolConfig: config, drained: make(chan struct{}), budget: balance.Budget{Share: config.retryShare}}
+	if p.shared, err = newClientConfig(p.client); err != nil {
+		return nil, err
 	}
-	p.client = append(p.client, WithObserver(p.attemptObserver()))
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.timer = time.AfterFunc(time.Hour, func() { p.update(func() {}) })
 	p.timer.Stop()
+	if err := p.SetAddresses(addresses); err != nil {
+		p.cancel()
+		return nil, err
+	}
 	return p, nil
+}
+
+// Ready returns nil once a server is taking calls: a session is open, and is neither paused nor
+// draining. It sends no request, but connects if it must, and waits and fails as a call would.
+// A readiness probe gives it a short context; the error then has each address's cause.
+//
+// A server that falls silent counts until its link is found lost; see [Limits.KeepAlive].
+func (p *Pool) Ready(ctx context.Context) error {
+	p.mu.Lock()
+	if p.draining {
+		p.mu.Unlock()
+		return errPoolClosed
+	}
+	if slices.ContainsFunc(p.endpoints, (*poolEndpoint).serving) {
+		p.mu.Unlock()
+		return nil
+	}
+	waiter := p.enqueue(firstClass, nil)
+	p.mu.Unlock()
+	session, err := p.await(ctx, waiter)
+	p.update(func() {
+		if session != nil {
+			p.release(session, balance.Unknown)
+		} else if ctx.Err() != nil {
+			err = fmt.Errorf("nnrp: the pool is not ready: %w: %w", err, p.causes())
+		}
+	})
+	return err
+}
+
+// Shutdown turns new calls away with [ErrClosed] and [ErrNotSent], lets those that wait or run come
+// to their end, and then closes the pool. If ctx ends first, it closes the pool as Close does and
+// returns the context's error.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	p.update(p.drain)
+	defer p.Close()
+	_ = driver.Wait(ctx, p.drained)
+	if isClosed(p.drained) {
+		return nil
+	}
+	return driver.ContextError(ctx)
+}
+
+// Close closes the pool's sessions and connections. Operations in flight end as cancelled, and
+// waiting calls fail with [ErrClosed] and [ErrNotSent]. The error is always nil: a server that
+// does not acknowledge is left after [Limits.CloseTimeout].
+func (p *Pool) Close() error {
+	p.update(func() {
+		p.drain()
+		p.closed = true
+		p.timer.Stop()
+	})
+	p.cancel()
+	p.tasks.Wait()
+	return nil
+}
+
+func (p *Pool) drain() {
+	if !p.draining && p.calls == 0 {
+		close(p.drained)
+	}
+	p.draining = true
+}
+
+// endCall is called once for each call that was counted in p.calls.
+func (p *Pool) endCall() {
+	if p.calls--; p.draining && p.calls == 0 {
+		close(p.drained)
+	}
+}
+
+// update makes a change under the lock, and then does all that it allows or calls for.
+func (p *Pool) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	p.serveWaiters()
 }
 
 // PoolStats is a pool's load at one moment.
 type PoolStats struct {
+	// Sessions and InFlight include what is left on addresses that were removed.
 	Sessions int
 	InFlight int
 	// Waiting counts the calls that wait for a slot.
 	Waiting int
-	// Retries counts the times that a request was moved to another session.
+	// Retries counts the times that a request was moved to another session, unsent or dropped.
 	Retries uint64
-	// Endpoints has one entry for each address, in order.
+	// Endpoints has one entry for each address, or for each record of its name, in order.
 	Endpoints []EndpointStats
 }
 
@@ -131,6 +178,8 @@ type EndpointStats struct {
 	// Paused counts the sessions on which the server has asked for no new submits.
 	Paused   int
 	InFlight int
+	// Ejected says that the address fails so much more than the others that it gets only trial calls.
+	Ejected bool
 	// Err is why the last dial or open failed, until a session opens.
 	Err error
 }
@@ -139,65 +188,15 @@ type EndpointStats struct {
 func (p *Pool) Stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stats := PoolStats{Waiting: p.waiters.Len(), Retries: p.retries}
+	stats := PoolStats{Sessions: p.sessions - p.opening, InFlight: p.inFlight, Waiting: p.waiting(), Retries: p.retries}
 	for _, e := range p.endpoints {
-		stats.Sessions += len(e.sessions)
-		stats.InFlight += e.inFlight
-		stats.Endpoints = append(stats.Endpoints, EndpointStats{
-			Address: e.name, Sessions: len(e.sessions), Paused: e.paused(), InFlight: e.inFlight, Err: e.err,
-		})
+		part := EndpointStats{Address: e.name, Sessions: len(e.sessions), InFlight: e.node.Load(), Ejected: e.node.Ejected(), Err: e.err}
+		for _, s := range e.sessions {
+			if s.Stats().Paused {
+				part.Paused++
+			}
+		}
+		stats.Endpoints = append(stats.Endpoints, part)
 	}
 	return stats
-}
-
-// Close closes the pool's sessions and connections. Operations in flight end as cancelled, and
-// waiting calls fail with [ErrClosed] and [ErrNotSent]. The error is always nil: a server that
-// does not acknowledge is left after [Limits.CloseTimeout].
-func (p *Pool) Close() error {
-	p.update(func() { p.closed = true })
-	p.cancel()
-	p.tasks.Wait()
-	return nil
-}
-
-// update makes a change, and then does all that it allows or calls for.
-func (p *Pool) update(change func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	change()
-	p.serveWaiters()
-}
-
-// take reserves a slot on the least loaded endpoint that has one. A less loaded one that has none
-// is given one for the next call.
-func (p *Pool) take() *poolSession {
-	var best *poolSession
-	p.turn = (p.turn + 1) % len(p.endpoints)
-	for i := range p.endpoints {
-		e := p.endpoints[(p.turn+i)%len(p.endpoints)]
-		if best != nil && e.inFlight >= best.link.endpoint.inFlight {
-			continue
-		}
-		if free := slices.IndexFunc(e.sessions, (*poolSession).free); free >= 0 {
-			best = e.sessions[free]
-		} else if p.waiters.Len() == 0 && e.opening == 0 && e.paused() == 0 {
-			p.dial(e)
-			p.open(e)
-		}
-	}
-	if best != nil {
-		best.inFlight++
-		best.link.endpoint.inFlight++
-	}
-	return best
-}
-
-// release frees a slot that take reserved.
-func (p *Pool) release(s *poolSession) {
-	s.inFlight--
-	s.link.endpoint.inFlight--
-	signal(s.used)
-	if s.spent && s.inFlight == 0 {
-		s.discard()
-	}
 }

@@ -3,127 +3,226 @@ package nnrp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
+	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // maxPoolAttempts bounds how often one request is moved, should every session fail under it.
 const maxPoolAttempts = 16
 
-// poolCall is one Submit or Stream. It is also the context of each attempt, which is how the
-// sessions' hooks find it.
+// poolCall is one Submit or Stream, over all its attempts. It belongs to the caller's goroutine, but
+// for attemptEnded, which the session calls before it shows the caller that attempt's end.
 type poolCall struct {
-	context.Context
+	callHooks
+	ctx      context.Context
 	pool     *Pool
-	watch    *observation
 	session  *poolSession
 	attempts int
-	again    bool // the last attempt was not sent, through no fault of the request
+	mayRetry bool // after a drop
+	again    bool // the last attempt has ended, and the call goes on
+
+	drop  Event                        // the one that is being retried, if any
+	avoid *balance.Node[*poolEndpoint] // the address that must not get the retry, if any
 }
 
 // Submit is [Session.Submit] on a session with a free slot. Partial results are discarded.
 // Leave the request's operation and frame ids zero, since they belong to a session.
 func (p *Pool) Submit(ctx context.Context, request Request) (Result, error) {
 	call := p.begin(ctx, &request)
+	defer call.abandon()
 	for {
-		if err := call.acquire(); err != nil {
-			return Result{State: gen.TerminalError}, err
+		if result, err := call.acquire(&request); call.session == nil {
+			return result, err
 		}
-		if result, err := call.session.Submit(call, request); !call.again {
+		if result, err := call.session.submit(ctx, &request, call.callHooks); !call.again {
 			return result, err
 		}
 	}
 }
 
-// Stream is [Session.Stream] on a session with a free slot. [Request.Started] tells which.
+// Stream is [Session.Stream] on a session with a free slot. [Request.Started] tells which, and is
+// called again if the request is sent again.
 func (p *Pool) Stream(ctx context.Context, request Request) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		request := request
 		call := p.begin(ctx, &request)
-		for first := true; first || call.again; first = false {
-			if err := call.acquire(); err != nil {
-				yield(Event{}, err)
+		defer call.abandon()
+		for again := true; again; {
+			if result, err := call.acquire(&request); call.session == nil {
+				yield(result.Event, err)
 				return
 			}
-			call.session.Stream(call, request)(func(event Event, err error) bool {
-				return !call.again && yield(event, err)
+			again = false
+			call.session.stream(ctx, &request, call.callHooks, func(event Event, err error) bool {
+				again = (err != nil || event.head.terminal) && call.again
+				return !again && yield(event, err)
 			})
 		}
 	}
 }
 
 func (p *Pool) begin(ctx context.Context, request *Request) *poolCall {
-	call := &poolCall{Context: ctx, pool: p}
-	if p.observer != nil {
-		call.watch = p.observer.observe(ctx, 0, request)
+	call := &poolCall{ctx: ctx, pool: p}
+	if p.shared.observer != nil {
+		call.watch = p.shared.observer.observe(ctx, 0, request)
 	}
+	call.owner, call.deadline = call, deadlineOf(ctx, request, p.shared.session.deadline)
+	// A request that is a retry already is not retried, so that pools in a chain do not multiply it.
+	call.mayRetry = p.retryShare > 0 && request.Metadata.RetryOfFrame == 0
 	return call
 }
 
-func (c *poolCall) acquire() (err error) {
-	if c.session, err = c.pool.acquire(c); err != nil {
+// acquire sets c.session for the next attempt, or else ends the call and returns its outcome.
+func (c *poolCall) acquire(request *Request) (Result, error) {
+	var err error
+	if c.session, err = c.findSlot(request); err == nil {
+		c.attempts++
+		c.again = false
+		if c.drop.head != nil {
+			request.Metadata.RetryOfFrame = c.drop.head.header.FrameID
+		}
+		if c.watch != nil {
+			c.watch.summary.SessionID = c.session.id
+		}
+		return Result{}, nil
+	}
+	if c.again {
+		c.again = false
+		c.pool.update(c.pool.endCall)
+	}
+	result, dropped := c.drop.Result()
+	sent := c.drop.Kind() == KindRuntime
+	switch {
+	case dropped && c.ctx.Err() == nil && !errors.Is(err, ErrExpired):
+		// The server's own answer says more than why no other was found.
+		if err = result.Err(); sent {
+			c.watch.end(result.OperationID, result.State, err)
+			return result, nil
+		}
+	case !sent:
 		err = notSent(err)
-		c.watch.end(0, gen.TerminalError, err)
 	}
-	c.attempts++
-	c.again = false
-	return err
+	c.watch.end(result.OperationID, gen.TerminalError, err)
+	return Result{State: gen.TerminalError}, err
 }
 
-// attemptObserver is the observer of the pool's connections. Through it a slot frees when its
-// operation ends, even if the stream's reader is still busy.
-func (p *Pool) attemptObserver() Observer {
-	var hooks Observer
-	if user := p.observer; user != nil {
-		hooks = Observer{LinkUp: user.LinkUp, LinkDown: user.LinkDown, Frame: user.Frame}
-		hooks.FirstPartial = func(ctx context.Context) {
-			if call, ok := ctx.(*poolCall); ok {
-				call.watch.response(gen.MessagePartialResult, 0)
-			}
-		}
+// findSlot reserves a slot, and waits for one if it must.
+func (c *poolCall) findSlot(request *Request) (*poolSession, error) {
+	ctx := c.ctx
+	if ctx.Err() != nil {
+		return nil, callError(ctx)
 	}
-	hooks.OperationEnd = func(ctx context.Context, summary OperationSummary) {
-		if call, ok := ctx.(*poolCall); ok {
-			call.attemptEnded(summary)
-		}
+	session, waiter, err := c.takeOrQueue(request)
+	if waiter == nil {
+		return session, err
 	}
-	return hooks
+	if !endsBy(ctx, c.deadline) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, c.deadline, ErrExpired)
+		defer cancel()
+	}
+	defer c.watch.waitedSince(waiter.since)
+	return c.pool.await(ctx, waiter)
 }
 
-func (c *poolCall) attemptEnded(summary OperationSummary) {
-	p, s := c.pool, c.session
-	again := false
+func (c *poolCall) takeOrQueue(request *Request) (*poolSession, *poolWaiter, error) {
+	p, class := c.pool, firstClass
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.closed || p.draining && !c.again:
+		return nil, nil, errPoolClosed
+	case c.again:
+	case p.waiting() >= p.limits.MaxWaiting:
+		return nil, nil, fmt.Errorf("%w: %d calls wait for the pool", ErrLimit, p.waiting())
+	default:
+		c.again, class = true, p.classOf(request)
+		p.calls++
+		p.budget.Earn()
+	}
+	if p.waiters.Len() == 0 {
+		if session := p.take(c.avoid); session != nil {
+			return session, nil, nil
+		}
+	}
+	return nil, p.enqueue(class, c.avoid), nil
+}
+
+// attemptEnded frees the slot, even if a stream's reader is still busy, and decides whether the call goes on.
+func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
+	p, s, err := c.pool, c.session, result.Err()
+	// The cause of a context may be any error, such as the loss of another link, so it blames nobody.
+	failed := err != nil && c.ctx.Err() == nil
+	invited := failed && !hadOutput && invitesRetry(err)
 	p.update(func() {
-		switch {
-		case summary.OperationID != 0 || !errors.Is(summary.Err, ErrNotSent):
-		case c.Err() != nil:
-			again = true // acquire reports it. Its cause may be another link's loss, so blame nothing.
-		case s.takeBlame(summary.Err) && c.attempts < maxPoolAttempts:
-			again = true
+		if !invited && (result.OperationID == 0 || failed && errors.Is(err, ErrNotSent)) {
+			// If the context has ended, acquire reports that in the place of err.
+			c.again = !failed || p.takeBlame(s, err) && c.attempts < maxPoolAttempts
+			p.release(s, balance.Unknown)
+		} else {
+			p.release(s, outcomeOf(result, err, hadOutput))
+			c.again = invited && c.mayRetry && c.planRetry(result.Event)
+		}
+		if !c.again {
+			p.endCall()
+		} else if failed {
 			p.retries++
 		}
-		p.release(s)
 	})
-	if again {
-		c.again = true // an unsent attempt ends on the caller's goroutine
-	} else if c.watch != nil {
-		c.watch.summary = summary
-		c.watch.end(summary.OperationID, summary.State, summary.Err)
+	if !c.again {
+		c.watch.end(result.OperationID, result.State, err)
 	}
+}
+
+// outcomeOf judges a server by one operation. A caller who gave up before any output counts against it,
+// since that is how a silent server shows. What is the callers' fault strikes all servers alike.
+func outcomeOf(result Result, err error, hadOutput bool) balance.Outcome {
+	if err == nil || hadOutput && (result.State == gen.TerminalCancelled || errors.Is(err, ErrExpired)) {
+		return balance.Success
+	}
+	return balance.Failure
+}
+
+func invitesRetry(err error) bool {
+	drop, ok := errors.AsType[*DropError](err)
+	return ok && drop.Retryable
+}
+
+// planRetry sets the call up to be sent again, if another server is there and the budget allows.
+func (c *poolCall) planRetry(drop Event) bool {
+	p, node := c.pool, c.session.link.endpoint.node
+	// After a drain even the same address leads to another server.
+	if !c.session.Stats().Draining {
+		if !p.nodes.HasOther(node) || !node.Ejected() && !p.budget.Spend() {
+			return false
+		}
+		c.avoid = node
+	}
+	c.drop, c.mayRetry = drop, false
+	return true
 }
 
 // takeBlame tells whether the session or its link is why a request was not sent, and if so keeps
 // further ones away.
-func (s *poolSession) takeBlame(err error) bool {
+func (p *Pool) takeBlame(s *poolSession, err error) bool {
 	switch {
 	case errors.Is(err, ErrLinkLost):
-		s.link.lost = true
-		s.link.retire()
+		p.failLink(s.link, err)
 	case errors.Is(err, ErrLimit): // its frame ids are used up
-		s.spent = true
+		p.spend(s)
 	default:
 		return errors.Is(err, ErrBusy) || s.Err() != nil
 	}
 	return true
+}
+
+// abandon ends a call whose caller left between two attempts, by a panic or by leaving the loop.
+func (c *poolCall) abandon() {
+	if c.again {
+		c.pool.update(c.pool.endCall)
+		c.watch.end(c.drop.OperationID(), gen.TerminalCancelled, ErrCancelled)
+	}
 }

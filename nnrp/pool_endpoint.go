@@ -1,31 +1,46 @@
 package nnrp
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-const firstBackoff = 20 * time.Millisecond
+// answerPatience is how long a dial or an open may take before its address stops counting as one
+// that is worth waiting for. The attempt itself goes on.
+const answerPatience = time.Second
 
-// poolEndpoint is one of a pool's addresses. It and its parts change under the pool's lock.
+var errNoAnswer = errors.New("no answer yet")
+
+// poolEndpoint is one server of a pool. It changes under the pool's lock, and after each change
+// Pool.refresh tells the balancer what it offers.
 type poolEndpoint struct {
-	address, name string
-	link          *poolLink      // where new sessions open, if anywhere
-	sessions      []*poolSession // those of retired links too
-	inFlight      int
-	opening       int
-	dialling      bool
+	poolTarget
+	name   string // to show
+	node   *balance.Node[*poolEndpoint]
+	ctx    context.Context // ends when the endpoint is removed
+	remove context.CancelFunc
 
-	err     error
-	refused bool // err will not pass by itself
-	backoff time.Duration
-	retryAt time.Time
+	link     *poolLink      // where new sessions open, if anywhere
+	sessions []*poolSession // spent ones too
+	free     []*poolSession // those with a free slot; the last is used first, so that spare ones go idle
+	live     int            // sessions that are not spent
+	paused   int            // live sessions that the server has paused
+	limited  int            // those and the ones with cut credit
+	opening  int
+
+	dialling  bool
+	resting   bool // until its backoff ends
+	reachable bool // it is counted in Pool.reachable
+	backoff   balance.Backoff
+	err       error
+	refused   bool // err will not pass by itself
 }
 
 // poolLink is a connection. Once retired it gets no new sessions, and closes after its last.
@@ -34,32 +49,141 @@ type poolLink struct {
 	endpoint *poolEndpoint
 	ctx      context.Context
 	discard  context.CancelFunc
-	sessions int // open, opening or closing
-	slots    int // of each session; 0 until one has opened
-	lost     bool
+	sessions int // opening, open or closing
+	inFlight int
+	slots    int  // of each session; 0 until one has opened
+	used     bool // it has taken a call
 }
 
-type poolSession struct {
-	*Session
-	link        *poolLink
-	ctx         context.Context
-	cancel      context.CancelFunc
-	used        chan struct{}
-	slots       int
-	inFlight    int
-	spent       bool // it takes no more requests
-	pausedSince time.Time
+func (p *Pool) newEndpoint(target poolTarget, name string) *poolEndpoint {
+	e := &poolEndpoint{poolTarget: target, name: name}
+	e.ctx, e.remove = context.WithCancel(p.ctx)
+	e.node = p.nodes.Add(e)
+	p.refresh(e)
+	return e
 }
 
-func (s *poolSession) free() bool { return s.inFlight < s.slots && s.serving() }
-
-func (s *poolSession) serving() bool {
-	return !s.spent && !s.link.lost && !s.Stats().Paused && s.Err() == nil
+// removeEndpoint lets an endpoint's calls finish, and gives it no more.
+func (p *Pool) removeEndpoint(e *poolEndpoint) {
+	e.remove()
+	p.nodes.Remove(e.node)
+	if e.link != nil {
+		e.link.retire()
+	}
+	for _, s := range e.sessions {
+		p.spend(s)
+	}
+	p.refresh(e)
 }
 
-func (s *poolSession) discard() {
-	s.spent = true
-	s.cancel()
+func (e *poolEndpoint) serving() bool { return e.live > e.paused && !e.node.Ejected() }
+
+// refresh tells the balancer what the endpoint offers now.
+func (p *Pool) refresh(e *poolEndpoint) {
+	room := balance.NoRoom
+	if len(e.free) > 0 {
+		room = balance.Free
+	} else if e.limited == 0 && e.opening == 0 && !e.dialling && !e.resting {
+		room = balance.Growable // never past a pause or a cut in credit, which one more session would defeat
+	}
+	p.nodes.Update(e.node, e.live > 0 || e.err == nil, room)
+	setCounted(&e.reachable, e.live > 0 || e.link != nil && e.opening == 0, &p.reachable)
+}
+
+// setCounted sets one of the flags whose true ones count counts.
+func setCounted(flag *bool, value bool, count *int) {
+	if value && !*flag {
+		*count++
+	} else if !value && *flag {
+		*count--
+	}
+	*flag = value
+}
+
+// extend starts on one more session for the endpoint, and tells whether it could.
+func (p *Pool) extend(e *poolEndpoint) bool {
+	switch {
+	case e.link == nil:
+		p.dial(e)
+	case p.sessions < p.limits.MaxSessions:
+		p.open(e.link)
+	default:
+		p.makeRoom(e)
+		return false
+	}
+	return true
+}
+
+func (p *Pool) dial(e *poolEndpoint) {
+	e.dialling = true
+	p.refresh(e)
+	p.tasks.Go(func() {
+		late := p.noteIfLate(e)
+		client, err := Dial(e.ctx, e.address, append(slices.Clip(p.client), e.poolTarget)...)
+		late.Stop()
+		if err == nil {
+			p.keepLink(e, client)
+			return
+		}
+		p.update(func() {
+			e.dialling = false
+			p.backOff(e, err)
+		})
+	})
+}
+
+// noteIfLate marks the endpoint as silent, unless the timer that it returns is stopped in time.
+func (p *Pool) noteIfLate(e *poolEndpoint) *time.Timer {
+	return time.AfterFunc(answerPatience, func() {
+		p.update(func() {
+			if e.dialling || e.opening > 0 {
+				e.err = cmp.Or(e.err, errNoAnswer)
+				p.refresh(e)
+			}
+		})
+	})
+}
+
+// keepLink holds a connection until it is lost or discarded.
+func (p *Pool) keepLink(e *poolEndpoint, client *Client) {
+	defer client.Close()
+	link := &poolLink{Client: client, endpoint: e}
+	link.ctx, link.discard = context.WithCancel(p.ctx)
+	p.update(func() {
+		e.dialling, e.link = false, link
+		if p.closed || e.ctx.Err() != nil {
+			link.retire()
+		} else {
+			p.extend(e)
+		}
+		p.refresh(e)
+	})
+	select {
+	case <-link.ctx.Done():
+	case <-client.Done():
+		p.update(func() { p.failLink(link, client.Err()) })
+	}
+}
+
+// failLink retires a link. One that had served is replaced at once: a balancer has other servers.
+func (p *Pool) failLink(link *poolLink, err error) {
+	e := link.endpoint
+	current := e.link == link
+	link.retire()
+	if current && link.used {
+		e.backoff = balance.Backoff{}
+	}
+	if current && (!link.used || lasting(err)) {
+		p.backOff(e, err)
+	}
+	if errors.Is(err, ErrLinkLost) { // before a waiter is given a session that has yet to hear of it
+		for _, s := range e.sessions {
+			if s.link == link {
+				p.spend(s)
+			}
+		}
+	}
+	p.refresh(e)
 }
 
 func (l *poolLink) retire() {
@@ -71,32 +195,24 @@ func (l *poolLink) retire() {
 	}
 }
 
-func (e *poolEndpoint) size() int { return len(e.sessions) + e.opening }
-
-func (e *poolEndpoint) paused() (count int) {
-	for _, s := range e.sessions {
-		if s.Stats().Paused {
-			count++
-		}
-	}
-	return count
-}
-
-// troubled tells whether time alone may change what the endpoint offers.
-func (e *poolEndpoint) troubled() bool {
-	return e.link == nil || len(e.sessions) == 0 || e.paused() > 0
-}
-
-// reachable counts a server that has only paused us, unless it also takes no new session.
-func (e *poolEndpoint) reachable() bool {
-	return len(e.sessions) > 0 && e.err == nil || slices.ContainsFunc(e.sessions, (*poolSession).serving)
-}
-
-// backOff puts off the next dial, by a jittered span so that many clients do not return together.
+// backOff puts off the endpoint's next dial.
 func (p *Pool) backOff(e *poolEndpoint, err error) {
-	e.err, e.refused = err, lasting(err)
-	e.backoff = min(max(2*e.backoff, firstBackoff), p.limits.MaxBackoff)
-	e.retryAt = time.Now().Add(e.backoff/2 + rand.N(e.backoff/2))
+	e.err, e.refused, e.resting = err, lasting(err), true
+	p.refresh(e)
+	if name := p.names[e.host]; name != nil {
+		signal(name.stale)
+	}
+	if p.closed {
+		return
+	}
+	pause := e.backoff.Next(p.limits.MaxBackoff)
+	p.tasks.Go(func() {
+		rest(e.ctx, pause, nil)
+		p.update(func() {
+			e.resting = false
+			p.refresh(e)
+		})
+	})
 }
 
 // lasting tells whether a failed dial or open would fail again until somebody changes a setting.
@@ -109,120 +225,4 @@ func lasting(err error) bool {
 		_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.Err)
 		return !distrusted && c.dialled()
 	})
-}
-
-// dial starts to connect, unless the endpoint has a link or must wait.
-func (p *Pool) dial(e *poolEndpoint) {
-	if e.link != nil || e.dialling || time.Now().Before(e.retryAt) {
-		return
-	}
-	e.dialling = true
-	p.tasks.Go(func() {
-		client, err := Dial(p.ctx, e.address, p.client...)
-		if err == nil {
-			p.keepLink(e, client)
-			return
-		}
-		p.update(func() {
-			e.dialling = false
-			p.backOff(e, err)
-		})
-	})
-}
-
-func (p *Pool) keepLink(e *poolEndpoint, client *Client) {
-	defer client.Close()
-	link := &poolLink{Client: client, endpoint: e}
-	link.ctx, link.discard = context.WithCancel(p.ctx)
-	p.update(func() {
-		e.dialling, e.link = false, link
-		p.open(e)
-	})
-	select {
-	case <-link.ctx.Done():
-	case <-client.Done():
-		p.update(func() { p.failLink(link, client.Err()) })
-	}
-}
-
-// failLink retires a link. One that had served is replaced at once: a balancer has other servers.
-func (p *Pool) failLink(link *poolLink, err error) {
-	if link.endpoint.link == link && (link.slots == 0 || lasting(err)) {
-		p.backOff(link.endpoint, err)
-	}
-	link.retire()
-}
-
-// open starts to open a session, if the endpoint has a link and the pool has room.
-func (p *Pool) open(e *poolEndpoint) bool {
-	link := e.link
-	if link == nil || p.closed || p.sessions == p.limits.MaxSessions {
-		return false
-	}
-	p.sessions++
-	link.sessions++
-	e.opening++
-	p.tasks.Go(func() {
-		session, err := link.OpenSession(link.ctx, WithFailFast())
-		if err == nil {
-			p.keepSession(link, session)
-			return
-		}
-		p.update(func() {
-			e.opening--
-			p.failLink(link, err)
-			p.forgetSession(link)
-		})
-	})
-	return true
-}
-
-func (p *Pool) keepSession(link *poolLink, session *Session) {
-	e := link.endpoint
-	s := &poolSession{Session: session, link: link, slots: session.Stats().Limit, used: make(chan struct{}, 1)}
-	s.ctx, s.cancel = context.WithCancel(link.ctx)
-	p.update(func() {
-		e.opening--
-		e.sessions, link.slots = append(e.sessions, s), s.slots
-		if e.link == link {
-			e.err, e.refused, e.backoff = nil, false, 0
-		}
-	})
-	s.sweepEvents()
-	s.cancel()
-	_ = session.Close() // the pool has no use for a missing ack
-	p.update(func() {
-		e.sessions = slices.DeleteFunc(e.sessions, func(other *poolSession) bool { return other == s })
-		p.forgetSession(link)
-	})
-}
-
-func (p *Pool) forgetSession(link *poolLink) {
-	p.sessions--
-	if link.sessions--; link.endpoint.link != link {
-		link.retire()
-	}
-}
-
-// sweepEvents discards what nobody will read, such as a Submit's partial results, until the session
-// ends or is discarded. A standing reader would cost every call a goroutine switch, so it comes by
-// at most once a second, and only after use.
-func (s *poolSession) sweepEvents() {
-	const sweep, rest = 5 * time.Millisecond, time.Second
-	used, rested := s.used, (<-chan time.Time)(nil)
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-s.Done():
-			return
-		case <-rested:
-			used = s.used
-		case <-used:
-			ctx, cancel := context.WithTimeout(s.ctx, sweep)
-			_, _ = s.NextResult(ctx)
-			cancel()
-			used, rested = nil, time.After(rest)
-		}
-	}
 }

@@ -84,9 +84,11 @@ func TestPoolDoesNotRetryABadRequest(t *testing.T) {
 // Each case spoils the session between the pool's choice of it and the send, in the SlotWait hook.
 func TestPoolRetryIsOneObservedOperation(t *testing.T) {
 	for name, spoil := range map[string]func(*testing.T, *nnrp.Session, *heldOperation){
-		"paused": func(t *testing.T, session *nnrp.Session, on *heldOperation) {
-			on.setPause(t, gen.PressurePaused)
-			comesTrue(t, func() bool { return session.Stats().Paused })
+		"drained": func(t *testing.T, session *nnrp.Session, on *heldOperation) {
+			require.NoError(t, on.Session().SendFlowUpdate(t.Context(), gen.FlowUpdateMetadata{
+				ScopeKind: gen.FlowScopeSession, UpdateReason: gen.FlowReasonPause, FlowFlags: gen.FlowDrainInFlightOnly,
+			}))
+			comesTrue(t, func() bool { return session.Stats().Draining })
 		},
 		"closed": func(t *testing.T, session *nnrp.Session, _ *heldOperation) { require.NoError(t, session.Close()) },
 		"out of frame ids": func(t *testing.T, session *nnrp.Session, _ *heldOperation) {
@@ -102,7 +104,14 @@ func TestPoolRetryIsOneObservedOperation(t *testing.T) {
 			var starts, ends atomic.Int32
 			var afterWait atomic.Pointer[func()]
 			pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: 1}, oneSlotEach, nnrp.WithObserver(nnrp.Observer{
-				OperationStart: func(ctx context.Context, _ *nnrp.Request) context.Context { starts.Add(1); return ctx },
+				OperationStart: func(ctx context.Context, request *nnrp.Request) context.Context {
+					if request.FrameID != 0 { // not a call on the pool
+						ends.Add(-1)
+					} else {
+						starts.Add(1)
+					}
+					return ctx
+				},
 				SlotWait: func(context.Context, time.Duration) {
 					if do := afterWait.Swap(nil); do != nil {
 						(*do)()

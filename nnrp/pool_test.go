@@ -83,26 +83,6 @@ func TestPoolFreesTheSlotOfAnUnreadStream(t *testing.T) {
 	assert.Zero(t, pool.Stats().InFlight)
 }
 
-func TestPoolGoesAroundAPausedSession(t *testing.T) {
-	for name, maxSessions := range map[string]int{"by opening another": 2, "by replacing it in a full pool": 1} {
-		t.Run(name, func(t *testing.T) {
-			leavesNoGoroutine(t)
-			gate, _, address := startTurnstile(t)
-			pool := startPool(t, []string{address}, nnrp.PoolLimits{MaxSessions: maxSessions})
-			ctx := loopbackContext(t)
-			first := poolSubmit(ctx, pool, "hold")
-			paused := arrival(t, gate)
-			paused.setPause(t, gen.PressurePaused)
-			close(paused.let)
-			require.NoError(t, arrival(t, first))
-
-			poolSubmit(ctx, pool, "hold")
-			assert.NotSame(t, paused.Session(), arrival(t, gate).Session())
-			assert.Equal(t, maxSessions, pool.Stats().Sessions)
-		})
-	}
-}
-
 func TestPoolWakesAWaiterWhenAPauseEnds(t *testing.T) {
 	leavesNoGoroutine(t)
 	gate, _, address := startTurnstile(t)
@@ -142,13 +122,13 @@ func TestPoolCloseEndsEveryCall(t *testing.T) {
 
 func TestNewPoolChecksItsArguments(t *testing.T) {
 	good := []string{"nnrp://127.0.0.1:4433"}
-	_, err := nnrp.NewPool(nil)
-	require.ErrorContains(t, err, "needs an address")
+	_, err := nnrp.NewPool(good, nnrp.WithRetryBudget(10))
+	require.ErrorContains(t, err, "WithRetryBudget(10)")
 	_, err = nnrp.NewPool(append(good, "http://127.0.0.1"))
 	require.ErrorContains(t, err, "http")
 	_, err = nnrp.NewPool(good, nnrp.WithPoolLimits(nnrp.PoolLimits{MaxSessions: -1}))
 	require.ErrorContains(t, err, "PoolLimits.MaxSessions is -1")
-	_, err = nnrp.NewPool(good, nnrp.WithClientOptions(nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(-1))))
+	_, err = nnrp.NewPool(nil, nnrp.WithClientOptions(nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(-1))))
 	require.ErrorContains(t, err, "WithMaxInFlight(-1)")
 }
 
@@ -169,4 +149,13 @@ func TestFailFastSessionRefusesToWait(t *testing.T) {
 	require.NoError(t, err)
 	_, err = session.Submit(ctx, rawText("paused"))
 	require.ErrorIs(t, err, nnrp.ErrBusy)
+}
+
+func TestPoolAddsOneAllocationToACall(t *testing.T) {
+	_, address := loopbackServer(t, anyLoopbackPort, script.Handler)
+	allocations := func(caller nnrp.Caller) float64 {
+		request := rawText("x")
+		return testing.AllocsPerRun(500, func() { _, _ = caller.Submit(context.Background(), request) })
+	}
+	assert.LessOrEqual(t, allocations(startPool(t, []string{address}, nnrp.PoolLimits{})), allocations(loopbackSession(t, address))+1)
 }

@@ -1,0 +1,201 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/route"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// leastLookupGap is how soon a name is looked up again when it has no record or its servers fail.
+const leastLookupGap = time.Second
+
+// poolTarget is what one endpoint dials: an address and, if its name was looked up, one record.
+type poolTarget struct {
+	address  string
+	host, ip string
+}
+
+// poolName is a host name that a goroutine keeps looking up. It changes under the pool's lock.
+type poolName struct {
+	ips   []string
+	err   error
+	stale chan struct{} // asks for an early lookup
+	stop  context.CancelFunc
+}
+
+// SetAddresses replaces the pool's addresses. Those that stay keep their connections. One that goes
+// takes no new call, and is closed once its calls have ended. With no address, calls wait for one as
+// they would for a server that is down. If an address is malformed, nothing changes.
+func (p *Pool) SetAddresses(addresses []string) (err error) {
+	parsed := make([]route.Address, len(addresses))
+	for i, text := range addresses {
+		if parsed[i], err = route.Parse(text, false); err != nil {
+			return err
+		}
+	}
+	p.update(func() {
+		if p.closed {
+			err = errPoolClosed
+			return
+		}
+		p.addresses = parsed
+		p.followNames()
+		p.setEndpoints()
+	})
+	return err
+}
+
+// followNames starts and stops lookups, so that each name in the addresses has one.
+func (p *Pool) followNames() {
+	old := p.names
+	p.names = map[string]*poolName{}
+	for _, a := range p.addresses {
+		host := p.nameToLookUp(a)
+		if host == "" || p.names[host] != nil {
+			continue
+		}
+		if p.names[host] = old[host]; old[host] == nil {
+			ctx, stop := context.WithCancel(p.ctx)
+			name := &poolName{stale: make(chan struct{}, 1), stop: stop}
+			p.names[host] = name
+			p.tasks.Go(func() { p.follow(ctx, host, name) })
+		}
+		delete(old, host)
+	}
+	for _, name := range old {
+		name.stop()
+	}
+}
+
+// nameToLookUp is the address's host name, or "" if the address is dialled as it is.
+func (p *Pool) nameToLookUp(a route.Address) string {
+	host := a.URL.Hostname()
+	if _, err := netip.ParseAddr(host); err == nil || p.resolver == nil || !pinnable(a.Transport) {
+		return ""
+	}
+	return host
+}
+
+func pinnable(t gen.TransportID) bool { return t == gen.TransportTCP || t == gen.TransportQUIC }
+
+// follow looks a name up, again and again, until ctx ends.
+func (p *Pool) follow(ctx context.Context, host string, name *poolName) {
+	for ctx.Err() == nil {
+		ips, err := p.lookUp(ctx, host)
+		p.update(func() {
+			name.err = err
+			// A name that does not exist has no server. Any other failure says nothing about them.
+			if dns, _ := errors.AsType[*net.DNSError](err); err == nil || dns != nil && dns.IsNotFound {
+				name.ips = ips
+				p.setEndpoints()
+			}
+		})
+		gap := min(leastLookupGap, p.lookupEvery)
+		rest(ctx, gap, nil)
+		if len(ips) > 0 {
+			rest(ctx, p.lookupEvery-gap, name.stale)
+		}
+	}
+}
+
+// lookUp returns a name's records, sorted and each once.
+func (p *Pool) lookUp(ctx context.Context, host string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.shared.limits.HandshakeTimeout)
+	defer cancel()
+	ips, err := p.resolver.LookupHost(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	for _, ip := range ips {
+		if _, err := netip.ParseAddr(ip); err != nil {
+			return nil, fmt.Errorf("the resolver's answer is no IP address: %w", err)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ips))), nil
+}
+
+// rest waits for d, unless wake or the end of ctx comes first.
+func rest(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+}
+
+// setEndpoints makes the endpoints match the addresses and the records of their names.
+func (p *Pool) setEndpoints() {
+	old := map[poolTarget][]*poolEndpoint{} // an address may be listed several times
+	for _, e := range p.endpoints {
+		old[e.poolTarget] = append(old[e.poolTarget], e)
+	}
+	p.endpoints = nil
+	for _, a := range p.addresses {
+		host, ips := p.nameToLookUp(a), []string{""}
+		if host != "" {
+			ips = p.names[host].ips
+		}
+		for _, ip := range ips {
+			target := poolTarget{a.URL.String(), host, ip}
+			if kept := old[target]; len(kept) > 0 {
+				p.endpoints, old[target] = append(p.endpoints, kept[0]), kept[1:]
+			} else {
+				p.endpoints = append(p.endpoints, p.newEndpoint(target, route.Redact(target.pin(a.URL))))
+			}
+		}
+	}
+	for _, gone := range old {
+		for _, e := range gone {
+			p.removeEndpoint(e)
+		}
+	}
+}
+
+// pin puts the target's record in the place of its name.
+func (t poolTarget) pin(u *url.URL) *url.URL {
+	pinned := *u
+	if t.ip != "" && u.Hostname() == t.host {
+		pinned.Host = net.JoinHostPort(t.ip, u.Port())
+	}
+	return &pinned
+}
+
+// applyToClient makes a client dial the target's record. It acts below the choice of route, which
+// has by then settled the name that TLS verifies.
+func (t poolTarget) applyToClient(c *clientConfig) {
+	if t.ip == "" {
+		return
+	}
+	if c.providers == nil {
+		c.providers = DefaultProviders()
+	}
+	for i, provider := range c.providers {
+		if pinnable(provider.Transport()) {
+			c.providers[i] = pinnedProvider{provider, t}
+		}
+	}
+}
+
+type pinnedProvider struct {
+	Provider
+	target poolTarget
+}
+
+func (p pinnedProvider) Probe(ctx context.Context, r driver.Route) ([]time.Duration, error) {
+	r.Locator = p.target.pin(r.Locator)
+	return p.Provider.Probe(ctx, r)
+}
+
+func (p pinnedProvider) Connect(ctx context.Context, r driver.Route, config driver.Config) (driver.Link, error) {
+	r.Locator = p.target.pin(r.Locator)
+	return p.Provider.Connect(ctx, r, config)
+}

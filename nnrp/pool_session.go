@@ -1,0 +1,229 @@
+package nnrp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/balance"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
+)
+
+var errServerDraining = errors.New("the server is draining")
+
+// poolSession is a session as its pool accounts for it, under the pool's lock.
+type poolSession struct {
+	*Session
+	link      *poolLink
+	close     context.CancelFunc
+	limit     int
+	inFlight  int
+	idleSince time.Duration
+	free      bool // it is in its endpoint's free list
+	paused    bool // the server wants no call on it now
+	limited   bool // the server has paused it, or cut its credit
+	spent     bool // it takes no more calls, and closes after its last
+}
+
+// take reserves a slot, if there is one. A less loaded endpoint that had none gets one for next time.
+func (p *Pool) take(avoid *balance.Node[*poolEndpoint]) *poolSession {
+	node := p.nodes.Pick(avoid)
+	if node == nil {
+		return nil
+	}
+	free := node.Value.free
+	s := free[len(free)-1]
+	s.link.used = true
+	p.count(s, 1)
+	p.nodes.Grow(node.Load(), p.extend)
+	return s
+}
+
+// release frees a slot that take reserved.
+func (p *Pool) release(s *poolSession, outcome balance.Outcome) {
+	p.nodes.Done(s.link.endpoint.node, outcome)
+	p.count(s, -1)
+	if s.inFlight == 0 {
+		s.idleSince = wire.Now()
+	}
+	p.review(s) // it may have ended, or its credit may depend on what is in flight
+}
+
+// count changes the calls in flight on a session.
+func (p *Pool) count(s *poolSession, change int) {
+	link := s.link
+	s.inFlight += change
+	link.inFlight += change
+	p.inFlight += change
+	p.place(s)
+	if link.gate.State().HasCredit() { // which its sessions share
+		for _, other := range link.endpoint.sessions {
+			p.review(other)
+		}
+	}
+}
+
+// place keeps a session in its endpoint's free list exactly while it can take a call, and closes it
+// once it is spent and empty.
+func (p *Pool) place(s *poolSession) {
+	e := s.link.endpoint
+	if free := s.inFlight < s.limit && !s.paused && !s.spent; free != s.free {
+		if s.free = free; free {
+			e.free = append(e.free, s)
+		} else {
+			at := len(e.free) - 1 // where it is, if a call has just filled it
+			if e.free[at] != s {
+				at = slices.Index(e.free, s)
+			}
+			e.free = slices.Delete(e.free, at, at+1)
+		}
+		p.refresh(e)
+	}
+	if s.spent && s.inFlight == 0 {
+		s.close()
+	}
+}
+
+// review takes in what the server has said of a session: a pause, new credit, a drain or its end.
+func (p *Pool) review(s *poolSession) {
+	if s.Session == nil || s.spent {
+		return
+	}
+	stats := s.Stats()
+	if stats.Draining || s.Err() != nil {
+		p.spend(s)
+		p.failLink(s.link, cmp.Or(s.Err(), errServerDraining))
+		return
+	}
+	link, e := s.link, s.link.endpoint
+	shared := link.gate.State()
+	paused := stats.Paused || shared.HasCredit() && link.inFlight >= shared.Limit(link.inFlight, true)
+	s.limit = stats.Limit
+	setCounted(&s.paused, paused, &e.paused)
+	setCounted(&s.limited, paused || s.limit < s.slots.limit, &e.limited)
+	p.place(s)
+	p.refresh(e)
+}
+
+// spend gives a session no more calls.
+func (p *Pool) spend(s *poolSession) {
+	if s.spent {
+		return
+	}
+	e := s.link.endpoint
+	e.live--
+	setCounted(&s.spent, true, &p.leaving)
+	setCounted(&s.paused, false, &e.paused)
+	setCounted(&s.limited, false, &e.limited)
+	p.place(s)
+	p.refresh(e)
+}
+
+// open starts to open a session. The pool must have room for it.
+func (p *Pool) open(link *poolLink) {
+	e, s := link.endpoint, &poolSession{link: link}
+	p.sessions++
+	p.opening++
+	link.sessions++
+	e.opening++
+	p.refresh(e)
+	p.tasks.Go(func() {
+		late := p.noteIfLate(e)
+		session, err := link.OpenSession(link.ctx, func(c *sessionConfig) {
+			c.failFast, c.discardEvents = true, true
+			c.onChange = func() { p.update(func() { p.review(s) }) }
+		})
+		late.Stop()
+		if err == nil {
+			p.keepSession(s, session)
+			return
+		}
+		p.update(func() {
+			p.opening--
+			e.opening--
+			p.failLink(link, err)
+			p.forgetSession(link)
+		})
+	})
+}
+
+// keepSession holds a session until it ends, is spent, or has been idle for too long.
+func (p *Pool) keepSession(s *poolSession, session *Session) {
+	link, e := s.link, s.link.endpoint
+	ctx, cancel := context.WithCancel(link.ctx)
+	defer cancel()
+	p.update(func() {
+		s.Session, s.close, s.idleSince = session, cancel, wire.Now()
+		p.opening--
+		e.opening--
+		e.live++
+		e.sessions, link.slots = append(e.sessions, s), session.slots.limit
+		if e.link == link {
+			e.err, e.refused = nil, false
+		}
+		if e.ctx.Err() != nil {
+			p.spend(s)
+		}
+		p.review(s)
+	})
+	for left := p.limits.IdleTimeout; ctx.Err() == nil && session.Err() == nil; {
+		rest(ctx, left, session.Done())
+		p.update(func() {
+			p.review(s)
+			// A paused session stays: in its absence the pool would open another, and defeat the pause.
+			if left = p.limits.IdleTimeout; s.inFlight == 0 && !s.paused {
+				left -= wire.Now() - s.idleSince
+			}
+			if left <= 0 {
+				p.spend(s)
+			}
+		})
+	}
+	_ = session.Close() // the pool has no use for a missing ack
+	p.update(func() {
+		p.review(s)
+		p.leaving--
+		e.sessions = slices.DeleteFunc(e.sessions, func(other *poolSession) bool { return other == s })
+		p.forgetSession(link)
+	})
+}
+
+func (p *Pool) forgetSession(link *poolLink) {
+	p.sessions--
+	if link.sessions--; link.endpoint.link != link {
+		link.retire()
+	}
+}
+
+// makeRoom has a full pool give up a session for an endpoint with less than its share of them, as
+// one that was added or has come back. Few go at a time, since their free slots serve nobody meanwhile.
+func (p *Pool) makeRoom(needy *poolEndpoint) {
+	if p.surplus(needy) >= 0 || p.leaving > p.limits.MaxSessions/8 {
+		return
+	}
+	donor := slices.MaxFunc(p.endpoints, func(a, b *poolEndpoint) int { return p.surplus(a) - p.surplus(b) })
+	if p.surplus(donor) <= 0 {
+		return
+	}
+	var quietest *poolSession
+	for _, s := range donor.sessions {
+		holdsBack := s.limited && donor.limited == 1 // without it the donor would grow again
+		if !s.spent && !holdsBack && (quietest == nil || s.inFlight < quietest.inFlight) {
+			quietest = s
+		}
+	}
+	if quietest != nil {
+		p.spend(quietest)
+	}
+}
+
+// surplus is how many sessions an endpoint has above its share of a full pool.
+func (p *Pool) surplus(e *poolEndpoint) int {
+	share := max(p.limits.MaxSessions/max(p.nodes.Healthy(), 1), 1)
+	if e.node.Ejected() {
+		share = min(1, p.limits.MaxSessions/len(p.endpoints)) // for its trials, if one can be spared
+	}
+	return e.live + e.opening - share
+}
