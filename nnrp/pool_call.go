@@ -196,7 +196,8 @@ func (c *poolCall) planRetry(drop Event) bool {
 	p, node := c.pool, c.session.link.endpoint.node
 	// After a drain even the same address leads to another server.
 	if !c.session.Stats().Draining {
-		if !p.nodes.HasOther(node) || !node.Ejected() && !p.budget.Spend() {
+		elsewhere := p.nodes.HasOther(node) && p.limits.MaxSessions > 1 // a second server needs a second session
+		if !elsewhere || !node.Ejected() && !p.budget.Spend() {
 			return false
 		}
 		c.avoid = node

@@ -229,3 +229,16 @@ func TestPoolBlamesNoLinkForTheCauseOfAContext(t *testing.T) {
 		assert.Equal(t, 1, f.Dials(f.addresses[0]))
 	})
 }
+
+func TestPoolOfOneSessionMovesItOffABadServer(t *testing.T) {
+	withFleet(t, 2, func(t *testing.T, f *fleet) {
+		f.workers[0].does(sheds)
+		pool := f.pool(f.addresses[:1], maxSessions(1))
+		require.NoError(t, pool.Ready(t.Context()))
+		require.NoError(t, pool.SetAddresses(f.addresses))
+		failures := f.offer(pool, 50, 100*time.Millisecond)
+		require.Len(t, failures, 3)
+		require.ErrorAs(t, failures[0], new(*nnrp.DropError))
+		assert.NotErrorIs(t, failures[0], nnrp.ErrExpired)
+	})
+}
