@@ -43,8 +43,7 @@ native-oracle: need-cargo ## Build only the oracle, for the comparison with nnrp
 	$(call rust,--bin nnrp-oracle,nnrp-oracle)
 
 native-peer: need-cargo ## Build only the reference peer and the conformance runner
-	$(call rust,--bin nnrp-peer,nnrp-peer)
-	$(call rust,--bin nnrp-wire-cases,nnrp-wire-cases)
+	$(call rust,--bin nnrp-peer --bin nnrp-wire-cases,nnrp-peer nnrp-wire-cases)
 
 # A part that does not compile fails only the tests that need it.
 native-for-tests: need-cargo
@@ -106,7 +105,7 @@ conformance: ## Test against the authors' vectors and recipes (CONFORMANCE=folde
 		echo "$(CONFORMANCE) has no folder $$part. Get https://github.com/NagareWorks/nnrp-conformance at commit 54f7f6c."; \
 		echo "Copy cases/ and vectors/ from its protocol/nnrp-1-preview4 to one folder, and its chat recipes to openai-compatible/ there."; \
 		echo "Then run: make conformance CONFORMANCE=that/folder"; exit 1; } >&2; done
-	CONFORMANCE="$$(cd '$(CONFORMANCE)' && pwd)" go test -tags conformance -count=1 ./tests/conformance ./nnrp/openai
+	CONFORMANCE="$$(cd '$(CONFORMANCE)' && pwd)" go test -tags conformance -count=1 ./tests/conformance
 
 # The authors' Python SDK, and the other Python packages that talk to us.
 VENV := $(CURDIR)/bin/venv
@@ -185,8 +184,8 @@ test-ffi-idle: native ## Leave a QUIC link idle for longer than Rust allows (45 
 
 # Benchmarks. BENCH takes more flags, as in: make bench BENCH='-workloads unary -carriers tcp'. BENCH=-help lists them.
 
-bench: bench-build ## Compare our speed with the Rust SDK, gRPC-Go and a bare socket
-	@bin/bench -peer native/target/release/nnrp-peer $(BENCH)
+bench: bench-build ## Compare our speed with the Rust SDK, gRPC-Go, DRPC and net/http, and draw docs/speed.svg
+	@bin/bench -peer native/target/release/nnrp-peer $(or $(BENCH),-chart docs/speed.svg)
 
 bench-wide: bench-build ## Time other carriers, sizes, latency, codecs, tensors and idle sessions
 	@bin/bench -peer native/target/release/nnrp-peer -suite wide $(BENCH)

@@ -12,7 +12,7 @@ import (
 type Call func(ctx context.Context, body []byte, partial func([]byte) error) (result []byte, err error)
 
 // SessionCall calls through Submit or, when partial results are wanted, through Stream.
-func SessionCall(session *nnrp.Session) Call {
+func SessionCall(session nnrp.Caller) Call {
 	return func(ctx context.Context, body []byte, partial func([]byte) error) ([]byte, error) {
 		if partial == nil {
 			return Outcome(session.Submit(ctx, nnrp.RawRequest(body)))
@@ -22,7 +22,7 @@ func SessionCall(session *nnrp.Session) Call {
 }
 
 // stream stands apart because its loop's variables could otherwise cost Submit an allocation.
-func stream(ctx context.Context, session *nnrp.Session, body []byte, partial func([]byte) error) ([]byte, error) {
+func stream(ctx context.Context, session nnrp.Caller, body []byte, partial func([]byte) error) ([]byte, error) {
 	var result nnrp.Result
 	for event, err := range session.Stream(ctx, nnrp.RawRequest(body)) {
 		if piece, ok := event.Partial(); ok {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/xml"
 	"io"
 	"os"
 	"path/filepath"
@@ -26,8 +27,11 @@ func TestMain(m *testing.M) {
 
 func TestEveryContenderCarrierAndKindOfWorkloadRuns(t *testing.T) {
 	var out bytes.Buffer
+	chart := filepath.Join(t.TempDir(), "chart.svg")
 	for _, flags := range []string{
-		"-suite main -carriers ipc",
+		"-suite echo -carriers ipc",
+		"-suite serving -workloads worker-64,embed -chart " + chart,
+		"-suite conditions -carriers tls -workloads decode -contenders go,grpc,drpc,http",
 		"-suite carriers -workloads unary",
 		"-suite sizes,tensors -workloads 0,1x3x224x224",
 		"-suite latency,api,codec,idle",
@@ -36,6 +40,10 @@ func TestEveryContenderCarrierAndKindOfWorkloadRuns(t *testing.T) {
 	}
 	assert.Contains(t, out.String(), "| ipc large with opt-in reuse ")
 	assert.Contains(t, out.String(), "| Resident MiB ")
+	drawn, err := os.ReadFile(chart)
+	require.NoError(t, err)
+	assert.NoError(t, xml.Unmarshal(drawn, new(struct{})))
+	assert.Contains(t, string(drawn), ">embed<")
 	assert.NotRegexp(t, "NaN|Inf|failed", out.String())
 }
 
@@ -83,7 +91,6 @@ func TestRatiosUseMediansAndTheBestPeer(t *testing.T) {
 		return c
 	}
 	r := row{cells: []*cell{of("go", 900, 100, 300), of(rustDefault, 10), of(rustTuned, 100, 200)}}
-	assert.Equal(t, "2.00x (meets 2x)", ratio(r.cell("go"), r.best(rustForms...), 2))
-	assert.Equal(t, "2.00x (MISSES 3x)", ratio(r.cell("go"), r.best(rustForms...), 3))
+	assert.Equal(t, "2.00x", ratio(r.cell("go"), r.best(rustForms...)))
 	assert.Equal(t, "150 ±33%", withSpread(r.cell(rustTuned), rate))
 }

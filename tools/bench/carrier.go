@@ -39,13 +39,21 @@ func (j job) socket() (network, address string) {
 	return network, address
 }
 
-// listen binds a plain socket, and serves it in the background.
+// listen binds a socket, with TLS if that is the carrier, and serves it in the background.
 func (j job) listen(serve func(net.Listener) error) (string, error) {
 	listener, err := net.Listen(j.socket())
 	if err != nil {
 		return "", err
 	}
-	go func() { panic(serve(wideListener{listener})) }()
+	listener = wideListener{listener}
+	if j.secure() {
+		config, err := j.tlsConfig()
+		if err != nil {
+			return "", err
+		}
+		listener = tls.NewListener(listener, config)
+	}
+	go func() { panic(serve(listener)) }()
 	return listener.Addr().Network() + "://" + listener.Addr().String(), nil
 }
 
@@ -56,6 +64,13 @@ func (l wideListener) Accept() (net.Conn, error) { return widened(l.Listener.Acc
 
 func (j job) dial(ctx context.Context) (net.Conn, error) {
 	network, address := j.socket()
+	if j.secure() {
+		config, err := j.tlsConfig()
+		if err != nil {
+			return nil, err
+		}
+		return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
+	}
 	return widened(new(net.Dialer).DialContext(ctx, network, address))
 }
 

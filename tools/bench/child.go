@@ -37,28 +37,40 @@ func (j job) as(role, stack string) job {
 
 // link is a client's connection.
 type link struct {
-	call    measure.Call
-	pipe    measure.Pipe // if set, one goroutine drives the link
-	release func([]byte) // if set, takes each result back
-	close   func() error
+	call      measure.Call
+	newCaller func() measure.Call // if set, makes call, which then serves one goroutine
+	pipe      measure.Pipe        // if set, one goroutine drives the link
+	release   func([]byte)        // if set, takes each result back
+	close     func() error
 }
 
 // stack is a way to serve or to dial. A server runs in the background until the process ends.
 type stack struct {
 	serve func(job) (address string, err error)
 	dial  func(context.Context, job) (link, error)
+	// oneCallAtATime says that each caller needs a connection of its own.
+	oneCallAtATime bool
 }
 
 var stacks = map[string]stack{
-	"nnrp":        {serveNNRP, dialNNRP},
-	"nnrp-events": {dial: dialEvents},
-	"nnrp-reuse":  {serveNNRP, dialNNRP},
-	oneThread:     {serveNNRP, dialNNRP},
-	"nnrp-pool":   {dial: dialPool},
-	"grpc":        {serveGRPC, dialGRPCCalls},
-	"grpc-stream": {dial: dialGRPCStream},
-	"grpc-reuse":  {serveGRPC, dialGRPCStream},
-	"bare":        {serveBare, dialBare},
+	"nnrp":              {serve: serveNNRP, dial: dialNNRP},
+	"nnrp-events":       {dial: dialEvents},
+	"nnrp-reuse":        {serve: serveNNRP, dial: dialNNRP},
+	oneThread:           {serve: serveNNRP, dial: dialNNRP},
+	"nnrp-deadline":     {dial: withDeadlines(dialNNRP)},
+	"nnrp-tensor":       {serve: serveNNRP, dial: dialTensors},
+	observed:            {serve: serveNNRP, dial: dialNNRP},
+	"grpc-engine":       {dial: dialGRPCEngine},
+	"grpc-engine-reuse": {dial: dialGRPCEngine},
+	"drpc":              {serve: serveDRPC, dial: dialDRPC, oneCallAtATime: true},
+	"drpc-reuse":        {serve: serveDRPC, dial: dialDRPC, oneCallAtATime: true},
+	"http":              {serve: serveHTTP, dial: dialHTTP, oneCallAtATime: true},
+	"http-reuse":        {serve: serveHTTP, dial: dialHTTP, oneCallAtATime: true},
+	"nnrp-pool":         {dial: dialPool},
+	"grpc":              {serve: serveGRPC, dial: dialGRPCCalls},
+	"grpc-stream":       {dial: dialGRPCStream},
+	"grpc-reuse":        {serve: serveGRPC, dial: dialGRPCStream},
+	"bare":              {serve: serveBare, dial: dialBare},
 }
 
 func runChild(text string) error {

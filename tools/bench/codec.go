@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	codecTarget = 2
-	codecBatch  = 10_000 // packets between two looks at the clock
+	codecBatch = 10_000 // packets between two looks at the clock
 )
 
 // local is a cell that is measured in this process.
@@ -157,10 +156,10 @@ func printCodec(w io.Writer, t *table) {
 	for _, r := range t.rows {
 		if ours := r.cell("go"); ours != nil {
 			lines = append(lines, []string{
-				r.label(), ratio(ours, r.cell("rust-runtime"), codecTarget), ratio(ours, r.cell("rust-core"), codecTarget),
+				r.label(), ratio(ours, r.cell("rust-runtime")), ratio(ours, r.cell("rust-core")),
 				fmt.Sprintf("%.3f", ours.median(allocationsPerFrame)),
 			})
 		}
 	}
-	printMarkdown(w, "Our speed, and the target:", lines)
+	printMarkdown(w, "Our speed:", lines)
 }

@@ -23,6 +23,15 @@ var contenders = map[string]contender{
 	"go-events":     {"nnrp-events", "nnrp", "this SDK from one goroutine, with SubmitNoWait and NextEvent"},
 	"go-reuse":      {"nnrp-reuse", "nnrp-reuse", "this SDK with nnrp.Recycle at both ends"},
 	"go-pool":       {"nnrp-pool", "nnrp", "this SDK through a Pool with default options"},
+	"go-deadline":   {"nnrp-deadline", "nnrp", "this SDK with a timeout on each call's context"},
+	"go-tensor":     {"nnrp-tensor", "nnrp-tensor", "this SDK with tensor.Call and tensor.HandlerFunc"},
+	"go-observed":   {observed, observed, "this SDK with an observer at both ends, and middleware that sees each send"},
+	"grpc":          {"grpc-engine", "grpc", "gRPC-Go with fixed 16 MiB windows, 512 KiB buffers and a raw-bytes codec"},
+	"drpc":          {"drpc", "drpc", "DRPC with raw bytes and a connection for each caller"},
+	"http":          {"http", "http", "net/http 1.1 with raw bytes and a connection for each caller; it flushes each token"},
+	"grpc-pooled":   {"grpc-engine-reuse", "grpc-reuse", "grpc with large messages in pooled buffers"},
+	"drpc-pooled":   {"drpc-reuse", "drpc-reuse", "drpc likewise"},
+	"http-pooled":   {"http-reuse", "http-reuse", "http likewise"},
 	"go-to-rust":    {"nnrp", rustTuned, "this SDK's client and the tuned Rust server"},
 	"go-one-thread": {oneThread, oneThread, "this SDK with GOMAXPROCS=1 at both ends, which shows what waking a second thread costs"},
 	rustDefault:     {rustDefault, rustDefault, "the Rust SDK as it comes, in a release build"},
@@ -37,7 +46,7 @@ func isRust(end string) bool { return end == rustDefault || end == rustTuned }
 
 // duel is a row in which these contenders run a workload.
 func duel(carrier string, work workload, names ...string) row {
-	r := row{carrier: carrier, workload: work.Name}
+	r := row{carrier: carrier, workload: work.Name, paced: work.Step > 0}
 	for _, name := range names {
 		r.cells = append(r.cells, &cell{contender: name, run: func(ctx context.Context, s *settings, plan measure.Plan) (sample, error) {
 			j := job{Carrier: carrier, Workload: work, Plan: plan}
@@ -85,6 +94,11 @@ func runPair(ctx context.Context, s *settings, name string, j job) (measured sam
 	if j.Workload.Kind == idling {
 		return watchIdle(ctx, client, server, s.idle)
 	}
+	if j.Workload.Kind == serving {
+		if measured.cores, err = busyCores(j.Plan, client, server); err != nil {
+			return sample{}, err
+		}
+	}
 	if err := client.decode(&measured.Figures); err != nil {
 		return sample{}, err
 	}
@@ -102,6 +116,15 @@ func rustArguments(j job) (args []string) {
 	switch {
 	case j.Role == serverRole:
 		args = []string{"serve", j.Address, "--lean", "--max-in-flight", strconv.Itoa(max(work.InFlight, defaultInFlight))}
+		if work.Kind == serving {
+			args = append(args, "--engine")
+		}
+	case work.Kind == serving:
+		connections := max(work.Connections, 1)
+		args = []string{
+			"bench", j.Address, "engine", "--in-flight", strconv.Itoa(work.InFlight / connections), "--connections", strconv.Itoa(connections),
+			"--partials", strconv.Itoa(work.Partials), "--step-us", strconv.FormatInt(work.Step.Microseconds(), 10), "--result-size", strconv.Itoa(work.Result),
+		}
 	case work.Kind == streaming:
 		args = []string{"bench", j.Address, "stream", "--partials", strconv.Itoa(work.Partials)}
 	default:

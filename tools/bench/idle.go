@@ -13,8 +13,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
 
-const idleMiBTarget = 64
-
 func idleTable() *table {
 	work := workload{Name: "idle", Kind: idling, InFlight: 10_000, Connections: 1000}
 	return &table{title: "10,000 idle sessions on 1,000 connections", once: true, rows: []row{duel("tcp", work, "go")}, print: printIdle}
@@ -90,7 +88,7 @@ func printIdle(w io.Writer, t *table) {
 	line := func(name string, u usage) []string {
 		resident := float64(u.residentBytes) / (1 << 20)
 		return []string{
-			name, fmt.Sprintf("%.1f (%s %d)", resident, verdict(resident < idleMiBTarget), idleMiBTarget),
+			name, fmt.Sprintf("%.1f", resident),
 			fmt.Sprintf("%v (%.2f%% of a core)", u.cpu, 100*u.cpu.Seconds()/s.Seconds),
 		}
 	}

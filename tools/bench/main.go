@@ -1,4 +1,4 @@
-// Command bench compares this SDK with the authors' Rust SDK, gRPC-Go and a bare socket, with each
+// Command bench compares this SDK with the authors' Rust SDK, gRPC-Go, DRPC, net/http and a bare socket, with each
 // client and server in a process of its own on loopback. It prints Markdown tables.
 package main
 
@@ -34,11 +34,11 @@ func main() {
 type settings struct {
 	suites, contenders, workloads, carriers names
 
-	duration, idle time.Duration
-	rounds         int
-	profiles       string
-	peer           string
-	scratch        string
+	duration, idle  time.Duration
+	rounds          int
+	profiles, chart string
+	peer            string
+	scratch         string
 }
 
 // names is a flag that lists what to run. Empty, it allows everything.
@@ -57,14 +57,15 @@ func parseFlags(args []string, stderr io.Writer) (*settings, error) {
 	var s settings
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.Var(&s.suites, "suite", "`names` of suites, with commas: main (the default), wide, or a part of wide: "+strings.Join(wideNames(), ", "))
+	flags.Var(&s.suites, "suite", "`names` of suites, with commas: main (the default), wide, or a part of either: "+strings.Join(partNames(), ", "))
 	flags.Var(&s.contenders, "contenders", "run only these `names`, as in the tables' columns")
 	flags.Var(&s.workloads, "workloads", "run only these `names`, as in the tables' rows")
 	flags.Var(&s.carriers, "carriers", "run only these `names`: tcp, ipc, tls, quic, ws")
-	flags.DurationVar(&s.duration, "duration", 0, "how long each measurement lasts, after a warm-up of a quarter of that (default 750ms for main, 450ms for the rest)")
+	flags.DurationVar(&s.duration, "duration", 0, "how long each measurement lasts, after a warm-up of a quarter of that (by default each table has its own)")
 	flags.DurationVar(&s.idle, "idle", 42*time.Second, "how long idle sessions are watched; the default spans two keep-alive probes")
 	flags.IntVar(&s.rounds, "rounds", 3, "how often each measurement is made")
 	flags.StringVar(&s.profiles, "profiles", "", "write the last round's CPU profile of each Go client and server into this `folder`")
+	flags.StringVar(&s.chart, "chart", "", "draw the serving table in this SVG `file`")
 	flags.StringVar(&s.peer, "peer", "../../native/target/release/nnrp-peer", "the Rust peer, which make native builds")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
@@ -103,6 +104,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		}
 		fmt.Fprintf(stdout, "\n## %s\n", t.title)
 		t.print(stdout, t)
+		if t.chart && s.chart != "" {
+			failures = append(failures, writeChart(s.chart, t))
+		}
 	}
 	return errors.Join(failures...)
 }

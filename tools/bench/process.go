@@ -13,6 +13,10 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nnrpgo/nnrp-go/internal/measure"
 )
 
 // patience is how much longer than planned a process may take. Only a hang reaches it.
@@ -83,4 +87,28 @@ func (p *process) stop() error {
 		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(p.stderr.Bytes()))
 	}
 	return nil
+}
+
+// busyCores measures how many cores the processes use, over a span in which a client that has just started is under way.
+func busyCores(plan measure.Plan, processes ...*process) (float64, error) {
+	var failures []error
+	used := func() (total time.Duration) {
+		for _, p := range processes {
+			cpu, err := p.cpuTime()
+			total, failures = total+cpu, append(failures, err)
+		}
+		return total
+	}
+	time.Sleep(plan.Warmup + plan.Duration/5)
+	before, start := used(), time.Now()
+	time.Sleep(plan.Duration * 3 / 4)
+	return (used() - before).Seconds() / time.Since(start).Seconds(), errors.Join(failures...)
+}
+
+// cpuTime reads Linux's clock of a process's CPU time, which unlike its tick counts is exact.
+func (p *process) cpuTime() (time.Duration, error) {
+	const scheduled = 2 // as in clock_getcpuclockid(3)
+	var now unix.Timespec
+	err := unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|scheduled), &now)
+	return time.Duration(now.Nano()), err
 }

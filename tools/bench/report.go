@@ -104,17 +104,12 @@ func number(v float64) string {
 	return fmt.Sprintf("%.*f%s", int(decimals), v, unit)
 }
 
-// ratio compares two speeds, and with a target unless that is 0. It is empty if one is missing.
-func ratio(ours, theirs *cell, target float64) string {
+// ratio compares two speeds. It is empty if one is missing.
+func ratio(ours, theirs *cell) string {
 	if ours == nil || theirs == nil {
 		return ""
 	}
-	times := ours.median(rate) / theirs.median(rate)
-	text := fmt.Sprintf("%.2fx", times)
-	if target == 0 {
-		return text
-	}
-	return fmt.Sprintf("%s (%s %gx)", text, verdict(times >= target), target)
+	return fmt.Sprintf("%.2fx", ours.median(rate)/theirs.median(rate))
 }
 
 func verdict(met bool) string {

@@ -103,6 +103,9 @@ func serveGRPC(j job) (string, error) {
 		Methods:     []grpc.MethodDesc{{MethodName: "Echo", Handler: echo}},
 		Streams:     []grpc.StreamDesc{streams},
 	}, nil)
+	if j.Workload.Kind == serving {
+		server.RegisterService(j.grpcEngine(), nil)
+	}
 	return j.listen(server.Serve)
 }
 

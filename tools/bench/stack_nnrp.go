@@ -18,7 +18,7 @@ import (
 // defaultInFlight is the limit of a session that asks for none, in both SDKs.
 const defaultInFlight = 4
 
-func (j job) reuses() bool { return j.Stack == "nnrp-reuse" || j.Stack == "grpc-reuse" }
+func (j job) reuses() bool { return strings.HasSuffix(j.Stack, "-reuse") }
 
 func serveNNRP(j job) (string, error) {
 	options := []nnrp.ServerOption{nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{})}
@@ -29,13 +29,19 @@ func serveNNRP(j job) (string, error) {
 		}
 		options = append(options, nnrp.WithTLS(config))
 	}
-	handler := answer(j.reuses())
+	if j.Stack == observed {
+		options = append(options, countingObserver())
+	}
+	var handler nnrp.Handler = answer(j.reuses())
+	if j.Workload.Kind == serving {
+		handler = j.engineHandler()
+	}
 	if j.Workload.Kind == controlling {
 		var controls atomic.Uint64
 		options = append(options, nnrp.WithEventHandler(func(context.Context, *nnrp.ServerSession, nnrp.RuntimeEvent) { controls.Add(1) }))
-		handler = func(ctx context.Context, op *nnrp.Operation) error {
+		handler = nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
 			return op.Reply(ctx, binary.LittleEndian.AppendUint64(nil, controls.Swap(0)))
-		}
+		})
 	}
 	if j.Carrier == "tls" {
 		j.Address = strings.Replace(j.Address, "tcp", "nnrps", 1)
@@ -66,6 +72,9 @@ func (j job) clientOptions() (options []nnrp.ClientOption, err error) {
 	options = append(options, nnrp.WithProviders(append(nnrp.DefaultProviders(), quic.Provider(), websocket.Provider())...))
 	if each := j.Workload.InFlight / max(j.Workload.Connections, 1); each > defaultInFlight && j.Workload.Kind != idling {
 		options = append(options, nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(each)))
+	}
+	if j.Stack == observed {
+		options = append(options, countingObserver())
 	}
 	if j.secure() {
 		config, err := j.tlsConfig()
@@ -101,12 +110,9 @@ func dialEvents(ctx context.Context, j job) (link, error) {
 	return pipeLink(eventPipe{session}, client.Close), err
 }
 
-// dialPool serves echoes only.
 func dialPool(_ context.Context, j job) (link, error) {
 	pool, err := nnrp.NewPool([]string{j.Address})
-	return link{close: pool.Close, call: func(ctx context.Context, body []byte, _ func([]byte) error) ([]byte, error) {
-		return measure.Outcome(pool.Submit(ctx, nnrp.RawRequest(body)))
-	}}, err
+	return link{call: measure.SessionCall(pool), close: pool.Close}, err
 }
 
 type eventPipe struct{ session *nnrp.Session }

@@ -9,13 +9,9 @@ import (
 
 const wideDuration = 450 * time.Millisecond
 
-var timed = workload{Name: "unary-timeout", Kind: timing, Size: 64, InFlight: 1}
-
 // wideParts are the tables of the wide suite, each of which is also a suite by itself.
-var wideParts = []struct {
-	name  string
-	table func() *table
-}{
+var wideParts = []part{
+	{"conditions", wideServingTable},
 	{"carriers", carrierTable},
 	{"sizes", sizeTable},
 	{"latency", latencyTable},
@@ -23,25 +19,6 @@ var wideParts = []struct {
 	{"codec", codecTable},
 	{"tensors", tensorTable},
 	{"idle", idleTable},
-}
-
-func wideNames() (all []string) {
-	for _, part := range wideParts {
-		all = append(all, part.name)
-	}
-	return all
-}
-
-func suiteNamed(name string) (tables []*table) {
-	if name == "main" {
-		return []*table{mainTable()}
-	}
-	for _, part := range wideParts {
-		if name == "wide" || name == part.name {
-			tables = append(tables, part.table())
-		}
-	}
-	return tables
 }
 
 func wideTable(title string, rows ...row) *table {
@@ -52,7 +29,7 @@ func printWide(w io.Writer, t *table) {
 	printSpeeds(w, t)
 	lines := [][]string{{"Workload", "Against Rust", "Against the best gRPC-Go"}}
 	for _, r := range t.rows {
-		rust, grpc := ratio(r.cell("go"), r.best(rustForms...), 0), ratio(r.cell("go"), r.best(grpcForms...), 0)
+		rust, grpc := ratio(r.cell("go"), r.best(rustForms...)), ratio(r.cell("go"), r.best(grpcForms...))
 		if rust+grpc != "" && r.workload != loneToken.Name { // a paced stream has no speed of its own
 			lines = append(lines, []string{r.label(), rust, grpc})
 		}
@@ -89,10 +66,9 @@ func latencyTable() *table {
 
 func apiTable() *table {
 	t := wideTable("The rest of the API",
-		duel("tcp", unary, "go", "go-events", "go-pool"),
-		duel("tcp", window, "go", "go-events", "go-pool"),
+		duel("tcp", unary, "go", "go-events", "go-pool", "go-deadline"),
+		duel("tcp", window, "go", "go-events", "go-pool", "go-deadline"),
 		duel("tcp", stream, "go", "go-events"),
-		duel("tcp", timed, "go"),
 		duel("tcp", workload{Name: "controls", Kind: controlling, Partials: 1000}, "go"),
 		duel("tcp", workload{Name: "stream-and-cancel", Kind: cancelling}, "go", "grpc-calls"),
 		duel("tcp", workload{Name: "open-and-close", Kind: opening}, "go"),

@@ -17,6 +17,7 @@ import (
 type table struct {
 	title    string
 	duration time.Duration // of one measurement, unless the command line says otherwise
+	chart    bool          // it is the one that -chart draws
 	once     bool          // it is measured in the first round only
 	rows     []row
 	print    func(io.Writer, *table)
@@ -25,6 +26,7 @@ type table struct {
 // row is one workload on one carrier, if it needs one.
 type row struct {
 	carrier, workload string
+	paced             bool // its engine sets the speed
 	cells             []*cell
 }
 
@@ -41,7 +43,8 @@ type cell struct {
 // sample is one measurement.
 type sample struct {
 	measure.Figures
-	client, server usage // of idle sessions
+	cores          float64 // that both ends kept busy, in a serving workload
+	client, server usage   // of idle sessions
 }
 
 // cell returns the named contender's cell, or nil if it has no figures.
@@ -57,7 +60,7 @@ func (r row) cell(contender string) *cell {
 // best returns the cell of the fastest of these contenders, or nil if none has figures.
 func (r row) best(contenders ...string) (best *cell) {
 	for _, name := range contenders {
-		if c := r.cell(name); c != nil && (best == nil || c.median(rate) > best.median(rate)) {
+		if c := r.cell(name); c != nil && (best == nil || c.median(r.score) > best.median(r.score)) {
 			best = c
 		}
 	}
@@ -117,7 +120,7 @@ func chooseTables(s *settings) ([]*table, error) {
 	for _, name := range s.suites {
 		suite := suiteNamed(name)
 		if suite == nil {
-			return nil, fmt.Errorf("there is no suite %q: want main, wide, %s", name, strings.Join(wideNames(), ", "))
+			return nil, fmt.Errorf("there is no suite %q: want main, wide, %s", name, strings.Join(partNames(), ", "))
 		}
 		tables = append(tables, suite...)
 	}
@@ -149,4 +152,30 @@ func (n names) among(known []string) error {
 		}
 	}
 	return nil
+}
+
+// part is a table that is also a suite by itself.
+type part struct {
+	name  string
+	table func() *table
+}
+
+var mainParts = []part{{"serving", servingTable}, {"echo", echoTable}, {"relay", relayTable}}
+
+func partNames() (all []string) {
+	for _, p := range slices.Concat(mainParts, wideParts) {
+		all = append(all, p.name)
+	}
+	return all
+}
+
+func suiteNamed(name string) (tables []*table) {
+	for suite, parts := range map[string][]part{"main": mainParts, "wide": wideParts} {
+		for _, p := range parts {
+			if name == suite || name == p.name {
+				tables = append(tables, p.table())
+			}
+		}
+	}
+	return tables
 }

@@ -18,13 +18,13 @@ type kind int
 const (
 	echoing     kind = iota
 	streaming        // Partials partial results of Size bytes
-	timing           // echoes under a context that has a timeout
 	sharing          // echoes on a connection that a stream keeps busy
 	pacing           // tokens a millisecond apart, each timed from server to client
 	connecting       // a new connection for each echo
 	opening          // a session is opened and closed
 	controlling      // Partials control messages, then a request that counts them
 	cancelling       // a stream is left at its first token
+	serving          // a handler waits for an engine; see engine.go
 	idling           // InFlight sessions do nothing
 )
 
@@ -32,7 +32,9 @@ type workload struct {
 	Name                     string
 	Kind                     kind
 	Size, InFlight, Partials int
-	Connections              int // 0 means 1
+	Connections              int           // 0 means 1
+	Result                   int           // the size of a serving workload's
+	Step                     time.Duration // between its tokens, or 0 for flat out
 }
 
 // driver connects, and returns what runs the job's workload.
@@ -40,6 +42,8 @@ func (j job) driver(ctx context.Context) (measure.Driver, error) {
 	work, dial := j.Workload, stacks[j.Stack].dial
 	body := measure.Pattern(work.Size)
 	switch work.Kind {
+	case serving:
+		return j.servingDriver(ctx)
 	case connecting:
 		return measure.Calls(1, connectAndEcho(j, body)), nil
 	case opening, controlling:
@@ -57,8 +61,6 @@ func (j job) driver(ctx context.Context) (measure.Driver, error) {
 	switch {
 	case work.Kind == streaming:
 		return measure.Calls(1, checkedStream(l.call, work)), nil
-	case work.Kind == timing:
-		return withTimeout(measure.Calls(1, echoes...)), nil
 	case work.Kind == sharing:
 		return beside(checkedStream(l.call, stream), measure.Calls(1, echoes...)), nil
 	case work.Kind == pacing:
@@ -134,14 +136,6 @@ func checkedStream(call measure.Call, work workload) measure.Operation {
 			err = fmt.Errorf("%d of %d partials came", frames-1, work.Partials)
 		}
 		return frames, err
-	}
-}
-
-func withTimeout(drive measure.Driver) measure.Driver {
-	return func(ctx context.Context, m *measure.Meter) error {
-		ctx, cancel := context.WithTimeout(ctx, 24*time.Hour)
-		defer cancel()
-		return drive(ctx, m)
 	}
 }
 
