@@ -67,9 +67,9 @@ type compiler struct {
 	packages  map[string]*types.Package
 }
 
-func newCompiler(t *testing.T) *compiler {
-	listing, err := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}",
-		"context", "testing", "encoding/json", "encoding/binary", "github.com/leanovate/gopter/prop").Output()
+func newCompiler(t *testing.T, libraries ...string) *compiler {
+	libraries = append(libraries, "context", "testing", "encoding/json", "encoding/binary", "github.com/leanovate/gopter/prop")
+	listing, err := exec.Command("go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, libraries...)...).Output()
 	require.NoError(t, err)
 	exports := map[string]string{}
 	for line := range strings.Lines(string(listing)) {

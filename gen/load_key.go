@@ -53,6 +53,8 @@ func (l *loader) findHolders(k *key) {
 		for _, p := range k.parts {
 			if f, first := p.in(s), p.in(k.structs[0]); !f.untyped && !first.untyped && f.typeName() != first.typeName() {
 				l.errorf(f.pos, "%s is part of %s, so it must have the same type as at %s", f.name, k.name, first.pos)
+			} else if f.kind == floatField {
+				l.errorf(f.pos, "%s is part of %s, so it cannot be a float, which may differ from itself", f.name, k.name)
 			}
 		}
 	}
