@@ -161,6 +161,12 @@ differential: native-oracle ## Compare the codecs with the pinned nnrp-core, on 
 random-schemas: ## Compile 1000 random schemas and run the generated tests of 40; SEED=n picks others
 	go test ./gen -count=1 -timeout=30m -run='Compiles|OwnTests' -schemas=1000 -schemas.run=40 -schemas.seed=$(SEED)
 
+drift: ## Try 300 random edits of the schema between a real client and server; SEED=n picks others
+	go test ./gen -count=1 -timeout=60m -v -run=NoEditDrifts -edits=300 -schemas.seed=$(SEED)
+
+mutants: ## Plant each known bug in the emitters, and see the generated tests catch it
+	go test ./gen -count=1 -timeout=60m -run=PlantedBugs -mutants
+
 simulate: ## Run 100,000 random schedules over faulty links; SEED=n starts elsewhere
 	cd tests/simulation && go test -timeout=2h -schedules=$(SCHEDULES) -seed=$(SEED)
 

@@ -66,8 +66,8 @@ Exit codes: 0 success, 1 a failed request, a bad packet or a finding, 2 a wrong 
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results as JSON, one object to a line")
-	root.AddCommand(a.serveCommand(), a.callCommand(), a.chatCommand(), a.probeCommand(), a.benchCommand(), a.decodeCommand(), a.encodeCommand(),
-		a.fuzzCommand(), a.corpusCommand())
+	root.AddCommand(a.serveCommand(), a.callCommand(), a.chatCommand(), a.gatewayCommand(), a.probeCommand(), a.benchCommand(),
+		a.decodeCommand(), a.encodeCommand(), a.fuzzCommand(), a.corpusCommand())
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
