@@ -52,9 +52,9 @@ func TestPeersThatSitOnTheBodyBudgetLoseIt(t *testing.T) {
 				hoard(t, server.ScriptClient())
 				synctest.Wait()
 				session, _ := server.Session()
-				assert.Zero(t, timed(func() { requireEcho(t, session, 60<<10) }))
-				waited := timed(func() { requireEcho(t, session, 100_000) })
-				assert.True(t, waited >= budget.Patience && waited < 5*time.Second, waited)
+				assert.Zero(t, timed(func() { requireEcho(t, session, 60<<10); requireEcho(t, session, 100_000) }), "modest bodies")
+				waited := timed(func() { requireEcho(t, session, size/4) })
+				assert.True(t, waited >= budget.Patience && waited < nnrp.DefaultLimits().StallTimeout, waited)
 			})
 		})
 	}
@@ -84,12 +84,12 @@ func TestPeersThatSitOnTheOperationBudgetLoseIt(t *testing.T) {
 				session, _ := server.Session(unlimited)
 				requireEcho(t, session, 60<<10)
 
-				time.Sleep(budget.Patience + time.Second)
-				for range 20 { // the first to be refused has the hoarders evicted
+				const modest = 12 // under half of what a hoarder has, and over what is always granted
+				for range modest {
 					start(t, session, say("hold"))
 					synctest.Wait()
 				}
-				assert.GreaterOrEqual(t, session.Stats().InFlight, 19)
+				assert.Equal(t, modest, session.Stats().InFlight)
 			})
 		})
 	}
@@ -99,7 +99,7 @@ func TestAFloodOfOpensLeavesSessionsForOthers(t *testing.T) {
 	for name, limits := range map[string]nnrp.Limits{"open": {MaxSessions: 100}, "resumable": {MaxResumableSessions: 100}} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T) {
-				server := scripted(t, nnrp.WithLimits(limits))
+				server := scripted(t, unlogged, nnrp.WithLimits(limits))
 				flood := func() (opened int) {
 					client, _ := server.Connect()
 					for ; opened <= 100; opened++ {
@@ -110,7 +110,7 @@ func TestAFloodOfOpensLeavesSessionsForOthers(t *testing.T) {
 					}
 					return opened
 				}
-				assert.Equal(t, []int{75, 8, 8, 8, 1, 0}, []int{flood(), flood(), flood(), flood(), flood(), flood()})
+				assert.Equal(t, []int{75, 8, 8, 8, 8, 8}, []int{flood(), flood(), flood(), flood(), flood(), flood()})
 			})
 		})
 	}

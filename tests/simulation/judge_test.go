@@ -83,7 +83,7 @@ func (op *operation) judgeAtRest() {
 		op.session.tally["late drop reason"]++
 	}
 	if len(op.results) == 1 && errors.Is(op.results[0].Err(), context.DeadlineExceeded) && op.consumer != viaStream && op.ending != cancels {
-		op.check(op.wire.calledOff == gen.MessageFrameCancel, "3: the server was not told that its context ended")
+		op.check(op.wire.gaveUp || op.wire.terminal == gen.MessageResultDropReason, "3: the server was not told that its time had run out")
 	}
 }
 
@@ -97,9 +97,15 @@ func (op *operation) judge() {
 		op.check(took == 0 || op.returnedAt.Sub(s.endedAt) <= promptly, "8: it outlasted its session by %v", op.returnedAt.Sub(s.endedAt))
 	}
 	op.check(op.deadline >= 0 || errors.Is(op.err, nnrp.ErrNotSent), "4: it was sent after its deadline")
+	// A smaller body may have been copied to the write queue, which a trial bounds.
+	if op.size > 64<<10 && op.consumer != viaNextEvent && errors.Is(op.err, context.DeadlineExceeded) {
+		op.check(op.wire.begunAt.Sub(op.returnedAt) <= promptly, "3: its submit began to leave %v after its caller", op.wire.begunAt.Sub(op.returnedAt))
+	}
 	switch control := op.wire.calledOff; {
+	case op.wire.gaveUp:
+		op.check(op.timeout != 0 || op.deadline > 0, "3: it expired without a deadline")
 	case control == gen.MessageFrameCancel:
-		op.check(op.timeout != 0 || op.left || op.dawdle != 0 && s.tight || errors.Is(s.err, nnrp.ErrLinkLost), "3: it was cancelled unasked")
+		op.check(op.left || errors.Is(s.err, nnrp.ErrLinkLost), "3: it was cancelled unasked")
 	case control != 0:
 		op.check(op.controlled && control == op.control, "2: a control that failed was sent")
 	}
@@ -115,18 +121,28 @@ func (op *operation) judge() {
 }
 
 func (op *operation) judgeUnsent() {
+	if op.session.shuttingDown && errors.Is(op.err, nnrp.ErrLinkLost) && op.started {
+		op.check(op.runs == 0, "it was said not to be sent, and its handler ran")
+		op.session.tally["drained"]++
+		return
+	}
 	op.check(!op.wire.submitted && !op.started && len(op.results) == 0, "it was said not to be sent")
 	if errors.Is(op.err, nnrp.ErrExpired) {
-		op.check(op.deadline != 0 && op.returnedAt.Sub(op.calledAt) > op.deadline-time.Millisecond, "4: it expired early")
+		op.check(op.wasDue(), "4: it expired early")
 		op.session.tally["expired unsent"]++
 		return
 	}
-	timedOut := op.timeout != 0 && errors.Is(op.err, context.DeadlineExceeded)
-	op.check(timedOut || errors.Is(op.err, op.session.err) || errors.Is(op.err, nnrp.ErrLinkLost) && op.session.linkWasLost(), "it was refused for no reason")
+	op.check(errors.Is(op.err, op.session.err) || errors.Is(op.err, nnrp.ErrLinkLost) && op.session.linkWasLost(), "it was refused for no reason")
 	op.session.tally["not sent"]++
 }
 
-func (s *session) linkWasLost() bool { return s.mayLoseLink() || s.shuttingDown }
+// wasDue tells whether the operation's time had run out when its call returned.
+func (op *operation) wasDue() bool {
+	took := op.returnedAt.Sub(op.calledAt)
+	return op.timeout != 0 && took >= op.timeout || op.deadline != 0 && took > op.deadline-time.Millisecond
+}
+
+func (s *session) linkWasLost() bool { return s.link.broken || s.shuttingDown }
 
 var controlCauses = map[gen.MessageType]error{
 	gen.MessageCancel: nnrp.ErrCancelled, gen.MessageAbort: nnrp.ErrAborted, gen.MessageSupersede: nnrp.ErrSuperseded,
@@ -137,9 +153,12 @@ func (op *operation) judgeResult(result nnrp.Result) string {
 	s, err := op.session, result.Err()
 	drop, dropped := errors.AsType[*nnrp.DropError](err)
 	switch {
-	case op.timeout != 0 && errors.Is(err, context.DeadlineExceeded):
-		op.check(op.returnedAt.Sub(op.calledAt) >= op.timeout && op.err != nil, "3: it timed out early, or in silence")
+	case errors.Is(err, context.DeadlineExceeded) && op.err != nil:
+		op.check(op.timeout != 0 && op.wasDue() && errors.Is(op.err, nnrp.ErrExpired), "3: it timed out early, or with another error")
 		return "context ended"
+	case errors.Is(err, context.DeadlineExceeded):
+		op.check(op.deadline > 0 && (op.consumer == viaNextEvent || op.wasDue()) && errors.Is(err, nnrp.ErrExpired), "4: it expired early, or its context ended in silence")
+		return "expired"
 	case op.controlled:
 		op.check(errors.Is(err, controlCauses[op.control]), "2: its control did not end it")
 		return "called off"
@@ -148,17 +167,16 @@ func (op *operation) judgeResult(result nnrp.Result) string {
 		return "success"
 	case dropped:
 		overloaded := drop.Reason == gen.DropBackpressure && op.runs == 0 && (s.shuttingDown || s.tight && strings.Contains(drop.Diagnostic, "large bodies"))
-		expired := drop.Reason == gen.DropDeadlineExpired && op.deadline > 0
-		op.check(overloaded || expired || op.ending >= fails && op.ending <= drops, "5: it was dropped: %v", err)
+		op.check(overloaded || op.ending >= fails && op.ending <= drops, "5: it was dropped: %v", err)
 		return "dropped"
 	case errors.Is(err, nnrp.ErrCancelled):
 		op.check(op.ending == cancels, "3: it was cancelled unasked")
 		return "cancelled by the server"
-	case errors.Is(err, nnrp.ErrSlowConsumer):
-		op.check(errors.Is(s.err, nnrp.ErrSlowConsumer) || s.tight && op.dawdle != 0, "7: it failed though its consumer kept up")
-		return "slow consumer"
+	case errors.Is(err, nnrp.ErrNotSent):
+		op.check(s.shuttingDown && op.runs == 0, "it was said not to be sent after it had left")
+		return "drained"
 	case errors.Is(err, nnrp.ErrLinkLost):
-		op.check(s.mayLoseLink() || s.shuttingDown && (op.runs == 0 || s.tight), "a shutdown lost what it had accepted")
+		op.check(s.link.broken, "a shutdown lost what it had accepted")
 		return "link lost"
 	}
 	op.check((s.disturbed || s.link.broken) && errors.Is(err, nnrp.ErrClosed), "it failed: %v", err)
@@ -169,5 +187,6 @@ func (op *operation) judgeSuccess(result nnrp.Result) {
 	op.check(op.wire.terminal == gen.MessageResultPush && bytes.Equal(result.Body(), op.content(0, op.size)), "1: its result is not its own")
 	op.check(op.seen == op.partials || op.mayHaveShed(), "7: %d partials came", op.seen)
 	// The link's buffer is 64 KiB, and the consumer holds one run of events.
-	op.check(!op.session.tight || op.consumer != viaStream || op.unread <= 2*(tightQueue+64<<10), "7: %d bytes were queued", op.unread)
+	op.check(!op.session.tight || op.consumer != viaStream || op.unread <= 2*(tightQueue+64<<10) || op.wire.everPaused || op.session.link.broken,
+		"7: %d bytes were queued without a pause", op.unread)
 }

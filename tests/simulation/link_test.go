@@ -4,9 +4,9 @@ import (
 	"errors"
 	"math"
 	"net"
-	"syscall"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 )
@@ -20,6 +20,7 @@ type link struct {
 	pipe               *nnrptest.Link
 	toServer, toClient flow
 	broken             bool  // it was cut, or has stalled for good
+	exited             bool  // it was cut because the server had shut down, which excuses no loss
 	serverErr          error // why the server ended it
 	audits             map[uint32]*sessionAudit
 }
@@ -38,13 +39,21 @@ type flow struct {
 	writeBegan    time.Time // of the write that is under way
 	unparsed      []byte    // what Write was given, from the offset parsed on
 	parsed        int
+	calls         []writeCall // from the one that began the packet that is being parsed
 	audit         func(nnrp.Packet)
-	pauses        []pauseMark
+	hooks         []readHook
+}
+
+// writeCall is where in the flow a call of Write began, and when. Its bytes cannot be taken back.
+type writeCall struct {
+	offset int
+	at     time.Time
 }
 
 func (w *world) newLink(d dice) *link {
 	l := &link{world: w, pipe: nnrptest.NewLink(), audits: map[uint32]*sessionAudit{}}
 	l.toServer, l.toClient = l.newFlow(d, l.pipe.ToServer, l.auditClient), l.newFlow(d, l.pipe.ToClient, l.auditServer)
+	w.locked(func() { w.links = append(w.links, l) })
 	return l
 }
 
@@ -54,6 +63,10 @@ func (l *link) newFlow(d dice, pipe *nnrptest.Flow, audit func(nnrp.Packet)) flo
 		fragment: pick(d, 30, 300, math.MaxInt, math.MaxInt), stallAt: d.offset(), stall: d.span(300 * time.Millisecond), cutAt: math.MaxInt,
 	}
 	f.Buffer(pick(d, 8<<10, 256<<10))
+	if l.narrow {
+		f.Rate(pick(d, slowest, 50_000, 1_000_000))
+		f.Buffer(pick(d, 8<<10, 256<<10, 4<<20))
+	}
 	if d.chance(0.15) {
 		f.cutAt = d.offset()
 		f.CutAfter(f.cutAt)
@@ -74,6 +87,21 @@ func (l *link) sever() {
 	l.pipe.Cut()
 }
 
+func (l *link) noteCut(err error) {
+	l.broken = l.broken || errors.Is(err, nnrptest.ErrCut) && !l.exited
+}
+
+// settle waits until only keepalives have been on the link for longer than any handler or consumer takes.
+func (l *link) settle() {
+	moved := func() (n int) {
+		l.locked(func() { n = l.toServer.read + l.toClient.read })
+		return n
+	}
+	for before := -1 << 10; moved()-before >= 1<<10; time.Sleep(25 * time.Second) {
+		before = moved()
+	}
+}
+
 // end chooses a fault for each read and write of a link's end, and keeps the books on them.
 type end struct {
 	net.Conn
@@ -81,7 +109,10 @@ type end struct {
 }
 
 // socket turns on the paths in which callers read and readers run handlers.
-type socket struct{ halfCloser }
+type socket struct {
+	halfCloser
+	wire.Resumable
+}
 
 type halfCloser interface {
 	net.Conn
@@ -90,12 +121,10 @@ type halfCloser interface {
 
 func asSocket(conn net.Conn, wanted bool) net.Conn {
 	if wanted {
-		return socket{conn.(halfCloser)}
+		return socket{halfCloser: conn.(halfCloser)}
 	}
 	return conn
 }
-
-func (socket) SyscallConn() (syscall.RawConn, error) { return nil, errors.ErrUnsupported }
 
 func (e *end) CloseWrite() error { return e.Conn.(halfCloser).CloseWrite() }
 
@@ -111,17 +140,19 @@ func (e *end) Read(b []byte) (int, error) {
 	})
 	n, err := e.Conn.Read(b)
 	l.locked(func() {
-		l.check(n == 0 || l.tight || unread <= promptly, "8: bytes lay unread for %v", unread)
+		l.check(n == 0 || unread <= promptly, "8: bytes lay unread for %v", unread)
 		f.read += n
-		l.broken = l.broken || f.read == f.cutAt || errors.Is(err, nnrptest.ErrCut)
+		l.broken = l.broken || f.read == f.cutAt
+		l.noteCut(err)
 		f.parse(f.read) // the writer may not have returned yet
-		f.markPauses()
+		f.runHooks()
 	})
 	return n, err
 }
 
 func (e *end) Write(b []byte) (n int, err error) {
 	f, l := e.out, e.out.link
+	l.locked(func() { f.calls = append(f.calls, writeCall{f.written, time.Now()}) })
 	for n < len(b) && err == nil {
 		var piece []byte
 		l.locked(func() { piece = f.offer(b[n:]) })
@@ -130,7 +161,7 @@ func (e *end) Write(b []byte) (n int, err error) {
 		n += taken
 		l.locked(func() {
 			f.unblockedAt, f.writeBegan = f.lastBlocked(), time.Time{}
-			l.broken = l.broken || errors.Is(err, nnrptest.ErrCut)
+			l.noteCut(err)
 			f.unparsed = f.unparsed[:len(f.unparsed)-(len(piece)-taken)]
 			f.written += taken
 			f.parse(f.written)

@@ -91,6 +91,8 @@ func (d dice) eventfulPlan(size int) plan {
 		p.size = pick(d, 5000, 33<<10, 60<<10, 60<<10+1, 90<<10)
 	case roll == 8:
 		p.consumer, p.partials, p.partialSize, p.ending, p.dawdle = viaStream, 60, 4000, replies, time.Millisecond
+	case roll < 13:
+		p.partials, p.partialSize = 2, pick(d, 9000, 40<<10, 140<<10)
 	case roll < 40:
 		p.dawdle = d.moment()
 	}
@@ -115,6 +117,13 @@ func stamped(owner uint32, sequence, size int) []byte {
 	return bytes.Repeat(binary.LittleEndian.AppendUint64(nil, uint64(sequence)<<32|uint64(owner)), size/8+1)[:size]
 }
 
+// scribble reuses a buffer, as a caller may once its call has returned, error or not.
+func scribble(b []byte) {
+	for n := copy(b, "reused"); n < len(b); n *= 2 {
+		copy(b[n:], b[:n])
+	}
+}
+
 func (op *operation) call(working *sync.WaitGroup) {
 	s, ctx := op.session, context.Background()
 	request := nnrp.RawRequest(op.content(0, op.size))
@@ -136,9 +145,7 @@ func (op *operation) call(working *sync.WaitGroup) {
 	}
 	op.calledAt = time.Now()
 	err := op.submit(ctx, request)
-	if err == nil {
-		clear(request.Body)
-	}
+	scribble(request.Body)
 	s.locked(func() { op.err, op.returnedAt = err, time.Now() })
 }
 
@@ -204,14 +211,22 @@ func (w *world) ServeNNRP(ctx context.Context, served *nnrp.Operation) error {
 		_ = served.Session().SendBackpressure(ctx, gen.PressureMetadata{PressureLevel: gen.PressurePaused, RetryAfterMs: uint32(pauseSpan.Milliseconds())})
 	}
 	for i := range op.partials {
-		body := op.content(i+1, op.partialSize)
-		if err := served.Partial(ctx, body); err != nil {
+		if err := op.sendPartial(ctx, served, i+1); err != nil {
 			return err
 		}
-		clear(body)
 	}
 	time.Sleep(op.work)
 	return op.end(ctx, served)
+}
+
+func (op *operation) sendPartial(ctx context.Context, served *nnrp.Operation, sequence int) error {
+	body, began := op.content(sequence, op.partialSize), time.Now()
+	err := served.Partial(ctx, body)
+	scribble(body)
+	op.session.locked(func() {
+		op.check(err != nil || !op.wire.held || began.Sub(op.wire.heldChanged) <= promptly, "7: its handler sent during a pause")
+	})
+	return err
 }
 
 func (op *operation) end(ctx context.Context, served *nnrp.Operation) error {
@@ -234,9 +249,6 @@ func (op *operation) end(ctx context.Context, served *nnrp.Operation) error {
 	case replies:
 	}
 	op.session.locked(func() { op.repliedAt = time.Now() })
-	err := served.Reply(ctx, served.Body())
-	if err == nil {
-		clear(served.Body())
-	}
-	return err
+	defer scribble(served.Body())
+	return served.Reply(ctx, served.Body())
 }

@@ -39,6 +39,7 @@ func TestASlowStreamHoldsBackOnlyItself(t *testing.T) {
 		c.ToServer.Delay(delay)
 		c.ToClient.Delay(delay)
 		c.ToClient.Buffer(buffer)
+		c.ToClient.Rate(1 << 30) // so that time passes, and a pause does not race the scheduler
 		t.Logf("a queue of %d, a buffer of %d, a delay of %v", queue, buffer, delay)
 
 		var consumers sync.WaitGroup
@@ -121,11 +122,12 @@ func TestOneLookAtNextEventDoomsNothing(t *testing.T) {
 		t.serve(work, defaults)
 		c := t.connect(nnrp.Limits{QueueBytes: 64 << 10})
 		j := job{Partials: pick[int64](t.dice, 10, 100), PartialSize: 2000}
-		lookAt := t.IntN(5)
+		lookAt, reported := t.IntN(5), false
 		for i := range 30 {
 			if i == lookAt {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-				_, _ = c.NextEvent(ctx)
+				_, err := c.NextEvent(ctx)
+				reported = errors.Is(err, nnrp.ErrEventsShed)
 				cancel()
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -133,7 +135,17 @@ func TestOneLookAtNextEventDoomsNothing(t *testing.T) {
 			cancel()
 			require.NoError(t, cmp.Or(err, result.Err()), "request %d", i)
 		}
-		_, err := c.NextEvent(t.Context())
-		assert.ErrorIs(t, err, nnrp.ErrEventsShed)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		kept := int64(0)
+		_, err := c.NextEvent(ctx)
+		for ; err == nil; kept++ {
+			_, err = c.NextEvent(ctx)
+		}
+		wanted := 30*j.Partials - 1
+		if reported { // that covers what came before the look, and no more
+			wanted = int64(30-lookAt) * j.Partials
+		}
+		assert.True(t, errors.Is(err, nnrp.ErrEventsShed) || kept >= wanted, "%d events were kept, and then came: %v", kept, err)
 	})
 }

@@ -64,11 +64,18 @@ var (
 func (s *signaller) stop() (allowed int, lift func()) {
 	d := s.trial.dice
 	scope := pick(d, gen.FlowScopeConnection, gen.FlowScopeSession)
-	switch d.IntN(5) {
+	switch d.IntN(6) {
 	case 0:
 		s.trial.Log("BACKPRESSURE")
 		s.Send(gen.Header{Type: gen.MessageBackpressure}, gen.PressureMetadata{PressureLevel: pick(d, gen.PressureHard, gen.PressurePaused)})
 		return 0, func() { s.Send(gen.Header{Type: gen.MessageCreditUpdate}, gen.PressureMetadata{CreditWindow: ample}) }
+	case 5:
+		s.trial.Log("a hard BACKPRESSURE with a window, which a lower level ends")
+		allowed = 1 + d.IntN(3)
+		s.Send(gen.Header{Type: gen.MessageBackpressure}, gen.PressureMetadata{PressureLevel: gen.PressureHard, CreditWindow: uint64(allowed)})
+		return allowed, func() {
+			s.Send(gen.Header{Type: gen.MessageBackpressure}, gen.PressureMetadata{PressureLevel: gen.PressureSoft})
+		}
 	case 1:
 		s.trial.Log("RETRY_AFTER")
 		s.Send(gen.Header{Type: gen.MessageRetryAfter}, gen.RetryAfterMetadata{RetryAfterMs: 60_000, JitterMs: d.Uint32N(1000), SourceRole: gen.RoleServer})
@@ -119,6 +126,31 @@ func TestAClientObeysEveryStopSignal(t *testing.T) {
 				peer.Result(<-submits, nil)
 			}
 			synctest.Wait()
+		}
+	})
+}
+
+func TestBodiesThatWaitForTheLinkObeyAStop(t *testing.T) {
+	trials(t, func(t *trial) {
+		session, peer := nnrptest.ScriptServer(t, nnrp.WithSessionDefaults(nnrp.WithMaxInFlight(16)))
+		s := &signaller{Peer: peer, trial: t, end: peer.Link.Server.Write}
+		peer.Link.ToServer.Rate(250_000)
+		peer.Link.ToServer.Buffer(16 << 10)
+		const calls = 12
+		for range calls {
+			go session.Submit(t.Context(), nnrp.RawRequest(make([]byte, 500<<10))) //nolint:errcheck // the wire shows what it did
+		}
+		time.Sleep(t.span(time.Second))
+		scope := pick(t.dice, gen.FlowScopeConnection, gen.FlowScopeSession)
+		s.update(scope, pick(t.dice, hardStops...), 0, false)
+		sent := 0
+		for _, err := peer.Next(); err == nil; _, err = peer.Next() { // until a minute of silence
+			sent++
+		}
+		require.LessOrEqual(t, sent, 1, "only the body that had begun may be finished")
+		s.update(scope, resume, ample, false)
+		for range calls - sent {
+			peer.Expect(gen.MessageFrameSubmit)
 		}
 	})
 }

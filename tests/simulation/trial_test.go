@@ -138,7 +138,7 @@ func (j job) run(ctx context.Context, op *nnrp.Operation, sentPartial func()) er
 	for i := range j.Partials {
 		body := j.content(i+1, j.PartialSize)
 		err := cmp.Or(sleep(ctx, j.Pace), op.Partial(ctx, body))
-		if clear(body); err != nil {
+		if scribble(body); err != nil {
 			return err
 		}
 		sentPartial()
@@ -147,7 +147,7 @@ func (j job) run(ctx context.Context, op *nnrp.Operation, sentPartial func()) er
 		return err
 	}
 	body := j.content(0, j.ResultSize)
-	defer clear(body)
+	defer scribble(body)
 	return op.Reply(ctx, body)
 }
 
@@ -170,7 +170,7 @@ func (c *caller) do(ctx context.Context, j job, read func(seen int64) error) err
 }
 
 func (c *caller) doRequest(ctx context.Context, j job, request nnrp.Request, read func(seen int64) error) error {
-	defer clear(request.Body)
+	defer scribble(request.Body)
 	seen := int64(0)
 	for event, err := range c.Stream(ctx, request) {
 		if err != nil {

@@ -125,7 +125,7 @@ func (u *user) use(client *nnrp.Client, sessions []*session) {
 	working.Wait()
 	close(rest)
 	u.locked(func() { each(sessions, func(s *session) { s.hurry = true }) })
-	time.Sleep(25 * time.Second)
+	u.link.settle()
 	u.locked(func() { each(sessions, (*session).atRest) })
 	u.leave(u.dice, client, sessions)
 	watching.Wait()
@@ -137,9 +137,9 @@ func (u *user) use(client *nnrp.Client, sessions []*session) {
 	}
 }
 
-func each(sessions []*session, visit func(*session)) {
-	for _, s := range sessions {
-		visit(s)
+func each[T any](all []T, visit func(T)) {
+	for _, one := range all {
+		visit(one)
 	}
 }
 
@@ -169,10 +169,11 @@ func (u *user) leave(d dice, client *nnrp.Client, sessions []*session) {
 
 func (u *user) closeInTime(call func() error) {
 	begin := time.Now()
-	if err := call(); err != nil && !u.tight {
+	limit := nnrp.DefaultLimits().CloseTimeout
+	if err := call(); err != nil && (!u.narrow || time.Since(begin) < limit) {
 		u.checkFailure("a close", err)
 	}
-	u.check(time.Since(begin) <= nnrp.DefaultLimits().CloseTimeout+time.Second, "8: a close took %v", time.Since(begin))
+	u.check(time.Since(begin) <= limit+promptly, "8: a close took %v", time.Since(begin))
 }
 
 func (s *session) work(d dice, working *sync.WaitGroup) {
@@ -203,7 +204,7 @@ func (s *session) pump(rest <-chan struct{}) {
 		}
 		s.mu.Lock()
 		if op := s.byID[event.OperationID()]; err != nil {
-			s.check(first && s.tight, "7: events were shed from a queue with a reader or with room")
+			s.check(s.tight && first, "7: events were shed from a queue with a reader or with room")
 			s.shed = true
 			s.tally["shed"]++
 		} else if op != nil {
@@ -231,16 +232,9 @@ func (s *session) atRest() {
 // judge finds a reason for the way in which the session ended.
 func (s *session) judge() {
 	switch {
-	case errors.Is(s.err, nnrp.ErrSlowConsumer):
-		s.check(s.tight && (s.slow || s.deaf), "7: a session that kept up failed: %v", s.err)
 	case errors.Is(s.err, nnrp.ErrLinkLost):
 		s.check(s.linkWasLost(), "3: a sound link was lost: %v; the server says: %v", s.err, s.link.serverErr)
 	default:
 		s.check(errors.Is(s.err, nnrp.ErrClosed), "a session failed: %v", s.err)
 	}
-}
-
-// mayLoseLink allows for a server that gives up on a client which pushes back for too long.
-func (s *session) mayLoseLink() bool {
-	return s.link.broken || s.tight && errors.Is(s.link.serverErr, nnrp.ErrStalled)
 }

@@ -35,7 +35,7 @@ const (
 // outcomes are what a run must have met, for its checks to have been put to work.
 var outcomes = []string{
 	"success", "dropped", "called off", "context ended", "link lost", "session closed", "not sent", "expired unsent",
-	"slow consumer", "shed", "late drop reason", "control too late", "resumed", "spent ticket", "waited out a pause",
+	"paused", "expired", "drained", "shed", "late drop reason", "control too late", "resumed", "spent ticket", "waited out a pause",
 }
 
 func TestSchedules(t *testing.T) {
@@ -80,18 +80,20 @@ type world struct {
 	limits nnrp.Limits
 	socket bool    // connections look like sockets
 	tight  bool    // limits are small
+	narrow bool    // links have a low rate
 	calm   float64 // the share of operations that are plain quick echoes
 
 	mu           sync.Mutex
 	operations   []*operation
 	sessions     []*session
+	links        []*link
 	shuttingDown bool
 	tally        map[string]int
 }
 
 func simulate(t *testing.T, seed uint64, tally map[string]int) {
 	d := newDice(seed)
-	w := &world{t: t, socket: seed%2 == 0, tight: d.chance(0.4), calm: pick(d, 0.1, 0.5, 0.9), tally: tally}
+	w := &world{t: t, socket: seed%2 == 0, tight: d.chance(0.4), narrow: d.chance(0.2), calm: pick(d, 0.1, 0.5, 0.9), tally: tally}
 	if w.tight {
 		w.limits = nnrp.Limits{QueueBytes: tightQueue, SlowConsumerTimeout: 100 * time.Millisecond, MaxInFlight: pick(d, 1, 3), BodyBudget: 100 << 10}
 	}
@@ -123,7 +125,12 @@ func (w *world) shutDown(after time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
 	err := w.server.Shutdown(ctx)
-	w.check(err == nil, "Shutdown: %v", err)
+	w.locked(func() {
+		w.check(err == nil || slices.ContainsFunc(w.links, func(l *link) bool { return l.broken }), "Shutdown: %v", err)
+		if err == nil { // the process exits, and what its sockets held is lost
+			each(w.links, func(l *link) { l.exited = true; l.pipe.Cut() })
+		}
+	})
 }
 
 func (w *world) closeBooks() {
@@ -134,11 +141,11 @@ func (w *world) closeBooks() {
 		s.judge()
 	}
 	server := reflect.ValueOf(w.server)
-	for _, path := range [][]string{{"load", "used", "v"}, {"bodies", "used"}, {"backlog", "v"}} {
+	for _, path := range [][]string{{"load", "used", "v"}, {"bodies", "used"}, {"backlog", "v"}, {"events", "v"}} {
 		w.check(field(server, path...).Int() == 0, "the server's %s budget was not given back", path[0])
 	}
-	w.check(field(server, "conns").Len() == 0, "the server kept a connection")
-	w.check(field(server, "registry", "records").Len() == int(field(server, "registry", "parked", "len").Int()), "the server kept a session")
+	w.check(field(server, "conns", "all").Len()+field(server, "load", "shares").Len() == 0, "the server kept a connection")
+	w.check(field(server, "registry", "records").Len() == int(field(server, "registry", "byExpiry", "len").Int()), "the server kept a session")
 }
 
 // field looks at the server's accounts, which no API shows.
