@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -43,6 +44,6 @@ func TestEveryStructThatACallTakesIsLaidOutAsInTheCrate(t *testing.T) {
 	}
 	inRust, err := exec.Command(rustpeer.Built(t, "nnrp-layout")).Output()
 	require.NoError(t, err)
-	require.Contains(t, inGo, "Event 200\n")
+	require.Contains(t, inGo, fmt.Sprintln("Event", unsafe.Sizeof(abi.Event{})))
 	assert.Equal(t, slices.Sorted(strings.Lines(string(inRust))), slices.Sorted(maps.Keys(inGo)))
 }
