@@ -10,6 +10,27 @@ import (
 	"github.com/nnrpgo/nnrp-go/tests/differential/release"
 )
 
+// editConstants follows the constants that nnrp-core has under the same name, but for its spelling.
+func (e *editor) editConstants() {
+	theirs := map[string]*node{"Release": block("text", e.Core.Version)}
+	for name, value := range e.Core.Numbers {
+		theirs[name] = block("value", number(value))
+	}
+	for name, texts := range e.Core.Texts {
+		theirs[name] = block("text", strings.Join(texts, " "))
+	}
+	for _, ours := range e.all("constants").kids {
+		for name, c := range theirs {
+			key := c.kids[0].key
+			differs := ours.get(key) != nil && (key == "text" && ours.str(key) != c.str(key) || ours.num(key) != c.num(key))
+			if differs && sameName(ours.key, strings.TrimPrefix(name, "CURRENT_")) {
+				ours.because("was %s", ours.str(key))
+				ours.set(key, c.kids[0])
+			}
+		}
+	}
+}
+
 func (e *editor) editMessages() {
 	theirs := e.Messages()
 	has := func(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/goccy/go-yaml/parser"
@@ -29,12 +30,14 @@ func editorOf(t *testing.T, files fs.FS) *editor {
 	return e
 }
 
+var realSchema = sync.OnceValues(func() (*gen.Model, error) { return gen.Load(schema.Files, "") })
+
 // breaks applies the edit, and lists how the result differs from the real schema on the wire or in the ABI.
 func breaks(t *testing.T, e *editor) (found []string) {
 	require.NoError(t, e.edit())
 	_, err := parser.ParseBytes([]byte(e.changes()), 0)
 	require.NoError(t, err, "the printed edit must be YAML")
-	before, err := gen.Load(schema.Files, "")
+	before, err := realSchema()
 	require.NoError(t, err)
 	after, err := gen.Load(e.edited(), "")
 	require.NoError(t, err)
@@ -99,23 +102,24 @@ func TestEveryStructIsFoundFromNothing(t *testing.T) {
 func TestASpoiledSchemaIsMended(t *testing.T) {
 	field := func(e *editor, s, name string) *node { return e.declaration("structs", s).get("fields").named(name) }
 	abi := func(e *editor, section, name string) *node { return e.abi().get(section).get(name) }
-	for reason, spoil := range map[string]func(*editor){
+	spoilers := map[string]func(*editor){
 		"had 48 bytes":                   func(e *editor) { e.declaration("structs", "BudgetMetadata").set("size", number(48)) },
 		"moved: ttl_ms":                  func(e *editor) { field(e, "CachePutMetadata", "ttl_ms").set("at", number(4)) },
-		"ttl_ms was {type: u16}":         func(e *editor) { field(e, "CachePutMetadata", "ttl_ms").set("type", word("u16")) },
+		"codec_bitmap was {type: u16}":   func(e *editor) { field(e, "CachePutMetadata", "codec_bitmap").set("type", word("u16")) },
 		"tile_count was tiles":           func(e *editor) { renameField(e.declaration("structs", "ResultPushMetadata"), "tile_count", "tiles") },
 		"server_flags was {type: u32, m": func(e *editor) { field(e, "ServerHelloAckMetadata", "server_flags").set("mask", hex(3)) },
 		"submit_mode was {type: SubmitM": func(e *editor) { field(e, "FrameSubmitMetadata", "submit_mode").setFlag("open", true) },
 		"was Hint":                       func(e *editor) { e.renameEverywhere("ResultHintMetadata", "Hint") },
 		"new: mixed":                     func(e *editor) { e.enum("SubmitMode").get("values").unset("mixed") },
 		"gone: lazy":                     func(e *editor) { e.enum("SubmitMode").get("values").set("lazy", number(9)) },
-		"mixed was 0x7":                  func(e *editor) { e.enum("SubmitMode").get("values").set("mixed", number(7)) },
+		"bitset was 0x7":                 func(e *editor) { e.enum("TileIndexMode").get("values").set("bitset", number(7)) },
 		"new: bit1":                      func(e *editor) { e.enum("CachePutFlags").get("values").unset("reusable") },
 		"was a u16":                      func(e *editor) { e.enum("DescriptorFlags").set("type", word("u16")) },
-		"had the code 0x7e":              func(e *editor) { e.declaration("messages", "CacheMiss").set("code", hex(0x7e)) },
-		"was CacheLost":                  func(e *editor) { e.declaration("messages", "CacheMiss").key = "CacheLost" },
+		"had the code 0x7e":              func(e *editor) { e.declaration("messages", "CacheReference").set("code", hex(0x7e)) },
+		"was Advice":                     func(e *editor) { e.declaration("messages", "ResultHint").key = "Advice" },
 		"metadata: CacheMissMetadata":    func(e *editor) { e.remove("messages", e.declaration("messages", "CacheMiss"), "") },
 		"cache.reference: TODO":          func(e *editor) { e.remove("capabilities", e.declaration("capabilities", "cache.reference"), "") },
+		"was 0x1002":                     func(e *editor) { e.declaration("constants", "TokenDeltaSchemaID").set("value", hex(0x1002)) },
 		"was 3":                          func(e *editor) { abi(e, "constants", "Minor").set("value", number(3)) },
 		"tcp was 0x20":                   func(e *editor) { abi(e, "enums", "Slot").get("values").get("tcp").set("value", hex(0x20)) },
 		"is now nnrp_client_submit(":     func(e *editor) { abi(e, "functions", "client_submit").unset("params") },
@@ -127,16 +131,17 @@ func TestASpoiledSchemaIsMended(t *testing.T) {
 			e.abi().get("structs").unset("U32Slice")
 			abi(e, "structs", "SessionOpenRequest").get("fields").named("cache_hints").set("type", word("u64"))
 		},
-	} {
-		t.Run(reason, func(t *testing.T) {
-			e := editorOf(t, schema.Files)
-			spoil(e)
-			for _, file := range e.files {
-				file.walk(func(n *node) { n.why, n.removed = nil, nil })
-			}
-			assert.Empty(t, breaks(t, e))
-			assert.Contains(t, e.changes(), reason)
-		})
+	}
+	e := editorOf(t, schema.Files)
+	for _, spoil := range spoilers {
+		spoil(e)
+	}
+	for _, file := range e.files {
+		file.walk(func(n *node) { n.why, n.removed = nil, nil })
+	}
+	assert.Empty(t, breaks(t, e))
+	for reason := range spoilers {
+		assert.Contains(t, e.changes(), reason)
 	}
 }
 
