@@ -142,6 +142,9 @@ func (r *reader) readDump(text io.Reader) error {
 	for number := 1; r.err == nil && lines.Scan(); number++ {
 		if line, ok := parseDumpLine(lines.Text()); ok {
 			if err := d.add(line); err != nil {
+				if d.endBlock(); d.current.stopped {
+					break // the cause has been given
+				}
 				return fmt.Errorf("line %d: %w", number, err)
 			}
 		} else if strings.TrimFunc(lines.Text(), isBlank) == "*" && d.current != nil {

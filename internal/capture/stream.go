@@ -24,8 +24,9 @@ type stream struct {
 	// seeks a valid header, where any other stream stops at the first bytes that are not one.
 	captured, seeking, stopped bool
 
-	passed int64 // bytes since it began to seek
-	found  bool  // it has held a packet
+	passed     int64 // bytes since it began to seek
+	found      bool  // it has held a packet
+	unreported error // a gap before the first packet, which matters only if one comes
 }
 
 func (s *stream) write(data []byte) {
@@ -90,6 +91,9 @@ func (s *stream) seek() bool {
 }
 
 func (s *stream) deliver(p rawpacket.Packet) {
+	if !s.found && s.unreported != nil {
+		s.sink.Lost(s.place, s.unreported)
+	}
 	s.found = true
 	if info := p.Type().Info(); s.reverse != nil && s.place.Sender == gen.RoleUnspecified && info != nil && info.FromClient != info.FromServer {
 		s.setClient(info.FromClient)
@@ -110,6 +114,8 @@ func (s *stream) skip(missing int, cause error) {
 	s.end()
 	if s.found {
 		s.sink.Lost(s.place, cause)
+	} else {
+		s.unreported = cause
 	}
 	s.place.Offset += int64(missing)
 	s.seeking = true

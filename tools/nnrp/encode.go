@@ -180,6 +180,9 @@ func encodeMetadata(t gen.MessageType, text json.RawMessage, bodyBytes int) ([]b
 	meta := slices.Clone(blank(layout))
 	// Where a body has several parts, only the user knows where the first ends.
 	if t.Info().Tail == gen.TailDeclared && len(layout.Tail) == 1 {
+		if layout.TailUnits != nil {
+			bodyBytes /= layout.TailUnits[0]
+		}
 		rawpacket.Put(meta, rawpacket.Field(layout, layout.Tail[0]), uint64(bodyBytes))
 	}
 	return meta, cmp.Or(o.readFields(layout, meta), o.readConstants(layout, meta), o.checkAllRead())

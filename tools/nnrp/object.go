@@ -54,8 +54,11 @@ func (o *object) has(name string) bool { return o.members[name] != nil }
 func (o *object) readFields(layout *gen.Layout, data []byte) (err error) {
 	for i, field := range layout.Fields {
 		value := rawpacket.NewValue(layout, i)
-		if _, isBool := value.(*bool); isBool && json.Unmarshal(o.members[field.Name], value) != nil {
-			value = new(uint64) // a bad packet's may be any number
+		_, isBool := value.(*bool)
+		if field.Bytes {
+			value = new(hexBytes)
+		} else if (isBool || field.Float) && json.Unmarshal(o.members[field.Name], value) != nil {
+			value = new(uint64) // the bits of a boolean above 1, or of a float that JSON cannot hold
 		}
 		err = cmp.Or(err, o.readField(field, value, data))
 	}

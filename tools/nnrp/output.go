@@ -50,7 +50,8 @@ func (a *app) notef(format string, values ...any) {
 }
 
 // inFlagTerms points at flags where the SDK's errors point at its options.
-var inFlagTerms = strings.NewReplacer("WithRoute", "--route", "see WithTLS", "give --cert and --key", "WithRootCertificate", "--ca").Replace
+var inFlagTerms = strings.NewReplacer("WithRoute", "--route", "see WithTLS", "give --cert and --key", "WithRootCertificate", "--ca",
+	"WithPlaintextCredentials", "--plaintext-token").Replace
 
 func (a *app) report(err error) {
 	a.notef("%s", inFlagTerms(strings.TrimSpace(strings.TrimPrefix(err.Error(), "nnrp: "))))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -60,9 +61,19 @@ func metadataLayout(t gen.MessageType) *gen.Layout {
 
 func fieldsOf(data []byte, layout *gen.Layout) (fields fieldList) {
 	for i, f := range layout.Fields {
-		fields = append(fields, field{f.Name, rawpacket.Value(data, layout, i)})
+		value := rawpacket.Value(data, layout, i)
+		if f.Bytes {
+			value = hexBytes(rawpacket.Bytes(data, f))
+		} else if f.Float && !isFinite(reflect.ValueOf(value)) {
+			value = fmt.Sprintf("%#x", rawpacket.Get(data, f))
+		}
+		fields = append(fields, field{f.Name, value})
 	}
 	return fields
+}
+
+func isFinite(v reflect.Value) bool {
+	return v.CanFloat() && !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0)
 }
 
 var blanks sync.Map

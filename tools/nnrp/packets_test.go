@@ -139,6 +139,38 @@ func TestDecodeLooksInsideBodies(t *testing.T) {
 	assert.Regexp(t, `error +invalid body: payload 0`, contents(words))
 }
 
+// A revision may add kinds of field that today's messages lack.
+func TestFloatsAndByteStringsKeepTheirBits(t *testing.T) {
+	type revised struct {
+		Scale, Odd float32
+		Key        [12]byte
+		gen.Codec
+	}
+	layout := &gen.Layout{New: func() gen.Codec { return new(revised) }, Fields: []gen.LayoutField{
+		{Name: "scale", Width: 4, Float: true}, {Name: "odd", Offset: 4, Width: 4, Float: true}, {Name: "key", Offset: 8, Width: 12, Bytes: true},
+	}}
+	data := []byte("\x00\x00\xc0\x3f\x01\x00\xa0\x7ftwelve bytes")
+	text, err := json.Marshal(fieldsOf(data, layout))
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"scale": 1.5, "odd": "0x7fa00001", "key": "7477656c7665206279746573"}`, string(text))
+	o, err := parseObject(text)
+	require.NoError(t, err)
+	again := make([]byte, len(data))
+	require.NoError(t, o.readFields(layout, again))
+	assert.Equal(t, data, again)
+}
+
+func TestDecodeTakesCapturesAndDumps(t *testing.T) {
+	const samples = "../../internal/capture/testdata/"
+	lines := jsonLines[struct{ Time, From, To, Sender, Type string }](t, succeeds(t, "", "decode", "--json", samples+"call.pcapng"))
+	require.Len(t, lines, 9)
+	assert.Equal(t, struct{ Time, From, To, Sender, Type string }{"2027-01-02T16:04:19.739875Z", "127.0.0.1:33072", "127.0.0.1:46803", "client", "FRAME_SUBMIT"}, lines[4])
+	assert.Contains(t, succeeds(t, "", "decode", samples+"call.pcap"), "127.0.0.1:46803 > 127.0.0.1:33072, from the server: RESULT_PUSH\n")
+	assert.Equal(t,
+		succeeds(t, succeeds(t, "", "decode", "--json", samples+"call.pcap"), "encode"),
+		succeeds(t, succeeds(t, "", "decode", "--json", "--hex", samples+"call.wireshark-follow.txt"), "encode"))
+}
+
 func TestDecodeNamesTheCause(t *testing.T) {
 	piped(t, "\x16\x03\x01\x02\x00\x01", "decode").failsWith(t, exitFailed, "TLS hides the packets")
 	piped(t, string(partialBytes)+string(partialBytes[:50]), "decode").failsWith(t, exitFailed, "offset 82: it is truncated: the input ends after 50")
