@@ -30,7 +30,8 @@ type Sample struct {
 // that many random valid samples and as many broken ones. Some may be the same.
 func Corpus(seed int64, random int) iter.Seq[Sample] {
 	return func(yield func(Sample) bool) {
-		parameters, more := gopter.DefaultGenParameters().CloneWithSeed(seed), true
+		draw, more := newDrawer(nil, seed), true
+		parameters := draw.parameters
 		add := func(kind, name string, data []byte, err error) {
 			s := Sample{Kind: kind, Name: name, Valid: err == nil, Rule: rawpacket.RuleOf(err), Data: data}
 			if err != nil {
@@ -50,7 +51,7 @@ func Corpus(seed int64, random int) iter.Seq[Sample] {
 				addPacket(t.String(), seed.Data)
 			}
 			for i := 0; i < random && more; i++ {
-				addPacket(t.String(), drawPacket(gentest.Packets(t), parameters))
+				addPacket(t.String(), draw.valid(t))
 				addPacket(t.String(), drawPacket(gentest.BadPackets(t), parameters))
 			}
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/leanovate/gopter"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
@@ -32,13 +33,38 @@ func drawPacket(generator gopter.Gen, parameters *gopter.GenParameters) rawpacke
 
 func (d *drawer) intn(n int) int { return d.parameters.Rng.Intn(n) }
 
+// valid gives most submits a structured body, and capabilities a list of tokens.
+func (d *drawer) valid(t gen.MessageType) rawpacket.Packet {
+	p := drawPacket(gentest.Packets(t), d.parameters)
+	switch {
+	case t == gen.MessageFrameSubmit && d.intn(4) > 0:
+		return drawSubmit(p.Header(), d.parameters)
+	case t.Info().Capabilities:
+		tokens := slices.DeleteFunc(gen.CapabilityTokens(), func(string) bool { return d.intn(2) == 0 })
+		entries, _ := message.EncodeCapabilities(tokens...) // they are all registered
+		p = with(p.With(p.Meta(), entries), inMetadata(rawpacket.Field(t.Info().Metadata, t.Info().Metadata.Tail[0])), uint64(len(entries)))
+		return with(p, inMetadata(rawpacket.Field(t.Info().Metadata, "capability_count")), uint64(len(tokens)))
+	}
+	return p
+}
+
+func drawSubmit(header gen.Header, parameters *gopter.GenParameters) rawpacket.Packet {
+	drawn, _ := gentest.Bodies()(parameters).Retrieve()
+	body := drawn.(gentest.Body)
+	body.Submit.OperationID = newID
+	meta, _ := body.Submit.MarshalBinary() // valid once it names an operation
+	return rawpacket.New(header, meta, body.Data)
+}
+
 func (d *drawer) next() Case {
 	t := d.types[d.intn(len(d.types))]
 	switch d.intn(3) {
 	case 0:
-		return caseOf(bind(drawPacket(gentest.BadPackets(t), d.parameters)))
+		if p := bind(drawPacket(gentest.BadPackets(t), d.parameters)); len(rulesBrokenBy(p)) == 1 {
+			return caseOf(p)
+		}
 	case 1:
-		c := caseOf(bind(drawPacket(gentest.Packets(t), d.parameters)))
+		c := caseOf(bind(d.valid(t)))
 		// A server may turn down an open on its merits, and the schema does not say what a free body must hold.
 		if c.Want == Accept && (t == gen.MessageSessionOpen || t.Info().Tail == gen.TailFree) {
 			c.Want = Survive
@@ -52,9 +78,9 @@ func (d *drawer) next() Case {
 func (d *drawer) sequence() Case {
 	packets := make([]rawpacket.Packet, 2+d.intn(maxSequence-1))
 	for i := range packets {
-		p := d.suite.twins[gen.MessageFrameSubmit]
+		p := d.suite.twins[gen.MessageFrameSubmit] // which the server's application understands
 		if d.intn(4) > 0 {
-			p = drawPacket(gentest.Packets(d.types...), d.parameters)
+			p = d.valid(d.types[d.intn(len(d.types))])
 		}
 		if id := uint32(liveID + d.intn(3)); belongsToConnection(p.Type()) {
 			packets[i] = bind(p)

@@ -163,7 +163,7 @@ func (r *run) tryAll(cases iter.Seq[Case], random bool) error {
 
 // try runs a case. It believes a finding only if that comes again with more patience.
 func (r *run) try(c Case, random bool) Result {
-	if twin, ok := r.suite.twinOf(c); ok && c.Rule != "" && c.key() != twin.key() && r.failed[twin.key()] {
+	if twin, ok := r.suite.twinOf(c); ok && c.Rule != "" && c.After == twin.After && r.failed[twin.key()] {
 		return Result{Case: c, Verdict: Unknown, Detail: "not tried, as the valid message already fails"}
 	}
 	observe := r.remembered

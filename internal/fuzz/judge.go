@@ -55,6 +55,8 @@ func (r *run) judgeBroken(c Case, seen reaction) (Verdict, string) {
 		return Accepted, "answered with " + seen.took
 	case r.standsOut(c, seen):
 		return Pass, seen.describe()
+	case seen.isSilent() && r.answersTwin(c) && c.Message != headerName && !c.isSequence() && r.speaksUp(c, seen):
+		return Hung, "neither answered nor refused, by a server that reports the like faults"
 	case seen.isSilent() && r.answersTwin(c):
 		return Pass, "never answered, though the valid message is"
 	case r.speaksUp(c, seen):

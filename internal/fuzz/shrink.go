@@ -44,14 +44,14 @@ func (r *run) shrink(found Result) Result {
 	return found
 }
 
-// towards makes p as like its twin as it can, while p breaks the same rule, if any, and keeps agrees.
+// towards makes p as like its twin as it can, while p breaks the same rule and no more others, and keeps agrees.
 func towards(twin, p rawpacket.Packet, keeps func(rawpacket.Packet) bool) rawpacket.Packet {
 	rule := p.Rule()
 	try := func(changed rawpacket.Packet) bool {
 		if bytes.Equal(changed, p) {
 			return true
 		}
-		if changed.Rule() != rule || !keeps(changed) {
+		if changed.Rule() != rule || len(rulesBrokenBy(changed)) > len(rulesBrokenBy(p)) || !keeps(changed) {
 			return false
 		}
 		p = changed

@@ -1,8 +1,11 @@
 package fuzz
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/leanovate/gopter"
 
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
@@ -68,6 +71,7 @@ func newSuite(own map[gen.MessageType]rawpacket.Packet) *suite {
 
 func (s *suite) addMessage(t gen.MessageType) {
 	var valid, broken []rawpacket.Packet
+	parameters := gopter.DefaultGenParameters().CloneWithSeed(1)
 	for _, seed := range gentest.PacketSeeds(t) {
 		p := rawpacket.Packet(seed.Data)
 		if seed.Rule == "" && t.Info().Tail == gen.TailFree {
@@ -76,7 +80,7 @@ func (s *suite) addMessage(t gen.MessageType) {
 		if p.Rule() == "" {
 			valid = append(valid, bind(p))
 		} else {
-			broken = append(broken, bind(p))
+			broken = append(broken, breakingOneRule(bind(p), parameters))
 		}
 	}
 	if s.twins[t] != nil {
@@ -92,16 +96,33 @@ func (s *suite) addMessage(t gen.MessageType) {
 	}
 	if t.Info().Capabilities {
 		cutEntry, length := []byte{1}, inMetadata(rawpacket.Field(t.Info().Metadata, t.Info().Metadata.Tail[0]))
-		broken = append(broken, with(valid[0].With(valid[0].Meta(), cutEntry), length, uint64(len(cutEntry))))
+		s.add(caseOf(with(valid[0].With(valid[0].Meta(), cutEntry), length, uint64(len(cutEntry)))))
+		s.add(caseOf(with(valid[0], length, uint64(len(valid[0].Body())+1)))) // a wrong length by a stray byte would break the list too
 	}
 	for i, p := range broken {
 		broken[i] = bind(towards(valid[0], p, func(rawpacket.Packet) bool { return true }))
 	}
-	// Of several packets that break one rule, the nearest to the twin is the least likely to break another.
-	slices.SortStableFunc(broken, func(a, b rawpacket.Packet) int { return distance(valid[0], a) - distance(valid[0], b) })
+	slices.SortStableFunc(broken, func(a, b rawpacket.Packet) int {
+		return cmp.Or(len(rulesBrokenBy(a))-len(rulesBrokenBy(b)), distance(valid[0], a)-distance(valid[0], b))
+	})
 	for _, p := range broken {
 		s.add(caseOf(p))
 	}
+}
+
+// breakingOneRule replaces a packet that also breaks a second rule, which would hide a missing check
+// of the first. It gives up where the one seems to imply the other.
+func breakingOneRule(p rawpacket.Packet, parameters *gopter.GenParameters) rawpacket.Packet {
+	const maxDraws = 100
+	for i := 0; i < maxDraws && len(rulesBrokenBy(p)) > 1; i++ {
+		p = bind(drawPacket(gentest.BadPackets(p.Type(), p.Rule()), parameters))
+	}
+	return p
+}
+
+// rulesBrokenBy lists the rules of its message that a packet breaks, of those in the schema.
+func rulesBrokenBy(p rawpacket.Packet) []string {
+	return gentest.RulesBrokenBy(gentest.Packet{Data: p, Header: p.Header(), Meta: p.Meta(), Body: p.Body()})
 }
 
 // add keeps the first case of each name.
@@ -136,7 +157,7 @@ func (s *suite) twinOf(c Case) (Case, bool) {
 }
 
 // peersOf returns the cases that show whether the server speaks up about faults like c's: the other
-// rules of its message or, failing those, its own rule in the other messages.
+// rules of its message or, failing those, its own rule in the other messages of its stage.
 func (s *suite) peersOf(c Case) []Case {
 	among := func(alike func(Case) bool) []Case {
 		return slices.DeleteFunc(slices.Clone(s.cases), func(other Case) bool {
@@ -148,5 +169,8 @@ func (s *suite) peersOf(c Case) []Case {
 			return peers
 		}
 	}
-	return among(func(other Case) bool { return other.Rule == c.Rule })
+	// Many servers hang up on any fault outside a session, and are silent within one.
+	return among(func(other Case) bool {
+		return other.Rule == c.Rule && other.After == c.After
+	})
 }

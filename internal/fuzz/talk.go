@@ -97,11 +97,13 @@ func (t *talk) send(packets ...rawpacket.Packet) {
 
 // withCredentials keeps a bad open from being refused merely for the lack of them.
 func (t *talk) withCredentials(p rawpacket.Packet) rawpacket.Packet {
-	credentials, length := t.run.Credentials, inMetadata(rawpacket.Field(gen.MessageSessionOpen.Info().Metadata, "auth_bytes"))
-	if len(credentials) == 0 || p.Type() != gen.MessageSessionOpen || len(p.Meta()) < length.Offset+length.Width-gen.HeaderSize || rawpacket.Get(p, length) != 0 {
+	credentials, layout := t.run.Credentials, gen.MessageSessionOpen.Info().Metadata
+	tokenLength, length := inMetadata(rawpacket.Field(layout, "resume_token_bytes")), inMetadata(rawpacket.Field(layout, "auth_bytes"))
+	if len(credentials) == 0 || p.Type() != gen.MessageSessionOpen || gen.HeaderSize+len(p.Meta()) < length.Offset+length.Width || rawpacket.Get(p, length) != 0 {
 		return p
 	}
-	return with(p.With(p.Meta(), slices.Concat(p.Body(), credentials)), length, uint64(len(credentials)))
+	at := min(rawpacket.Get(p, tokenLength), uint64(len(p.Body())))
+	return with(p.With(p.Meta(), slices.Concat(p.Body()[:at], credentials, p.Body()[at:])), length, uint64(len(credentials)))
 }
 
 // await takes in what the server sends until done holds or the conversation is over. It returns false if limit passes first.
@@ -188,7 +190,12 @@ func (t *talk) hold(c Case, patience time.Duration, patient bool) reaction {
 	for id := range t.open {
 		t.session = id
 	}
-	if err := t.reach(AfterClose); errors.Is(err, errSilence) {
+	err := t.reach(AfterClose)
+	// A packet outside the session may be handled apart from it, but not later than the next open.
+	if err == nil && c.After.reaches(AfterOpen) && slices.ContainsFunc(packets, func(p rawpacket.Packet) bool { return p.Header().SessionID != liveSession }) {
+		err = t.reach(AfterClose)
+	}
+	if errors.Is(err, errSilence) {
 		t.reaction.fault, t.reaction.faultDetail = Hung, "afterwards there was "+err.Error()
 	}
 	return t.reaction

@@ -78,7 +78,7 @@ func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error
 	}
 	request := nnrp.TokenRequest(f.text)
 	target := fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: f.wait}
-	if target.Dial, err = f.client.rawDialer(ctx, address); err != nil {
+	if err := f.client.aim(ctx, address, &target); err != nil {
 		return err
 	}
 

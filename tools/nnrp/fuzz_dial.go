@@ -1,58 +1,84 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
 
 	"github.com/gobwas/ws/wsutil"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/fuzz"
 	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-type dialFunc = func(context.Context) (net.Conn, error)
-
-// rawDialer lets the SDK choose a route and try it, and returns a way to open bare connections on that route.
-func (f *clientFlags) rawDialer(ctx context.Context, address string) (dial dialFunc, err error) {
+// aim lets the SDK choose a route and try it, and gives the target bare connections on that route, and the token.
+func (f *clientFlags) aim(ctx context.Context, address string, target *fuzz.Target) error {
 	if f.native != "" {
-		return nil, usagef("--native cannot be used here: the Rust runtime does not send a bad packet")
+		return usagef("--native cannot be used here: the Rust runtime does not send a bad packet")
 	}
-	providers, err := f.providers()
-	if err != nil {
-		return nil, err
+	providers, providersErr := f.providers()
+	token, tokenErr := f.token.load()
+	if err := cmp.Or(providersErr, tokenErr); err != nil {
+		return err
 	}
+	var chosen chosenRoute
 	for i, provider := range providers {
-		providers[i] = routeKeeper{provider, &dial}
+		providers[i] = routeKeeper{provider, &chosen}
 	}
 	client, err := f.dial(ctx, address, nnrp.WithProviders(providers...))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	_ = client.Close() // it has no session
-	return dial, nil
+	if target.Dial, target.Credentials = chosen.dial, []byte(token); token == "" {
+		return nil
+	}
+	return f.tryToken(ctx, address, chosen.provider)
+}
+
+// tryToken has the SDK decide whether the route is fit for a token. A refusal is left for the fuzzer to meet.
+func (f *clientFlags) tryToken(ctx context.Context, address string, provider nnrp.Provider) error {
+	client, err := f.dial(ctx, address, nnrp.WithProviders(provider))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.OpenSession(ctx)
+	if _, refused := errors.AsType[*nnrp.RefusedError](err); refused {
+		return nil
+	}
+	return err
 }
 
 // routeKeeper keeps the route of the latest connection, which is the one that the SDK chose.
 type routeKeeper struct {
 	nnrp.Provider
-	dial *dialFunc
+	chosen *chosenRoute
 }
 
 func (k routeKeeper) Connect(ctx context.Context, route driver.Route, config driver.Config) (driver.Link, error) {
-	streams := k.Provider.(interface {
-		DialStream(context.Context, driver.Route) (net.Conn, error)
-	})
-	*k.dial = func(ctx context.Context) (net.Conn, error) {
-		conn, err := streams.DialStream(ctx, route)
-		if framed, ok := conn.(wire.Framed); ok && k.Transport() == gen.TransportWebSocket {
-			conn = lenientWebSocket{conn, framed.FramedConn()}
-		}
-		return conn, err
-	}
+	*k.chosen = chosenRoute{k.Provider, route}
 	return k.Provider.Connect(ctx, route, config)
+}
+
+type chosenRoute struct {
+	provider nnrp.Provider // on the Go runtime
+	route    driver.Route
+}
+
+func (c chosenRoute) dial(ctx context.Context) (net.Conn, error) {
+	conn, err := c.provider.(interface {
+		DialStream(context.Context, driver.Route) (net.Conn, error)
+	}).DialStream(ctx, c.route)
+	if framed, ok := conn.(wire.Framed); ok && c.provider.Transport() == gen.TransportWebSocket {
+		conn = lenientWebSocket{conn, framed.FramedConn()}
+	}
+	return conn, err
 }
 
 // lenientWebSocket sends a packet with a bad header as one message, where the carrier would refuse to.

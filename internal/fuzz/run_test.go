@@ -1,0 +1,277 @@
+package fuzz_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/internal/fuzz"
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
+)
+
+func echo(ctx context.Context, op *nnrp.Operation) error { return op.Reply(ctx, op.Body()) }
+
+// subject is our server, in memory, behind a filter that can give it a fault.
+type subject struct {
+	server *nnrptest.Server
+	// filter sees each packet on its way in, and returns what the server gets in its place.
+	filter func(p rawpacket.Packet, conn net.Conn) []byte
+
+	mu    sync.Mutex
+	links []*nnrptest.Link
+	down  bool
+}
+
+func newSubject(t *testing.T, handler nnrp.HandlerFunc, options ...nnrp.ServerOption) *subject {
+	return &subject{server: nnrptest.NewServer(t, handler, append(options, nnrp.WithLogger(slog.New(slog.DiscardHandler)))...)}
+}
+
+// crash cuts every connection, and takes no more if stayDown.
+func (s *subject) crash(stayDown bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, link := range s.links {
+		link.Cut()
+	}
+	s.links, s.down = nil, stayDown
+}
+
+type filteredConn struct {
+	net.Conn
+	*subject
+	link *nnrptest.Link
+}
+
+func (c filteredConn) Write(data []byte) (int, error) {
+	var passed []byte
+	for rest := data; len(rest) > 0; {
+		size, err := rawpacket.Packet(rest).Size()
+		if err != nil || size > len(rest) {
+			size = len(rest)
+		}
+		passed, rest = append(passed, c.filter(rest[:size:size], c.link.Server)...), rest[size:]
+	}
+	_, err := c.Conn.Write(passed)
+	return len(data), err
+}
+
+func (s *subject) target() fuzz.Target {
+	request := nnrp.TokenRequest("hello")
+	return fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: 2 * time.Second, Dial: func(context.Context) (net.Conn, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.down {
+			return nil, errors.New("connection refused")
+		}
+		link := nnrptest.NewLink()
+		s.server.Accept(link)
+		if s.filter == nil {
+			return link.Client, nil
+		}
+		s.links = append(s.links, link)
+		return filteredConn{link.Client, s, link}, nil
+	}}
+}
+
+// results are those of a run, by verdict.
+type results map[fuzz.Verdict][]fuzz.Result
+
+func (r results) add(result fuzz.Result) error {
+	r[result.Verdict] = append(r[result.Verdict], result)
+	return nil
+}
+
+// findings are each "NAME verdict".
+func (r results) findings() (names []string) {
+	for verdict, all := range r {
+		for _, result := range all {
+			if verdict.IsFinding() {
+				names = append(names, fmt.Sprint(result.Name(), " ", verdict))
+			}
+		}
+	}
+	return names
+}
+
+func run(t *testing.T, target fuzz.Target, plan fuzz.Plan) results {
+	got := results{}
+	require.NoError(t, fuzz.Run(t.Context(), target, plan, got.add))
+	return got
+}
+
+func only(messages ...gen.MessageType) func(fuzz.Case) bool {
+	return func(c fuzz.Case) bool {
+		return slices.ContainsFunc(messages, func(t gen.MessageType) bool { return t.String() == c.Message })
+	}
+}
+
+func TestOurServerHasNoFinding(t *testing.T) {
+	for name, handler := range map[string]nnrp.HandlerFunc{
+		"echo":  echo,
+		"holds": func(ctx context.Context, _ *nnrp.Operation) error { <-ctx.Done(); return ctx.Err() },
+		"refuses": func(context.Context, *nnrp.Operation) error {
+			return &nnrp.DropError{Reason: gen.DropCapabilityMismatch}
+		},
+		"streams": func(ctx context.Context, op *nnrp.Operation) (err error) {
+			for i := 0; i < 20 && err == nil; i++ {
+				time.Sleep(30 * time.Millisecond)
+				err = op.Partial(ctx, []byte("token"))
+			}
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				start := time.Now()
+				got := run(t, newSubject(t, handler, nnrp.WithCache(nnrp.CacheLimits{})).target(), fuzz.Plan{Seed: 1, Random: 100})
+				assert.Empty(t, got.findings())
+				assert.Less(t, time.Since(start), time.Minute, "on the bubble's clock")
+				if name == "echo" {
+					assert.Empty(t, slices.DeleteFunc(got[fuzz.Unknown], func(r fuzz.Result) bool { return r.Random }))
+				}
+				time.Sleep(time.Second) // for the last handlers
+			})
+		})
+	}
+}
+
+func TestEachKindOfFaultIsFoundAndReplayed(t *testing.T) {
+	isBadBudget := func(p rawpacket.Packet) bool { return p.Type() == gen.MessageBudgetUpdate && p.Rule() == "flags_known" }
+	for want, fault := range map[string]func(s *subject, p rawpacket.Packet, conn net.Conn) []byte{
+		"BUDGET_UPDATE.flags_known accepted": func(*subject, rawpacket.Packet, net.Conn) []byte { return nil },
+		"BUDGET_UPDATE.flags_known died":     func(s *subject, _ rawpacket.Packet, _ net.Conn) []byte { s.crash(false); return nil },
+		"BUDGET_UPDATE.flags_known hung": func(_ *subject, p rawpacket.Packet, _ net.Conn) []byte {
+			return p.With(nil, make([]byte, 1000))[:gen.HeaderSize]
+		},
+		"BUDGET_UPDATE.flags_known garbled": func(_ *subject, p rawpacket.Packet, conn net.Conn) []byte {
+			_, _ = conn.Write(p)
+			return nil
+		},
+		"BUDGET_UPDATE.valid refused": nil,
+	} {
+		t.Run(want, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSubject(t, echo)
+				s.filter = func(p rawpacket.Packet, conn net.Conn) []byte {
+					if fault == nil && p.Type() == gen.MessageBudgetUpdate {
+						conn.Close()
+					} else if fault != nil && isBadBudget(p) {
+						return fault(s, p, conn)
+					}
+					return p
+				}
+				got := run(t, s.target(), fuzz.Plan{Only: only(gen.MessageBudgetUpdate, gen.MessageRouteHint), Random: 20})
+				require.Equal(t, []string{want}, got.findings())
+
+				text, err := json.Marshal(got[fuzz.Verdict(strings.Fields(want)[1])])
+				require.NoError(t, err)
+				var cases []fuzz.Case
+				require.NoError(t, json.Unmarshal(text, &cases))
+				replayed, mended := results{}, results{}
+				require.NoError(t, fuzz.Replay(t.Context(), s.target(), cases, replayed.add))
+				assert.Equal(t, []string{want}, replayed.findings())
+				require.NoError(t, fuzz.Replay(t.Context(), newSubject(t, echo).target(), cases, mended.add))
+				assert.Len(t, mended[fuzz.Pass], 1)
+			})
+		})
+	}
+}
+
+func TestAServerThatStaysDownEndsTheRun(t *testing.T) {
+	// The second is run early, to judge the valid message by.
+	for _, rule := range []string{"", "tail_length", "flags_known"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSubject(t, echo)
+			s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
+				if p.Type() == gen.MessageBudgetUpdate && p.Rule() == rule {
+					s.crash(true)
+				}
+				return p
+			}
+			plan := fuzz.Plan{Only: only(gen.MessageBudgetUpdate, gen.MessageRouteHint), Duration: time.Hour}
+			got := run(t, s.target(), plan)
+			assert.Equal(t, []string{fuzz.Case{Message: "BUDGET_UPDATE", Rule: rule}.Name() + " died"}, got.findings())
+			assert.False(t, slices.ContainsFunc(got[fuzz.Pass], func(r fuzz.Result) bool { return r.Message == "ROUTE_HINT" }))
+			planned := slices.DeleteFunc(fuzz.Cases(), func(c fuzz.Case) bool { return !plan.Only(c) })
+			assert.Len(t, slices.Concat(got[fuzz.Pass], got[fuzz.Unknown], got[fuzz.Died]), len(planned))
+		})
+	}
+}
+
+func TestSilenceIsNoPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, echo)
+		s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
+			if p.Rule() != "" {
+				return nil
+			}
+			return p
+		}
+		got := run(t, s.target(), fuzz.Plan{Only: only(gen.MessageCreditUpdate, gen.MessageTransportProbe)})
+		assert.Empty(t, got.findings())
+		for verdict, message := range map[fuzz.Verdict]string{fuzz.Pass: "TRANSPORT_PROBE", fuzz.Unknown: "CREDIT_UPDATE"} {
+			require.NotEmpty(t, got[verdict])
+			for _, result := range got[verdict] {
+				assert.Equal(t, message, result.Message, result.Name())
+			}
+		}
+	})
+}
+
+func TestARandomFindingIsShrunk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, echo)
+		s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
+			if p.Type() == gen.MessageRouteHint && p.Rule() == "" && gen.MsgRouteHint.Read(p.Meta()).RouteID > 1000 {
+				s.crash(false)
+			}
+			return p
+		}
+		got := run(t, s.target(), fuzz.Plan{Seed: 1, Random: 60, Only: only(gen.MessageRouteHint)})
+		require.NotEmpty(t, got[fuzz.Died])
+		for _, found := range got[fuzz.Died] {
+			require.Len(t, found.Packets, 1)
+			p := rawpacket.Packet(found.Packets[0])
+			m := gen.MsgRouteHint.Read(p.Meta())
+			assert.Equal(t, gen.RouteHintMetadata{OperationID: 1, RouteID: m.RouteID}, m)
+			assert.Equal(t, gen.Header{Type: gen.MessageRouteHint, MetaLen: gen.RouteHintMetadataSize, SessionID: 1, FrameID: 1}, p.Header())
+		}
+	})
+}
+
+func TestCredentialsAreSentAndNeverReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const secret = "hunter2"
+		s := newSubject(t, echo, nnrp.WithAccept(func(_ context.Context, session *nnrp.ServerSession) error {
+			if given := string(session.Credentials()); given != secret {
+				return &nnrp.RefusedError{Code: gen.SessionErrorAuthFailed, Diagnostic: "not " + given}
+			}
+			return nil
+		}))
+		target := s.target()
+		target.Credentials = []byte("wrong-key")
+		err := fuzz.Run(t.Context(), target, fuzz.Plan{}, results{}.add)
+		require.ErrorIs(t, err, fuzz.ErrNoConversation)
+		assert.ErrorContains(t, err, `auth_failed: "not [credentials]"`)
+
+		target.Credentials = []byte(secret)
+		got := run(t, target, fuzz.Plan{Only: only(gen.MessageSessionOpen)})
+		assert.Empty(t, slices.Concat(got.findings(), slices.Repeat([]string{"unknown"}, len(got[fuzz.Unknown]))))
+		assert.NotContains(t, fmt.Sprintf("%s", got[fuzz.Pass][0].Packets), secret)
+	})
+}
