@@ -33,7 +33,9 @@ var waitingPlaces = []struct {
 const pausing = 3
 
 func (c *caller) background(j job) {
-	go c.do(c.trial.Context(), j, nil) //nolint:errcheck // it is only in the way
+	request := j.request()
+	request.Deadline = time.Now().Add(time.Hour)       // so that no default applies
+	go c.doRequest(c.trial.Context(), j, request, nil) //nolint:errcheck // it is only in the way
 	time.Sleep(time.Millisecond)
 }
 
@@ -54,14 +56,25 @@ func TestOneDeadlineHoldsWhereverARequestWaits(t *testing.T) {
 			}
 			return work(ctx, op)
 		}, defaults)
-		c := t.connect(defaults, nnrp.WithMaxInFlight(2))
+		span, byDefault := 5*time.Millisecond+t.span(20*time.Second), t.chance(0.3)
+		fallback := pick(t.dice, 0, span/2) // it must give way to any other
+		if byDefault {
+			fallback = span
+		}
+		options := []nnrp.SessionOption{nnrp.WithMaxInFlight(2)}
+		if fallback > 0 {
+			options = append(options, nnrp.WithDefaultDeadline(fallback))
+		}
+		c := t.connect(defaults, options...)
 		j, place := job{ID: 1, Think: forever}, pick(t.dice, waitingPlaces...)
 		place.prepare(c, &j)
 
-		due := time.Now().Add(5*time.Millisecond + t.span(20*time.Second))
+		due := time.Now().Add(span)
 		other := pick(t.dice, time.Time{}, due, due.Add(t.span(time.Minute)))
 		ctx, request, inContext := t.Context(), j.request(), due
-		if request.Deadline = other; t.chance(0.5) {
+		if byDefault {
+			inContext = time.Time{}
+		} else if request.Deadline = other; t.chance(0.5) {
 			request.Deadline, inContext = due, other
 		}
 		if !inContext.IsZero() {

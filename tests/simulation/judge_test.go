@@ -132,7 +132,7 @@ func (op *operation) judgeUnsent() {
 		op.session.tally["expired unsent"]++
 		return
 	}
-	op.check(errors.Is(op.err, op.session.err) || errors.Is(op.err, nnrp.ErrLinkLost) && op.session.linkWasLost(), "it was refused for no reason")
+	op.check(op.session.drains && errors.Is(op.err, nnrp.ErrClosed) || errors.Is(op.err, op.session.err) || errors.Is(op.err, nnrp.ErrLinkLost) && op.session.linkWasLost(), "it was refused for no reason")
 	op.session.tally["not sent"]++
 }
 

@@ -127,6 +127,10 @@ func scribble(b []byte) {
 func (op *operation) call(working *sync.WaitGroup) {
 	s, ctx := op.session, context.Background()
 	request := nnrp.RawRequest(op.content(0, op.size))
+	body := request.Body
+	if op.index%3 == 0 {
+		request.Body, request.BodyParts = body[:3], [][]byte{body[3 : op.size/2], nil, body[op.size/2:]}
+	}
 	request.OperationID = op.id
 	request.Started = func(*nnrp.Session, uint64) {
 		s.locked(op.markStarted)
@@ -145,7 +149,7 @@ func (op *operation) call(working *sync.WaitGroup) {
 	}
 	op.calledAt = time.Now()
 	err := op.submit(ctx, request)
-	scribble(request.Body)
+	scribble(body)
 	s.locked(func() { op.err, op.returnedAt = err, time.Now() })
 }
 

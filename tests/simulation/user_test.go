@@ -32,6 +32,7 @@ type session struct {
 	byID      map[uint64]*operation
 	disturbed bool // the user closed or detached it under its operations
 	closed    bool // the user asked for a clean close
+	drains    bool // and let its operations end first
 	hurry     bool
 	shed      bool
 	endedAt   time.Time
@@ -145,13 +146,19 @@ func each[T any](all []T, visit func(T)) {
 
 func (u *user) disturb(d dice, client *nnrp.Client, sessions []*session) {
 	time.Sleep(d.moment())
-	switch d.IntN(3) {
+	switch d.IntN(4) {
 	case 0:
 		u.locked(u.link.sever)
 	case 1:
 		s := pick(d, sessions...)
 		u.locked(func() { s.disturbed, s.closed = true, true })
 		u.closeInTime(s.Close)
+	case 2:
+		s := pick(d, sessions...)
+		u.locked(func() { s.closed, s.drains = true, true })
+		if err := s.Shutdown(context.Background()); err != nil && !u.narrow {
+			u.checkFailure("a session's Shutdown", err)
+		}
 	default:
 		u.locked(func() { each(sessions, func(s *session) { s.disturbed = true }) })
 		u.leave(d, client, sessions)
