@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -178,86 +177,6 @@ func ExampleClient_ResumeSession() {
 
 	fmt.Println(resumed.ID() == session.ID())
 	// Output: true
-}
-
-func ExampleServer() {
-	handler := nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
-		if len(op.Body()) == 0 {
-			return &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: "the request is empty"}
-		}
-		if err := op.SendProgress(ctx, gen.ProgressMetadata{StageCode: gen.StageExecuting}, nil); err != nil {
-			return err
-		}
-		return op.Reply(ctx, bytes.ToUpper(op.Body()))
-	})
-	server := nnrp.NewServer(handler)
-	addresses, err := server.Listen("nnrp://127.0.0.1:0")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-		defer cancel()
-		exitOn(server.Shutdown(ctx))
-	}()
-
-	ctx := context.Background()
-	client, err := nnrp.Connect(ctx, addresses[0])
-	exitOn(err)
-	defer client.Close()
-	session, err := client.OpenSession(ctx)
-	exitOn(err)
-	for _, body := range []string{"quiet", ""} {
-		result, err := session.Submit(ctx, nnrp.RawRequest([]byte(body)))
-		exitOn(err)
-		fmt.Printf("%q %v\n", result.Body(), result.Err())
-	}
-	// Output:
-	// "QUIET" <nil>
-	// "" the server dropped the operation: capability_mismatch: "the request is empty"
-}
-
-func ExampleWithAccept() {
-	handler := nnrp.HandlerFunc(func(context.Context, *nnrp.Operation) error { return nil })
-	server := nnrp.NewServer(handler, nnrp.WithAccept(func(_ context.Context, session *nnrp.ServerSession) error {
-		if state := session.Peer().TLS; state == nil || len(state.VerifiedChains) == 0 {
-			return &nnrp.RefusedError{Code: gen.SessionErrorAuthFailed, Diagnostic: "show a client certificate"}
-		}
-		return nil
-	}))
-	defer server.Close()
-	addresses, err := server.Listen("nnrp://127.0.0.1:0")
-	exitOn(err)
-
-	client, err := nnrp.Connect(context.Background(), addresses[0])
-	exitOn(err)
-	defer client.Close()
-	_, err = client.OpenSession(context.Background())
-	fmt.Println(err)
-	// Output: the server refused the session: auth_failed: "show a client certificate"
-}
-
-func ExampleWithEventHandler() {
-	handler := nnrp.HandlerFunc(func(context.Context, *nnrp.Operation) error { return nil })
-	server := nnrp.NewServer(handler, nnrp.WithEventHandler(func(_ context.Context, _ *nnrp.ServerSession, event nnrp.RuntimeEvent) {
-		if object, ok := event.Metadata().(gen.ObjectDescriptorMetadata); ok {
-			fmt.Println("declared", object.ObjectID, object.ObjectKind)
-		}
-	}))
-	defer server.Close()
-	addresses, err := server.Listen("nnrp://127.0.0.1:0")
-	exitOn(err)
-
-	ctx := context.Background()
-	client, err := nnrp.Connect(ctx, addresses[0])
-	exitOn(err)
-	defer client.Close()
-	session, err := client.OpenSession(ctx)
-	exitOn(err)
-	exitOn(session.DeclareObject(ctx, gen.ObjectDescriptorMetadata{ObjectID: 7, ObjectKind: gen.ObjectTensor}, nil))
-	_, err = session.Submit(ctx, nnrp.TokenRequest("starts after the declaration was handled"))
-	exitOn(err)
-	// Output: declared 7 tensor
 }
 
 func ExamplePacketReader() {

@@ -15,16 +15,16 @@ import (
 type Limits struct {
 	// MaxPacketBytes bounds one packet, header included, in both directions.
 	MaxPacketBytes int
-	// QueueBytes bounds the unread events of one stream or session. A full queue stops the reading
-	// of its connection.
+	// QueueBytes bounds the unread events of one stream or session. A Go server is asked to pause
+	// the operation at an eighth of it. With any other, a full queue stops the reading of the connection.
 	QueueBytes int
 	// SlowConsumerTimeout is how long a full queue may hold up others without half of it being
 	// read. Then its operation or session fails with [ErrSlowConsumer].
 	SlowConsumerTimeout time.Duration
 	// HandshakeTimeout bounds a connection's set-up and a session's open.
 	HandshakeTimeout time.Duration
-	// StallTimeout is how long a packet may stop arriving, or a write may stay blocked. A client
-	// with a full queue renews a Go server's wait once in each KeepAlive.
+	// StallTimeout is how long a packet under way may get no byte, or bytes may wait to leave while
+	// the peer gives no sign of life. A link that moves, however slowly, never reaches it.
 	StallTimeout time.Duration
 	// CloseTimeout bounds the wait for the peer to acknowledge a close.
 	CloseTimeout time.Duration
@@ -35,7 +35,7 @@ type Limits struct {
 	// spans it counts as lost.
 	KeepAlive time.Duration
 
-	// MaxConnections bounds a server's connections.
+	// MaxConnections bounds a server's connections. One without a session makes room for a new one.
 	MaxConnections int
 	// MaxSessions bounds a server's open sessions. Its last quarter, like that of
 	// MaxResumableSessions, is kept for connections that have fewer than eight.
@@ -50,11 +50,11 @@ type Limits struct {
 	MaxInFlight int
 	// OperationBudget bounds the bytes that a server holds for running handlers and unhandled
 	// events, counting 16 KiB for each handler and leaving out large bodies. One connection may use
-	// half. Past it, submits are dropped with [gen.DropBackpressure].
+	// half. Past it, submits are dropped with [gen.DropBackpressure], those of the largest holder first.
 	OperationBudget int
 	// BodyBudget bounds the bytes that a server holds in bodies above 60 KiB, from their first part
-	// until their handler returns. One connection may use half. A body waits for its share for a
-	// third of StallTimeout, and is then dropped with [gen.DropBackpressure].
+	// until their handler returns. One connection may use half. A body waits for other connections
+	// for a third of StallTimeout, and is then dropped with [gen.DropBackpressure].
 	BodyBudget int
 }
 

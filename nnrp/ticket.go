@@ -11,8 +11,9 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// Ticket lets [Client.ResumeSession] take a session up again. Whoever holds its bytes can do so,
-// so store them as a secret. Printing a Ticket never shows its token.
+// Ticket lets [Client.ResumeSession] take a session up again. Where the server knows no identity
+// of its clients, whoever holds the bytes can do so, so store them as a secret.
+// Printing a Ticket never shows its token.
 type Ticket struct {
 	header gen.TicketHeader
 	token  func() []byte // a func, so that no formatting verb can reach the bytes
