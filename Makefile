@@ -155,6 +155,9 @@ fuzz: ## Run each fuzz target whose name matches FUZZ, for FUZZTIME
 	test -z "$$failed" || { printf 'FAILED %s\n' $$failed >&2; exit 1; }; \
 	echo "$$ran fuzz targets passed, $(FUZZTIME) each"
 
+fuzz-checks: native ## Switch off each of our server's checks in turn, and require nnrp fuzz to find it
+	go test ./tests/fuzz -count=1 -timeout=20m -every-rule
+
 differential: native-oracle ## Compare the codecs with the pinned nnrp-core, on far more cases than the tests do
 	go run ./tools/differential -rounds '$(ROUNDS)' -seed '$(SEED)'
 
@@ -181,6 +184,9 @@ soak-ffi: native ## Soak the Rust runtime against the Rust server, with a tenth 
 
 proxy-soak: ## Restart servers behind HAProxy 100 times for each carrier, under load
 	go test -tags haproxy -count=1 -v -timeout 20m ./tests/proxy -restarts 100
+
+test-links: ## Run every network carrier through a long, a slow and a vanishing link (3 min)
+	go test ./tests/interop -count=1 -tags long -run TestLink -parallel 4 -v
 
 idle-quic: native ## Leave QUIC links to and from the Rust runtime idle for 70 s, with the default times
 	go test ./tests/interop -count=1 -run=TestIdleQUIC -idle=70s
