@@ -220,6 +220,9 @@ func lasting(err error) bool {
 	if refusal, ok := errors.AsType[*RefusedError](err); ok {
 		return refusal.Code != gen.SessionErrorLimitReached
 	}
+	if errors.Is(err, errPlaintextCredentials) {
+		return true
+	}
 	route, ok := errors.AsType[*RouteError](err)
 	return ok && !slices.ContainsFunc(route.Candidates, func(c Candidate) bool {
 		_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.Err)

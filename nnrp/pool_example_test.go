@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
@@ -44,4 +45,12 @@ func ExamplePool() {
 	// Output:
 	// operation 1
 	// up to 256 tokens
+}
+
+func ExampleWithResolver() {
+	pool, err := nnrp.NewPool([]string{"nnrps://workers.example.com"}, nnrp.WithResolver(net.DefaultResolver, 10*time.Second))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
 }

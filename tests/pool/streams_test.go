@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/ffi"
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/quic"
 	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
 	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
@@ -36,6 +38,35 @@ func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestARustServerTakesARetryAndFollowsItsName(t *testing.T) {
+	rust := rustpeer.StartServer(t, rustpeer.TLS)
+	shedding := nnrp.NewServer(nnrp.HandlerFunc(func(context.Context, *nnrp.Operation) error {
+		return &nnrp.DropError{Reason: gen.DropBackpressure, Retryable: true}
+	}), nnrp.WithTLS(rust.Cert.ServerConfig()))
+	addresses, err := shedding.Listen("nnrps://127.0.0.1:0")
+	require.NoError(t, err)
+	defer shedding.Close()
+
+	named := strings.Replace(rust.Locator, "127.0.0.1", "localhost", 1)
+	pool, err := nnrp.NewPool(append(addresses, named),
+		nnrp.WithResolver(loopback{}, 0), nnrp.WithClientOptions(nnrp.WithRootCertificate(rust.Cert.Root())))
+	require.NoError(t, err)
+	defer pool.Close()
+	require.Eventually(t, func() bool { return len(pool.Stats().Endpoints) == 2 }, time.Minute, time.Millisecond)
+	assert.Equal(t, rust.Locator, pool.Stats().Endpoints[1].Address)
+	for pool.Stats().Retries < 3 {
+		_, err := nnrp.Call(t.Context(), pool, nnrp.RawRequest([]byte("hello")))
+		require.NoError(t, err)
+	}
+}
+
+// loopback is a resolver that finds every name on this host.
+type loopback struct{}
+
+func (loopback) LookupHost(context.Context, string) ([]string, error) {
+	return []string{"127.0.0.1"}, nil
 }
 
 func serve200Streams(t *testing.T, pool *nnrp.Pool) {

@@ -31,14 +31,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestRollingRestart(t *testing.T) {
 	forEachCarrier(t, func(t *testing.T, carrier string) {
-		failed, cutOff := restartUnderLoad(t, carrier, func(server *nnrp.Server) error {
+		failed, _ := restartUnderLoad(t, carrier, func(server *nnrp.Server) error {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			return server.Shutdown(ctx)
 		})
-		assert.Zero(t, cutOff, "Shutdown finishes what it accepted")
-		// A request fails only if it left before the pause came and arrived after the grace.
-		assert.LessOrEqual(t, failed, callers)
+		assert.Zero(t, failed, "Shutdown finishes what it accepted, and the pool moves the rest")
 	})
 }
 
