@@ -3,6 +3,7 @@ package rustpeer
 import (
 	"crypto/tls"
 	"encoding/json"
+	"fmt"
 	"net"
 	"testing"
 
@@ -128,5 +129,18 @@ func TestBenchmarksCountWhatTheyRan(t *testing.T) {
 		require.NoError(t, err)
 		assert.Positive(t, figures[0]["ops"], workload)
 		assert.Equal(t, figures[0]["ops"]*framesPerOp, figures[0]["frames"], workload)
+	}
+}
+
+func TestTheEngineGivesEachRequestATokenAStep(t *testing.T) {
+	server := StartServer(t, IPC, "--lean", "--engine")
+	for _, test := range []struct{ tokens, stepMicros, framesPerOp int }{{0, 0, 1}, {300, 0, 300}, {5, 2000, 5}} {
+		figures, err := run[map[string]float64](t.Context(), Built(t, peerProgram), nil, "bench", server.Locator, "engine",
+			"--connections", "3", "--in-flight", "4", "--size", "500", "--result-size", "4096", "--duration-ms", "1", "--warmup-ms", "0",
+			"--partials", fmt.Sprint(test.tokens), "--step-us", fmt.Sprint(test.stepMicros))
+		require.NoError(t, err)
+		assert.GreaterOrEqual(t, figures[0]["ops"], 3.0*4)
+		assert.Equal(t, figures[0]["ops"]*float64(test.framesPerOp), figures[0]["frames"])
+		assert.GreaterOrEqual(t, figures[0]["p50_us"], float64((test.tokens-1)*test.stepMicros))
 	}
 }

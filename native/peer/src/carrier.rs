@@ -88,7 +88,7 @@ pub async fn connect(
 pub fn set_nodelay() {
     let on: libc::c_int = 1;
     let size = size_of_val(&on) as libc::socklen_t;
-    for fd in 3..64 {
+    for fd in 3..4096 {
         // SAFETY: `on` outlives the call, which has no effect on anything but a TCP socket.
         unsafe {
             libc::setsockopt(fd, libc::IPPROTO_TCP, libc::TCP_NODELAY, (&raw const on).cast(), size)

@@ -5,6 +5,7 @@ mod builders;
 mod caller;
 mod carrier;
 mod codec;
+mod engine;
 mod report;
 mod samples;
 mod scenarios;

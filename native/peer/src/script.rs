@@ -9,7 +9,7 @@ use crate::carrier::BARE_DROP;
 /// A longer text is data, and is echoed without being looked at.
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
 /// Leaves room for the header and metadata in the runtime's 64 MiB packet.
-const MAX_PARTIAL_BYTES: usize = 63 << 20;
+pub const MAX_BODY_BYTES: usize = 63 << 20;
 
 pub enum Command {
     Echo,
@@ -48,7 +48,7 @@ fn parse(text: &[u8]) -> Option<Command> {
     Some(match words[..] {
         ["stream", count, size] => Command::Stream {
             count: count.parse().ok()?,
-            size: size.parse().ok().filter(|size| (1..=MAX_PARTIAL_BYTES).contains(size))?,
+            size: size.parse().ok().filter(|size| (1..=MAX_BODY_BYTES).contains(size))?,
         },
         ["words", ref words @ ..] => {
             let pause = words.first().and_then(|word| milliseconds(word));

@@ -10,7 +10,7 @@ use tokio::time::{sleep, sleep_until, Instant};
 
 use crate::{
     carrier::{self, SteadyListener},
-    report,
+    engine, report,
     samples::{self, Sample},
     script::{self, Command},
 };
@@ -44,6 +44,9 @@ pub struct Args {
     /// put nothing between the runtime and its carrier, for benchmarks
     #[argh(switch)]
     lean: bool,
+    /// serve the benchmark's engine workload in place of the script language
+    #[argh(switch)]
+    engine: bool,
     /// set TCP_NODELAY
     #[argh(switch)]
     nodelay: bool,
@@ -74,9 +77,19 @@ pub async fn run(args: Args) -> Result<()> {
         ..defaults
     };
     let server = NnrpServer::from_listener(SteadyListener::new(listener, args.lean), config)?;
+    let engine = args.engine.then(engine::start);
     loop {
         let wire = server.accept().await?;
-        tokio::spawn(Session { wire, jobs: HashMap::new(), unblock_attempts: 0 }.serve());
+        let Some(engine) = engine.clone() else {
+            tokio::spawn(Session { wire, jobs: HashMap::new(), unblock_attempts: 0 }.serve());
+            continue;
+        };
+        tokio::spawn(async move {
+            let id = wire.session_id();
+            if let Err(error) = engine::serve(wire, engine).await {
+                report::failure("disconnected", id, &error);
+            }
+        });
     }
 }
 
@@ -243,28 +256,9 @@ impl Session {
         operation.send_partial_result(&mut self.wire, metadata, body).await
     }
 
-    /// Echoes the request's body, under metadata that describes the same payload.
+    /// Echoes the request's body.
     async fn result(&mut self, operation: &mut NnrpServerOperation) -> Sent {
-        let submit = operation.metadata();
-        let metadata = ResultPushMetadata {
-            status_code: 0,
-            result_flags: 0,
-            section_count: submit.section_count,
-            tile_count: submit.tile_count,
-            active_profile_id: self.wire.client_open().profile_id,
-            inference_ms: 0,
-            queue_ms: 0,
-            server_total_ms: 0,
-            tile_base_id: submit.tile_base_id,
-            tile_index_bytes: submit.tile_index_bytes,
-            result_class: ResultClass::Complete,
-            applied_budget_policy: 0,
-            reused_frame_id: 0,
-            covered_tile_count: submit.tile_count,
-            dropped_tile_count: 0,
-            payload_kind_bitmap: submit.payload_kind_bitmap,
-            payload_frame_count: submit.payload_frame_count,
-        };
+        let metadata = result_metadata(operation, &self.wire);
         let NnrpRuntimeEventTail::Body(body) = &mut operation.submit.tail else {
             unreachable!("a submit's tail is a body")
         };
@@ -316,6 +310,33 @@ impl Session {
             Metadata::CacheInvalidate(m) => wire.send_cache_invalidate(m).await,
             _ => unreachable!("no sample is a {message:?}"),
         }
+    }
+}
+
+/// Describes the same payload as the request did.
+pub fn result_metadata(
+    operation: &NnrpServerOperation,
+    wire: &NnrpServerSession,
+) -> ResultPushMetadata {
+    let submit = operation.metadata();
+    ResultPushMetadata {
+        status_code: 0,
+        result_flags: 0,
+        section_count: submit.section_count,
+        tile_count: submit.tile_count,
+        active_profile_id: wire.client_open().profile_id,
+        inference_ms: 0,
+        queue_ms: 0,
+        server_total_ms: 0,
+        tile_base_id: submit.tile_base_id,
+        tile_index_bytes: submit.tile_index_bytes,
+        result_class: ResultClass::Complete,
+        applied_budget_policy: 0,
+        reused_frame_id: 0,
+        covered_tile_count: submit.tile_count,
+        dropped_tile_count: 0,
+        payload_kind_bitmap: submit.payload_kind_bitmap,
+        payload_frame_count: submit.payload_frame_count,
     }
 }
 
