@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// bulky is the size from which a request counts at the gate.
-	bulky = 64 << 10
+	// bulkBytes is the size from which a request counts at the gate.
+	bulkBytes = 64 << 10
 	// bulkBudget is about what the sockets between two peers hold.
 	bulkBudget = 2 << 20
 	// bulkTimeout is how long an unanswered request counts, so that a slow one cannot block the rest.
@@ -19,7 +19,7 @@ const (
 // Rust reads nothing while it writes, so two Rust peers that both write more than the sockets hold
 // wait for each other until the link is given up.
 //
-// A link has one, which the pumps of its sessions call. They may hold their turn; mu is taken last.
+// A link has one, which the pumps of its sessions call. They may hold their nativeMu; mu is taken last.
 type bulkGate struct {
 	mu         sync.Mutex
 	unanswered map[frameKey]bulkRequest

@@ -135,23 +135,21 @@ func TestAHostNameIsResolved(t *testing.T) {
 
 func TestAddressesThatRustSpellsOtherwise(t *testing.T) {
 	_, rust := audit(t)
-	server := nnrp.NewServer(nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error { return op.Reply(ctx, op.Body()) }))
-	defer server.Close()
-	bound, err := server.Listen(rustpeer.IPC.ListenLocator(t) + "?a #%")
-	require.NoError(t, err)
-	requireEcho(t, openSession(t, dial(t, bound[0], rust)))
+	requireEcho(t, openSession(t, dial(t, serveGo(t, rustpeer.IPC.ListenLocator(t)+"?a #%", echo), rust)))
 
-	_, err = nnrp.Dial(bounded(t), "quic://[::1]", rust, trust(rustpeer.NewCert(t)))
+	_, err := nnrp.Dial(bounded(t), "quic://[::1]", rust, trust(rustpeer.NewCert(t)))
 	assert.ErrorContains(t, err, "no IPv4 address")
 	_, err = nnrp.Dial(bounded(t), "ws://[::1%1]", rust)
 	assert.ErrorContains(t, err, "no IPv6 zone")
 
 	loopback, err := net.InterfaceByIndex(1)
 	require.NoError(t, err)
-	if bound, err = server.Listen("tcp://[::1%" + loopback.Name + "]:0"); err != nil {
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
 		t.Skip("this host has no IPv6: ", err)
 	}
-	requireEcho(t, openSession(t, dial(t, bound[0], rust)))
+	probe.Close()
+	requireEcho(t, openSession(t, dial(t, serveGo(t, "tcp://[::1%"+loopback.Name+"]:0", echo), rust)))
 }
 
 func TestConnectFailsWithoutAnNNRPPeer(t *testing.T) {

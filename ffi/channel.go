@@ -20,13 +20,16 @@ const maxQueued = 1 << 20
 
 // channel is one native session. One goroutine at a time makes native calls on it, usually its pump:
 // a wait for events locks the session in Rust anyway, and this way Go knows exactly which operations Rust counts as live.
+//
+// A Session calls it as a driver.Channel. Queue runs under the session's lock and takes mu, which guards the
+// fields below it. Whoever makes native calls holds nativeMu, and may take mu and the link's locks under it.
 type channel struct {
 	link   *link
 	handle abi.Handle
 	id     uint32
 	sink   driver.Sink
 	wake   chan struct{}
-	large  wire.Turn
+	large  wire.Turn  // lets one large body at a time wait for room
 	closed chan error // the outcome of Close
 
 	mu      sync.Mutex
@@ -38,11 +41,11 @@ type channel struct {
 
 	borrowed atomic.Bool // a caller has polled since the pump last looked
 
-	turn         sync.Mutex          // the pump's, unless it is lent; it guards the rest
-	writesAlone  bool                // the holder of the turn holds link.writing too
+	nativeMu     sync.Mutex          // the pump's, unless it is lent; it guards the rest
+	holdsWriting bool                // the holder of nativeMu holds link.writing too
 	live         map[uint32]struct{} // frames that are neither answered nor called off
-	mustDrain    bool                // packets may yet come that nobody reads, or that Rust rejects
-	suspectSince time.Time           // when a status that may mean a lost link was first left unexplained
+	lateEvents   bool                // packets may yet come that nobody reads, or that Rust rejects
+	pollFailedAt time.Time           // when a status that may mean a lost link was first left unexplained
 	sinkRoom     chan struct{}       // not nil while the sink is full, and closed when it has room
 	trace        []byte              // the payload of the session's last TRACE_CONTEXT
 	event        *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
@@ -69,7 +72,7 @@ func newChannel(l *link, handle abi.Handle, id uint32) *channel {
 		link: l, handle: handle, id: id, large: wire.NewTurn(), wake: make(chan struct{}, 1), closed: make(chan error, 1),
 		live: map[uint32]struct{}{}, event: new(abi.Event), count: new(uintptr), operation: new(abi.Handle),
 	}
-	c.turn.Lock()
+	c.nativeMu.Lock()
 	return c
 }
 
@@ -117,7 +120,7 @@ func (c *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 		b.size += p.Size()
 	}
 	// Rust refuses a lone submit only when the session is over, so a small one is not waited for.
-	if len(packets) > 1 || b.messages[0].Header.Type != gen.MessageFrameSubmit || b.size >= bulky {
+	if len(packets) > 1 || b.messages[0].Header.Type != gen.MessageFrameSubmit || b.size >= bulkBytes {
 		b.sent = wire.NewReceipt()
 	}
 	c.mu.Lock()

@@ -18,22 +18,27 @@ import (
 )
 
 // dialAndProbe returns a carrier connection whose peer has answered some probes, and their times.
-func (p provider) dialAndProbe(ctx context.Context, route driver.Route, maxPacket, probes int) (abi.Handle, []time.Duration, error) {
-	carrier, err := p.dial(ctx, route, maxPacket)
+// The last answer corrects config.Clock.
+func (p provider) dialAndProbe(ctx context.Context, route driver.Route, config driver.Config, probes int) (abi.Handle, []time.Duration, error) {
+	carrier, err := p.dial(ctx, route, config.MaxPacket)
 	if err != nil {
 		return carrier, nil, err
 	}
-	times, err := driver.RunProbes(probes, func(request []byte) (wire.Packet, error) {
-		if err := p.write(carrier, request); err != nil {
-			return wire.Packet{}, err
+	var sentAt time.Time
+	var ack wire.Packet
+	times, err := driver.RunProbes(probes, func(request []byte) (_ wire.Packet, err error) {
+		sentAt = time.Now()
+		if err = p.write(carrier, request); err == nil {
+			ack, err = p.read(ctx, carrier)
 		}
-		return p.read(ctx, carrier)
+		return ack, err
 	})
 	if err != nil {
 		p.lib.TransportClose(carrier)
-		err = fmt.Errorf("the peer did not answer as an NNRP server: check the port, the scheme and whether it uses TLS: %w", err)
+		return carrier, nil, fmt.Errorf("the peer did not answer as an NNRP server: check the port, the scheme and whether it uses TLS: %w", err)
 	}
-	return carrier, times, err
+	config.Clock.Observe(sentAt, gen.MsgTransportProbeAck.Read(ack.Meta).ServerRecvTsUs)
+	return carrier, times, nil
 }
 
 func (p provider) dial(ctx context.Context, route driver.Route, maxPacket int) (carrier abi.Handle, err error) {
@@ -129,9 +134,12 @@ func (p provider) write(carrier abi.Handle, packet []byte) error {
 	return p.lib.TransportWriteBatch(abi.TransportWriteBatchRequest{Connection: carrier, Frames: &view, FrameCount: 1}).Err()
 }
 
+// lengthPrefix is the size of the length that the library puts before each packet that it has read.
+const lengthPrefix = 4
+
 // read waits for one packet in short spans, between which it notices the end of ctx.
 func (p provider) read(ctx context.Context, carrier abi.Handle) (wire.Packet, error) {
-	const spanMs, lengthPrefix = 20, 4
+	const spanMs = 20
 	for ctx.Err() == nil {
 		var batch abi.TransportFrameBatch
 		status := p.lib.TransportReadBatch(abi.TransportReadBatchRequest{Connection: carrier, MaxFrames: 1, TimeoutMs: spanMs}, &batch)

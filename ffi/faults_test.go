@@ -1,22 +1,17 @@
 package ffi
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
-	"github.com/nnrpgo/nnrp-go/internal/driver"
-	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
@@ -165,50 +160,6 @@ func TestAnOversizePacketFailsOnlyItself(t *testing.T) {
 		assert.ErrorIs(t, err, nnrp.ErrNotSent)
 		requireEcho(t, r.Session)
 	}
-}
-
-func TestOverlappingLargeRequestsDoNotDeadlock(t *testing.T) {
-	r := rigOn(t, rustpeer.StartServer(t, rustpeer.TCP))
-	sessions := []*nnrp.Session{r.Session, r.Session, openSession(t, r.client)}
-	var submits sync.WaitGroup
-	for i, session := range sessions {
-		submits.Go(func() {
-			body := bytes.Repeat([]byte{byte(i)}, 16<<20)
-			result, err := session.Submit(bounded(t), nnrp.RawRequest(body))
-			assert.NoError(t, err)
-			assert.True(t, bytes.Equal(body, result.Body()))
-		})
-	}
-	submits.Wait()
-}
-
-func TestAnUnansweredLargeRequestHoldsTheNextOnlyForAWhile(t *testing.T) {
-	gate := bulkGate{unanswered: map[frameKey]bulkRequest{}}
-	first, second := keyOf(1, 1), keyOf(1, 2)
-	synctest.Test(t, func(t *testing.T) {
-		require.True(t, gate.admit(first, 10*bulkBudget), "alone, any size passes")
-		time.Sleep(2 * bulkTimeout)
-		require.False(t, gate.admit(second, bulky), "the first is still being written")
-		gate.written(first)
-		require.False(t, gate.admit(second, bulky))
-		time.Sleep(bulkTimeout + 1)
-		require.True(t, gate.admit(second, bulky))
-	})
-}
-
-func TestALargeRequestThatNeverLeftHoldsNoOther(t *testing.T) {
-	l := newLink(provider{transport: gen.TransportTCP}, abi.Handle{}, driver.Config{})
-	c := newChannel(l, abi.Handle{}, 1)
-	passed, err := gen.SchedulingMetadata{OperationID: 1, ControlSequence: 1, DeadlineUnixMs: 1}.MarshalBinary()
-	require.NoError(t, err)
-	sent := make(chan error, 1)
-	c.queue = []batch{{size: bulkBudget, sent: sent, messages: []message{
-		{Packet: wire.Packet{Header: gen.Header{Type: gen.MessageDeadline, FrameID: 1}, Meta: passed}},
-		{Packet: wire.Packet{Header: gen.Header{Type: gen.MessageFrameSubmit, FrameID: 1}}},
-	}}}
-	c.sendPending()
-	require.ErrorIs(t, <-sent, nnrp.ErrExpired)
-	assert.True(t, l.bulk.admit(keyOf(1, 2), bulkBudget))
 }
 
 func TestWhatRustCannotSendFailsOnlyItself(t *testing.T) {

@@ -38,6 +38,8 @@ type audited struct {
 	calls map[string]int
 	// These, if set, run ahead of each native submit and open.
 	beforeSubmit, beforeOpen func()
+	// onProbeAck, if set, may change the metadata of each answer to a probe.
+	onProbeAck func(meta []byte)
 	// onEvent, if set, runs once Rust has given out an event and before the binding sees it.
 	onEvent atomic.Pointer[func()]
 	// refuse makes the next submit or control fail with the status that has many meanings.
@@ -85,7 +87,11 @@ func (a *audited) TransportConnect(r abi.TransportOpenRequest, out *abi.Handle) 
 }
 
 func (a *audited) TransportReadBatch(r abi.TransportReadBatchRequest, out *abi.TransportFrameBatch) abi.Status {
-	return a.note("read", a.Library.TransportReadBatch(r, out), &out.PayloadOwner)
+	status := a.Library.TransportReadBatch(r, out)
+	if status.OK() && a.onProbeAck != nil {
+		a.onProbeAck(out.Payload.Bytes()[lengthPrefix+gen.HeaderSize:])
+	}
+	return a.note("read", status, &out.PayloadOwner)
 }
 
 func (a *audited) TransportClose(h abi.Handle) abi.Status {
@@ -176,6 +182,18 @@ func openSession(t testing.TB, client *nnrp.Client, options ...nnrp.SessionOptio
 	require.NoError(t, err)
 	return session
 }
+
+// serveGo starts a Go server, and returns the address that it bound.
+func serveGo(t testing.TB, address string, handler nnrp.HandlerFunc) string {
+	t.Helper()
+	server := nnrp.NewServer(handler)
+	t.Cleanup(func() { server.Close() })
+	bound, err := server.Listen(address)
+	require.NoError(t, err)
+	return bound[0]
+}
+
+func echo(ctx context.Context, op *nnrp.Operation) error { return op.Reply(ctx, op.Body()) }
 
 // rig is a session with a Rust server, through an audited library.
 type rig struct {

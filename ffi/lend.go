@@ -8,7 +8,7 @@ import (
 )
 
 // Handing each request to the pump and back costs a thread switch, and about a tenth of a round trip's CPU
-// time. So between one answer and the next request the pump lends out c.turn, the right to make native
+// time. So between one answer and the next request the pump lends out c.nativeMu, the right to make native
 // calls on the session, and callers make those calls themselves that cannot block for long.
 
 const (
@@ -18,10 +18,10 @@ const (
 	maxLentWrite = 4 << 10
 )
 
-// lend gives up the pump's turn for as long as callers use it.
+// lend gives up the pump's lock for as long as callers use it.
 func (c *channel) lend(timer *time.Timer) {
-	c.turn.Unlock()
-	defer c.turn.Lock()
+	c.nativeMu.Unlock()
+	defer c.nativeMu.Lock()
 	for used := true; used; {
 		timer.Reset(lendSpan)
 		select {
@@ -50,10 +50,10 @@ func (c *channel) wakePump() {
 
 // sendOnCaller sends a lone small submit, if the peer has read all that went before it.
 func (c *channel) sendOnCaller() bool {
-	if !c.turn.TryLock() {
+	if !c.nativeMu.TryLock() {
 		return false
 	}
-	defer c.turn.Unlock()
+	defer c.nativeMu.Unlock()
 	queue, _ := c.pending()
 	if len(queue) != 1 || queue[0].sent != nil || queue[0].size > maxLentWrite || !c.link.writing.TryLock() {
 		return false
@@ -62,16 +62,16 @@ func (c *channel) sendOnCaller() bool {
 	if c.link.unread.Load() != allRead || !c.link.hasSpareCalls() {
 		return false
 	}
-	c.writesAlone = true
+	c.holdsWriting = true
 	c.finish(c.sendBatch(queue[0]))
-	c.writesAlone = false
+	c.holdsWriting = false
 	return true
 }
 
 func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
-	if len(wake) == 0 && c.turn.TryLock() {
+	if len(wake) == 0 && c.nativeMu.TryLock() {
 		c.pollOnCaller(ctx, wake)
-		c.turn.Unlock()
+		c.nativeMu.Unlock()
 	}
 	return driver.Wait(ctx, wake)
 }

@@ -34,7 +34,7 @@ func keyOf(session, frame uint32) frameKey { return frameKey(session)<<32 | fram
 const allRead = 0
 
 // link is one native client: a connection that the Rust runtime owns. Package nnrp calls it as a driver.Link,
-// and each session's pump calls it too. Locks are taken in this order: a channel's turn, writing, a place in
+// and each session's pump calls it too. Locks are taken in this order: a channel's nativeMu, writing, a place in
 // calls. mu guards err and spanStart, and nothing is taken under it.
 type link struct {
 	provider

@@ -109,7 +109,8 @@ func (l *link) open(open gen.SessionOpenMetadata, token []byte) (*channel, error
 	return newChannel(l, session, id), nil
 }
 
-// freshID is random, since ids are server-wide, and far above those that servers count up to.
+// freshID is random, since ids are server-wide, and far above those that a Rust server counts up to.
+// A Go server keeps such ids to itself, and grants a random one instead.
 func (l *link) freshID() uint32 {
 	for {
 		id := rand.Uint32() | 1<<31

@@ -72,7 +72,7 @@ func (p provider) ignoredSettings(route driver.Route) (names []string) {
 
 func (p provider) Probe(ctx context.Context, route driver.Route) ([]time.Duration, error) {
 	return interruptible(ctx, func() ([]time.Duration, error) {
-		carrier, times, err := p.dialAndProbe(ctx, route, 0, driver.ProbeCount)
+		carrier, times, err := p.dialAndProbe(ctx, route, driver.Config{}, driver.ProbeCount)
 		if err == nil {
 			p.lib.TransportClose(carrier)
 		}
@@ -83,7 +83,7 @@ func (p provider) Probe(ctx context.Context, route driver.Route) ([]time.Duratio
 // Connect proves the peer with a probe, because the hello leaves only with the first open.
 func (p provider) Connect(ctx context.Context, route driver.Route, config driver.Config) (driver.Link, error) {
 	connection, err := interruptible(ctx, func() (connection abi.Handle, err error) {
-		carrier, _, err := p.dialAndProbe(ctx, route, config.MaxPacket, 1)
+		carrier, _, err := p.dialAndProbe(ctx, route, config, 1)
 		if err != nil {
 			return connection, err
 		}

@@ -40,8 +40,8 @@ const (
 )
 
 // pump is a session's goroutine. The ABI has no callback and locks the session while it waits, so
-// the pump takes turns at sending what is queued and polling for one event. It holds c.turn throughout,
-// except in lend. The other methods of this file and of send.go run under c.turn too.
+// the pump takes turns at sending what is queued and polling for one event. It holds c.nativeMu throughout,
+// except in lend. The other methods of this file and of send.go run under c.nativeMu too.
 func (c *channel) pump() {
 	timer := time.NewTimer(maxIdlePause)
 	defer timer.Stop()
@@ -119,14 +119,14 @@ func (c *channel) poll() pollResult {
 	case status.TimedOut():
 		return gotNothing
 	case !status.OK():
-		c.suspectSince = cmp.Or(c.suspectSince, time.Now())
+		c.pollFailedAt = cmp.Or(c.pollFailedAt, time.Now())
 		return gotRejection
 	}
 	defer c.releaseEvent()
 	if c.event.Header.Present == 0 {
 		return gotEvent // the session raises lifecycle events of its own
 	}
-	c.suspectSince = time.Time{}
+	c.pollFailedAt = time.Time{}
 	p := &c.received[0]
 	*p = packetOf(c.event)
 	c.link.notePacket(false, p)
@@ -180,13 +180,13 @@ func (c *channel) track(h *gen.Header) pollResult {
 // abandon stops waiting for a frame that was called off. Its answer may still come.
 func (c *channel) abandon(frame uint32) {
 	delete(c.live, frame)
-	c.mustDrain = true
+	c.lateEvents = true
 }
 
 // waitForSink stops the polling but not the sending, which the slow reader itself may be waiting for.
 func (c *channel) waitForSink() {
 	room := make(chan struct{})
-	c.sinkRoom, c.mustDrain = room, true
+	c.sinkRoom, c.lateEvents = room, true
 	go func() {
 		defer close(room)
 		c.sink.WaitRoom(false)
@@ -195,7 +195,7 @@ func (c *channel) waitForSink() {
 
 // testLinkIfDue tests the link when a failed poll has gone unexplained, or QUIC needs a keepalive.
 func (c *channel) testLinkIfDue() {
-	if !c.suspectSince.IsZero() && time.Since(c.suspectSince) > linkTestDelay || c.link.keepAliveDue() {
+	if !c.pollFailedAt.IsZero() && time.Since(c.pollFailedAt) > linkTestDelay || c.link.keepAliveDue() {
 		_ = c.testLink() // a failure ends the link
 	}
 }
@@ -208,7 +208,7 @@ func (c *channel) close(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.mustDrain {
+	if c.lateEvents {
 		c.discardEvents(ctx, pollMs)
 	}
 	status := c.link.call(func() abi.Status { return c.link.lib.ClientClose(c.handle) })
@@ -217,7 +217,7 @@ func (c *channel) close(ctx context.Context) error {
 	}
 	// If a late packet ended Rust's wait, SESSION_CLOSE has left and the ack will be rejected in its turn.
 	// The link cannot be tested instead: a Rust server hangs up on anything for a closed session.
-	for c.mustDrain && !status.TimedOut() && ctx.Err() == nil && c.link.cause() == nil {
+	for c.lateEvents && !status.TimedOut() && ctx.Err() == nil && c.link.cause() == nil {
 		if c.discardEvents(ctx, closeSilenceMs) {
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/ffi/internal/abi"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -21,15 +22,26 @@ func (c *channel) sendPending() (sent, held bool, closing context.Context) {
 	queue, closing := c.pending()
 	for _, b := range queue {
 		submit := slices.IndexFunc(b.messages, isSubmit)
-		if b.size < bulky || submit < 0 || c.link.transport == gen.TransportIPC {
+		if b.size < bulkBytes || submit < 0 {
 			c.finish(c.sendBatch(b))
-			continue
-		}
-		frame := b.messages[submit].Header.FrameID
-		key := keyOf(c.id, frame)
-		if !c.link.bulk.admit(key, b.size) {
+		} else if !c.sendBulk(b, b.messages[submit].Header.FrameID) {
 			return true, true, closing
 		}
+	}
+	return len(queue) > 0, false, closing
+}
+
+// sendBulk finishes the oldest batch, which submits a large frame, unless the bulk gate holds it back.
+func (c *channel) sendBulk(b batch, frame uint32) (finished bool) {
+	key := keyOf(c.id, frame)
+	switch {
+	case c.cancelQueued(frame):
+		c.finish(nil) // the cancel is dropped in its turn, since the frame is not live
+	case c.link.transport == gen.TransportIPC: // where Rust reads while it writes
+		c.finish(c.sendBatch(b))
+	case !c.link.bulk.admit(key, b.size):
+		return false
+	default:
 		err := c.sendBatch(b)
 		if _, awaited := c.live[frame]; awaited {
 			c.link.bulk.written(key)
@@ -38,14 +50,22 @@ func (c *channel) sendPending() (sent, held bool, closing context.Context) {
 		}
 		c.finish(err)
 	}
-	return len(queue) > 0, false, closing
+	return true
+}
+
+func (c *channel) cancelQueued(frame uint32) bool {
+	queue, _ := c.pending()
+	return slices.ContainsFunc(queue, func(b batch) bool {
+		h := &b.messages[0].Header
+		return h.FrameID == frame && (h.Type == gen.MessageFrameCancel || h.Type == gen.MessageCancel || h.Type == gen.MessageAbort)
+	})
 }
 
 func isSubmit(m message) bool { return m.Header.Type == gen.MessageFrameSubmit }
 
 func (c *channel) sendBatch(b batch) error {
 	if len(b.messages) > 1 && b.messages[0].Header.Type == gen.MessageDeadline && isSubmit(b.messages[1]) {
-		if err := placeDeadline(b); err != nil {
+		if err := placeDeadline(b, c.link.config.Clock); err != nil {
 			return err
 		}
 	}
@@ -65,15 +85,16 @@ func (c *channel) sendBatch(b batch) error {
 }
 
 // placeDeadline moves a deadline that is about to pass behind its submit. If one expired between
-// the two, Rust would refuse every later submit of the session.
-func placeDeadline(b batch) error {
+// the two, Rust would refuse every later submit of the session. The deadline is by the server's clock,
+// though Rust compares it with ours.
+func placeDeadline(b batch, clock *driver.Clock) error {
 	deadline := gen.MsgDeadline.Read(b.messages[0].Meta)
 	const handOver, copyPerMiB = 25 * time.Millisecond, 10 * time.Millisecond
-	left := time.Until(time.UnixMilli(int64(min(deadline.DeadlineUnixMs, 1<<62))))
-	if left <= 0 {
+	due := time.UnixMilli(int64(min(deadline.DeadlineUnixMs, 1<<62)))
+	if !due.After(clock.ServerTime(time.Now())) {
 		return fmt.Errorf("%w: %w", nnrp.ErrNotSent, nnrp.ErrExpired)
 	}
-	if left < handOver+time.Duration(b.size>>20)*copyPerMiB {
+	if time.Until(due) < handOver+time.Duration(b.size>>20)*copyPerMiB {
 		b.messages[0], b.messages[1] = b.messages[1], b.messages[0]
 	}
 	return nil
@@ -108,7 +129,7 @@ func (c *channel) send(m *message) error {
 
 // transmit makes the one native call that sends m.
 func (c *channel) transmit(m *message) abi.Status {
-	if !c.writesAlone {
+	if !c.holdsWriting {
 		c.link.writing.RLock()
 		defer c.link.writing.RUnlock()
 	}
@@ -135,7 +156,7 @@ func (c *channel) transmit(m *message) abi.Status {
 		}
 	})
 	if status.OK() {
-		c.suspectSince = time.Time{}
+		c.pollFailedAt = time.Time{}
 		c.link.notePacket(true, &m.Packet)
 	}
 	return status

@@ -33,7 +33,7 @@ func Handler(server *nnrp.Server, origins ...string) http.Handler {
 			http.Error(w, "The HTTP server cannot hand this connection over: "+err.Error(), http.StatusNotImplemented)
 			return
 		}
-		conn := mountedConn{accept(socket, buffered.Reader, r, w.Header()), context.WithoutCancel(r.Context())}
+		conn := mountedConn{accept(socket, buffered.Reader, r, w.Header()), r.Context()}
 		_ = server.ServeConn(conn) // the server logs a peer's faults
 	})
 }

@@ -116,7 +116,7 @@ func TestHandlerPassesOnWhatMiddlewareAdded(t *testing.T) {
 	result, err := session.Submit(t.Context(), nnrp.RawRequest(nil))
 	require.NoError(t, err)
 	assert.NoError(t, result.Err())
-	//VALUES
+	assert.Equal(t, "ada", string(result.Body()))
 }
 
 // meteredListener wraps its sockets by embedding them, which exposes their fast paths.
