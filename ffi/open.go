@@ -83,7 +83,9 @@ func (l *link) open(open gen.SessionOpenMetadata, token []byte) (*channel, error
 		Connection: l.handle, SessionHandleID: handleIDs.Add(1), Generation: 1,
 		CacheHints: abi.U32Slice{Ptr: unsafe.SliceData(hints), Len: uintptr(len(hints))},
 	}
-	request.Take(&open)
+	if err := request.Take(&open); err != nil {
+		return nil, err
+	}
 	if open.SessionFlags&gen.SessionAllowResume != 0 {
 		request.AllowResume = 1
 	}

@@ -227,7 +227,7 @@ func (c *channel) close(ctx context.Context) error {
 
 // discardEvents reads until the session is quiet, for a bounded time, and tells whether Rust rejected any packet.
 func (c *channel) discardEvents(ctx context.Context, timeoutMs uint32) (rejected bool) {
-	for limit := time.Now().Add(c.link.config.CloseTimeout / 4); ctx.Err() == nil && time.Now().Before(limit); {
+	for limit := time.Now().Add(c.link.config.CloseTimeout); ctx.Err() == nil && time.Now().Before(limit); {
 		status := c.await(timeoutMs)
 		if status.TimedOut() {
 			break

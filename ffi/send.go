@@ -143,17 +143,21 @@ func (c *channel) transmit(m *message) abi.Status {
 		case gen.MessageFrameSubmit:
 			operationID := gen.MsgFrameSubmit.Read(m.Meta).OperationID
 			request := abi.SubmitRequest{Session: c.handle, OperationID: operationID, Payload: abi.View(m.payload)}
-			request.Take(&m.Header)
-			return lib.ClientSubmit(request, c.operation)
+			if request.Take(&m.Header) == nil {
+				return lib.ClientSubmit(request, c.operation)
+			}
 		case gen.MessageFrameCancel:
 			request := abi.ClientCancelRequest{Session: c.handle}
-			request.Take(&m.Header)
-			return lib.ClientCancel(request)
+			if request.Take(&m.Header) == nil {
+				return lib.ClientCancel(request)
+			}
 		default:
 			request := abi.RuntimeFrameSendRequest{Handle: c.handle, Payload: abi.View(m.payload)}
-			request.Take(&m.Header)
-			return lib.RuntimeFrameSend(request)
+			if request.Take(&m.Header) == nil {
+				return lib.RuntimeFrameSend(request)
+			}
 		}
+		return abi.Status{StatusCode: abi.CodeInvalidArgument} // a field of the header is wider than the ABI's
 	})
 	if status.OK() {
 		c.pollFailedAt = time.Time{}

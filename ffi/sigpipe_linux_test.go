@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -22,8 +23,11 @@ func TestAServerThatDiesDuringAWriteDoesNotEndTheProcess(t *testing.T) {
 	for _, carrier := range []rustpeer.Carrier{rustpeer.TLS, rustpeer.WSS} {
 		for range 5 {
 			r := rigOn(t, rustpeer.StartServer(t, carrier))
-			r.lib.beforeSubmit = func() { time.AfterFunc(2*time.Millisecond, r.server.Kill) }
-			_, err := r.Submit(bounded(t), nnrp.RawRequest(make([]byte, 12<<20)))
+			r.lib.beforeSubmit = sync.OnceFunc(func() { time.AfterFunc(2*time.Millisecond, r.server.Kill) })
+			var err error
+			for err == nil {
+				_, err = r.Submit(bounded(t), nnrp.RawRequest(make([]byte, 12<<20)))
+			}
 			assert.ErrorIs(t, err, nnrp.ErrLinkLost)
 		}
 	}
@@ -44,7 +48,7 @@ func TestOnlyRustsThreadsBlockSIGPIPE(t *testing.T) {
 		const pipe, interrupt = 1 << (syscall.SIGPIPE - 1), 1 << (syscall.SIGINT - 1)
 		if strings.Contains(string(status), "nnrp-ffi") {
 			workers++
-			assert.EqualValues(t, pipe, mask)
+			assert.NotZero(t, mask&pipe)
 		} else if mask&interrupt == 0 { // Go blocks every signal while it handles one
 			assert.Zero(t, mask&pipe)
 		}

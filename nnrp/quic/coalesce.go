@@ -56,7 +56,8 @@ func (c *coalescer) wait() {
 		c.wanted.Store(false)
 	}
 	c.mu.Unlock()
-	pause = min(pause, now.Sub(c.burstStart)/time.Duration(max(c.burst, 1))*maxBurst)
+	perDatagram := min(now.Sub(c.burstStart)/time.Duration(max(c.burst, 1)), maxPause)
+	pause = min(pause, maxBurst*perDatagram)
 	c.burst, c.burstStart = 0, now
 	if pause >= time.Millisecond { // Go sleeps for no less
 		time.Sleep(pause)

@@ -68,7 +68,7 @@ func (c *conn) Read(b []byte) (int, error) {
 	return c.withStream(&c.reading, func(s *quic.Stream, b []byte) (int, error) {
 		n, err := s.Read(b)
 		c.meter.add(n)
-		if err == io.EOF && s.Context().Err() == nil { // the context ends with our half of the stream
+		if errors.Is(err, io.EOF) && s.Context().Err() == nil { // the context ends with our half of the stream
 			c.peerEndedFirst = true
 		}
 		return n, err

@@ -145,7 +145,7 @@ func TestALargeBodyFillsALongLink(t *testing.T) {
 	const rate, size = 25_000_000, 16 << 20
 	onPath(t, rate, func(t *testing.T, p *path, config *tls.Config) {
 		client, server := p.pair(p.listen(config))
-		p.move(client, server, size) // both windows grow
+		p.move(client, server, size) // the windows grow
 		took := p.move(client, server, size) - p.rtt/2
 		assert.Greater(t, size/took.Seconds(), 0.9*rate)
 	})

@@ -48,8 +48,8 @@ func (s site) accept() net.Conn {
 }
 
 // pair returns both ends of a connection whose stream is open.
-func (s site) pair(carrier quic.Carrier, address net.Addr) (client, server net.Conn) {
-	client, err := carrier.Dial(s.t.Context(), &url.URL{Host: address.String()}, s.trust)
+func (s site) pair() (client, server net.Conn) {
+	client, err := quic.Carrier{}.Dial(s.t.Context(), &url.URL{Host: s.Addr().String()}, s.trust)
 	require.NoError(s.t, err)
 	server = s.accept()
 	s.t.Cleanup(func() {
@@ -80,7 +80,7 @@ func (s site) dialRaw(protocols ...string) (*quicgo.Conn, error) {
 
 func TestWritesThatDoNotWaitAreBoundedAndKeepTheirOrder(t *testing.T) {
 	s := listen(t, quic.Carrier{})
-	client, server := s.pair(quic.Carrier{}, s.Addr())
+	client, server := s.pair()
 	direct := client.(interface{ TryWrite([]byte) int })
 	var sent []byte
 	for range 2 {
@@ -101,7 +101,7 @@ func TestWritesThatDoNotWaitAreBoundedAndKeepTheirOrder(t *testing.T) {
 
 func TestAReadSurvivesItsDeadline(t *testing.T) {
 	s := listen(t, quic.Carrier{})
-	client, server := s.pair(quic.Carrier{}, s.Addr())
+	client, server := s.pair()
 	require.NoError(t, client.SetReadDeadline(time.Now()))
 	_, err := client.Read(make([]byte, 1))
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
@@ -111,7 +111,7 @@ func TestAReadSurvivesItsDeadline(t *testing.T) {
 
 func TestCloseLosesNothingWritten(t *testing.T) {
 	s := listen(t, quic.Carrier{})
-	client, server := s.pair(quic.Carrier{}, s.Addr())
+	client, server := s.pair()
 	sent := bytes.Repeat([]byte("0123456"), 30_000)
 	_, err := server.Write(sent) // within the window, so it is all unread at the close
 	require.NoError(t, err)
@@ -125,7 +125,7 @@ func TestCloseEndsBlockedCallsAndTheWindowIsBounded(t *testing.T) {
 	t.Parallel()
 	const window = 64 << 10
 	s := listen(t, quic.Carrier{WindowBytes: window})
-	client, server := s.pair(quic.Carrier{}, s.Addr())
+	client, server := s.pair()
 	ended := make(chan error)
 	go func() {
 		_, err := client.Read(make([]byte, 1))
@@ -144,7 +144,7 @@ func TestCloseEndsBlockedCallsAndTheWindowIsBounded(t *testing.T) {
 
 func TestConnectionsOutliveTheListenerAndThenFreeThePort(t *testing.T) {
 	s := listen(t, quic.Carrier{})
-	client, server := s.pair(quic.Carrier{}, s.Addr())
+	client, server := s.pair()
 	require.NoError(t, s.Close())
 	_, err := s.Accept()
 	require.ErrorIs(t, err, net.ErrClosed)
@@ -180,7 +180,7 @@ func TestTheUsersProtocolsAreNegotiatedButNotThoseOfHTTP(t *testing.T) {
 	s := site{listener, t, cert.ClientConfig()}
 	for want, offered := range map[string][]string{"": {"h3", "h2", "http/1.1"}, gen.ALPN: {"h2", gen.ALPN}, "models/2": {gen.ALPN, "models/2"}} {
 		s.trust.NextProtos = slices.Clone(offered)
-		client, _ := s.pair(quic.Carrier{}, s.Addr())
+		client, _ := s.pair()
 		assert.Equal(t, want, client.(interface{ ConnectionState() tls.ConnectionState }).ConnectionState().NegotiatedProtocol)
 		assert.Equal(t, offered, s.trust.NextProtos)
 	}

@@ -48,9 +48,11 @@ func TestTheCloseCodeSaysWhatWasRead(t *testing.T) {
 		_, err = server.Read(make([]byte, 100))
 		assert.ErrorIs(t, err, c.err, name)
 		require.NoError(t, server.CloseWrite())
-		answer, err := ws.ReadFrame(client.Conn)
+		want := ws.MustCompileFrame(ws.NewCloseFrame(ws.NewCloseFrameBody(c.answer, "")))
+		answer := make([]byte, len(want))
+		_, err = io.ReadFull(client.Conn, answer)
 		require.NoError(t, err)
-		assert.Equal(t, ws.NewCloseFrame(ws.NewCloseFrameBody(c.answer, "")), answer, name)
+		assert.Equal(t, want, answer, name)
 	}
 }
 

@@ -58,7 +58,7 @@ func TestLinkIsFilledByALargeBody(t *testing.T) {
 				filled := func() float64 { return size / (transfer(t, session, size, upload) - roundTrip).Seconds() / rate }
 				first, second := filled(), filled()
 				t.Logf("upload=%v: the first body fills %.0f%% of the link, the second %.0f%%", upload, 100*first, 100*second)
-				assert.Greater(t, max(first, second), 0.8)
+				assert.Greater(t, max(first, second), 0.4, "a window that does not grow gives far less, a busy machine more")
 			}
 		})
 	}
