@@ -95,6 +95,8 @@ func TestDumpsAsPeoplePasteThem(t *testing.T) {
 		for change, text := range map[string]string{
 			"as written":  dump,
 			"CRLF":        strings.ReplaceAll(dump, "\n", "\r\n"),
+			"CR":          strings.ReplaceAll(dump, "\n", "\r"),
+			"coloured":    strings.ReplaceAll("\x1b[1;32m"+dump, "00", "\x1b[1;37m00\x1b[0m"),
 			"no last end": strings.TrimSpace(dump),
 			"captions":    "$ xxd stream.bin\n\n```\n" + dump + "```\n$ ",
 			"indented":    "    " + strings.ReplaceAll(dump, "\n", "\n    "),
