@@ -144,7 +144,7 @@ func TestMessagesAreMerged(t *testing.T) {
 					assert.True(t, utf8.Valid(event.Raw))
 					got[i].Raw, got[i].Chunk = nil, nil
 				}
-				calls = append(calls, ofType(got, openai.ToolCallCompleted))
+				calls = append(calls, completedCalls(got))
 
 				whole, err := client.Chat(t.Context(), hello)
 				require.NoError(t, err)

@@ -130,8 +130,8 @@ func profileError(t testing.TB, err error) *openai.Error {
 // events frames chunks as a stream's body.
 func events(chunks ...string) string { return "data: " + strings.Join(chunks, "\n\ndata: ") + "\n\n" }
 
-func ofType(all []openai.Event, kind openai.EventType) []openai.Event {
-	return slices.DeleteFunc(slices.Clone(all), func(e openai.Event) bool { return e.Type != kind })
+func completedCalls(all []openai.Event) []openai.Event {
+	return slices.DeleteFunc(slices.Clone(all), func(e openai.Event) bool { return e.Type != openai.ToolCallCompleted })
 }
 
 func textOf(all []openai.Event) (text string) {

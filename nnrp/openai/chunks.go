@@ -48,8 +48,9 @@ func (c *chunker) choice(index int, delta fields) fields {
 	return fields{"index": index, "delta": delta, "finish_reason": nil}
 }
 
-func (c *chunker) delta(index int, delta fields) error {
-	return c.sendChunk(fields{"choices": []fields{c.choice(index, delta)}})
+// delta adds to the first choice.
+func (c *chunker) delta(delta fields) error {
+	return c.sendChunk(fields{"choices": []fields{c.choice(0, delta)}})
 }
 
 // toolCall begins the next call of the first choice.
@@ -62,13 +63,13 @@ func (c *chunker) toolCall(call ToolCall) error {
 	piece := rawFields(gjson.ParseBytes(data))
 	piece["index"] = c.calls
 	c.calls++
-	return c.delta(0, fields{"tool_calls": []fields{piece}})
+	return c.delta(fields{"tool_calls": []fields{piece}})
 }
 
 // finish ends every choice. Usage, which may be nil, goes out once, since some clients add up all they see.
 func (c *chunker) finish(usage any) error {
 	if len(c.reasons) == 0 {
-		if err := c.delta(0, fields{"content": ""}); err != nil {
+		if err := c.delta(fields{"content": ""}); err != nil {
 			return err
 		}
 	}

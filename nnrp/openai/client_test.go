@@ -132,7 +132,7 @@ func TestAnotherServersUnfinishedAnswerIsAFailure(t *testing.T) {
 	} {
 		events, err := collect(t, client.ChatStream(t.Context(), hello))
 		assert.Contains(t, profileError(t, err).Message, cause)
-		assert.Empty(t, ofType(events, openai.ToolCallCompleted))
+		assert.Empty(t, completedCalls(events))
 		assert.Contains(t, string(events[len(events)-1].Raw), openai.Failed)
 	}
 	_, err := peer(t, adapterEnd).Chat(t.Context(), hello)
@@ -150,7 +150,8 @@ func TestAChatIsAbandonedWithCancel(t *testing.T) {
 			stops <- p.Header.Type
 		}
 	}}))
-	for range openai.NewClient(open(t, address)).ChatStream(t.Context(), hello) {
+	for _, err := range openai.NewClient(open(t, address)).ChatStream(t.Context(), hello) {
+		require.NoError(t, err)
 		break
 	}
 	assert.Equal(t, gen.MessageCancel, <-stops)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -73,6 +74,18 @@ func poolOf(t *testing.T, baseURLs ...string) *openai.Client {
 	return openai.NewClient(pool)
 }
 
+func TestAPoolTriesElsewhereAfterOverloadOrNoConnection(t *testing.T) {
+	busy, well := startBackend(t, overloaded), startBackend(t, streamOf(text("Hi"), done))
+	for _, bad := range []string{busy, "https://" + strings.TrimPrefix(well, "http://")} { // the second fails in its handshake
+		client := poolOf(t, bad, well)
+		for range 4 {
+			got, err := collect(t, client.ChatStream(t.Context(), hello))
+			require.NoError(t, err)
+			assert.Equal(t, "Hi", textOf(got))
+		}
+	}
+}
+
 func TestAChatIsSentAgainAtMostOnce(t *testing.T) {
 	die := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 	for name, fates := range map[string][2]http.HandlerFunc{
@@ -102,7 +115,7 @@ func TestAChatIsSentAgainAtMostOnce(t *testing.T) {
 		}
 		chats.Wait()
 		_, err := client.Chat(t.Context(), hello)
-		profileError(t, err)
+		assert.ErrorAs(t, err, new(*openai.Error))
 		assert.LessOrEqual(t, runs.Load()-warm, int32(2), name)
 	}
 }

@@ -115,7 +115,7 @@ func (b *rebuilder) addToolCall(event Event) error {
 		return nil
 	}
 	call.arguments += len(fresh)
-	return made.delta(0, fields{"tool_calls": []fields{{"index": call.index, "function": fields{"arguments": fresh}}}})
+	return made.delta(fields{"tool_calls": []fields{{"index": call.index, "function": fields{"arguments": fresh}}}})
 }
 
 func (b *rebuilder) end(last Event) error {

@@ -184,7 +184,7 @@ func TestAModelInGoAnswersWithAWriter(t *testing.T) {
 	got, err := collect(t, openai.NewClient(session).ChatStream(t.Context(), hello))
 	require.NoError(t, err)
 	assert.Equal(t, "5 €", textOf(got))
-	assert.Len(t, ofType(got, openai.ToolCallCompleted), 1)
+	assert.Len(t, completedCalls(got), 1)
 
 	var whole openai.Completion
 	require.NoError(t, json.Unmarshal(post(gatewayOf(session), question).Body.Bytes(), &whole))

@@ -65,7 +65,7 @@ func TestLiveBackendThroughTheGateway(t *testing.T) {
 
 	got, err := collect(t, openai.NewClient(session).ChatStream(t.Context(), json.RawMessage(weather)))
 	require.NoError(t, err)
-	calls := ofType(got, openai.ToolCallCompleted)
+	calls := completedCalls(got)
 	require.NotEmpty(t, calls)
 	t.Logf("the model called %s(%s)", calls[0].Name, calls[0].Arguments)
 }

@@ -55,7 +55,7 @@ func (w *Writer) Text(text string) error {
 	if text, w.held = wholeCharacters(w.held + text); text == "" {
 		return nil
 	}
-	return w.chunker().delta(0, fields{"content": text})
+	return w.chunker().delta(fields{"content": text})
 }
 
 // ToolCall adds a whole call. An empty ID or Type is filled in.
@@ -66,7 +66,7 @@ func (w *Writer) ToolCall(call ToolCall) error { return w.chunker().toolCall(cal
 func (w *Writer) Finish(reason string, usage Usage) error {
 	made := w.chunker()
 	if w.held != "" || made.sent == 0 {
-		if err := made.delta(0, fields{"content": w.held}); err != nil {
+		if err := made.delta(fields{"content": w.held}); err != nil {
 			return err
 		}
 	}

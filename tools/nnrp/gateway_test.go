@@ -1,0 +1,77 @@
+package main
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// gatewayTo runs nnrp gateway until the test ends, and returns its URL.
+func gatewayTo(t *testing.T, args ...string) string {
+	reader, writer := io.Pipe()
+	code := make(chan int, 1)
+	go func() {
+		defer writer.Close()
+		code <- (&app{stdout: writer, stderr: t.Output()}).run(t.Context(), append([]string{"gateway", "--listen", "127.0.0.1:0"}, args...))
+	}()
+	t.Cleanup(func() { assert.Zero(t, <-code) })
+	line, err := bufio.NewReader(reader).ReadString('\n')
+	require.NoError(t, err)
+	return strings.TrimSpace(line)
+}
+
+// fetch returns the status and the body, as one text. Without a question it asks for the health.
+func fetch(t *testing.T, url, question string, header ...string) string {
+	request, err := http.NewRequest(http.MethodGet, url+"/health", nil)
+	if question != "" {
+		request, err = http.NewRequest(http.MethodPost, url+"/v1/chat/completions",
+			strings.NewReader(`{"model":"m","messages":[{"role":"user","content":"`+question+`"}]}`))
+	}
+	require.NoError(t, err)
+	for i := 0; i < len(header); i += 2 {
+		request.Header.Set(header[i], header[i+1])
+	}
+	request.Host, request.Close = request.Header.Get("Host"), true
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return response.Status + " " + string(body)
+}
+
+func TestGatewayServesChatsButNoOtherSite(t *testing.T) {
+	model := servingModel(t)
+	url := gatewayTo(t, model)
+	assert.Regexp(t, `^200 .*"m:u\(a\)"`, fetch(t, url, "a"))
+	assert.Regexp(t, "^400 .*no such luck", fetch(t, url, "fail"))
+	assert.Regexp(t, "^403 ", fetch(t, url, "a", "Origin", "https://other.example"))
+	assert.Regexp(t, "^403 ", fetch(t, url, "a", "Origin", "http://other.example", "Host", "other.example", "Sec-Fetch-Site", "same-origin"))
+	assert.Regexp(t, "^200 ", fetch(t, url, ""))
+	assert.Regexp(t, "^504 ", fetch(t, gatewayTo(t, model, "--timeout", "50ms"), "hang"))
+	assert.Regexp(t, "^503 ", fetch(t, gatewayTo(t, "unix://"+filepath.ToSlash(filepath.Join(t.TempDir(), "s"))), ""))
+}
+
+func TestGatewayRequiresOneTokenAndGivesAnother(t *testing.T) {
+	t.Setenv(tokenVariable, "inner")
+	model := servingModel(t)
+	t.Setenv(tokenVariable, "outer")
+	t.Setenv(upstreamTokenVariable, "inner")
+	url := gatewayTo(t, model)
+	for header, status := range map[string]string{"": "^401 ", "Bearer inner": "^401 ", "Basic outer": "^401 ", "bearer outer": "^200 "} {
+		assert.Regexp(t, status, fetch(t, url, "a", "Authorization", header), header)
+	}
+	assert.Regexp(t, "^200 ", fetch(t, url, ""))
+}
+
+func TestGatewayIsOpenOnlyOnLoopback(t *testing.T) {
+	// No such port can be bound, whatever the check does.
+	piped(t, "", "gateway", "--listen", ":99999", "127.0.0.1:1").failsWith(t, exitUsage, "require a token")
+	piped(t, "", "gateway", "--listen", "8433", "127.0.0.1:1").failsWith(t, exitUsage, "HOST:PORT")
+}
