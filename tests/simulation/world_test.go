@@ -35,7 +35,7 @@ const (
 // outcomes are what a run must have met, for its checks to have been put to work.
 var outcomes = []string{
 	"success", "dropped", "called off", "context ended", "link lost", "session closed", "not sent", "expired unsent",
-	"paused", "expired", "drained", "shed", "late drop reason", "control too late", "resumed", "spent ticket", "waited out a pause",
+	"paused", "expired", "shed", "late drop reason", "control too late", "resumed", "spent ticket", "waited out a pause",
 }
 
 func TestSchedules(t *testing.T) {
@@ -43,6 +43,9 @@ func TestSchedules(t *testing.T) {
 	eachSeed(t, *schedules, func(t *testing.T, seed uint64) { simulate(t, seed, tally) })
 	for _, outcome := range slices.Sorted(maps.Keys(tally)) {
 		fmt.Printf("%9d %s\n", tally[outcome], outcome)
+	}
+	if tally["drained"] == 0 && *schedules >= 5000 { // it is too rare for a short run
+		t.Error("no schedule had a request on its way when a shutdown ended")
 	}
 	for _, outcome := range outcomes {
 		if tally[outcome] == 0 && *schedules >= 300 {
