@@ -38,6 +38,7 @@ type plan struct {
 	consumer              consumer
 	size                  int
 	partials, partialSize int
+	pace                  time.Duration // before each partial
 	work                  time.Duration // of the handler, deaf to its context
 	ending                ending
 	pauses                bool // the handler pauses the session
@@ -93,6 +94,8 @@ func (d dice) eventfulPlan(size int) plan {
 		p.consumer, p.partials, p.partialSize, p.ending, p.dawdle = viaStream, 60, 4000, replies, time.Millisecond
 	case roll < 13:
 		p.partials, p.partialSize = 2, pick(d, 9000, 40<<10, 140<<10)
+	case roll < 20:
+		p.consumer, p.partials, p.partialSize, p.pace, p.dawdle = viaStream, 30, 300, 5*time.Millisecond, 50*time.Millisecond
 	case roll < 40:
 		p.dawdle = d.moment()
 	}
@@ -224,6 +227,7 @@ func (w *world) ServeNNRP(ctx context.Context, served *nnrp.Operation) error {
 }
 
 func (op *operation) sendPartial(ctx context.Context, served *nnrp.Operation, sequence int) error {
+	time.Sleep(op.pace)
 	body, began := op.content(sequence, op.partialSize), time.Now()
 	err := served.Partial(ctx, body)
 	scribble(body)
