@@ -224,6 +224,9 @@ func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
 	r := a.record(source.value, source.key.text, "doc", "returns", "params?", "private?", "optional?")
 	f := &abiFunction{decl: a.declare(source.key, r["doc"], fieldNaming), returns: a.typeOf(r["returns"])}
 	f.symbol, f.private, f.optional = prefix+f.name, a.boolean(r["private"]), a.boolean(r["optional"])
+	if f.optional { // under the same name, a caller that drops the result would go on compiling
+		f.goName = "Try" + f.goName
+	}
 	a.claim(methods, "Go name", f.goName, f.pos)
 	names := reserved(append(nativeKeywords, "l", "result", "ok", "unsafe", "function")...)
 	for _, item := range a.items(r["params"]) {

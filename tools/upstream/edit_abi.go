@@ -158,7 +158,7 @@ func (a *abiEditor) editFunction(fn *node) {
 		} else if !fn.isTrue("optional") {
 			fn.setFlag("optional", true)
 			fn.because("the release lacks it")
-			a.notef("%s is now optional: its callers in ffi/ get a second result, and must do without it when that is false.", fn.key)
+			a.notef("%s is now optional: its Go name starts with Try, and its callers in ffi/ must do without it when a library lacks it.", fn.key)
 		}
 		return
 	}

@@ -14,8 +14,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	version, ok := lib.CurrentProtocolVersion()
+	version, ok := lib.TryCurrentProtocolVersion()
 	fmt.Printf("version %d, found %v\n", version.Major, ok)
-	_, ok = lib.NoSuchFunction(abi.Handle{})
+	_, ok = lib.TryNoSuchFunction(abi.Handle{})
 	fmt.Println("found", ok)
 }
