@@ -1,60 +1,32 @@
 package capture
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"net"
 	"time"
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
-	"github.com/gopacket/gopacket/tcpassembly"
 )
 
-const (
-	// gapPatience is how long, on the capture's clock, later bytes wait for missing ones to be sent again.
-	gapPatience = time.Minute
-	// maxWaitingPages bounds those later bytes to about 120 MiB, above any TCP window.
-	maxWaitingPages = 1 << 16
-)
+// maxWaitingBytes bounds what waits for missing bytes to be sent again. It is above any TCP window in use.
+const maxWaitingBytes = 128 << 20
 
-// network puts the TCP streams of a capture back together.
+// network sorts the frames of a capture into flows.
 type network struct {
 	*reader
-	assembler *tcpassembly.Assembler
-	flows     map[[2]string]*flow // the latest for each source and destination
-	all       []*flow
-	flushed   time.Time
-	snapped   bool // some frame was not saved whole
-	quic      int  // datagrams of a QUIC handshake
-	unread    int  // frames with no IP in them
+	flows        map[[2]string]*flow // the latest for each source and destination
+	connections  []*flow             // one direction of each
+	waitingBytes int
+	snapped      bool // some frame was not saved whole
+	quic         int  // datagrams of a QUIC handshake
+	unread       int  // frames with no IP in them
 }
 
-// flow is one direction of one TCP connection.
-type flow struct {
-	stream
-	network *network
-	id      gopacket.Flow // its key in the assembler, which by itself confuses two connections from one port
-	first   uint32        // the sequence number of its SYN
-	started bool
-	begun   bool // it has had bytes
-	tls     bool
-	socket  *webSocket
-}
-
-func newNetwork(r *reader) *network {
-	n := &network{reader: r, flows: map[[2]string]*flow{}}
-	n.assembler = tcpassembly.NewAssembler(tcpassembly.NewStreamPool(n))
-	n.assembler.MaxBufferedPagesTotal = maxWaitingPages
-	return n
-}
-
-// New implements tcpassembly.StreamFactory.
-func (n *network) New(id, _ gopacket.Flow) tcpassembly.Stream {
-	return n.all[binary.BigEndian.Uint32(id.Src().Raw())]
-}
+func newNetwork(r *reader) *network { return &network{reader: r, flows: map[[2]string]*flow{}} }
 
 func (n *network) add(frame gopacket.Packet, at time.Time) {
 	if frame == nil || frame.NetworkLayer() == nil {
@@ -71,10 +43,6 @@ func (n *network) add(frame gopacket.Packet, at time.Time) {
 			n.quic++
 		}
 	}
-	if at.Sub(n.flushed) > gapPatience {
-		n.assembler.FlushWithOptions(tcpassembly.FlushOptions{T: at.Add(-gapPatience)})
-		n.flushed = at
-	}
 }
 
 // isQUIC knows the long header of QUIC version 1 (RFC 9000, section 17.2).
@@ -85,82 +53,47 @@ func isQUIC(datagram []byte) bool {
 func (n *network) addSegment(hosts gopacket.Flow, tcp *layers.TCP, at time.Time) {
 	from := net.JoinHostPort(hosts.Src().String(), fmt.Sprint(uint16(tcp.SrcPort)))
 	to := net.JoinHostPort(hosts.Dst().String(), fmt.Sprint(uint16(tcp.DstPort)))
+	seq := tcp.Seq
+	if tcp.SYN {
+		seq++
+	}
 	f := n.flows[[2]string{from, to}]
-	if f == nil || tcp.SYN && f.started && f.first != tcp.Seq {
-		var back *flow
-		f, back = n.newFlow(from, to), n.newFlow(to, from)
-		f.reverse, back.reverse = &back.stream, &f.stream
+	if f == nil || tcp.SYN && f.started && f.first != seq {
+		f = n.newFlow(from, to)
+		f.back = n.newFlow(to, from)
+		f.back.back, f.reverse, f.back.reverse = f, &f.back.stream, &f.stream
+		n.connections = append(n.connections, f)
 	}
-	if !f.started && tcp.SYN {
-		f.started, f.first = true, tcp.Seq
+	if tcp.SYN {
 		f.setClient(!tcp.ACK)
-	} else if !f.started && len(tcp.Payload) > 0 {
-		// The assembler would hold back a stream whose start it has not seen.
-		start := *tcp
-		start.SYN, start.FIN, start.RST, start.Seq, start.Payload = true, false, false, tcp.Seq-1, nil
-		f.started, f.first = true, start.Seq
-		n.assembler.AssembleWithTimestamp(f.id, &start, at)
 	}
-	n.assembler.AssembleWithTimestamp(f.id, tcp, at)
+	if !f.started && (tcp.SYN || len(tcp.Payload) > 0) {
+		f.started, f.first = true, seq
+	}
+	if tcp.ACK && f.back.started { // what the other end has had, it will not be sent again
+		f.back.passOn(f.back.position(tcp.Ack))
+	}
+	if f.started && (tcp.FIN || len(tcp.Payload) > 0) && !tcp.RST {
+		f.add(piece{f.position(seq), tcp.Payload, at, tcp.FIN})
+	}
 }
 
 func (n *network) newFlow(from, to string) *flow {
-	f := &flow{
-		stream:  stream{reader: n.reader, place: Place{From: from, To: to}, captured: true, seeking: true},
-		network: n,
-		id:      gopacket.NewFlow(gopacket.EndpointInvalid, binary.BigEndian.AppendUint32(nil, uint32(len(n.all))), nil),
-	}
-	n.flows[[2]string{from, to}], n.all = f, append(n.all, f)
+	f := &flow{stream: stream{reader: n.reader, place: Place{From: from, To: to}, captured: true, seeking: true}, network: n}
+	n.flows[[2]string{from, to}] = f
 	return f
-}
-
-// Reassembled implements tcpassembly.Stream.
-func (f *flow) Reassembled(pieces []tcpassembly.Reassembly) {
-	for _, piece := range pieces {
-		if f.stopped {
-			return
-		}
-		if piece.Skip > 0 {
-			f.socket = nil // its framing is lost, but the server's packets can still be found
-			f.skip(piece.Skip, f.network.gap(piece.Skip))
-		}
-		if piece.Seen.After(f.place.Time) {
-			f.place.Time = piece.Seen
-		}
-		if !f.begun && len(piece.Bytes) > 0 {
-			f.begun, f.tls = true, isTLS(piece.Bytes)
-			if isHTTP(piece.Bytes) {
-				f.socket = &webSocket{}
-			}
-		}
-		if f.socket == nil {
-			f.write(piece.Bytes)
-		} else if !f.socket.unframe(piece.Bytes, f.write) {
-			f.ReassemblyComplete()
-		}
-	}
-}
-
-// ReassemblyComplete implements tcpassembly.Stream. What comes afterwards is a repeat.
-func (f *flow) ReassemblyComplete() {
-	f.end()
-	f.stopped, f.pending, f.socket = true, bytes.Buffer{}, nil
-}
-
-func (n *network) gap(missing int) error {
-	if n.snapped {
-		return fmt.Errorf("the capture lacks %s here, as it saved only the start of each frame: capture with a snapshot length of 0", count(missing, "byte"))
-	}
-	return fmt.Errorf("the capture lacks %s here", count(missing, "byte"))
 }
 
 // end finishes every stream and accounts for the traffic that held no packet. If that is all there
 // was and some of it is encrypted, it returns that as the cause.
 func (n *network) end() error {
-	n.assembler.FlushAll()
 	var secured, other int
-	for i := 0; i < len(n.all); i += 2 {
-		switch f, back := n.all[i], n.all[i+1]; {
+	for _, f := range n.connections {
+		for _, direction := range []*flow{f, f.back} {
+			direction.passOn(math.MaxInt64)
+			direction.close()
+		}
+		switch back := f.back; {
 		case f.found || back.found:
 		case f.tls || back.tls:
 			secured++

@@ -25,7 +25,8 @@ type segment struct {
 	seq           uint32
 	syn, fin, udp bool
 	data          []byte
-	saved         int // bytes of data in the capture, if not all
+	ack           uint32 // if set, it goes the other way
+	saved         int    // bytes of data in the capture, if not all
 }
 
 var captureStart = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -38,6 +39,9 @@ func captureOf(t *testing.T, segments ...segment) []byte {
 	for i, s := range segments {
 		ip := &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolTCP, SrcIP: net.IPv6loopback, DstIP: net.IPv6loopback}
 		var transport gopacket.SerializableLayer = &layers.TCP{SrcPort: cmp.Or(s.port, 1000), DstPort: gen.DefaultPort, Seq: s.seq, SYN: s.syn, FIN: s.fin}
+		if s.ack != 0 {
+			transport = &layers.TCP{SrcPort: gen.DefaultPort, DstPort: 1000, ACK: true, Ack: s.ack}
+		}
 		if s.udp {
 			ip.NextHeader, transport = layers.IPProtocolUDP, &layers.UDP{SrcPort: 1000, DstPort: gen.DefaultPort}
 		}
@@ -106,6 +110,12 @@ func TestMissingBytesAreBlamedOnTheCapture(t *testing.T) {
 	got = read(captureOf(t, syn, snapped, part(100, 200)))
 	assert.Equal(t, []rawpacket.Packet{hundred('a')[:50], hundred('b')}, got.packets)
 	assert.Contains(t, fmt.Sprint(got.lost), "snapshot length")
+}
+
+func TestPacketsAfterAGapKeepTheirOrder(t *testing.T) {
+	got := read(captureOf(t, syn, part(100, 200), segment{ack: part(200, 200).seq, data: hundred('r')}, part(200, 300)))
+	assert.Equal(t, []rawpacket.Packet{hundred('b'), hundred('r'), hundred('c')}, got.packets)
+	assert.Equal(t, gen.RoleServer, got.places[1].Sender)
 }
 
 func TestEncryptionIsNamed(t *testing.T) {
