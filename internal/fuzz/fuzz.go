@@ -122,7 +122,7 @@ type run struct {
 	last      *Case               // the latest case that was sent
 	stopped   *Result             // the case after which the server served no more
 	reactions map[string]reaction // by Case.key, for the suite's cases and those replayed
-	failed    map[string]bool     // the names of the cases with a finding
+	failed    map[string]bool     // the cases with a finding, by name and, unless they are random, by key too
 }
 
 func newRun(ctx context.Context, target Target, report func(Result) error) (*run, error) {

@@ -139,7 +139,7 @@ func (t *talk) follow(p *wire.Packet) (why string, refused, final bool) {
 	switch kind := p.Header.Type; kind {
 	case gen.MessageServerHelloAck:
 		m := gen.MsgServerHelloAck.Read(p.Meta)
-		t.greeted, t.profiles = m.AuthStatus == 0, m.AcceptedProfileBitmap
+		t.greeted = m.AuthStatus == 0
 		return fmt.Sprintf("auth_status %d", m.AuthStatus), !t.greeted, true
 	case gen.MessageSessionOpenAck:
 		m := gen.MsgSessionOpenAck.Read(p.Meta)

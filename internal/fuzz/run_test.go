@@ -254,6 +254,56 @@ func TestARandomFindingIsShrunk(t *testing.T) {
 	})
 }
 
+func TestNarrowServersAreTested(t *testing.T) {
+	for name, narrow := range map[string]func(*testing.T) fuzz.Target{
+		"one tensor at a time": func(t *testing.T) fuzz.Target {
+			return newSubject(t, echo, nnrp.WithAccept(func(_ context.Context, session *nnrp.ServerSession) error {
+				if open := session.Open(); open.ProfileID != gen.ProfileTensor || open.MaxInFlightOperations > 1 {
+					return &nnrp.RefusedError{Code: gen.SessionErrorLimitReached}
+				}
+				return nil
+			})).target()
+		},
+		"one connection at a time": func(t *testing.T) fuzz.Target {
+			s, turn := newSubject(t, echo), make(chan struct{}, 1)
+			target := s.target()
+			target.Dial = func(context.Context) (net.Conn, error) {
+				link := nnrptest.NewLink()
+				go func() {
+					turn <- struct{}{}
+					_ = s.server.ServeConn(link.Server)
+					<-turn
+				}()
+				return link.Client, nil
+			}
+			return target
+		},
+		"no answer to a close": func(t *testing.T) fuzz.Target {
+			s := newSubject(t, echo)
+			s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
+				if p.Type() == gen.MessageSessionClose {
+					return nil
+				}
+				return p
+			}
+			return s.target()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				got := run(t, narrow(t), fuzz.Plan{Only: only(gen.MessageSessionClose, gen.MessageCreditUpdate)})
+				if name == "no answer to a close" {
+					assert.Equal(t, []string{"SESSION_CLOSE.valid hung"}, got.findings())
+				} else {
+					assert.Empty(t, got.findings())
+				}
+				assert.True(t, slices.ContainsFunc(got[fuzz.Pass], func(r fuzz.Result) bool { return r.Name() == "CREDIT_UPDATE.flags_known" }))
+				time.Sleep(time.Minute) // for the last connections
+			})
+		})
+	}
+}
+
 func TestCredentialsAreSentAndNeverReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const secret = "hunter2"

@@ -27,17 +27,20 @@ type suite struct {
 	cases []Case
 }
 
-// Cases returns the cases that cover each rule once. A run's differ only in their request and profile.
+// Cases returns the cases that cover each rule once. A run's differ only in their request and session.
 func Cases() []Case {
-	return newSuite(ownPackets(gen.FrameSubmitMetadata{PayloadKindBitmap: gen.PayloadOpaqueBytes}, []byte("hello"), gen.ProfileToken)).cases
+	return newSuite(ownPackets(openFor(gen.ProfileToken, 2), gen.FrameSubmitMetadata{PayloadKindBitmap: gen.PayloadOpaqueBytes}, []byte("hello"))).cases
+}
+
+func openFor(profile gen.ProfileID, inFlight uint16) gen.SessionOpenMetadata {
+	return gen.SessionOpenMetadata{
+		ProfileID: profile, PriorityClass: gen.PriorityBalanced, MaxInFlightOperations: inFlight,
+		SchemaID: gen.TokenDeltaSchemaID, SchemaVersion: gen.TokenDeltaSchemaVersion, // servers know it by default, whatever the profile
+	}
 }
 
 // ownPackets are those of an ordinary conversation, where the schema's examples would not get far.
-func ownPackets(submit gen.FrameSubmitMetadata, body []byte, profile gen.ProfileID) map[gen.MessageType]rawpacket.Packet {
-	open := gen.SessionOpenMetadata{ProfileID: profile, PriorityClass: gen.PriorityBalanced, MaxInFlightOperations: 2}
-	if profile == gen.ProfileToken {
-		open.SchemaID, open.SchemaVersion = gen.TokenDeltaSchemaID, gen.TokenDeltaSchemaVersion
-	}
+func ownPackets(open gen.SessionOpenMetadata, submit gen.FrameSubmitMetadata, body []byte) map[gen.MessageType]rawpacket.Packet {
 	submit.OperationID = newID
 	packets := map[gen.MessageType]rawpacket.Packet{}
 	add := func(m gen.TypedMetadata, body []byte) {

@@ -41,7 +41,7 @@ func TestSuiteBreaksEachRuleOnceAndAlone(t *testing.T) {
 }
 
 func TestASeedGivesTheSameCases(t *testing.T) {
-	s := newSuite(ownPackets(gen.FrameSubmitMetadata{}, nil, gen.ProfileToken))
+	s := newSuite(ownPackets(openFor(gen.ProfileToken, 2), gen.FrameSubmitMetadata{}, nil))
 	draw := func(seed int64) (cases []Case) {
 		for d := newDrawer(s, seed); len(cases) < 300; {
 			cases = append(cases, d.next())

@@ -23,13 +23,12 @@ type talk struct {
 
 	over     bool // the server hung up, or ended the conversation with an error
 	greeted  bool
-	profiles uint32          // the bitmap of the hello's ack
 	session  uint32          // the latest that was opened
 	open     map[uint32]bool // the sessions that are open
 	live     bool            // the operation of AfterSubmit has not ended
 	owed     bool            // nor has it had a result
 	asked    gen.MessageType // the answer that the conversation itself waits for
-	asking   bool
+	asking   bool            // it has not come yet
 	reaction reaction
 	current  Case // whose packets have been sent
 }

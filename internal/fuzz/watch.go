@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,29 +32,19 @@ type habits struct {
 
 // learnHabits holds a few ordinary conversations, and then builds the suite.
 func (r *run) learnHabits() error {
-	r.own = ownPackets(r.Submit, r.Body, gen.ProfileToken)
-	err := r.converse(AfterHello, func(t *talk) {
-		if t.profiles&(1<<(gen.ProfileToken-1)) == 0 {
-			r.own = ownPackets(r.Submit, r.Body, gen.ProfileTensor)
+	// The cases have two operations at once, but a server may refuse a session that asks for that many.
+	var firstErr, err error
+	for _, open := range []gen.SessionOpenMetadata{openFor(gen.ProfileToken, 2), openFor(gen.ProfileToken, 1), openFor(gen.ProfileTensor, 2), openFor(gen.ProfileTensor, 1)} {
+		r.own = ownPackets(open, r.Submit, r.Body)
+		err = r.converse(AfterOpen, r.timeSubmit)
+		if firstErr = cmp.Or(firstErr, err); err == nil || errors.Is(err, errSilence) {
+			break
 		}
-	})
+	}
 	if err != nil {
-		return err
+		return firstErr
 	}
 	r.suite = newSuite(r.own)
-	err = r.converse(AfterOpen, func(t *talk) {
-		start := time.Now()
-		t.current = caseOf(r.own[gen.MessageFrameSubmit])
-		t.send(t.liveSubmit())
-		t.owed = false // so that its output counts
-		if t.await(r.Wait, func() bool { return !t.reaction.isSilent() }) {
-			r.habits.firstReply = time.Since(start)
-		}
-		r.habits.acksClose = t.ask(gen.MessageSessionClose) == nil
-	})
-	if err != nil {
-		return err
-	}
 	r.habits.endsWork = r.converse(AfterResult, func(t *talk) {
 		r.habits.usualDrop = t.reaction.no.code
 		_ = t.ask(gen.MessageSessionClose)
@@ -65,6 +56,17 @@ func (r *run) learnHabits() error {
 		return r.checkWatch()
 	}
 	return nil
+}
+
+func (r *run) timeSubmit(t *talk) {
+	start := time.Now()
+	t.current = caseOf(r.own[gen.MessageFrameSubmit])
+	t.send(t.liveSubmit())
+	t.owed = false // so that its output counts as an answer
+	if t.await(r.Wait, func() bool { return !t.reaction.isSilent() }) {
+		r.habits.firstReply = time.Since(start)
+	}
+	r.habits.acksClose = t.ask(gen.MessageSessionClose) == nil
 }
 
 // converse reaches a stage on a new connection, and calls then.
@@ -147,7 +149,7 @@ func (r *run) observe(c Case, patient bool) (seen reaction) {
 	if errors.Is(harm, errSilence) {
 		blame = reaction{fault: Hung, faultDetail: "afterwards another connection had " + harm.Error()}
 	}
-	if gone := r.recover(); gone != nil {
+	if gone := r.awaitRestart(); gone != nil {
 		blame.faultDetail = "afterwards the server served nobody: " + gone.Error()
 		if r.last == nil {
 			r.last = &c
@@ -160,8 +162,8 @@ func (r *run) observe(c Case, patient bool) (seen reaction) {
 	return seen
 }
 
-// recover gives a server that is being restarted the wait to come back.
-func (r *run) recover() error {
+// awaitRestart gives a server that is being restarted the wait to come back.
+func (r *run) awaitRestart() error {
 	for start := time.Now(); ; time.Sleep(minQuiet) {
 		if err := r.checkWatch(); err == nil || time.Since(start) > r.Wait || r.ctx.Err() != nil {
 			return err
