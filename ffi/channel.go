@@ -77,7 +77,7 @@ func newChannel(l *link, handle abi.Handle, id uint32) *channel {
 }
 
 // Reserve has nothing to do: only a Go client asks a server for room.
-func (*channel) Reserve(context.Context, <-chan struct{}, int) (func(bool), error) { return nil, nil }
+func (*channel) Reserve(context.Context, <-chan struct{}, int) (driver.Room, error) { return nil, nil }
 
 func (c *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (turn wire.Turn, err error) {
 	if size > wire.TurnBytes {

@@ -123,7 +123,9 @@ func (s *Server) accept(listener *net.Listener) error {
 		conn, err := (*listener).Accept()
 		if err == nil {
 			pause = firstPause
-			go s.admit(conn) //nolint:errcheck // a refusal is logged and told to the peer
+			if _, err := s.admit(conn); err != nil { // here, so that connections rank in the order they came
+				go refuseConn(conn, err)
+			}
 			continue
 		}
 		if isClosed(s.stopping) {
@@ -148,6 +150,7 @@ func (s *Server) accept(listener *net.Listener) error {
 func (s *Server) ServeConn(conn net.Conn) error {
 	c, err := s.admit(conn)
 	if err != nil {
+		refuseConn(conn, err)
 		return err
 	}
 	<-c.closed

@@ -119,7 +119,6 @@ func (s *Server) admit(conn net.Conn) (*serverConn, error) {
 	}
 	s.mu.Unlock()
 	if err != nil {
-		refuseConn(conn, err)
 		return nil, err
 	}
 	go c.start()

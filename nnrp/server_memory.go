@@ -57,12 +57,14 @@ func (c *serverConn) releaseArriving() {
 // admitBody decides whether a large body gets memory. Only an admitted session's does.
 func (c *serverConn) admitBody(h gen.Header) bool {
 	size := int(h.BodyLen)
-	if h.Type.Info().ForConnection || c.session(h.SessionID) == nil ||
-		!c.reservations.use(size) && !c.server.bodies.Take((*bodyHolder)(c), size, false, c.ctx.Done()) {
-		return false
+	wanted := !h.Type.Info().ForConnection && c.session(h.SessionID) != nil
+	if c.reservations.use(size) || wanted && c.server.bodies.Take((*bodyHolder)(c), size, false, c.ctx.Done()) {
+		if c.arriving.Store(int64(size)); wanted {
+			return true
+		}
+		c.releaseArriving()
 	}
-	c.arriving.Store(int64(size))
-	return true
+	return false
 }
 
 var errYielded = &DropError{Reason: gen.DropBackpressure, Diagnostic: "the server is full, and this client held the most"}
@@ -94,13 +96,15 @@ type bodyHolder serverConn
 
 var errStalledHolder = fmt.Errorf("%w while it held memory that others were waiting for", ErrStalled)
 
-func (h *bodyHolder) ReleaseStalled() {
+func (h *bodyHolder) ReleaseStalled() (stalling bool) {
 	c := (*serverConn)(h)
 	c.releaseReservations(budget.Patience)
 	// A slow reader's system may take nothing for a good while, so it gets longer than a sender.
-	if c.arriving.Load() > 0 && c.reader.StalledFor() > budget.Patience || c.watchdog.Unread() > c.config.limits.StallTimeout*2/3 {
+	unread := c.watchdog.Unread()
+	if c.arriving.Load() > 0 && c.reader.StalledFor() > budget.Patience || unread > c.config.limits.StallTimeout*2/3 {
 		c.close(driver.LinkLost(errStalledHolder))
 	}
+	return unread > budget.Patience
 }
 
 // Yield gives up what has cost the least so far: reservations, a body on its way, and then operations, newest first.
@@ -115,8 +119,8 @@ func (h *bodyHolder) Yield(n int) {
 		}
 		for _, op := range s.newestFirst() {
 			if op.is(opStopped) {
-				n -= op.hold.large
-			} else if op.hold.large > 0 {
+				n -= op.largeBody()
+			} else if op.largeBody() > 0 {
 				running = append(running, op)
 			}
 		}
@@ -127,6 +131,14 @@ func (h *bodyHolder) Yield(n int) {
 	}
 	for i := 0; i < len(running) && n > 0; i++ {
 		running[i].stop(errYielded, 0)
-		n -= running[i].hold.large
+		n -= running[i].largeBody()
 	}
+}
+
+// largeBody is what the operation's request holds of the budget for large bodies.
+func (op *Operation) largeBody() int {
+	if op.header.BodyLen <= wire.MaxBorrowed {
+		return 0
+	}
+	return int(op.header.BodyLen)
 }

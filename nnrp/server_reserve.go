@@ -23,6 +23,9 @@ type reservation struct {
 
 // reserve acts on a request for room, or on the withdrawal of one.
 func (c *serverConn) reserve(asked message.Reservation) {
+	c.mu.Lock()
+	admitted := len(c.sessions) > 0
+	c.mu.Unlock()
 	rs := &c.reservations
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -32,7 +35,7 @@ func (c *serverConn) reserve(asked message.Reservation) {
 	if asked.Bytes == 0 {
 		return
 	}
-	if len(rs.open) >= message.MaxReservations || asked.Bytes > c.config.limits.MaxPacketBytes || c.ctx.Err() != nil || !c.load.Take(handlerCost) {
+	if !admitted || len(rs.open) >= message.MaxReservations || asked.Bytes > c.config.limits.MaxPacketBytes || c.ctx.Err() != nil || !c.load.Take(handlerCost) {
 		c.reply(gen.Header{}, message.Reservation{ID: asked.ID}.Message())
 		return
 	}
@@ -92,6 +95,7 @@ func (c *serverConn) releaseReservations(unusedFor time.Duration) (bytes int) {
 	for id, r := range c.reservations.open {
 		if c.ctx.Err() != nil || !r.grantedAt.IsZero() && time.Since(r.grantedAt) >= unusedFor {
 			c.dropReservation(id, r)
+			c.reply(gen.Header{}, message.Reservation{ID: id}.Message()) // so that the client asks again
 			bytes += r.size
 		}
 	}

@@ -77,7 +77,7 @@ type operation struct {
 	terminal      Event
 	lastHead      *eventHead // for its next event to share
 	expiry        *time.Timer
-	release       func(sent bool) // gives back what the server reserved for its body
+	room          driver.Room // what the server reserved for its body
 	callHooks
 }
 

@@ -43,7 +43,7 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 		return notSent(driver.ContextError(ctx))
 	}
 	size := wire.Size(body)
-	release, err := s.channel.Reserve(ctx, s.done, size)
+	room, err := s.channel.Reserve(ctx, s.done, size)
 	var turn wire.Turn
 	// A cancel must not wait behind the data that it is meant to stop.
 	if urgent := m.Type.Info().EndsOperation && operationID != 0; err == nil && !urgent {
@@ -62,8 +62,8 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 		s.mu.Unlock()
 		turn.End()
 	}
-	if release != nil {
-		defer release(err == nil)
+	if room != nil {
+		defer room.Release(err == nil)
 	}
 	if err != nil {
 		return notSent(err)

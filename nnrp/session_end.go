@@ -64,8 +64,8 @@ func (s *Session) end(op *operation) {
 	if op.expiry != nil {
 		op.expiry.Stop()
 	}
-	if op.release != nil {
-		op.release(true)
+	if op.room != nil {
+		op.room.Release(true)
 	}
 	if s.byID.Len() == 0 {
 		s.events.arena, s.events.arenaSize = nil, 0 // an idle session holds no buffer

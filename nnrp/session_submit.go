@@ -211,14 +211,45 @@ func (s *Session) launch(ctx, life context.Context, request *Request, op *operat
 	if err := request.joinExtensions(); err != nil {
 		return nil, err
 	}
+	const reservations = 3 // a server that takes its room back this often is full
 	size := request.size()
-	if op.release, err = s.channel.Reserve(ctx, s.done, size); err != nil {
-		return nil, cmp.Or(callError(ctx), err)
-	}
-	if sent, err = s.queueRequest(ctx, life, request, op, size); err != nil && op.release != nil {
-		op.release(false)
+	for range reservations {
+		if op.room, err = s.channel.Reserve(ctx, s.done, size); err != nil {
+			return nil, cmp.Or(callError(ctx), err)
+		}
+		if sent, err = s.queueRequest(ctx, life, request, op, size); err != nil && op.room != nil {
+			op.room.Release(false)
+		}
+		if !errors.Is(err, driver.ErrNoRoom) {
+			break
+		}
 	}
 	return sent, err
+}
+
+// takeSlotAndTurn waits for both, for a large body. It is called with the lock held, and lets go of it while it waits.
+func (s *Session) takeSlotAndTurn(ctx context.Context, op *operation, size int) (wire.Turn, error) {
+	for {
+		if err := s.takeSlot(ctx, op.watch); err != nil {
+			return nil, err
+		}
+		s.mu.Unlock()
+		turn, err := s.channel.WaitRoom(ctx, s.done, size)
+		s.mu.Lock()
+		// On a slow link that took long enough for the server to change its mind.
+		switch {
+		case err != nil || s.err != nil:
+			err = cmp.Or(s.err, callError(ctx))
+		case op.room != nil && op.room.Lost():
+			err = driver.ErrNoRoom
+		case !s.Stats().Paused:
+			return turn, nil
+		}
+		turn.End()
+		if s.releaseSlot(); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func (s *Session) queueRequest(ctx, life context.Context, request *Request, op *operation, size int) (*wire.Loan, error) {
@@ -232,18 +263,14 @@ func (s *Session) queueRequest(ctx, life context.Context, request *Request, op *
 	if s.localEnds >= maxLocalEnds && op.unwatched() && s.err == nil && s.events.bytes > s.client.config.limits.QueueBytes {
 		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
 	}
-	if err := s.takeSlot(ctx, op.watch); err != nil {
-		return nil, err
-	}
 	if size > wire.TurnBytes {
-		s.mu.Unlock()
-		turn, err := s.channel.WaitRoom(ctx, s.done, size)
-		s.mu.Lock()
-		defer turn.End()
-		if err != nil || s.err != nil {
-			s.releaseSlot()
-			return nil, cmp.Or(s.err, callError(ctx))
+		turn, err := s.takeSlotAndTurn(ctx, op, size)
+		if err != nil {
+			return nil, err
 		}
+		defer turn.End()
+	} else if err := s.takeSlot(ctx, op.watch); err != nil {
+		return nil, err
 	}
 	id, frame, err := s.stageRequest(life, request, op)
 	s.client.awaited.Add(1) // before the packet can leave, so that the link stays in reading

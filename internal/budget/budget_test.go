@@ -43,8 +43,8 @@ func TestAShareIsHalfAndTheLargestGivesWay(t *testing.T) {
 
 type holder struct{ asked, yielded atomic.Int64 }
 
-func (h *holder) ReleaseStalled() { h.asked.Add(1) }
-func (h *holder) Yield(n int)     { h.yielded.Store(int64(n)) }
+func (h *holder) ReleaseStalled() bool { h.asked.Add(1); return false }
+func (h *holder) Yield(n int)          { h.yielded.Store(int64(n)) }
 
 func TestAHolderGetsHalfOrOneBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

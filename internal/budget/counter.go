@@ -27,7 +27,8 @@ type Counter struct {
 	mu      sync.Mutex
 	shares  map[*Share]struct{}
 	largest *Share
-	foundAt time.Time // when that was looked for
+	busy    int       // how many shares hold anything
+	foundAt time.Time // when those two were looked for
 }
 
 // NewCounter returns a budget of limit bytes.
@@ -62,7 +63,7 @@ func (s *Share) Leave() {
 func (s *Share) Take(n int) bool {
 	c := s.of
 	mine, all := int(s.used.Add(int64(n))), int(c.used.Add(int64(n)))
-	if mine <= alwaysGranted || mine <= c.limit/2 && (all <= c.limit || c.overdraw(mine, all-c.limit)) {
+	if mine <= c.limit/2 && (all <= c.limit || c.overdraw(mine, all-c.limit)) || mine <= alwaysGranted {
 		return true
 	}
 	s.Give(n)
@@ -82,8 +83,11 @@ func (c *Counter) overdraw(mine, over int) bool {
 	defer c.mu.Unlock()
 	// Under a flood, a search for each submit would cost more than the submits.
 	if now := time.Now(); now.Sub(c.foundAt) > 10*time.Millisecond {
-		c.foundAt = now
+		c.foundAt, c.busy = now, 0
 		for s := range c.shares {
+			if s.used.Load() > 0 {
+				c.busy++
+			}
 			if c.largest == nil || s.used.Load() > c.largest.used.Load() {
 				c.largest = s
 			}
@@ -95,5 +99,6 @@ func (c *Counter) overdraw(mine, over int) bool {
 	if over > overdraft(c.limit)/2 {
 		go c.largest.yield()
 	}
-	return over <= overdraft(c.limit)
+	// A crowd can fill the overdraft, and that must not shut out one who has less than an equal part.
+	return over <= overdraft(c.limit) || mine <= c.limit/max(c.busy, 1) && over <= c.limit
 }

@@ -12,8 +12,9 @@ const Patience = 4 * time.Second
 
 // Holder is a connection that takes from a Queue. Its methods are called under no lock.
 type Holder interface {
-	// ReleaseStalled gives back what the peer has left unused for longer than Patience.
-	ReleaseStalled()
+	// ReleaseStalled gives back what the peer has left unused for longer than Patience. If the holder has
+	// stalled, and it will take longer to be sure, it says so.
+	ReleaseStalled() (stalling bool)
 	// Yield ends work that holds n bytes, counting what is on its way back already.
 	Yield(n int)
 }
@@ -25,11 +26,12 @@ type Queue struct {
 	limit   int
 	timeout time.Duration
 
-	mu      sync.Mutex
-	used    int
-	held    map[Holder]int
-	waiters []*waiter   // by size, then by arrival
-	patrol  *time.Timer // runs while anyone waits
+	mu       sync.Mutex
+	used     int
+	held     map[Holder]int
+	waiters  []*waiter   // by size, then by arrival
+	patrol   *time.Timer // runs while anyone waits
+	stalling time.Time   // when a holder was last seen to stall
 }
 
 type waiter struct {
@@ -67,7 +69,8 @@ func (q *Queue) tryTake(h Holder, size int) bool {
 }
 
 // Take waits for size bytes until the timeout or until done closes, and reports whether it got them.
-// A patient taker waits on for as long as its own earlier bodies are in the way.
+// A patient taker waits on for as long as its own earlier bodies are in the way. Any taker waits up to
+// twice more for a holder that is stalling, since that one is about to lose what it has.
 func (q *Queue) Take(h Holder, size int, patient bool, done <-chan struct{}) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -86,11 +89,12 @@ func (q *Queue) Take(h Holder, size int, patient bool, done <-chan struct{}) boo
 		case <-w.granted:
 		case <-time.After(q.timeout):
 		case <-done:
-			patient = false
+			again = false
 		}
 		q.mu.Lock()
 		place = slices.Index(q.waiters, w)
-		again = place >= 0 && patient && q.held[h] > 0
+		again = again && place >= 0 &&
+			(patient && q.held[h] > 0 || time.Since(q.stalling) < 2*patrolEvery && time.Since(w.since) < 3*q.timeout)
 	}
 	if place >= 0 {
 		q.waiters = slices.Delete(q.waiters, place, place+1)
@@ -139,7 +143,7 @@ func (q *Queue) makeRoom() {
 	var largest Holder
 	for h, held := range q.held {
 		if h != neediest.holder {
-			go h.ReleaseStalled()
+			go q.releaseStalled(h)
 		}
 		if held > q.held[largest] {
 			largest = h
@@ -152,5 +156,13 @@ func (q *Queue) makeRoom() {
 			short -= overdraft(q.limit)
 		}
 		go largest.Yield(min(short, q.held[largest]-wanted))
+	}
+}
+
+func (q *Queue) releaseStalled(h Holder) {
+	if h.ReleaseStalled() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.stalling = time.Now()
 	}
 }

@@ -74,12 +74,19 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return "session refused: " + r.Code.String() }
 
+// Room is memory that a server keeps for one large body.
+type Room interface {
+	// Lost tells whether the server has taken it back, because it went unused while others waited.
+	Lost() bool
+	// Release must be called once: when the server is done with the body, or when it turns out not to be sent.
+	Release(sent bool)
+}
+
 // Channel is one open session's side of a link.
 type Channel interface {
 	// Reserve waits until the server can take a body of size bytes without keeping its reader waiting,
-	// or stop closes. If release is not nil, it must be called once: when the server is done with
-	// the body, or when it turns out not to be sent.
-	Reserve(ctx context.Context, stop <-chan struct{}, size int) (release func(sent bool), err error)
+	// or stop closes. The Room is nil if none was needed.
+	Reserve(ctx context.Context, stop <-chan struct{}, size int) (Room, error)
 	// WaitRoom waits until a body of size bytes may be queued or stop closes, and fails only for ctx.
 	// The caller ends the Turn after Queue.
 	WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (wire.Turn, error)

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,8 @@ type State struct {
 
 	credit int // how many operations may be in flight
 	free   int // how many more may start whatever is in flight
+	// lifted is the credit to go back to when a limit that is only for now ends, or 0 if this one is not.
+	lifted int
 }
 
 const unlimited = math.MaxInt32
@@ -82,21 +85,28 @@ func (g *Gate) Apply(signal Signal) {
 			g.epoch, s.draining, s.backgroundOnly = signal.epoch, signal.drain, signal.backgroundOnly
 		}
 		s.stopped, s.free, g.stopUntil = signal.stop, 0, time.Time{}
-		if signal.hasCredit {
-			s.credit = signal.credit
-		} else if signal.grants && s.credit == 0 {
-			s.credit = unlimited
+		switch {
+		case signal.hasCredit && signal.pressure:
+			s.credit, s.lifted = signal.credit, cmp.Or(s.lifted, s.credit)
+		case signal.hasCredit && signal.credit == 0:
+			s.credit, s.lifted = 0, unlimited
+		case signal.hasCredit:
+			s.credit, s.lifted = signal.credit, 0
+		case signal.grants:
+			s.lift()
 		}
 		// The specification's window is what may be in flight. The authors' vLLM adapter sends what is
 		// left of its own, and again with each change. This obeys either reading.
 		if signal.creditIsFree {
 			s.free = signal.credit
 		}
-		if signal.retryAfter > 0 && (s.stopped || s.credit == 0) {
+		if signal.retryAfter > 0 && (s.stopped || s.lifted != 0) {
 			g.stopUntil = until
 		}
 	})
 }
+
+func (s *State) lift() { s.credit, s.lifted = cmp.Or(s.lifted, s.credit), 0 }
 
 func (g *Gate) change(apply func(*State)) {
 	g.mu.Lock()
@@ -119,9 +129,8 @@ func (g *Gate) expire(s *State) {
 	now := time.Now()
 	s.quiet = now.Before(g.quietUntil)
 	if !g.stopUntil.IsZero() && !now.Before(g.stopUntil) {
-		if s.stopped, g.stopUntil = false, (time.Time{}); s.credit == 0 {
-			s.credit = unlimited
-		}
+		s.stopped, g.stopUntil = false, time.Time{}
+		s.lift()
 	}
 	next := g.stopUntil
 	if s.quiet && (next.IsZero() || g.quietUntil.Before(next)) {

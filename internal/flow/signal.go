@@ -20,7 +20,8 @@ type Signal struct {
 	hasCredit                   bool
 	credit                      int
 	creditIsFree                bool // the credit may count on top of what is in flight
-	grants                      bool // it lifts a credit of zero
+	pressure                    bool // the credit holds only while the peer is under pressure
+	grants                      bool // it lifts such a credit, and one of zero
 	hasEpoch                    bool
 	epoch                       uint32
 	retryAfter                  time.Duration // when a stop ends by itself
@@ -44,7 +45,7 @@ func read(p *wire.Packet) (Signal, bool) {
 		m := gen.MsgBackpressure.Read(p.Meta)
 		s := fromPressure(m)
 		s.stop = m.PressureLevel >= gen.PressurePaused
-		s.hasCredit, s.grants = m.PressureLevel == gen.PressureHard, m.PressureLevel < gen.PressureHard
+		s.pressure, s.hasCredit, s.grants = true, m.PressureLevel == gen.PressureHard, m.PressureLevel < gen.PressureHard
 		return s, true
 	case gen.MessageCreditUpdate:
 		s := fromPressure(gen.MsgCreditUpdate.Read(p.Meta))

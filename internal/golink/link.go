@@ -129,11 +129,28 @@ func (l *link) end(err error) {
 	if up && errors.Is(err, driver.ErrLinkLost) {
 		l.config.Down(err)
 	}
-	if errors.Is(err, errClosed) || up && (message.IsBadInput(err) || errors.Is(err, driver.ErrDrained)) {
+	switch {
+	case up && errors.Is(err, driver.ErrDrained):
+		go l.finishGoodbye()
+	case errors.Is(err, errClosed) || up && message.IsBadInput(err):
 		l.flushAndClose()
-	} else {
+	default:
 		wire.Close(l.conn, l.config.CloseTimeout)
 	}
+}
+
+// finishGoodbye writes on for as long as the link moves. A draining server waits for the goodbye, which may be behind an upload.
+func (l *link) finishGoodbye() {
+	written := l.writer.Drained().Done()
+	for waiting := true; waiting; {
+		select {
+		case <-written:
+			waiting = false
+		case <-time.After(l.config.CloseTimeout):
+			waiting = l.watchdog.Unread() < l.config.StallTimeout
+		}
+	}
+	wire.Close(l.conn, l.config.CloseTimeout)
 }
 
 // flushAndClose gives what is queued, such as the reason for the end, a moment to leave.

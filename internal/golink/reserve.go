@@ -3,6 +3,7 @@ package golink
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/message"
@@ -18,15 +19,15 @@ type reservations struct {
 	allowance   int // the bytes that the server takes unasked
 	outstanding int // the bytes of large bodies that the server may still hold
 	lastID      uint32
-	waiting     map[uint32]chan bool
-	open        chan struct{} // has an element for each reservation not yet answered
+	rooms       map[uint32]*room // those that were asked for, until they are released
+	open        chan struct{}    // has an element for each reservation not yet answered
 }
 
 func (r *reservations) allow(bytes int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.allowance = bytes; r.waiting == nil {
-		r.waiting, r.open = map[uint32]chan bool{}, make(chan struct{}, message.MaxReservations/2)
+	if r.allowance = bytes; r.rooms == nil {
+		r.rooms, r.open = map[uint32]*room{}, make(chan struct{}, message.MaxReservations/2)
 	}
 }
 
@@ -41,65 +42,88 @@ func (r *reservations) add(size int, reserved bool) bool {
 	return true
 }
 
+// room is the server's memory for one body.
+type room struct {
+	link     *link
+	size     int
+	id       uint32        // 0 if the body fits the allowance
+	answered chan struct{} // signalled by the server's answer
+	lost     atomic.Bool
+}
+
 func (r *reservations) answered(answer message.Reservation) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if granted := r.waiting[answer.ID]; granted != nil {
-		delete(r.waiting, answer.ID)
-		granted <- answer.Bytes > 0
+	if room := r.rooms[answer.ID]; room != nil {
+		room.lost.Store(answer.Bytes == 0)
+		select {
+		case room.answered <- struct{}{}:
+		default:
+		}
 	}
 }
 
-func (ch *channel) Reserve(ctx context.Context, stop <-chan struct{}, size int) (release func(sent bool), err error) {
+func (ch *channel) Reserve(ctx context.Context, stop <-chan struct{}, size int) (driver.Room, error) {
 	l := ch.link
 	if size <= wire.MaxBorrowed || size > l.maxPacket || !l.goServer.Load() {
 		return nil, nil
 	}
-	var id uint32
+	room := &room{link: l, size: size}
 	if !l.room.add(size, false) {
-		if id, err = l.reserve(ctx, stop, size); id == 0 {
+		if granted, err := room.reserve(ctx, stop); !granted {
 			return nil, err
 		}
 		l.room.add(size, true)
 	}
-	return func(sent bool) {
-		if l.room.add(-size, true); id != 0 && !sent {
-			l.withdraw(id)
-		}
-	}, nil
+	return room, nil
 }
 
-// reserve returns the id of a reservation that the server has granted, or 0.
-func (l *link) reserve(ctx context.Context, stop <-chan struct{}, size int) (id uint32, err error) {
-	r := &l.room
+// reserve asks the server for the room, and waits for its answer.
+func (m *room) reserve(ctx context.Context, stop <-chan struct{}) (granted bool, err error) {
+	l, r := m.link, &m.link.room
 	place, err := wire.Turn(r.open).Take(ctx, stop)
 	if place == nil {
-		return 0, err
+		return false, err
 	}
 	defer place.End()
-	granted := make(chan bool, 1)
 	r.mu.Lock()
 	r.lastID = max(r.lastID+1, 1)
-	id, r.waiting[r.lastID] = r.lastID, granted
+	m.id, m.answered, r.rooms[r.lastID] = r.lastID, make(chan struct{}, 1), m
 	r.mu.Unlock()
 
 	l.config.Awaited.Add(1)
 	defer l.config.Awaited.Add(-1)
-	_ = l.send(gen.Header{}, message.Reservation{ID: id, Bytes: size}.Message()) // a failure closes stop
+	_ = l.send(gen.Header{}, message.Reservation{ID: m.id, Bytes: m.size}.Message()) // a failure closes stop
 	l.baton.Resume()
 	select {
-	case ok := <-granted:
-		if ok {
-			return id, nil
+	case <-m.answered:
+		if !m.Lost() {
+			return true, nil
 		}
-		return 0, driver.ErrNoRoom
+		err = driver.ErrNoRoom
 	case <-stop:
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	r.answered(message.Reservation{ID: id})
-	l.withdraw(id)
-	return 0, err
+	m.forget(false)
+	return false, err
 }
 
-func (l *link) withdraw(id uint32) { _ = l.send(gen.Header{}, message.Reservation{ID: id}.Message()) }
+func (m *room) Lost() bool { return m.lost.Load() }
+
+func (m *room) Release(sent bool) {
+	if m.link.room.add(-m.size, true); m.id != 0 {
+		m.forget(sent)
+	}
+}
+
+// forget ends the reservation, and withdraws it if the server still keeps it.
+func (m *room) forget(sent bool) {
+	r := &m.link.room
+	r.mu.Lock()
+	delete(r.rooms, m.id)
+	r.mu.Unlock()
+	if !sent && !m.Lost() {
+		_ = m.link.send(gen.Header{}, message.Reservation{ID: m.id}.Message())
+	}
+}

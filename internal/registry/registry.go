@@ -36,8 +36,9 @@ type Registry[S comparable, V any] struct {
 	mu        sync.Mutex
 	records   map[uint32]*record[S, V]
 	attached  budget.Holdings[uint64, *record[S, V]] // by connection
-	parked    budget.Holdings[uint64, *record[S, V]] // by the connection that they were on
-	byExpiry  list.List                              // the parked ones, oldest first
+	ticketed  budget.Holdings[uint64, *record[S, V]] // those of them that are resumable
+	parked    budget.Holdings[parker, *record[S, V]]
+	byExpiry  list.List // the parked ones, oldest first
 	resumable int
 }
 
@@ -49,11 +50,18 @@ type record[S comparable, V any] struct {
 	token    []byte
 	previous []byte // the token before, which works until the client shows that it has the new one
 
-	session S
-	conn    uint64
-	held    *budget.Item[uint64, *record[S, V]]
-	expires time.Time
-	place   *list.Element // nil unless parked
+	session      S
+	conn         uint64
+	held, ticket *budget.Item[uint64, *record[S, V]]
+	parked       *budget.Item[parker, *record[S, V]]
+	expires      time.Time
+	place        *list.Element // nil unless parked
+}
+
+// parker is who left a session behind: an identity or, for a client that has none, a connection.
+type parker struct {
+	identity string
+	conn     uint64
 }
 
 // terms is what a resumed session must ask for again.
@@ -109,6 +117,9 @@ func (r *Registry[S, V]) Register(q Request[S]) (grant Grant[S, V], refusal *dri
 		rec.token = make([]byte, TokenSize)
 		rand.Read(rec.token)
 	}
+	if rec.token != nil {
+		rec.ticket = r.ticketed.Add(q.Conn, rec, 1)
+	}
 	rec.session, rec.conn, rec.held = q.Session, q.Conn, r.attached.Add(q.Conn, rec, 1)
 	grant.ID, grant.Token, grant.Values = rec.id, rec.token, rec.values
 	return grant, nil
@@ -133,7 +144,7 @@ func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V
 		return nil, refuse(gen.SessionErrorResumeRejected, "the session has profile %v and schema %#x version %d: ask for those", t.profile, t.schema, t.version)
 	}
 	if rec.place != nil {
-		if refusal := r.makeRoom(q.Conn, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
+		if refusal := r.makeRoom(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
 			return nil, refusal
 		}
 	}
@@ -153,13 +164,16 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 	if r.records[id] != nil {
 		return nil, refuse(gen.SessionErrorLimitReached, "session id %d is taken", id)
 	}
-	if refusal := r.makeRoom(q.Conn, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
-		return nil, refusal
-	}
-	if q.Open.SessionFlags&gen.SessionAllowResume != 0 {
-		if refusal := r.makeRoom(q.Conn, r.resumable-r.byExpiry.Len(), r.limits.Resumable, "resumable sessions", nil); refusal != nil {
+	resumable := q.Open.SessionFlags&gen.SessionAllowResume != 0
+	if resumable { // first, since an eviction for this makes room among all sessions too
+		if refusal := r.makeRoom(q.Conn, &r.ticketed, r.resumable-r.byExpiry.Len(), r.limits.Resumable, "resumable sessions", grant); refusal != nil {
 			return nil, refusal
 		}
+	}
+	if refusal := r.makeRoom(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
+		return nil, refusal
+	}
+	if resumable {
 		if r.resumable++; r.resumable > r.limits.Resumable {
 			oldest, _ := r.parked.Largest()
 			r.remove(oldest)
@@ -181,14 +195,14 @@ func (r *Registry[S, V]) open() int { return len(r.records) - r.byExpiry.Len() }
 // fewSessions is how many sessions a connection may reach by drawing on the reserve.
 const fewSessions = 8
 
-// makeRoom keeps the last quarter of a limit for connections with few sessions. If even that is gone
-// and grant is set, it evicts a session of the connection that has the most.
-func (r *Registry[S, V]) makeRoom(conn uint64, count, limit int, what string, grant *Grant[S, V]) *driver.Refusal {
+// makeRoom keeps the last quarter of a limit for connections with few sessions. If even that is gone,
+// it evicts a session of the connection that has the most.
+func (r *Registry[S, V]) makeRoom(conn uint64, holders *budget.Holdings[uint64, *record[S, V]], count, limit int, what string, grant *Grant[S, V]) *driver.Refusal {
 	mine := r.attached.Held(conn)
 	if count < limit-limit/4 || mine < fewSessions && count < limit {
 		return nil
 	}
-	if oldest, most := r.attached.Largest(); grant != nil && mine < fewSessions && budget.Outweighs(most-1, mine+1) {
+	if oldest, most := holders.Largest(); mine < fewSessions && budget.Outweighs(most-1, mine+1) {
 		grant.Evicted = oldest.session
 		r.remove(oldest)
 		return nil
@@ -214,7 +228,11 @@ func (r *Registry[S, V]) Leave(id uint32, session S, values V, keep bool) {
 	case keep && rec.token != nil:
 		r.detach(rec)
 		rec.values, rec.expires = values, time.Now().Add(r.limits.ResumeWindow)
-		rec.held, rec.place = r.parked.Add(rec.conn, rec, 1), r.byExpiry.PushBack(rec)
+		by := parker{identity: rec.identity}
+		if by.identity == "" {
+			by.conn = rec.conn
+		}
+		rec.parked, rec.place = r.parked.Add(by, rec, 1), r.byExpiry.PushBack(rec)
 	default:
 		r.remove(rec)
 	}
@@ -223,13 +241,13 @@ func (r *Registry[S, V]) Leave(id uint32, session S, values V, keep bool) {
 // detach takes a record from its connection, or from among the parked.
 func (r *Registry[S, V]) detach(rec *record[S, V]) {
 	if rec.place != nil {
-		r.parked.Remove(rec.held)
 		r.byExpiry.Remove(rec.place)
-	} else {
-		r.attached.Remove(rec.held)
 	}
+	r.parked.Remove(rec.parked)
+	r.attached.Remove(rec.held)
+	r.ticketed.Remove(rec.ticket)
 	var none S
-	rec.session, rec.held, rec.place = none, nil, nil
+	rec.session, rec.held, rec.ticket, rec.parked, rec.place = none, nil, nil, nil, nil
 }
 
 func (r *Registry[S, V]) remove(rec *record[S, V]) {

@@ -90,6 +90,8 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 // Full tells whether even a small packet should wait.
 func (w *Writer) Full() bool { return w.full.Load() }
 
+func (w *Writer) idle() bool { return !w.writing.Load() && !w.scheduled.Load() }
+
 // TryRoom is WaitRoom for a sender that has something to do before it may block.
 func (w *Writer) TryRoom(size int) (Turn, bool) {
 	if size <= TurnBytes {
@@ -97,7 +99,7 @@ func (w *Writer) TryRoom(size int) (Turn, bool) {
 	}
 	select {
 	case w.turn <- struct{}{}:
-		if !w.halfFull.Load() && w.largeLoans.Load() == 0 {
+		if !w.halfFull.Load() && w.largeLoans.Load() == 0 && (size <= QueueBytes || w.idle()) {
 			return w.turn, true
 		}
 		w.turn.End()
@@ -116,6 +118,13 @@ func (w *Writer) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (
 	if size > TurnBytes {
 		if turn, err = w.turn.Take(ctx, stop); turn == nil {
 			return nil, err
+		}
+	}
+	// What is queued must be sent, so a body that takes long stays out until the link has come to it.
+	if size > QueueBytes && !w.idle() {
+		if w.Drained().Wait(ctx, stop) != nil && ctx.Err() != nil {
+			turn.End()
+			return nil, ctx.Err()
 		}
 	}
 	for waited := false; ; waited = true {
