@@ -142,13 +142,15 @@ SCHEDULES ?= 100000
 LONG_FAULTS := go test ./tests/faults -count=1 -timeout=2h -v
 
 # Go fuzzes one target at a time. Its listing has a package's targets first, then its name on an "ok" line.
+# Go 1.26 sometimes reports the end of -fuzztime as a failure with no input; such a run is made again.
 fuzz: ## Run each fuzz target whose name matches FUZZ, for FUZZTIME
-	@ran=0 failed=; for module in $(MODULES); do \
+	@log=$$(mktemp); trap 'rm -f $$log' EXIT; ran=0 failed=; for module in $(MODULES); do \
 		listing=$$(go test -C $$module -list '^Fuzz' ./...) || { echo "$$listing" >&2; exit 1; }; \
 		for found in $$(echo "$$listing" | awk -v pattern='$(FUZZ)' '/^Fuzz/ && $$1 ~ pattern { names[n++] = $$1 } \
 				$$1 == "ok" { for (i = 0; i < n; i++) print $$2 ":" names[i]; n = 0 }'); do \
 			echo "== $$found"; ran=$$((ran + 1)); \
-			go test -C $$module -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime '$(FUZZTIME)' $${found%:*} || failed="$$failed $$found"; \
+			run() { go test -C $$module -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime '$(FUZZTIME)' $${found%:*} 2>&1 | tee $$log; grep -q '^ok' $$log; }; \
+			run || { grep -qx ' *context deadline exceeded' $$log && ! grep -q 'Failing input' $$log && run; } || failed="$$failed $$found"; \
 		done; \
 	done; \
 	test $$ran -gt 0 || { echo "no fuzz target matches '$(FUZZ)'" >&2; exit 1; }; \

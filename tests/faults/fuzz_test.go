@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
@@ -61,9 +63,8 @@ func FuzzServer(f *testing.F) {
 			peer.Link.ToServer.Fragment(int(fragment))
 			server.Accept(bare)
 			go io.Copy(io.Discard, bare.Client) //nolint:errcheck // only the server's fate matters
-			for _, link := range []*nnrptest.Link{peer.Link, bare} {
-				_, _ = link.Client.Write(data)
-			}
+			_, _ = peer.Link.Client.Write(forSession(peer.SessionID, data))
+			_, _ = bare.Client.Write(data)
 			requireValid(t, peer)
 			peer.Link.Cut()
 			bare.Cut()
@@ -77,6 +78,23 @@ func FuzzServer(f *testing.F) {
 			require.NotErrorIs(t, server.Shutdown(ctx), context.DeadlineExceeded) // it may report the links that were cut
 		})
 	})
+}
+
+// forSession readdresses the packets for session 1, which the seeds name, since a server's ids are random.
+func forSession(id uint32, data []byte) []byte {
+	data = bytes.Clone(data)
+	for rest := data; len(rest) >= gen.HeaderSize; {
+		p := rawpacket.Packet(rest)
+		if p.Header().SessionID == 1 {
+			rawpacket.Put(p, rawpacket.Field(rawpacket.HeaderLayout, "session_id"), uint64(id))
+		}
+		size, err := p.Size()
+		if err != nil {
+			break
+		}
+		rest = rest[min(size, len(rest)):]
+	}
+	return data
 }
 
 // FuzzClient answers a Submit, a Stream and a SubmitNoWait with any bytes. Each must end exactly once.

@@ -48,7 +48,7 @@ func (j job) grpcEngine() *grpc.ServiceDesc {
 		}
 		return stream.SendMsg(result)
 	}
-	call := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order
+	call := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		return answer(ctx, decode, nil)
 	}
 	return &grpc.ServiceDesc{ServiceName: "bench.Engine", Methods: []grpc.MethodDesc{{MethodName: "Call", Handler: call}}, Streams: []grpc.StreamDesc{generate}}
