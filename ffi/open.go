@@ -105,7 +105,10 @@ func (l *link) open(open gen.SessionOpenMetadata, token []byte) (*channel, error
 		return nil, l.openFailed(status)
 	}
 	var id uint32
-	l.lib.SessionID(session, &id)
+	if err := l.lib.SessionID(session, &id).Err(); err != nil {
+		l.lib.ClientClose(session)
+		return nil, err
+	}
 	l.usedIDs[id] = struct{}{}
 	l.busy.Store(true)
 	return newChannel(l, session, id), nil

@@ -103,15 +103,15 @@ func placeDeadline(b batch, clock *driver.Clock) error {
 // send transmits m, and notes the operation that it starts or ends.
 func (c *channel) send(m *message) error {
 	h := &m.Header
-	status := c.transmit(m)
+	status, err := c.transmit(m)
 	ends := h.Type == gen.MessageFrameCancel || h.Type.Info().EndsOperation && h.FrameID != 0
 	if ends && h.Type != gen.MessageFrameCancel && status.DetailCode == abi.DetailClosedOrUnexpected {
 		// Rust takes only 1024 CANCELs and ABORTs that are never answered. FRAME_CANCEL has no limit.
 		h.Type, h.MetaLen, h.BodyLen, m.Meta, m.Body = gen.MessageFrameCancel, 0, 0, nil, nil
-		status = c.transmit(m)
+		status, err = c.transmit(m)
 	}
-	if !status.OK() {
-		return c.refused(h.Type, status)
+	if err != nil {
+		return c.refused(h.Type, status, err)
 	}
 	switch {
 	case h.Type == gen.MessageFrameSubmit:
@@ -127,8 +127,8 @@ func (c *channel) send(m *message) error {
 	return nil
 }
 
-// transmit makes the one native call that sends m.
-func (c *channel) transmit(m *message) abi.Status {
+// transmit makes the one native call that sends m. It fails without one for a field that the ABI cannot hold.
+func (c *channel) transmit(m *message) (status abi.Status, err error) {
 	if !c.holdsWriting {
 		c.link.writing.RLock()
 		defer c.link.writing.RUnlock()
@@ -138,36 +138,39 @@ func (c *channel) transmit(m *message) abi.Status {
 		last = keyOf(c.id, m.Header.FrameID)
 	}
 	defer c.link.unread.Store(uint64(last))
-	status := c.link.call(func() abi.Status {
+	status = c.link.call(func() abi.Status {
 		switch m.Header.Type {
 		case gen.MessageFrameSubmit:
-			operationID := gen.MsgFrameSubmit.Read(m.Meta).OperationID
-			request := abi.SubmitRequest{Session: c.handle, OperationID: operationID, Payload: abi.View(m.payload)}
-			if request.Take(&m.Header) == nil {
+			metadata := gen.MsgFrameSubmit.Read(m.Meta)
+			request := abi.SubmitRequest{Session: c.handle, Payload: abi.View(m.payload)}
+			if err = request.Take(&m.Header, &metadata); err == nil {
 				return lib.ClientSubmit(request, c.operation)
 			}
 		case gen.MessageFrameCancel:
 			request := abi.ClientCancelRequest{Session: c.handle}
-			if request.Take(&m.Header) == nil {
+			if err = request.Take(&m.Header); err == nil {
 				return lib.ClientCancel(request)
 			}
 		default:
 			request := abi.RuntimeFrameSendRequest{Handle: c.handle, Payload: abi.View(m.payload)}
-			if request.Take(&m.Header) == nil {
+			if err = request.Take(&m.Header); err == nil {
 				return lib.RuntimeFrameSend(request)
 			}
 		}
-		return abi.Status{StatusCode: abi.CodeInvalidArgument} // a field of the header is wider than the ABI's
+		return abi.Status{StatusCode: abi.CodeInvalidArgument}
 	})
+	if err != nil {
+		return status, fmt.Errorf("%w: %w", nnrp.ErrNotSent, err)
+	}
 	if status.OK() {
 		c.pollFailedAt = time.Time{}
 		c.link.notePacket(true, &m.Packet)
 	}
-	return status
+	return status, status.Err()
 }
 
 // refused finds out whether a failed send was the end of the link, of the session or only of the message.
-func (c *channel) refused(t gen.MessageType, status abi.Status) error {
+func (c *channel) refused(t gen.MessageType, status abi.Status, cause error) error {
 	if status.TimedOut() {
 		return c.link.fail(status) // the packet may yet leave, with Rust no longer expecting its answer
 	}
@@ -176,7 +179,7 @@ func (c *channel) refused(t gen.MessageType, status abi.Status) error {
 			return err
 		}
 	}
-	err := fmt.Errorf("%s was refused: %w", t.Info().Name, status.Err())
+	err := fmt.Errorf("%s was refused: %w", t.Info().Name, cause)
 	if t == gen.MessageFrameSubmit {
 		c.sink.Fail(err)
 	}
@@ -195,7 +198,7 @@ func (c *channel) testLink() error {
 	}
 	meta, body := payload[:gen.TraceContextMetadataSize], payload[gen.TraceContextMetadataSize:]
 	header := gen.Header{Type: gen.MessageTraceContext, SessionID: c.id, MetaLen: uint32(len(meta)), BodyLen: uint32(len(body))}
-	if status := c.transmit(&message{wire.Packet{Header: header, Meta: meta, Body: body}, payload}); !status.OK() {
+	if status, err := c.transmit(&message{wire.Packet{Header: header, Meta: meta, Body: body}, payload}); err != nil {
 		return c.link.fail(status)
 	}
 	return nil

@@ -216,11 +216,11 @@ abi:
         - {name: resume_window_ms, at: 4, type: u32, doc: How long the next ticket lasts.}
     SubmitRequest:
       doc: A FRAME_SUBMIT to send.
-      takes: Header
+      takes: [Header, FrameSubmitMetadata]
       size: 72
       fields:
         - {name: session, at: 0, type: Handle, doc: The session.}
-        - {name: operation_id, at: 24, type: u64, doc: The same as in the metadata.}
+        - {name: operation_id, at: 24, type: u64, wire: operation_id, doc: The operation.}
         - {name: frame_id, at: 32, type: u32, wire: frame_id, doc: Above every earlier one.}
         - {name: header_flags, at: 36, type: u32, wire: flags, doc: The delivery hints.}
         - {name: view_id, at: 40, type: u16, wire: view_id, doc: The view.}

@@ -352,7 +352,7 @@ type SessionRecoveryOutcome struct {
 type SubmitRequest struct {
 	_           structs.HostLayout
 	Session     Handle     // The session.
-	OperationID uint64     // The same as in the metadata.
+	OperationID uint64     // The operation.
 	FrameID     uint32     // Above every earlier one.
 	HeaderFlags uint32     // The delivery hints.
 	ViewID      uint16     // The view.
@@ -362,12 +362,13 @@ type SubmitRequest struct {
 }
 
 // Take fills the fields that travel on the wire. It refuses a value that does not fit.
-func (s *SubmitRequest) Take(m *gen.Header) error {
-	s.FrameID = m.FrameID
-	s.HeaderFlags = uint32(m.Flags)
-	s.ViewID = m.ViewID
-	s.RouteID = m.RouteID
-	s.TraceID = m.TraceID
+func (s *SubmitRequest) Take(m1 *gen.Header, m2 *gen.FrameSubmitMetadata) error {
+	s.OperationID = m2.OperationID
+	s.FrameID = m1.FrameID
+	s.HeaderFlags = uint32(m1.Flags)
+	s.ViewID = m1.ViewID
+	s.RouteID = m1.RouteID
+	s.TraceID = m1.TraceID
 	return nil
 }
 
