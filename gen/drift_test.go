@@ -122,7 +122,7 @@ func probe(t *testing.T, s source, files gen.Files) ([]byte, error) {
 	}
 	listing, err := json.Marshal(methods)
 	require.NoError(t, err)
-	test := exec.Command("go", "test", "-vet=off", "-count=1", "-gcflags="+gen.SDKModule+"/...=-N -l", "-overlay", filepath.Join(root, "overlay.json"), "./testdata/drift")
+	test := exec.Command("go", "test", "-vet=off", "-count=1", "-failfast", "-gcflags="+gen.SDKModule+"/...=-N -l", "-overlay", filepath.Join(root, "overlay.json"), "./testdata/drift")
 	test.Env = append(os.Environ(), "METHODS="+string(listing))
 	return test.CombinedOutput()
 }

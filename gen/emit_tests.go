@@ -1,7 +1,6 @@
 package gen
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -92,37 +91,6 @@ func emitMessageTests(o *output) {
 		testFunc(f, "Test"+m.name+"Packets", jen.Id("checkMessage").Call(jen.Id("t"), o.codec(m.handle()), jen.Id("facts").Add(lines(m.facts()...))))
 	}
 	o.addGo(o.codecPath("messages_gen_test.go"), f)
-}
-
-// traits returns what the generated test's describe must find in the tables.
-func (m *message) traits() string {
-	words := []string{m.code.name, "family=" + m.family.name, "scope=" + m.scope.name, "tail=" + m.tail.name}
-	add := func(holds bool, word string) {
-		if holds {
-			words = append(words, word)
-		}
-	}
-	if m.metadata != nil {
-		add(true, fmt.Sprintf("metadata=%s/%d", m.metadata.name, m.metadata.size))
-	}
-	add(len(m.tails()) > 0, fmt.Sprint("parts=", len(m.tails())))
-	add(m.fromClient, "from=client")
-	add(m.fromServer, "from=server")
-	if m.ends != nil {
-		add(true, "ends="+m.ends.name)
-	}
-	if m.terminal != nil {
-		add(true, "terminal="+m.terminal.name)
-	}
-	add(m.capabilities, "capabilities")
-	add(m.output, "output")
-	add(m.forConnection, "for_connection")
-	add(m.goOnly, "go_only")
-	if answer := m.answer(); answer != nil {
-		add(true, "answer="+answer.code.name)
-	}
-	add(m.question() != nil, "answers")
-	return strings.Join(words, " ")
 }
 
 func (m *message) facts() []jen.Code {

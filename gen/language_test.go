@@ -114,6 +114,15 @@ func TestWhatTheRuntimeCannotHonour(t *testing.T) {
 	}
 }
 
+func TestTheRuntimesAssumptionsHold(t *testing.T) {
+	runtime := fstest.MapFS{"nnrp/a.go": {Data: []byte("package nnrp\r\n//nnrpgen:assumes Stop from=client ends=stopped\r\n")}}
+	check := func(edits ...string) error { return gen.Check(small(t).edited(t, edits...).fs(), "", runtime) }
+	assert.NoError(t, check("from: [client]", "from: [client, server]", "family: data", "family: control"))
+	assert.ErrorContains(t, check("from: [client]", "from: [server]"), "paint.yaml:51:3: the runtime assumes at nnrp/a.go:2:1 that Stop has from=client")
+	assert.ErrorContains(t, check("scope: frame", "scope: frame\n    output: true"), "that Stop does not have output")
+	assert.ErrorContains(t, check("  Stop:", "  Halt:"), `nnrp/a.go:2:1: unknown message "Stop"`)
+}
+
 func TestCheckListsTakenNamesWithOtherMistakes(t *testing.T) {
 	sdk := fstest.MapFS{"nnrp/a.go": {Data: []byte("package nnrp\nvar ErrSpoiled error\nfunc (s *Session) Paint() {}")}}
 	var findings gen.Findings

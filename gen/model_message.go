@@ -1,5 +1,10 @@
 package gen
 
+import (
+	"fmt"
+	"strings"
+)
+
 // The receivers that a message may have a method on.
 const (
 	onSession       = "session"
@@ -42,4 +47,35 @@ func (m *message) tails() []*tail {
 		return nil
 	}
 	return m.metadata.tails
+}
+
+// traits puts what the schema says of the message into words, for generated tests and the runtime's assumptions.
+func (m *message) traits() string {
+	words := []string{m.code.name, "family=" + m.family.name, "scope=" + m.scope.name, "tail=" + m.tail.name}
+	add := func(holds bool, word string) {
+		if holds {
+			words = append(words, word)
+		}
+	}
+	if m.metadata != nil {
+		add(true, fmt.Sprintf("metadata=%s/%d", m.metadata.name, m.metadata.size))
+	}
+	add(len(m.tails()) > 0, fmt.Sprint("parts=", len(m.tails())))
+	add(m.fromClient, "from=client")
+	add(m.fromServer, "from=server")
+	if m.ends != nil {
+		add(true, "ends="+m.ends.name)
+	}
+	if m.terminal != nil {
+		add(true, "terminal="+m.terminal.name)
+	}
+	add(m.capabilities, "capabilities")
+	add(m.output, "output")
+	add(m.forConnection, "for_connection")
+	add(m.goOnly, "go_only")
+	if answer := m.answer(); answer != nil {
+		add(true, "answer="+answer.code.name)
+	}
+	add(m.question() != nil, "answers")
+	return strings.Join(words, " ")
 }

@@ -62,6 +62,7 @@ func (l *loader) checkSDK(root fs.FS) error {
 			if path.Dir(name) == sdkDir {
 				l.checkTakenNames(fset, file)
 			}
+			l.checkAssumptions(name, source)
 			for _, word := range words.FindAll(source, -1) {
 				mentioned[string(word)] = true
 			}
