@@ -168,7 +168,8 @@ func TestPoolForgetsARetryWhoseReaderHasLeft(t *testing.T) {
 			})
 		}
 		pool := f.pool(f.addresses)
-		for range pool.Stream(t.Context(), rawText("x")) {
+		for _, err := range pool.Stream(t.Context(), rawText("x")) {
+			require.NoError(t, err)
 			synctest.Wait() // for the drop
 			break
 		}

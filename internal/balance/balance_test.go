@@ -85,7 +85,7 @@ func TestTimeBringsATrialWhereCallsAreRare(t *testing.T) {
 		f.run(10, 1)
 		time.Sleep(time.Until(f.NextTrial()) - 1)
 		assert.Equal(t, 1, f.Pick(nil).Value)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, 1, f.Pick(f.nodes[0]).Value, "a retry is no trial")
 		assert.Equal(t, 0, f.Pick(nil).Value)
 		assert.Equal(t, 1, f.Pick(nil).Value, "one trial at a time")

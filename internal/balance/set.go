@@ -115,7 +115,10 @@ func (s *Set[T]) Grow(below int, grow func(T) bool) {
 			grow(n.Value)
 		}
 	}
-	for len(s.growable) > 0 && s.growable[0].load < below && grow(s.growable[0].Value) {
+	for len(s.growable) > 0 && s.growable[0].load < below {
+		if !grow(s.growable[0].Value) {
+			return
+		}
 	}
 }
 
