@@ -94,16 +94,11 @@ func (c *poolCall) acquire(request *Request) (Result, error) {
 		c.pool.update(c.pool.endCall)
 	}
 	result, dropped := c.drop.Result()
-	sent := c.drop.Kind() == KindRuntime
-	switch {
-	case dropped && c.ctx.Err() == nil && !errors.Is(err, ErrExpired):
-		// The server's own answer says more than why no other was found.
-		if err = result.Err(); sent {
-			c.watch.end(result.OperationID, result.State, err)
-			return result, nil
-		}
-	case !sent:
+	if !dropped {
 		err = notSent(err)
+	} else if c.ctx.Err() == nil && !errors.Is(err, ErrExpired) {
+		c.watch.end(result.OperationID, result.State, result.Err())
+		return result, nil // the server's own answer says more than why no other was found
 	}
 	c.watch.end(result.OperationID, gen.TerminalError, err)
 	return Result{State: gen.TerminalError}, err

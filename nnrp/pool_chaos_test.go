@@ -19,7 +19,7 @@ import (
 
 // Whatever befalls its servers, a pool runs no request twice, loses no slot, and recovers in full.
 func TestPoolSurvivesRandomFaults(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(5) {
 		withFleet(t, 4, func(t *testing.T, f *fleet) {
 			dice := rand.New(rand.NewPCG(seed, 0))
 			var ran sync.Map

@@ -189,9 +189,10 @@ func TestPoolTakesALargeBodyToTheServerWithRoom(t *testing.T) {
 			go f.pool(f.addresses[:1]).Submit(t.Context(), nnrp.RawRequest(large.Body[:800<<10])) //nolint:errcheck // it only takes up room
 		}
 		synctest.Wait()
-		_, err := pool.Submit(t.Context(), large)
-		require.ErrorIs(t, err, nnrp.ErrLimit)
-		require.ErrorIs(t, err, nnrp.ErrNotSent)
+		result, err := pool.Submit(t.Context(), large)
+		require.NoError(t, err)
+		require.ErrorAs(t, result.Err(), new(*nnrp.DropError))
+		require.Zero(t, result.OperationID, "it was refused before it left")
 
 		time.AfterFunc(time.Millisecond, func() { assert.NoError(t, pool.SetAddresses(f.addresses)) })
 		_, err = nnrp.Call(t.Context(), pool, large)

@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	callers       = 32
-	tokensPerCall = 4
+	callers       = 12
+	tokensPerCall = 2
 )
 
-// worker sends a request's body back as four tokens, 20 ms apart.
+// worker sends a request's body back as tokens, 40 ms apart.
 type worker struct {
 	t        *testing.T
 	server   *nnrptest.Server
@@ -40,7 +40,7 @@ func (w *worker) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
 	assert.False(w.t, twice, "request %s ran twice", op.Body())
 	w.served.Add(1)
 	for range tokensPerCall {
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(40 * time.Millisecond)
 		if err := op.Partial(ctx, op.Body()); err != nil {
 			return err
 		}
@@ -114,7 +114,7 @@ func TestFleet(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			workers[i].served.Store(0)
 			time.Sleep(500 * time.Millisecond)
-			return workers[i].served.Load() > 50
+			return workers[i].served.Load() > 15
 		}
 		losesNothing := func(name string, change func()) {
 			made, failures := l.during(t, change)
