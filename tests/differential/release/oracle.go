@@ -13,7 +13,10 @@ import (
 
 // PacketSubject asks the oracle about a whole packet, after a byte that names its metadata's struct.
 // A struct is named by its place in the description.
-const PacketSubject, NoStruct = 0xff, 0xff
+const PacketSubject = 0xff
+
+// NoStruct is that byte for a message without metadata.
+const NoStruct = 0xff
 
 // The first byte of an answer, unless it is a plain refusal.
 const (
