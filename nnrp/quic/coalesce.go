@@ -16,6 +16,8 @@ const (
 	maxPause     = 5 * time.Millisecond
 	// maxBurst is how many datagrams a pause may gather. They fit Linux's default socket buffer.
 	maxBurst = 64
+	// rateSpan is the time over which the rate of datagrams is measured.
+	rateSpan = 10 * time.Millisecond
 	// nearPriority is how long a read from a near peer keeps the socket from pausing.
 	nearPriority = time.Second
 )
@@ -38,9 +40,10 @@ type coalescer struct {
 	barredUntil time.Time
 
 	// These belong to the reading goroutine.
-	drained    bool
-	burst      int // datagrams since burstStart
-	burstStart time.Time
+	drained   bool
+	arrived   int       // datagrams since spanStart
+	spanStart time.Time // zero while no pause is wanted
+	peak      int       // the most datagrams of one rateSpan, since a pause was first wanted
 }
 
 // wait comes before each read of the socket, and pauses if the last one emptied it.
@@ -51,15 +54,23 @@ func (c *coalescer) wait() {
 	now := time.Now()
 	c.mu.Lock()
 	pause := c.pause
-	if now.After(c.wantedUntil) || now.Before(c.barredUntil) {
-		pause = 0
-		c.wanted.Store(false)
-	}
+	over := now.After(c.wantedUntil) || now.Before(c.barredUntil)
+	c.wanted.Store(!over)
 	c.mu.Unlock()
-	perDatagram := min(now.Sub(c.burstStart)/time.Duration(max(c.burst, 1)), maxPause)
-	pause = min(pause, maxBurst*perDatagram)
-	c.burst, c.burstStart = 0, now
-	if pause >= time.Millisecond { // Go sleeps for no less
+	switch span := now.Sub(c.spanStart); {
+	case over:
+		c.spanStart, c.peak = time.Time{}, 0
+	case c.spanStart.IsZero():
+		c.spanStart, c.arrived = now, 0
+	case span >= rateSpan:
+		c.peak = max(c.peak, int(time.Duration(c.arrived)*rateSpan/span), 1)
+		c.spanStart, c.arrived = now, 0
+	}
+	if c.peak == 0 {
+		return
+	}
+	// A longer pause would lose datagrams on a fast link. Go cannot sleep for less than a millisecond.
+	if pause = min(pause, rateSpan*maxBurst/time.Duration(c.peak)); pause >= time.Millisecond {
 		time.Sleep(pause)
 	}
 }
@@ -67,7 +78,7 @@ func (c *coalescer) wait() {
 // count follows each read, which had room for some number of datagrams.
 func (c *coalescer) count(read, room int) {
 	c.drained = read < room
-	c.burst = min(c.burst+read, 1<<20)
+	c.arrived += read
 }
 
 // bulkMeter tells a coalescer what one connection reads. It is used under conn.reading.

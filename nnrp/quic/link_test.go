@@ -48,6 +48,7 @@ type port struct {
 	side           int
 	inbox          chan datagram
 	busyUntil      time.Time
+	reads          coalescer
 	closed         context.Context
 	close          context.CancelFunc
 }
@@ -91,21 +92,29 @@ func (e *port) WriteTo(b []byte, _ net.Addr) (int, error) {
 }
 
 func (e *port) ReadFrom(b []byte) (int, net.Addr, error) {
+	var d datagram
 	select {
-	case d := <-e.inbox:
+	case d = <-e.inbox:
+	case <-e.closed.Done():
+		return 0, nil, net.ErrClosed
+	}
+	if time.Until(d.due) > 0 { // a socket would have been emptied
+		e.reads.count(0, 1)
+		e.reads.wait()
 		select {
 		case <-time.After(time.Until(d.due)):
-			return copy(b, d.data), addressOf(1 - e.side), nil
 		case <-e.closed.Done():
+			return 0, nil, net.ErrClosed
 		}
-	case <-e.closed.Done():
 	}
-	return 0, nil, net.ErrClosed
+	e.reads.count(1, 1)
+	return copy(b, d.data), addressOf(1 - e.side), nil
 }
 
 func (p *path) listen(config *tls.Config) net.Listener {
 	settings, _ := Carrier{}.config(1)
-	listener, err := listenOn(p.open(serverSide), new(coalescer), config, settings)
+	end := p.open(serverSide)
+	listener, err := listenOn(end, &end.reads, config, settings)
 	require.NoError(p.t, err)
 	p.t.Cleanup(func() { listener.Close() })
 	return listener
@@ -114,7 +123,8 @@ func (p *path) listen(config *tls.Config) net.Listener {
 // pair returns both ends of a connection with the default settings, whose stream is open.
 func (p *path) pair(listener net.Listener) (client, server net.Conn) {
 	settings, _ := Carrier{}.config(noStreams)
-	client, err := dialOn(p.t.Context(), p.open(clientSide), new(coalescer), listener.Addr(), &tls.Config{InsecureSkipVerify: true}, settings)
+	end := p.open(clientSide)
+	client, err := dialOn(p.t.Context(), end, &end.reads, listener.Addr(), &tls.Config{InsecureSkipVerify: true}, settings)
 	require.NoError(p.t, err)
 	p.t.Cleanup(func() { client.Close() })
 	server, err = listener.Accept()
@@ -141,13 +151,15 @@ func onPath(t *testing.T, rate int, test func(t *testing.T, p *path, config *tls
 	})
 }
 
-func TestALargeBodyFillsALongLink(t *testing.T) {
-	const rate, size = 25_000_000, 16 << 20
+func TestALargeBodyFillsALongLinkAndSoDoesItsAnswer(t *testing.T) {
+	const rate, size = 12_500_000, 8 << 20
 	onPath(t, rate, func(t *testing.T, p *path, config *tls.Config) {
 		client, server := p.pair(p.listen(config))
-		p.move(client, server, size) // the windows grow
-		took := p.move(client, server, size) - p.rtt/2
-		assert.Greater(t, size/took.Seconds(), 0.9*rate)
+		for _, ends := range [][2]net.Conn{{client, server}, {server, client}} {
+			p.move(ends[0], ends[1], size) // the windows grow
+			took := p.move(ends[0], ends[1], size) - p.rtt/2
+			assert.Greater(t, size/took.Seconds(), 0.9*rate)
+		}
 	})
 }
 
