@@ -160,6 +160,8 @@ func (op *Operation) rawResult() gen.ResultPushMetadata {
 }
 
 // SendResultParts is [Operation.SendResult] for a body in parts. Large ones are written from where they are.
+//
+//go:noinline
 func (op *Operation) SendResultParts(ctx context.Context, m gen.ResultPushMetadata, parts ...[]byte) error {
 	return sendFor(ctx, op, gen.MsgResultPush.Type(), &m, parts...)
 }

@@ -57,9 +57,12 @@ func Join(parts [][]byte) []byte {
 }
 
 // Packet decodes the header again.
-func (o Outgoing) Packet() Packet {
-	p := Packet{Meta: o.Head[gen.HeaderSize:], Body: Join(o.Body)}
-	_ = p.Header.UnmarshalBinary(o.Head[:gen.HeaderSize]) // it was checked as it was encoded
+func (o Outgoing) Packet() Packet { return packetOf(o.Head, o.Body) }
+
+// packetOf takes the two apart, since in one struct the list of parts would follow the head to the heap.
+func packetOf(head []byte, body [][]byte) Packet {
+	p := Packet{Meta: head[gen.HeaderSize:], Body: Join(body)}
+	_ = p.Header.UnmarshalBinary(head[:gen.HeaderSize]) // it was checked as it was encoded
 	return p
 }
 

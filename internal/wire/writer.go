@@ -191,7 +191,7 @@ func (w *Writer) Unlock() { w.mu.Unlock() }
 func (w *Writer) Add(withHead []byte, body [][]byte) (loan *Loan) {
 	b := w.pending
 	if w.config.Tap != nil {
-		w.config.Tap(true, Outgoing{withHead[len(b.buf):], body}.Packet())
+		w.config.Tap(true, packetOf(withHead[len(b.buf):], body))
 	}
 	b.buf = withHead
 	if size := Size(body); w.lends(size, len(withHead)) {
