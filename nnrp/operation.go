@@ -74,14 +74,15 @@ func (op *Operation) ownRequest() *Request {
 // The bits of an operation's state, none of which is ever cleared. A send looks at them under the
 // writer's lock, so no packet that a bit forbids can follow one that was queued after it was set.
 const (
-	opStopped      uint32 = 1 << iota // the handler's context has ended
-	opTerminalOnly                    // the client has dropped it, and a Rust one rejects any message for it except a terminal
-	opSettled                         // it no longer counts as in flight
-	opEnded                           // nothing more may be sent
-	opStarted                         // the reader has added all that came with it
-	opFailedStatus                    // its result had the status of a failure, so an observer hears what the handler returns
-	opRecycles                        // the handler has no more use for the body once it returns
-	opMayBlock                        // the handler has prepared to wait for something
+	opStopped         uint32 = 1 << iota // the handler's context has ended
+	opTerminalOnly                       // the client has dropped it, and a Rust one rejects any message for it except a terminal
+	opSettled                            // it no longer counts as in flight
+	opEnded                              // nothing more may be sent
+	opStarted                            // the reader has added all that came with it
+	opFailedStatus                       // its result had the status of a failure, so an observer hears what the handler returns
+	opRecycles                           // the handler has no more use for the body once it returns
+	opImpliedDeadline                    // its deadline is that of the client's context
+	opMayBlock                           // the handler has prepared to wait for something
 )
 
 func (op *Operation) is(bits uint32) bool { return op.state.Load()&bits != 0 }
@@ -132,7 +133,9 @@ func (op *Operation) Request() Request {
 	r.Flags, r.ViewID, r.RouteID, r.TraceID = op.header.Flags, op.header.ViewID, op.header.RouteID, op.header.TraceID
 	r.Metadata, r.Body = op.metadata, op.body
 	if r.Metadata.OperationID = 0; r.Deadline.IsZero() && op.firstDeadline != 0 {
-		r.Deadline = time.UnixMilli(op.firstDeadline)
+		if r.Deadline = time.UnixMilli(op.firstDeadline); op.is(opImpliedDeadline) {
+			r.implied = op.firstDeadline
+		}
 	}
 	return r
 }

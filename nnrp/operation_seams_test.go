@@ -134,3 +134,24 @@ func TestEventsAreForwardedWithTheirIDsPutRight(t *testing.T) {
 		assert.Equal(t, len(events), i)
 	}
 }
+
+// A DEADLINE that passes too soon wedges a Rust server's session, so it gets only those that somebody asked for.
+func TestAProxyTellsAnotherSDKOnlyOfADeadlineThatWasAskedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		upstream, worker := nnrptest.ScriptServer(t)
+		session := nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
+			assert.False(t, op.Request().Deadline.IsZero())
+			_, err := upstream.Submit(ctx, op.Request())
+			return err
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		request := nnrp.RawRequest([]byte("x"))
+		go session.Submit(ctx, request) //nolint:errcheck // the wire shows what it did
+		worker.Result(worker.Expect(gen.MessageFrameSubmit), nil)
+
+		request.Deadline = time.Now().Add(time.Second)
+		go session.Submit(t.Context(), request) //nolint:errcheck // likewise
+		worker.Expect(gen.MessageDeadline)
+	})
+}

@@ -47,9 +47,16 @@ type Request struct {
 	// What SetExtension and Knowing added. Copies of a request share them, so they never change.
 	extensions body.Extensions
 	known      []uint16
+	// implied is Deadline, in Unix milliseconds, if it came from the context of a proxy's client.
+	implied int64
 }
 
 func (r *Request) size() int { return len(r.Body) + wire.Size(r.BodyParts) }
+
+// asksForDeadline tells whether somebody set Deadline on purpose.
+func (r *Request) asksForDeadline() bool {
+	return !r.Deadline.IsZero() && r.Deadline.UnixMilli() != r.implied
+}
 
 // TraceContext is the TRACE_CONTEXT of a request.
 type TraceContext struct {

@@ -21,6 +21,7 @@ type earlyControls struct {
 type earlyDeadline struct {
 	frame     uint32 // 0 for none
 	unixMilli uint64
+	implied   bool
 }
 
 // keepNextDeadline takes a DEADLINE whose submit is still to come, unless another is waiting.
@@ -29,7 +30,8 @@ func (s *ServerSession) keepNextDeadline(p *wire.Packet) bool {
 	if frame <= s.lastFrame || next.frame > s.lastFrame && next.frame != frame {
 		return false
 	}
-	*next = earlyDeadline{frame, gen.MsgDeadline.Read(p.Meta).DeadlineUnixMs}
+	m := gen.MsgDeadline.Read(p.Meta)
+	*next = earlyDeadline{frame, m.DeadlineUnixMs, m.Flags == impliedDeadline && s.conn.goClient()}
 	return true
 }
 
@@ -89,7 +91,9 @@ func (s *ServerSession) adoptEarly(op *Operation) {
 	}
 	if s.nextDeadline.frame == frame && frame != 0 {
 		op.firstDeadline = int64(min(s.nextDeadline.unixMilli, lastMillisecond))
-		s.nextDeadline.frame = 0
+		if s.nextDeadline.frame = 0; s.nextDeadline.implied {
+			op.mark(opImpliedDeadline)
+		}
 	}
 	if op.firstDeadline != 0 {
 		op.deadline.Store(op.firstDeadline)

@@ -104,6 +104,9 @@ func (s *Session) holdDeadline(m gen.SchedulingMetadata, tails [][]byte) error {
 	return nil
 }
 
+// impliedDeadline is the flags by which a Go server knows a context's deadline, so that a proxy sends it on as one.
+const impliedDeadline = gen.SchedulingDiscardStale
+
 // stageDeadline stages the DEADLINE of the submit that s.fill describes, if the server is to have one.
 // One that was held for the operation stands in for the request's, and becomes op's.
 func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) error {
@@ -116,13 +119,15 @@ func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) 
 		own, _ := ctx.Deadline()
 		m, op.deadline = held, earlier(own, timeOf(held.DeadlineUnixMs))
 	}
-	switch {
+	switch asked := wasHeld || r.asksForDeadline(); {
 	case op.deadline.IsZero():
 		return nil
 	case time.Until(op.deadline) <= 0:
 		return ErrExpired
-	case !s.goServer && !wasHeld && r.Deadline.IsZero():
+	case !asked && !s.goServer:
 		return nil // one that passes before a Rust application polls the submit wedges its session
+	case !asked:
+		m.Flags = impliedDeadline
 	}
 	m.DeadlineUnixMs = s.onServerClock(op.deadline)
 	s.fill.Sequence++
