@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,8 +22,8 @@ var errLeft = errors.New("the consumer left")
 func TestASlowStreamHoldsBackOnlyItself(t *testing.T) {
 	trials(t, func(t *trial) {
 		// The default queue takes long to fill, so most trials scale it down, and the link's buffer with it.
-		limits, buffer, count := nnrp.Limits{QueueBytes: 512 << 10}, pick(t.dice, 8<<10, 64<<10), pick(t.dice, 1, 2, 10)
-		if t.chance(0.05) {
+		limits, buffer, count := nnrp.Limits{QueueBytes: 256 << 10}, pick(t.dice, 16<<10, 64<<10), pick(t.dice, 1, 2, 10)
+		if t.heavy {
 			limits, buffer, count = defaults, pick(t.dice, 256<<10, 4<<20), pick(t.dice, 1, 2)
 		}
 		queue := int64(cmp.Or(limits.QueueBytes, nnrp.DefaultLimits().QueueBytes))
@@ -44,14 +45,15 @@ func TestASlowStreamHoldsBackOnlyItself(t *testing.T) {
 
 		var consumers sync.WaitGroup
 		for id := range int64(count) {
-			j := job{ID: id + 1, PartialSize: pick(t.dice, queue/1000, queue/64, queue/8, queue)}
-			j.Partials = 3*queue/j.PartialSize + t.Int64N(3)
+			j := job{ID: id + 1, PartialSize: pick(t.dice, queue/256, queue/64, queue/8, queue)}
+			j.Partials = 4*queue/j.PartialSize + t.Int64N(3)
 			read := t.slowReader(j)
 			consumers.Go(func() {
 				err := c.do(t.Context(), j, func(seen int64) error {
 					err := read(seen)
-					ahead := (sent[j.ID].Load() - seen) * j.PartialSize
-					assert.LessOrEqual(t, ahead, 2*queue+3*j.PartialSize+int64(buffer)+256<<10, "%+v: the handler ran ahead", j)
+					if ahead := (sent[j.ID].Load() - seen) * j.PartialSize; ahead > queue+3*j.PartialSize+int64(buffer)+256<<10 {
+						return fmt.Errorf("the handler ran %d bytes ahead", ahead)
+					}
 					return err
 				})
 				assert.True(t, err == nil || errors.Is(err, errLeft), "%+v: %v; %s", j, err, c.why())
@@ -87,7 +89,7 @@ func (c *caller) timeNeighbour(during func()) (waits []time.Duration) {
 	var done atomic.Bool
 	go func() { during(); done.Store(true) }()
 	for len(waits) < 200 || !done.Load() {
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(300 * time.Millisecond)
 		begin := time.Now()
 		assert.NoError(c.trial, c.do(c.trial.Context(), job{}, nil))
 		waits = append(waits, time.Since(begin))

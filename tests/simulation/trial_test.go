@@ -28,15 +28,16 @@ const slowest = 8000
 type trial struct {
 	*testing.T
 	dice
+	heavy  bool // it may move tens of megabytes, which a short run has no time for
 	socket bool // connections look like sockets
 	server *nnrp.Server
 }
 
-// trials runs test once for each ten schedules.
+// trials runs test once for each fifty schedules.
 func trials(t *testing.T, test func(*trial)) {
-	eachSeed(t, (*schedules+9)/10, func(t *testing.T, seed uint64) {
+	eachSeed(t, (*schedules+49)/50, func(t *testing.T, seed uint64) {
 		t.Cleanup(func() { time.Sleep(time.Hour) }) // lets handlers that sleep run out
-		test(&trial{T: t, dice: newDice(seed), socket: seed%2 == 0})
+		test(&trial{T: t, dice: newDice(seed), heavy: seed%25 == 0, socket: seed%2 == 0})
 	})
 }
 

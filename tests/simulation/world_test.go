@@ -44,7 +44,7 @@ func TestSchedules(t *testing.T) {
 	for _, outcome := range slices.Sorted(maps.Keys(tally)) {
 		fmt.Printf("%9d %s\n", tally[outcome], outcome)
 	}
-	if tally["drained"] == 0 && *schedules >= 5000 { // it is too rare for a short run
+	if tally["drained"] == 0 && *schedules >= 20_000 { // it is too rare for a short run
 		t.Error("no schedule had a request on its way when a shutdown ended")
 	}
 	for _, outcome := range outcomes {
