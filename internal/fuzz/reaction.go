@@ -92,6 +92,8 @@ func (t *talk) noteOutput(p *wire.Packet) {
 	kind, isLive := p.Header.Type, p.Header.FrameID == liveID && t.owed
 	if isLive && endsOperation(kind) {
 		t.live, t.owed = false, !kind.Info().Output
+	} else if endsOperation(kind) {
+		t.unanswered--
 	}
 	if kind.Info().Output {
 		if !isLive && t.current.sends(gen.MessageFrameSubmit) {
@@ -125,7 +127,9 @@ func (t *talk) noteAnswer(p *wire.Packet) {
 		answer, ok := answerTo(sent.raw().Type())
 		return ok && answer == kind
 	})
-	t.asking = t.asking && (!isOwn || !final)
+	if t.asking = t.asking && (!isOwn || !final); isCases && !isOwn && final {
+		t.unanswered--
+	}
 	switch {
 	case refused && (isOwn || isCases):
 		t.deny(byAnswer, fmt.Sprintf("%v %s", kind, why), p.Body)

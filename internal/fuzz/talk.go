@@ -21,16 +21,17 @@ type talk struct {
 	inbound chan arrival
 	closed  chan struct{}
 
-	over     bool // the server hung up, or ended the conversation with an error
-	greeted  bool
-	session  uint32          // the latest that was opened
-	open     map[uint32]bool // the sessions that are open
-	live     bool            // the operation of AfterSubmit has not ended
-	owed     bool            // nor has it had a result
-	asked    gen.MessageType // the answer that the conversation itself waits for
-	asking   bool            // it has not come yet
-	reaction reaction
-	current  Case // whose packets have been sent
+	over       bool // the server hung up, or ended the conversation with an error
+	greeted    bool
+	session    uint32          // the latest that was opened
+	open       map[uint32]bool // the sessions that are open
+	live       bool            // the operation of AfterSubmit has not ended
+	owed       bool            // nor has it had a result
+	asked      gen.MessageType // the answer that the conversation itself waits for
+	asking     bool            // it has not come yet
+	reaction   reaction
+	current    Case // whose packets have been sent
+	unanswered int  // of those packets, the questions and submits
 }
 
 // arrival is a valid packet, or why no more will come.
@@ -171,18 +172,21 @@ func (t *talk) hold(c Case, patience time.Duration, patient bool) reaction {
 	if c.After == AfterSubmit {
 		packets = append(packets, t.liveSubmit())
 	}
-	expectsAnswer, isWhole := false, true
+	t.reaction, t.current, t.unanswered = reaction{}, c, 0
+	isWhole := true
 	for _, p := range c.Packets {
-		_, isQuestion := answerTo(p.raw().Type())
-		packets, expectsAnswer = append(packets, p.raw()), expectsAnswer || isQuestion
-		isWhole = isWhole && p.raw().Rule() != rawpacket.RuleLength
+		if _, isQuestion := answerTo(p.raw().Type()); isQuestion {
+			t.unanswered++
+		}
+		packets, isWhole = append(packets, p.raw()), isWhole && p.raw().Rule() != rawpacket.RuleLength
 	}
-	t.reaction, t.current = reaction{}, c
 	t.send(packets...)
 
 	ends := !isWhole || slices.ContainsFunc(c.Packets, mayEnd) || !t.run.habits.acksClose
-	mustWait := expectsAnswer || ends || patient
-	t.await(patience, func() bool { return len(c.Packets) == 1 && !t.reaction.isSilent() || !mustWait && !t.live })
+	t.await(patience, func() bool {
+		hasReacted, nothingIsOwed := len(c.Packets) == 1 && !t.reaction.isSilent(), t.unanswered <= 0 && !t.live
+		return hasReacted || nothingIsOwed && !ends && !patient
+	})
 	if t.over || ends {
 		return t.reaction
 	}

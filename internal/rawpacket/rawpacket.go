@@ -61,7 +61,7 @@ func (p Packet) Body() []byte { return p[gen.HeaderSize+len(p.Meta()):] }
 
 // With returns a copy of p that has other metadata and another body, and their lengths.
 func (p Packet) With(meta, body []byte) Packet {
-	changed := Packet(slices.Concat(p[:gen.HeaderSize], meta, body))
+	changed := slices.Concat(p[:gen.HeaderSize], meta, body)
 	Put(changed, Field(HeaderLayout, "meta_len"), uint64(len(meta)))
 	Put(changed, Field(HeaderLayout, "body_len"), uint64(len(body)))
 	return changed

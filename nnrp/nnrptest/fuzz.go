@@ -53,7 +53,12 @@ func FuzzHandler(f *testing.F, handler nnrp.Handler, examples []nnrp.Request, op
 	for i, script := range fuzz.Scripts(parameters, fuzzSeeds) {
 		addRequest(f, examples[i%len(examples)], script)
 	}
+	hung := false
 	f.Fuzz(func(t *testing.T, onePayload bool, description, data, script []byte) {
+		if hung {
+			t.Skip("an earlier input hung, and each that does takes seconds")
+		}
+		defer func(start time.Time) { hung = t.Failed() && time.Since(start) >= fuzzStopTime }(time.Now())
 		runInput(t, handler, options, requestOf(onePayload, description, data), script)
 	})
 }

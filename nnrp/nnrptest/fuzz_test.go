@@ -37,13 +37,13 @@ func FuzzFaultyHandler(f *testing.F) {
 
 func TestFuzzHandlerFindsFaults(t *testing.T) {
 	t.Parallel()
-	for fault, c := range map[string]struct{ seeds, want string }{
-		"hang":  {"/seed#0$", "has not returned 5s after it was cancelled"},
-		"event": {"", "(?s)OBJECT_DELTA.*the event handler panicked: no deltas"},
+	for fault, want := range map[string]string{
+		"hang":  "has not returned 5s after it was cancelled",
+		"event": "(?s)OBJECT_DELTA.*the event handler panicked: no deltas",
 	} {
-		output, err := exec.Command(os.Args[0], "-test.run=FuzzFaultyHandler"+c.seeds, "-handler.fault="+fault).CombinedOutput()
+		output, err := exec.Command(os.Args[0], "-test.run=FuzzFaultyHandler", "-handler.fault="+fault).CombinedOutput()
 		require.Error(t, err)
-		assert.Regexp(t, c.want, string(output))
+		assert.Regexp(t, want, string(output))
 	}
 }
 
