@@ -1,6 +1,7 @@
 package fuzz_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -89,6 +90,27 @@ func TestEachKindOfFaultIsFoundAndReplayed(t *testing.T) {
 				require.NoError(t, fuzz.Replay(t.Context(), newSubject(t, echo).target(), cases, mended.add))
 				assert.Len(t, mended[fuzz.Pass], 1)
 			})
+		})
+	}
+}
+
+// These checks are hand-written, so tests/fuzz cannot switch them off. A server without one says nothing.
+func TestAMissingHandWrittenCheckIsFound(t *testing.T) {
+	for _, c := range fuzz.Cases() {
+		if !slices.Contains([]string{"sender", "frame_of_another", rawpacket.RuleCapabilities}, c.Rule) {
+			continue
+		}
+		synctest.Test(t, func(t *testing.T) {
+			s, bad := newSubject(t, echo), rawpacket.Packet(c.Packets[0])
+			s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
+				if p.Type() == bad.Type() && bytes.Equal(p[gen.HeaderSize:], bad[gen.HeaderSize:]) {
+					return nil
+				}
+				return p
+			}
+			got := results{}
+			require.NoError(t, fuzz.Replay(t.Context(), s.target(), []fuzz.Case{c}, got.add))
+			assert.Equal(t, []string{c.Name() + " accepted"}, got.findings())
 		})
 	}
 }
