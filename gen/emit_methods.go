@@ -93,12 +93,13 @@ func (o *output) sendCall(g *jen.Group, m *message, receiver string, results ...
 }
 
 func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
-	self := "s"
-	if receiver == onOperation {
-		self = "op"
-	}
 	summary := fmt.Sprintf("%s sends %s, which %s", m.methods[receiver], m.code.name, m.predicate())
-	method := f.Add(m.comment(m.methodDoc(summary, receiver)...)).
+	self, doc := "s", m.comment(m.methodDoc(summary, receiver)...)
+	if receiver == onOperation {
+		// Inlined into another package, a call to a generic function moves its arguments to the heap.
+		self, doc = "op", doc.Comment("//").Line().Comment("//go:noinline").Line()
+	}
+	method := f.Add(doc).
 		Func().Params(jen.Id(self).Op("*").Id(receiverTypes[receiver])).Id(m.methods[receiver]).Params(o.methodParams(m, receiver)...)
 	call := func(g *jen.Group, results ...jen.Code) jen.Code { return o.sendCall(g, m, receiver, results...) }
 	if m.waits(receiver) {

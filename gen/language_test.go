@@ -70,7 +70,7 @@ func TestMethodsAndCommentsOfTheRestOfTheLanguage(t *testing.T) {
 			"Mix(ctx context.Context, m gen.Recipe, label []byte, pigments []gen.Pigment, speeds []float32, turns []int16) (gen.Receipt, []byte, error)",
 			`var ErrSpoiled = errors.New("the mix is spoiled")`,
 		},
-		"nnrp/server_methods.gen.go":   {"//\n// Deprecated: Paint again instead.\nfunc (op *Operation) SendCoated("},
+		"nnrp/server_methods.gen.go":   {"//\n// Deprecated: Paint again instead.\n//\n//go:noinline\nfunc (op *Operation) SendCoated("},
 		"nnrp/gen/messages.gen.go":     {"// Deprecated: Paint again instead.\n\tMsgCoated"},
 		"nnrp/gen/mixing_types.gen.go": {"// Deprecated: Lanes are chosen by the shop.\n\tRow ", "// It is on the floor.\n\t//\n\t// Deprecated: Use curdled.\n\tVerdictSpilled"},
 		"docs/protocol.md": {"Deprecated: Use curdled.", `

@@ -8,11 +8,15 @@ import (
 )
 
 // SendResult sends RESULT_PUSH, which ends an operation with its result. The body is its output.
+//
+//go:noinline
 func (op *Operation) SendResult(ctx context.Context, m gen.ResultPushMetadata, body []byte) error {
 	return sendFor(ctx, op, gen.MessageResultPush, &m, body)
 }
 
 // SendDrop sends RESULT_DROP, which ends an operation with no result and no reason.
+//
+//go:noinline
 func (op *Operation) SendDrop(ctx context.Context) error {
 	return sendFor(ctx, op, gen.MessageResultDrop, &gen.NoMetadata{})
 }
@@ -22,6 +26,8 @@ func (op *Operation) SendDrop(ctx context.Context) error {
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OperationID,
 // ControlSequence, SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from
 // 0x80.
+//
+//go:noinline
 func (op *Operation) SendCancel(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
 	return sendFor(ctx, op, gen.MessageCancel, &m, diagnostic)
 }
@@ -31,6 +37,8 @@ func (op *Operation) SendCancel(ctx context.Context, m gen.ControlRequestMetadat
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OperationID,
 // ControlSequence, SourceRole and DiagnosticBytes. The source role must be a standard one, or a private one from
 // 0x80.
+//
+//go:noinline
 func (op *Operation) SendAbort(ctx context.Context, m gen.ControlRequestMetadata, diagnostic []byte) error {
 	return sendFor(ctx, op, gen.MessageAbort, &m, diagnostic)
 }
@@ -38,6 +46,8 @@ func (op *Operation) SendAbort(ctx context.Context, m gen.ControlRequestMetadata
 // SendPriorityUpdate sends PRIORITY_UPDATE, which changes how urgently an operation runs.
 //
 // Filled in when left zero: OperationID and ControlSequence.
+//
+//go:noinline
 func (op *Operation) SendPriorityUpdate(ctx context.Context, m gen.SchedulingMetadata) error {
 	return sendFor(ctx, op, gen.MessagePriorityUpdate, &m)
 }
@@ -46,6 +56,8 @@ func (op *Operation) SendPriorityUpdate(ctx context.Context, m gen.SchedulingMet
 // that may precede its submit.
 //
 // Filled in when left zero: OperationID and ControlSequence. The time must not be zero.
+//
+//go:noinline
 func (op *Operation) SendDeadline(ctx context.Context, m gen.SchedulingMetadata) error {
 	return sendFor(ctx, op, gen.MessageDeadline, &m)
 }
@@ -54,6 +66,8 @@ func (op *Operation) SendDeadline(ctx context.Context, m gen.SchedulingMetadata)
 // effect with the discard_stale flag.
 //
 // Filled in when left zero: OperationID and ControlSequence. The time must not be zero.
+//
+//go:noinline
 func (op *Operation) SendExpireAt(ctx context.Context, m gen.SchedulingMetadata) error {
 	return sendFor(ctx, op, gen.MessageExpireAt, &m)
 }
@@ -62,6 +76,8 @@ func (op *Operation) SendExpireAt(ctx context.Context, m gen.SchedulingMetadata)
 //
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OldOperationID,
 // ControlSequence and DiagnosticBytes.
+//
+//go:noinline
 func (op *Operation) SendSupersede(ctx context.Context, m gen.SupersedeMetadata, diagnostic []byte) error {
 	return sendFor(ctx, op, gen.MessageSupersede, &m, diagnostic)
 }
@@ -69,6 +85,8 @@ func (op *Operation) SendSupersede(ctx context.Context, m gen.SupersedeMetadata,
 // SendBudgetUpdate sends BUDGET_UPDATE, which limits what an operation, or the whole session, may spend.
 //
 // Filled in when left zero: OperationID.
+//
+//go:noinline
 func (op *Operation) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata) error {
 	return sendFor(ctx, op, gen.MessageBudgetUpdate, &m)
 }
@@ -77,6 +95,8 @@ func (op *Operation) SendBudgetUpdate(ctx context.Context, m gen.BudgetMetadata)
 //
 // The body argument is optional detail in the application's own format. Filled in when left zero: OperationID,
 // ProgressSequence and BodyBytes. The operation id must not be zero.
+//
+//go:noinline
 func (op *Operation) SendProgress(ctx context.Context, m gen.ProgressMetadata, body []byte) error {
 	return sendFor(ctx, op, gen.MessageProgress, &m, body)
 }
@@ -86,6 +106,8 @@ func (op *Operation) SendProgress(ctx context.Context, m gen.ProgressMetadata, b
 // The body argument is the piece of output. Filled in when left zero: OperationID, ResultSequence and BodyBytes.
 // The operation id must not be zero. The object_ref flag needs an object id. A partial result needs a body or an
 // object id.
+//
+//go:noinline
 func (op *Operation) SendPartialResult(ctx context.Context, m gen.PartialResultMetadata, body []byte) error {
 	return sendFor(ctx, op, gen.MessagePartialResult, &m, body)
 }
@@ -94,6 +116,8 @@ func (op *Operation) SendPartialResult(ctx context.Context, m gen.PartialResultM
 //
 // The hint argument is optional detail in the application's own format. Filled in when left zero: OperationID
 // and BodyBytes.
+//
+//go:noinline
 func (op *Operation) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
 	return sendFor(ctx, op, gen.MessageRouteHint, &m, hint)
 }
@@ -102,6 +126,8 @@ func (op *Operation) SendRouteHint(ctx context.Context, m gen.RouteHintMetadata,
 //
 // The hint argument is optional detail in the application's own format. Filled in when left zero: OperationID
 // and BodyBytes.
+//
+//go:noinline
 func (op *Operation) SendExecutionHint(ctx context.Context, m gen.RouteHintMetadata, hint []byte) error {
 	return sendFor(ctx, op, gen.MessageExecutionHint, &m, hint)
 }
@@ -110,6 +136,8 @@ func (op *Operation) SendExecutionHint(ctx context.Context, m gen.RouteHintMetad
 //
 // The attributes argument is the span's optional attributes. Filled in when left zero: BodyBytes. The trace and
 // span ids must not be zero. The header's trace id must be zero or the same.
+//
+//go:noinline
 func (op *Operation) SendTraceContext(ctx context.Context, m gen.TraceContextMetadata, attributes []byte) error {
 	return sendFor(ctx, op, gen.MessageTraceContext, &m, attributes)
 }
@@ -119,6 +147,8 @@ func (op *Operation) SendTraceContext(ctx context.Context, m gen.TraceContextMet
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OperationID, SourceRole
 // and DiagnosticBytes. The operation id must not be zero. The drop reason must not be zero. The source role must
 // be a standard one, or a private one from 0x80.
+//
+//go:noinline
 func (op *Operation) SendDropReason(ctx context.Context, m gen.ResultDropReasonMetadata, diagnostic []byte) error {
 	return sendFor(ctx, op, gen.MessageResultDropReason, &m, diagnostic)
 }
@@ -127,6 +157,8 @@ func (op *Operation) SendDropReason(ctx context.Context, m gen.ResultDropReasonM
 //
 // The metadata argument is optional detail in the application's own format. Filled in when left zero:
 // OperationID and MetadataBytes.
+//
+//go:noinline
 func (op *Operation) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMetadata, metadata []byte) error {
 	return sendFor(ctx, op, gen.MessageObjectRef, &m, metadata)
 }
@@ -135,6 +167,8 @@ func (op *Operation) SendObjectRef(ctx context.Context, m gen.ObjectReferenceMet
 //
 // The diagnostic argument is optional text that explains why. Filled in when left zero: OperationID, SourceRole
 // and DiagnosticBytes.
+//
+//go:noinline
 func (op *Operation) SendObjectRelease(ctx context.Context, m gen.ObjectReleaseMetadata, diagnostic []byte) error {
 	return sendFor(ctx, op, gen.MessageObjectRelease, &m, diagnostic)
 }
