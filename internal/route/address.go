@@ -70,6 +70,9 @@ func splitAddress(text string, listening bool) (Address, error) {
 	if err != nil {
 		return Address{}, errors.Unwrap(err)
 	}
+	if _, err := url.Parse(u.String()); err != nil { // net/url prints such a zone in a form that it does not read
+		return Address{}, errors.New("an IPv6 zone must be plain ASCII: give the interface's number")
+	}
 	if u.Fragment != "" {
 		return Address{}, errors.New("it cannot have a #fragment")
 	}

@@ -38,6 +38,7 @@ func TestBadAddressesNameTheirFaultAndHideSecrets(t *testing.T) {
 		"nnrp://:4433":                        "names no host",
 		"unix:///a%00b":                       "NUL",
 		"unix:///" + strings.Repeat("d", 107): "too long: it has 108 bytes",
+		"ws://[fe80::1%é]":                    "plain ASCII",
 		"nnrp://host:65536":                   "above 65535",
 		"nnrp://host:http":                    "invalid port",
 		"nnrp://::1":                          "brackets",
