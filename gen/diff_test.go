@@ -99,7 +99,9 @@ func withStructsOf(t *testing.T, s source, text string) source {
 }
 
 func TestReplayOfARealRevision(t *testing.T) {
-	old := withStructsOf(t, whole(t), readFile(t, "testdata/preview.4.0.yaml"))
+	now := whole(t)
+	delete(now, "abi.yaml") // it copies fields that the old structs lack
+	old := withStructsOf(t, now, readFile(t, "testdata/preview.4.0.yaml"))
 	var want []string
 	expect := func(change, owner, parts string) {
 		for part := range strings.SplitSeq(parts, " ") {
@@ -133,7 +135,7 @@ func TestReplayOfARealRevision(t *testing.T) {
 	expect("compatible field-added", "FrameSubmitMetadata", "operation_id")
 	expect("wire scope-changed", "FrameSubmit", "")
 
-	got := summarize(slices.DeleteFunc(gen.Diff(old.model(t), whole(t).model(t)), func(c gen.Change) bool {
+	got := summarize(slices.DeleteFunc(gen.Diff(old.model(t), now.model(t)), func(c gen.Change) bool {
 		return slices.Contains([]string{"doc-changed", "examples-changed", "rule-respelled", "fixed-range-changed"}, c.Rule)
 	}))
 	assert.Equal(t, slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got)))

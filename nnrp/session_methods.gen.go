@@ -10,7 +10,7 @@ import (
 )
 
 // Patch sends SESSION_PATCH, which changes the settings of an open session. The body may hold a profile's own
-// patch.
+// patch. It blocks the session on a Rust server that does not expect it.
 //
 // It waits for the SESSION_PATCH_ACK, and returns its metadata and its body. If that is a refusal, the error is
 // [ErrPatchRejected]. It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
@@ -30,8 +30,8 @@ func (s *Session) Patch(ctx context.Context, m gen.SessionPatchMetadata, body []
 // the answer.
 var ErrPatchRejected = errors.New("the server rejected the whole patch")
 
-// PutCache sends CACHE_PUT, which stores an object in the peer's cache. The Rust runtime's C ABI cannot receive
-// it.
+// PutCache sends CACHE_PUT, which stores an object in the peer's cache. It blocks the session on a Rust server
+// that does not expect it.
 //
 // It waits for the CACHE_ACK. If that is a refusal, the error is [ErrCacheRejected]. It needs the Go runtime; on
 // the Rust one the error is [errors.ErrUnsupported]. The object argument is the object to store. Filled in when
@@ -57,7 +57,8 @@ func (s *Session) InvalidateCache(ctx context.Context, m gen.CacheInvalidateMeta
 	return s.send(ctx, gen.MessageCacheInvalidate, 0, m)
 }
 
-// Migrate sends SESSION_MIGRATE, which asks to move a session to another carrier.
+// Migrate sends SESSION_MIGRATE, which asks to move a session to another carrier. It blocks the session on a
+// Rust server that does not expect it.
 //
 // It waits for the SESSION_MIGRATE_ACK. If that is a refusal, the error is [ErrMigrateRejected]. It needs the Go
 // runtime; on the Rust one the error is [errors.ErrUnsupported].
@@ -77,8 +78,8 @@ func (s *Session) Migrate(ctx context.Context, m gen.SessionMigrateMetadata) (ge
 // with the answer.
 var ErrMigrateRejected = errors.New("the server would not move the session")
 
-// Ping sends PING, which asks for a PONG. It is unsafe as a keepalive, since the Rust runtime does not answer by
-// itself.
+// Ping sends PING, which asks for a PONG. It is unsafe as a keepalive, since it blocks the session on a Rust
+// server that does not expect it.
 //
 // It waits for the PONG. It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
 func (s *Session) Ping(ctx context.Context) error {

@@ -161,7 +161,7 @@ keys:
 
 messages:
   CachePut:
-    doc: Stores an object in the peer's cache. The Rust runtime's C ABI cannot receive it.
+    doc: Stores an object in the peer's cache. It blocks the session on a Rust server that does not expect it.
     code: 0x14
     family: cache
     from: [client, server]

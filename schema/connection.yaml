@@ -215,7 +215,7 @@ messages:
     tolerates: [longer_metadata, body]
 
   SessionMigrate:
-    doc: Asks to move a session to another carrier.
+    doc: Asks to move a session to another carrier. It blocks the session on a Rust server that does not expect it.
     code: 0x1b
     family: connection
     from: [client]
@@ -237,7 +237,7 @@ messages:
     tolerates: [body]
 
   Ping:
-    doc: Asks for a PONG. It is unsafe as a keepalive, since the Rust runtime does not answer by itself.
+    doc: Asks for a PONG. It is unsafe as a keepalive, since it blocks the session on a Rust server that does not expect it.
     code: 0x20
     family: connection
     from: [client, server]

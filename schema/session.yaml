@@ -226,7 +226,7 @@ structs:
 
 messages:
   SessionPatch:
-    doc: Changes the settings of an open session. The body may hold a profile's own patch.
+    doc: Changes the settings of an open session. The body may hold a profile's own patch. It blocks the session on a Rust server that does not expect it.
     code: 0x03
     family: connection
     from: [client]

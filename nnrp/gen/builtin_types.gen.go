@@ -12,7 +12,8 @@ const (
 	MessageClientHello MessageType = 0x01
 	// MessageServerHelloAck accepts a connection. The body may hold extensions, but the Rust client refuses any.
 	MessageServerHelloAck MessageType = 0x02
-	// MessageSessionPatch changes the settings of an open session. The body may hold a profile's own patch.
+	// MessageSessionPatch changes the settings of an open session. The body may hold a profile's own patch. It
+	// blocks the session on a Rust server that does not expect it.
 	MessageSessionPatch MessageType = 0x03
 	// MessageSessionPatchAck answers a patch. The body may hold a profile's own settings.
 	MessageSessionPatchAck MessageType = 0x04
@@ -37,7 +38,8 @@ const (
 	MessageResultPush MessageType = 0x12
 	// MessageResultDrop ends an operation with no result and no reason.
 	MessageResultDrop MessageType = 0x13
-	// MessageCachePut stores an object in the peer's cache. The Rust runtime's C ABI cannot receive it.
+	// MessageCachePut stores an object in the peer's cache. It blocks the session on a Rust server that does not
+	// expect it.
 	MessageCachePut MessageType = 0x14
 	// MessageCacheAck answers a CACHE_PUT.
 	MessageCacheAck MessageType = 0x15
@@ -51,11 +53,13 @@ const (
 	MessageTransportProbe MessageType = 0x19
 	// MessageTransportProbeAck answers a probe.
 	MessageTransportProbeAck MessageType = 0x1a
-	// MessageSessionMigrate asks to move a session to another carrier.
+	// MessageSessionMigrate asks to move a session to another carrier. It blocks the session on a Rust server that
+	// does not expect it.
 	MessageSessionMigrate MessageType = 0x1b
 	// MessageSessionMigrateAck answers a request to move a session.
 	MessageSessionMigrateAck MessageType = 0x1c
-	// MessagePing asks for a PONG. It is unsafe as a keepalive, since the Rust runtime does not answer by itself.
+	// MessagePing asks for a PONG. It is unsafe as a keepalive, since it blocks the session on a Rust server that
+	// does not expect it.
 	MessagePing MessageType = 0x20
 	// MessagePong answers a PING.
 	MessagePong MessageType = 0x21
