@@ -94,11 +94,13 @@ func play(t *testing.T, script []byte) {
 	p.open(0, nil)
 	require.Len(t, p.sessions, 2)
 
-	shutdown := sync.OnceFunc(func() {
+	shutdown := func() {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Hour)
 		defer cancel()
 		assert.NotErrorIs(t, p.server.Shutdown(ctx), context.DeadlineExceeded)
-	})
+	}
+	var shutdowns sync.WaitGroup
+	defer shutdowns.Wait()
 	serving := true
 	for steps := 0; len(script) >= stepHead && steps < maxSteps; steps++ {
 		code, selector, bodyBytes := script[0], script[1], int(script[2])
@@ -114,7 +116,7 @@ func play(t *testing.T, script []byte) {
 			p.link.Cut()
 		case code == stepShutdown:
 			serving = false
-			go shutdown()
+			shutdowns.Go(shutdown)
 		case info != nil:
 			parts, id := make([]byte, info.MetadataSize+bodyBytes), uint32(selector>>1&7)+1
 			script = script[copy(parts, script):]
