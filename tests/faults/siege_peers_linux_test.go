@@ -33,8 +33,8 @@ var badPeers = []badPeer{
 	{name: "announce and begin", begin: admitted(false, func(t *testing.T, session uint32) []byte {
 		return append(announcement(t, session, largestBody), filler(70<<10)...)
 	})},
-	{name: "never read", local: true, begin: admitted(false, submits(256, "stream 1000000 1000"))},
-	{name: "never read large", local: true, begin: admitted(false, submits(256, "stream 1000000 8000"))},
+	{name: "never read", local: true, begin: admitted(false, submits("stream 1000000 1000"))},
+	{name: "never read large", local: true, begin: admitted(false, submits("stream 1000000 8000"))},
 	{name: "opens", begin: admitted(true, func(t *testing.T, _ uint32) []byte { return slices.Repeat(encoded(t, openPacket(t, 0)), 1000) })},
 	{name: "cancels", begin: admitted(true, func(t *testing.T, session uint32) (stream []byte) {
 		for id := range uint32(300) {
@@ -50,7 +50,7 @@ var badPeers = []badPeer{
 	{name: "connections without a hello", begin: unadmitted(probeOnly, false), limits: fewConnections},
 	{name: "connections after a refusal", begin: unadmitted(refusedOpen, false), limits: fewConnections},
 
-	{name: "many hold operations", begin: admitted(true, submits(256, "hold"))},
+	{name: "many hold operations", begin: admitted(true, submits("hold"))},
 	{name: "two hold operations", begin: holdOperations, peers: func(int) int { return 2 }},
 	{name: "four hold bodies", begin: holdBodies, peers: func(int) int { return 4 }},
 	{name: "parked tickets", begin: parkTickets, limits: func(peers int) nnrp.Limits {
@@ -132,9 +132,10 @@ func admitted(reads bool, bytes func(t *testing.T, session uint32) []byte) func(
 	}
 }
 
-func submits(count uint32, command string) func(*testing.T, uint32) []byte {
+// submits fills a session with as many of one command as it may have in flight.
+func submits(command string) func(*testing.T, uint32) []byte {
 	return func(t *testing.T, session uint32) (stream []byte) {
-		for id := range count {
+		for id := range uint32(nnrp.DefaultLimits().MaxInFlight) {
 			stream = append(stream, encoded(t, submitPacket(t, session, id+1, []byte(command)))...)
 		}
 		return stream
@@ -195,7 +196,7 @@ func holdOperations(s *siege) func() {
 	conn := s.connect()
 	var data []byte
 	for _, session := range s.openAll(conn, slices.Repeat([]nnrp.Packet{openPacket(s, 0)}, 32)...) {
-		data = append(data, submits(256, "hold")(s.T, session)...)
+		data = append(data, submits("hold")(s.T, session)...)
 	}
 	answers := nnrp.NewPacketReader(conn)
 	return func() {
@@ -218,7 +219,7 @@ func holdBodies(s *siege) func() {
 			begun := sync.OnceFunc(func() { close(held) })
 			s.running.Go(func() {
 				for ok := true; ok; ok = s.pause(time.Second) {
-					for range session.Stream(s.Context(), request) {
+					for range session.Stream(s.Context(), request) { //nolint:errcheck // it may be dropped, and then asks again
 						begun()
 					}
 				}
