@@ -119,13 +119,14 @@ test-python: $(VENV)/installed native-for-tests ## Test against the authors' Pyt
 	PYTHON=$(VENV)/bin/python go test -tags python -count=1 -run Python ./tests/python
 
 # Views of tensors depend on byte order and alignment. An x86-64 Linux kernel runs 386 programs itself.
+# Under qemu-s390x the kernel refuses quic-go's segmented UDP writes, so they are turned off there.
 PORTABLE := ./nnrp/... ./internal/... ./tests/codec ./examples/batch
 
 test-arch: ## Run the Go packages' tests on 386, and on arm64 and big-endian s390x under qemu-user
 	@command -v qemu-s390x >/dev/null || { echo "qemu-s390x is not on PATH: install Debian's qemu-user" >&2; exit 1; }
 	GOARCH=386 go test $(PORTABLE)
 	GOARCH=arm64 go test -exec qemu-aarch64 $(PORTABLE)
-	GOARCH=s390x go test -exec qemu-s390x $(PORTABLE)
+	QUIC_GO_DISABLE_GSO=true GOARCH=s390x go test -exec qemu-s390x $(PORTABLE)
 
 test-proxy: ## Restart servers behind HAProxy, which must be installed, a few times
 	go test -race -tags haproxy ./tests/proxy
