@@ -29,10 +29,10 @@ func (c *operationContext) Deadline() (time.Time, bool) {
 }
 
 func (c *operationContext) Err() error {
-	switch cause := (*Operation)(c).stoppedBy(); {
-	case cause == nil:
+	switch (*Operation)(c).stoppedBy() { //nolint:errorlint // the server sets them as they are
+	case nil:
 		return nil
-	case cause == ErrExpired || cause == ErrStale: //nolint:errorlint // the server sets them as they are
+	case ErrExpired, ErrStale:
 		return context.DeadlineExceeded
 	}
 	return context.Canceled

@@ -98,7 +98,7 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.inlinePolicy.enabled = wire.Interruptible(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
-	c.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: lost, Tap: c.tap, Backlog: &s.backlog})
+	c.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: c.writeFailed, Tap: c.tap, Backlog: &s.backlog})
 	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, Admit: c.admitBody, Abandoned: c.releaseArriving})
 	c.load = s.load.Join(c.yieldOperation)
 	c.handshake = time.AfterFunc(time.Hour, func() {
@@ -109,6 +109,15 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 		Period: limits.StallTimeout / 3, Report: c.keepGoClientAlive, StallTimeout: limits.StallTimeout, Stalled: c.fail,
 	})
 	return c
+}
+
+// writeFailed lets the reader finish first during a shutdown: the client may have said goodbye before it left.
+func (c *serverConn) writeFailed(err error) {
+	if cause := driver.LinkLost(err); isClosed(c.server.stopping) {
+		time.AfterFunc(wire.CloseGrace, func() { c.close(cause) })
+	} else {
+		c.close(cause)
+	}
 }
 
 // meetGoClient takes note of a client that has the extension between Go peers.

@@ -12,6 +12,7 @@ import (
 const (
 	handlerCost = 16 << 10 // a stack of 8 KiB, an Operation, and the collector's headroom on them
 	eventCost   = 256
+	openCost    = 1 << 10
 )
 
 // hold is the budget taken for something that outlives the read of its packet.

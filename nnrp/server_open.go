@@ -41,7 +41,7 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 		answer()
 		return
 	}
-	cost, mayWait := eventCost+len(credentials), maxPendingOpens-1
+	cost, mayWait := openCost+len(credentials), maxPendingOpens-1
 	if !c.load.Take(cost) {
 		cost, mayWait = 0, 0
 	}

@@ -70,7 +70,8 @@ func (c *serverConn) drain() {
 		await(c, time.After(drainGrace))
 	}
 	c.refusing.Store(true)
-	for c.running.Load() > 0 && await(c, c.quiet) {
+	for open := true; open && c.running.Load() > 0; {
+		open = await(c, c.quiet)
 	}
 	for _, s := range sessions {
 		await(c, s.events.Flushed())

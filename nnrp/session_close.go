@@ -30,7 +30,7 @@ func (s *Session) Shutdown(ctx context.Context) error {
 	s.checkDrained()
 	s.mu.Unlock()
 	if s.channel.Await(ctx, s.drained) != nil {
-		go s.Close() //nolint:errcheck // the ack may take longer than ctx had
+		go s.Close() // the ack may take longer than ctx had
 		<-s.done
 		return driver.ContextError(ctx)
 	}

@@ -43,7 +43,7 @@ func callError(ctx context.Context) error {
 	switch {
 	case err == context.DeadlineExceeded: //nolint:errorlint // it has no cause of its own
 		return ErrExpired
-	case ctx.Err() == context.DeadlineExceeded && !errors.Is(err, ErrExpired): //nolint:errorlint // Err is never wrapped
+	case ctx.Err() == context.DeadlineExceeded && !errors.Is(err, ErrExpired):
 		return fmt.Errorf("%w: %w", ErrExpired, context.Cause(ctx))
 	}
 	return err

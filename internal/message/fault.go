@@ -79,4 +79,4 @@ type Coded struct {
 func (c *Coded) Error() string { return c.Text }
 
 // Is makes it match driver.ErrClosed, since it closes a session.
-func (c *Coded) Is(target error) bool { return errors.Is(driver.ErrClosed, target) }
+func (c *Coded) Is(target error) bool { return errors.Is(driver.ErrClosed, target) } //nolint:staticcheck // it matches all that ErrClosed does

@@ -101,7 +101,7 @@ func Close(conn net.Conn, limit time.Duration) {
 	select {
 	case <-closed:
 	case <-timer.C:
-		go underLayers(conn).Close() //nolint:errcheck // it only ends the wait
+		go underLayers(conn).Close()
 	}
 }
 

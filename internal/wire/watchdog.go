@@ -52,11 +52,10 @@ type sample struct {
 	at    time.Duration
 }
 
-func (s *sample) update(value uint64, now time.Duration) (growth uint64) {
-	if growth = value - s.value; growth != 0 {
+func (s *sample) update(value uint64, now time.Duration) {
+	if value != s.value {
 		*s = sample{value, now}
 	}
-	return growth
 }
 
 // Start begins to watch the reader and the writer of one connection.
