@@ -93,8 +93,13 @@ func (op *Operation) paused() <-chan struct{} {
 }
 
 func (op *Operation) flush(terminal bool) {
-	if c := op.session.conn; !terminal || c.inline.Load() != op {
-		c.writer.Flush(terminal && c.running.Load() <= 1)
+	c := op.session.conn
+	switch alone, onReader := c.running.Load() <= 1, c.inline.Load() == op; {
+	case terminal && onReader: // the reader flushes, after the handlers that follow
+	case !terminal && alone && !onReader:
+		c.writer.FlushSparse()
+	default:
+		c.writer.Flush(terminal && alone)
 	}
 }
 

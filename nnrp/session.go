@@ -57,6 +57,9 @@ type Session struct {
 
 	fill      gen.Fill // its Sequence is that of the last control
 	mustFlush bool     // something was queued while receiving
+	receiving bool
+	woken     []chan struct{} // by the packets being received
+
 	// Scratch space for one send.
 	outgoing []wire.Outgoing
 	heads    []byte

@@ -79,7 +79,7 @@ func (s *Session) end(op *operation) {
 		q.paused = slices.DeleteFunc(q.paused, func(frame uint32) bool { return frame == op.frame })
 	}
 	if op.wake != nil {
-		signal(op.wake) // the last touch: Submit reuses op
+		s.wake(op.wake) // the last touch: Submit reuses op
 		return
 	}
 	if op.unwatched() {
@@ -87,7 +87,9 @@ func (s *Session) end(op *operation) {
 			s.localEnds++
 		}
 	}
-	q.push(op.terminal)
+	if q.push(op.terminal) {
+		s.wake(q.wake)
+	}
 	s.produced(q, nil, false)
 }
 

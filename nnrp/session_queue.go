@@ -8,15 +8,15 @@ import (
 const (
 	chunkEvents = 128
 	chunkBytes  = 64 << 10 // so that a consumer of large events is seen to make progress
-	maxArena    = 16 << 10
+	maxArena    = 4 << 10
 )
 
 // eventChunk is a run of queued events. A stream's consumer takes a whole one under one lock.
 type eventChunk struct {
-	events     [chunkEvents]Event
 	start, end int
 	bytes      int
 	next       *eventChunk
+	events     [chunkEvents]Event
 }
 
 var eventChunks = sync.Pool{New: func() any { return new(eventChunk) }}
@@ -60,7 +60,7 @@ func signal(wake chan struct{}) {
 
 func (q *eventQueue) alloc(size int) []byte {
 	if size > len(q.arena) {
-		if size > maxArena/8 {
+		if size > maxArena/4 {
 			return make([]byte, size)
 		}
 		q.arenaSize = min(max(size, 4*q.arenaSize), maxArena)
@@ -71,12 +71,12 @@ func (q *eventQueue) alloc(size int) []byte {
 	return data
 }
 
-func (q *eventQueue) push(e Event) {
-	switch {
-	case q.tail == nil:
+// push adds an event, and reports whether the queue's consumer must be woken for it.
+func (q *eventQueue) push(e Event) (first bool) {
+	switch first = q.tail == nil; {
+	case first:
 		q.head = eventChunks.Get().(*eventChunk)
 		q.tail = q.head
-		signal(q.wake)
 	case q.tail.end == chunkEvents || q.tail.bytes >= chunkBytes:
 		q.tail.next = eventChunks.Get().(*eventChunk)
 		q.tail = q.tail.next
@@ -85,6 +85,7 @@ func (q *eventQueue) push(e Event) {
 	q.tail.end++
 	q.tail.bytes += e.cost()
 	q.bytes += e.cost()
+	return first
 }
 
 // takeChunk removes the oldest run of events, which the caller recycles. It is nil if there is none.

@@ -11,7 +11,7 @@ import (
 func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 	s := (*Session)(k)
 	s.mu.Lock()
-	defer s.unlockAndFlush()
+	s.receiving = true
 	var op *operation
 	for i := 0; i < len(packets) && s.err == nil; i++ {
 		p := &packets[i]
@@ -26,7 +26,25 @@ func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 			op = nil
 		}
 	}
-	return len(s.fullQueues) > 0
+	full, s.receiving = len(s.fullQueues) > 0, false
+	woken := s.woken
+	s.woken = woken[:0]
+	s.unlockAndFlush()
+	for i, wake := range woken {
+		woken[i] = nil
+		signal(wake)
+	}
+	return full
+}
+
+// wake signals a caller, under the lock. One that a packet wakes is signalled once the whole read
+// has been dealt with, since until then it could only wait for the lock.
+func (s *Session) wake(caller chan struct{}) {
+	if s.receiving {
+		s.woken = append(s.woken, caller)
+	} else {
+		signal(caller)
+	}
 }
 
 // reject fails the smallest thing that a bad packet touches.
@@ -142,7 +160,9 @@ func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 	if op != nil && e.head != earlier && p.SmallBody() {
 		op.lastHead = e.head
 	}
-	q.push(e)
+	if q.push(e) {
+		s.wake(q.wake)
+	}
 	if sheddable {
 		s.listener.sheddable += e.cost()
 		s.shedEvents()

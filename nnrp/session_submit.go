@@ -69,8 +69,13 @@ func (s *Session) Stream(ctx context.Context, request Request) iter.Seq2[Event, 
 }
 
 func (s *Session) stream(ctx context.Context, request *Request, hooks callHooks, yield func(Event, error) bool) {
-	op := &operation{callHooks: hooks}
-	op.stream = &eventQueue{owner: op, wake: make(chan struct{}, 1)}
+	both := new(struct { // one allocation, since every event touches the two
+		eventQueue
+		operation
+	})
+	op := &both.operation
+	op.callHooks, op.stream = hooks, &both.eventQueue
+	op.stream.owner, op.stream.wake = op, make(chan struct{}, 1)
 	if err := s.start(ctx, ctx, request, op); err != nil {
 		if op.frame == 0 && op.terminal.head != nil {
 			err = nil
@@ -83,20 +88,21 @@ func (s *Session) stream(ctx context.Context, request *Request, hooks callHooks,
 		// The server must hear of it even while the loop's body is busy.
 		defer context.AfterFunc(ctx, func() { s.cancel(op, callError(ctx)) })()
 	}
-	for s.yieldSome(ctx, op, yield) {
+	for more, goOn := false, true; goOn; {
+		if !more {
+			_ = s.channel.Await(context.Background(), op.stream.wake) // the end of ctx queues a terminal
+		}
+		s.mu.Lock()
+		chunk := op.stream.takeChunk()
+		s.consumed(op.stream)
+		more = op.stream.head != nil
+		s.unlockAndFlush()
+		goOn = chunk == nil || s.yieldChunk(ctx, op, chunk, yield)
 	}
 }
 
-// yieldSome yields one run of a stream's events, or waits for one, and reports whether to go on.
-func (s *Session) yieldSome(ctx context.Context, op *operation, yield func(Event, error) bool) bool {
-	s.mu.Lock()
-	chunk := op.stream.takeChunk()
-	s.consumed(op.stream)
-	s.unlockAndFlush()
-	if chunk == nil {
-		_ = s.channel.Await(context.Background(), op.stream.wake) // the end of ctx queues a terminal
-		return true
-	}
+// yieldChunk yields one run of a stream's events, and reports whether to go on.
+func (s *Session) yieldChunk(ctx context.Context, op *operation, chunk *eventChunk, yield func(Event, error) bool) bool {
 	defer chunk.recycle()
 	for _, event := range chunk.events[:chunk.end] {
 		if event.head.terminal {

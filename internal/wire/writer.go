@@ -54,6 +54,7 @@ type Writer struct {
 	largeLoans   atomic.Int32
 	written      atomic.Uint64 // bytes
 	blocked      stopwatch
+	sparseAt     atomic.Int64 // when FlushSparse last found the writer idle
 	out          output
 	loans        sync.Mutex // guards the memory that senders have lent
 

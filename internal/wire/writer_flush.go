@@ -1,5 +1,9 @@
 package wire
 
+import (
+	"time"
+)
+
 // Flush starts writing what is queued, and never blocks. With alone set, no other sender is
 // expected soon. Then, or when a batch has reached flushBytes, the caller writes by itself if it can: that spares
 // a goroutine switch, and the peer can work on the batch while the caller fills the next.
@@ -68,4 +72,16 @@ func (w *Writer) drain(b *batch) {
 	for ; b != nil; b = w.next() {
 		w.write(b, true)
 	}
+}
+
+// FlushSparse is Flush for a connection's only sender, which may have more to send at once. If its
+// last packet was a while ago, as a model's last token is, there is nothing to wait for.
+func (w *Writer) FlushSparse() {
+	const aWhile = 200 * time.Microsecond
+	alone := false
+	if w.idle() {
+		now := Now()
+		alone = now-time.Duration(w.sparseAt.Swap(int64(now))) > aWhile
+	}
+	w.Flush(alone)
 }
