@@ -16,6 +16,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 	if start == 0 {
 		start = wire.Now()
 	}
+	op.body = wire.Unstage(op.body)
 	err := errPanicked
 	defer func() {
 		c.logPanic("a handler", recover())

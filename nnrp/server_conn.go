@@ -99,7 +99,9 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.inlinePolicy.enabled = wire.Interruptible(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
 	c.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: c.writeFailed, Tap: c.tap, Backlog: &s.backlog})
-	c.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: limits.MaxPacketBytes, Admit: c.admitBody, Abandoned: c.releaseArriving})
+	c.reader = wire.NewReader(conn, wire.ReaderConfig{
+		MaxPacket: limits.MaxPacketBytes, Admit: c.admitBody, Abandoned: c.releaseArriving, StagedSubmits: true,
+	})
 	c.load = s.load.Join(c.yieldOperation)
 	c.handshake = time.AfterFunc(time.Hour, func() {
 		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))

@@ -29,6 +29,8 @@ type ReaderConfig struct {
 	Admit func(gen.Header) bool
 	// Abandoned is called when the Reader has let go of an admitted body; see Reader.Abandon.
 	Abandoned func()
+	// StagedSubmits leaves it to the receiver of a submit to call Unstage, so that the reading goes on meanwhile.
+	StagedSubmits bool
 }
 
 // Reader splits a stream into packets. After a read timeout it carries on where it stopped.
@@ -89,6 +91,9 @@ func (r *Reader) Next() ([]Packet, error) {
 	}
 	if err := r.finishLarge(); err != nil {
 		return nil, err
+	}
+	if !r.config.StagedSubmits || r.large.Header.Type != gen.MessageFrameSubmit {
+		r.large.Body = Unstage(r.large.Body)
 	}
 	r.batch = append(r.batch, r.large)
 	r.large, r.inLarge = Packet{}, false
@@ -184,7 +189,7 @@ func (r *Reader) beginLarge(header gen.Header, meta, firstPart []byte) {
 	r.large = Packet{Header: header, Meta: append([]byte(nil), meta...)}
 	if r.config.Admit == nil || r.config.Admit(header) {
 		r.abandon.Store(false)
-		r.large.Body = NewBody(int(header.BodyLen))
+		r.large.Body = stageBody(int(header.BodyLen))
 		copy(r.large.Body, firstPart)
 	}
 	r.start += gen.HeaderSize + len(meta) + len(firstPart)

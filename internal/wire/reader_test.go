@@ -196,3 +196,27 @@ func TestRecycleTakesOnlyAWholeBody(t *testing.T) {
 	wire.Recycle(body)
 	assert.Equal(t, make([]byte, 8), mark(body))
 }
+
+func TestBodiesReadThroughReusedMemoryAreTheReceiversOwn(t *testing.T) {
+	var stream []byte
+	sizes := []int{100_000, 99_000, 98_500}
+	for i, size := range sizes {
+		p := wire.Packet{Header: gen.Header{Type: gen.MessageFrameSubmit}, Body: bytes.Repeat([]byte{byte(i + 1)}, size)}
+		head, err := p.AppendHead(stream)
+		require.NoError(t, err)
+		stream = append(head, p.Body...)
+	}
+	for _, staged := range []bool{false, true} {
+		reader := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: 1 << 20, StagedSubmits: staged})
+		var bodies [][]byte
+		for range sizes {
+			packets, err := reader.Next()
+			require.NoError(t, err)
+			bodies = append(bodies, wire.Unstage(packets[0].Body))
+		}
+		for i, body := range bodies {
+			assert.True(t, bytes.Equal(bytes.Repeat([]byte{byte(i + 1)}, sizes[i]), body), "body %d was overwritten", i)
+			assert.NotContains(t, string(body[len(body):cap(body)]), "\x01\x01\x01\x01", "it shows an earlier body")
+		}
+	}
+}
