@@ -15,16 +15,24 @@ type control struct {
 // requestControl ties a field of a Request to the message that carries it.
 type requestControl struct {
 	t gen.MessageType
-	// write appends the messages for the field, on a client. Taking the request by value keeps it off the heap.
-	write func(to []control, r Request) []control
+	// write appends the messages for the field, on a client.
+	write func(to []control, r attached) []control
 	// read is its inverse, on a server. It clears ids and sequences, so that a gateway can send the request on.
 	read func(r *Request, meta, body []byte)
+}
+
+// attached is those fields apart from their Request, which is dear to copy and would go to the heap if pointed at.
+type attached struct {
+	Trace    *TraceContext
+	Objects  []ObjectReference
+	Priority *gen.SchedulingMetadata
+	Budget   *gen.BudgetMetadata
 }
 
 // requestControls is in the order of the wire. DEADLINE is not among them, since it always goes ahead
 // of the submit and has other sources than the request; see session_deadline.go.
 var requestControls = []requestControl{
-	{gen.MessageTraceContext, func(to []control, r Request) []control {
+	{gen.MessageTraceContext, func(to []control, r attached) []control {
 		if r.Trace != nil {
 			to = append(to, control{gen.MsgTraceContext.With(r.Trace.Metadata), r.Trace.Attributes})
 		}
@@ -33,7 +41,7 @@ var requestControls = []requestControl{
 		r.Trace = &TraceContext{gen.MsgTraceContext.Read(meta), body}
 		r.Trace.Metadata.BodyBytes = 0
 	}},
-	{gen.MessageObjectRef, func(to []control, r Request) []control {
+	{gen.MessageObjectRef, func(to []control, r attached) []control {
 		for _, object := range r.Objects {
 			to = append(to, control{gen.MsgObjectRef.With(object.Metadata), object.Body})
 		}
@@ -43,7 +51,7 @@ var requestControls = []requestControl{
 		m.OperationID, m.MetadataBytes = 0, 0
 		r.Objects = append(r.Objects, ObjectReference{m, body})
 	}},
-	{gen.MessagePriorityUpdate, func(to []control, r Request) []control {
+	{gen.MessagePriorityUpdate, func(to []control, r attached) []control {
 		if r.Priority != nil {
 			to = append(to, control{gen.MsgPriorityUpdate.With(*r.Priority), nil})
 		}
@@ -52,7 +60,7 @@ var requestControls = []requestControl{
 		r.Priority = new(gen.MsgPriorityUpdate.Read(meta))
 		r.Priority.OperationID, r.Priority.ControlSequence = 0, 0
 	}},
-	{gen.MessageBudgetUpdate, func(to []control, r Request) []control {
+	{gen.MessageBudgetUpdate, func(to []control, r attached) []control {
 		if r.Budget != nil {
 			to = append(to, control{gen.MsgBudgetUpdate.With(*r.Budget), nil})
 		}
@@ -66,7 +74,7 @@ var requestControls = []requestControl{
 // controls returns the messages that travel with the request.
 func (r *Request) controls() (all []control) {
 	for i := range requestControls {
-		all = requestControls[i].write(all, *r)
+		all = requestControls[i].write(all, attached{r.Trace, r.Objects, r.Priority, r.Budget})
 	}
 	return all
 }

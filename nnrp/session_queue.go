@@ -8,7 +8,7 @@ import (
 const (
 	chunkEvents = 128
 	chunkBytes  = 64 << 10 // so that a consumer of large events is seen to make progress
-	maxArena    = 4 << 10
+	maxArena    = 16 << 10
 )
 
 // eventChunk is a run of queued events. A stream's consumer takes a whole one under one lock.
@@ -60,10 +60,10 @@ func signal(wake chan struct{}) {
 
 func (q *eventQueue) alloc(size int) []byte {
 	if size > len(q.arena) {
-		if size > maxArena/4 {
+		if size > maxArena/8 {
 			return make([]byte, size)
 		}
-		q.arenaSize = min(max(size, 4*q.arenaSize), maxArena)
+		q.arenaSize = min(max(size, 3*q.arenaSize), maxArena)
 		q.arena = make([]byte, q.arenaSize)
 	}
 	data := q.arena[:size:size]

@@ -77,7 +77,7 @@ func (w *Writer) drain(b *batch) {
 // FlushSparse is Flush for a connection's only sender, which may have more to send at once. If its
 // last packet was a while ago, as a model's last token is, there is nothing to wait for.
 func (w *Writer) FlushSparse() {
-	const aWhile = 200 * time.Microsecond
+	const aWhile = time.Millisecond
 	alone := false
 	if w.idle() {
 		now := Now()

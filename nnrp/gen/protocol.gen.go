@@ -42,13 +42,17 @@ type Fill struct {
 // SetTail sets the lengths for a message of the type that info describes, whose body is the parts in order, and returns the
 // body's length. Parts beyond those that the message declares continue its last one.
 func (f *Fill) SetTail(info *MessageInfo, parts ...[]byte) int {
-	var lengths [MaxTailParts]int
-	last := max(info.TailParts-1, 0)
+	f.Tail, f.later = [2]int{}, [MaxTailParts - 2]int{}
+	total, last := 0, max(info.TailParts-1, 0)
 	for i, part := range parts {
-		lengths[min(i, last)] += len(part)
+		if i = min(i, last); i < len(f.Tail) {
+			f.Tail[i] += len(part)
+		} else {
+			f.later[i-len(f.Tail)] += len(part)
+		}
+		total += len(part)
 	}
-	f.Tail, f.later = [2]int(lengths[:2]), [MaxTailParts - 2]int(lengths[2:])
-	return f.bodyLen()
+	return total
 }
 
 func (f *Fill) bodyLen() int {
