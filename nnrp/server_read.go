@@ -60,9 +60,9 @@ func (c *serverConn) startReady() bool {
 		op.mark(opStarted)
 		switch {
 		case c.config.onEvent != nil && !op.session.events.Idle():
-			op.session.events.Add(0, func() { go op.run(0) })
+			op.session.events.Add(0, func() { go op.runAlone() })
 		case !c.inlinePolicy.quick():
-			go op.run(0)
+			go op.runAlone()
 		default:
 			// With the baton put down, another goroutine takes the reading over if the handler blocks.
 			c.inline.Store(op)
