@@ -159,17 +159,14 @@ func lifecycleEvent(operationID uint64, state gen.OperationState, cause error) E
 	return Event{head: &eventHead{operationID: operationID, kind: KindLifecycle, state: state, cause: cause, terminal: true}}
 }
 
-// keptBytes is how much memory keepEvent needs for p.
-func keptBytes(p *wire.Packet) int {
-	if p.SmallBody() {
-		return len(p.Meta) + len(p.Body)
-	}
-	return len(p.Meta)
-}
-
-// keepEvent copies a packet from the reader's buffer into data. It shares the head of an earlier event
+// keepEvent copies a packet from the reader's buffer. It shares the head of an earlier event
 // of the same operation, if there is one and it fits.
-func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHead, sheddable bool) Event {
+func keepEvent(p *wire.Packet, operationID uint64, earlier *eventHead, sheddable bool) Event {
+	size := len(p.Meta)
+	if p.SmallBody() {
+		size += len(p.Body)
+	}
+	data := make([]byte, size)
 	copy(data[copy(data, p.Meta):], p.Body)
 	header := p.Header
 	header.MetaLen, header.BodyLen = uint32(len(p.Meta)), 0
@@ -185,7 +182,7 @@ func keepEvent(p *wire.Packet, operationID uint64, data []byte, earlier *eventHe
 
 // keepAlone is keepEvent with nothing shared.
 func keepAlone(p *wire.Packet, operationID uint64) Event {
-	return keepEvent(p, operationID, make([]byte, keptBytes(p)), nil, false)
+	return keepEvent(p, operationID, nil, false)
 }
 
 // NewEvent returns the event that a session would make of a message, for a [Caller] that fakes or

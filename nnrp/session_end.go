@@ -67,9 +67,6 @@ func (s *Session) end(op *operation) {
 	if op.room != nil {
 		op.room.Release(true)
 	}
-	if s.byID.Len() == 0 {
-		s.events.arena, s.events.arenaSize = nil, 0 // an idle session holds no buffer
-	}
 	if op.watch != nil || op.owner != nil {
 		result, _ := op.terminal.Result()
 		op.report(result)

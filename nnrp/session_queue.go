@@ -8,7 +8,6 @@ import (
 const (
 	chunkEvents = 128
 	chunkBytes  = 64 << 10 // so that a consumer of large events is seen to make progress
-	maxArena    = 16 << 10
 )
 
 // eventChunk is a run of queued events. A stream's consumer takes a whole one under one lock.
@@ -34,11 +33,6 @@ type eventQueue struct {
 	bytes      int
 	wake       chan struct{}
 
-	// Small events are cut from memory of the queue's own, so that one kept token pins no other
-	// operation's data.
-	arena     []byte
-	arenaSize int
-
 	paused []uint32 // the frames of the operations that were paused for this queue
 
 	room    chan struct{} // made when the link first waits for this queue
@@ -56,19 +50,6 @@ func signal(wake chan struct{}) {
 	case wake <- struct{}{}:
 	default:
 	}
-}
-
-func (q *eventQueue) alloc(size int) []byte {
-	if size > len(q.arena) {
-		if size > maxArena/8 {
-			return make([]byte, size)
-		}
-		q.arenaSize = min(max(size, 3*q.arenaSize), maxArena)
-		q.arena = make([]byte, q.arenaSize)
-	}
-	data := q.arena[:size:size]
-	q.arena = q.arena[size:]
-	return data
 }
 
 // push adds an event, and reports whether the queue's consumer must be woken for it.

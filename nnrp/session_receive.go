@@ -156,7 +156,7 @@ func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 	if op != nil {
 		earlier = op.lastHead
 	}
-	e := keepEvent(p, operationID, q.alloc(keptBytes(p)), earlier, sheddable)
+	e := keepEvent(p, operationID, earlier, sheddable)
 	if op != nil && e.head != earlier && p.SmallBody() {
 		op.lastHead = e.head
 	}
