@@ -11,7 +11,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
 )
 
-// These are the worked examples of docs/gentest.md.
+// These are the worked examples of docs/testing.md.
 
 // pause stands for an application's code: it says how long to hold back, and never more than a minute.
 func pause(m gen.PressureMetadata) time.Duration {

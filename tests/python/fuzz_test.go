@@ -11,7 +11,7 @@ import (
 	servers "github.com/nnrpgo/nnrp-go/tests/fuzz"
 )
 
-// These are the findings that docs/fuzzing.md shows.
+// These are the findings that docs/testing.md shows.
 func TestFuzzPythonServer(t *testing.T) {
 	results := servers.Run(t, servers.Start(t, Command(t, "testdata/echo_server.py")), nil)
 	assert.Equal(t, map[string]fuzz.Verdict{
