@@ -107,6 +107,10 @@ func runPair(ctx context.Context, s *settings, name string, j job) (measured sam
 		measured.Frames = measured.Ops * uint64(j.Workload.Partials+1)
 		measured.FramesPerSecond = float64(measured.Frames) / measured.Seconds
 	}
+	if work := j.Workload; work.Step > 0 {
+		// Paced streams are long and end together, so a count of finished ones jumps. Their length gives the steady rate.
+		measured.FramesPerSecond = float64(work.InFlight*(work.Partials+1)) / (measured.P50 / 1e6)
+	}
 	return measured, nil
 }
 
