@@ -29,10 +29,10 @@ func (c *operationContext) Deadline() (time.Time, bool) {
 }
 
 func (c *operationContext) Err() error {
-	switch (*Operation)(c).stoppedBy() { //nolint:errorlint // the server sets them as they are
+	switch (*Operation)(c).stoppedBy() {
 	case nil:
 		return nil
-	case ErrExpired, ErrStale:
+	case ErrExpired, ErrStale: //nolint:errorlint // the server sets them as they are
 		return context.DeadlineExceeded
 	}
 	return context.Canceled
