@@ -86,6 +86,9 @@ func (c *cell) median(figure func(sample) float64) float64 {
 // spread is half of the range, as a share of the median.
 func (c *cell) spread(figure func(sample) float64) float64 {
 	values := c.sorted(figure)
+	if values[0] == values[len(values)-1] { // a very short run may have measured zero
+		return 0
+	}
 	return (values[len(values)-1] - values[0]) / 2 / c.median(figure)
 }
 
