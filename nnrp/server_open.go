@@ -45,7 +45,12 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 	if !c.load.Take(cost) {
 		cost, mayWait = 0, 0
 	}
-	if c.opens.Add(1, func() { answer(); c.load.Give(cost) }) > mayWait {
+	decide := func() {
+		_, _ = c.writer.WaitRoom(c.ctx, nil, 0) // answers must not pile up for a client that reads none
+		answer()
+		c.load.Give(cost)
+	}
+	if c.opens.Add(1, decide) > mayWait {
 		select {
 		case <-c.opens.Below(mayWait):
 		case <-c.ctx.Done():

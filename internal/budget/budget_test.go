@@ -32,11 +32,10 @@ func TestAShareIsHalfAndTheLargestGivesWay(t *testing.T) {
 		synctest.Wait()
 		assert.EqualValues(t, 1, yields.Load())
 
-		time.Sleep(time.Second)
 		last := c.Join(nil)
-		require.True(t, last.Take(limit/4), "an equal part, although the overdraft is spent")
+		require.True(t, last.Take(modestShare), "although the overdraft is spent")
 		require.False(t, last.Take(1))
-		last.Give(limit / 4)
+		last.Give(modestShare)
 		late.Give(limit / 4)
 		assert.EqualValues(t, limit, c.used.Load())
 	})

@@ -13,6 +13,9 @@ import (
 // It covers the largest small request, with room to spare.
 const alwaysGranted = 96 << 10
 
+// modestShare is what a connection may hold while a crowd has used up the overdraft: ten handlers.
+const modestShare = 160 << 10
+
 // Outweighs tells whether a holder of much must give way to one that would then hold little.
 func Outweighs(much, little int) bool { return much/2 >= little }
 
@@ -27,8 +30,8 @@ type Counter struct {
 	mu      sync.Mutex
 	shares  map[*Share]struct{}
 	largest *Share
-	busy    int       // how many shares hold anything
-	foundAt time.Time // when those two were looked for
+	foundAt time.Time // when that was looked for
+	asked   int       // how often it has been asked to give way since
 }
 
 // NewCounter returns a budget of limit bytes.
@@ -38,6 +41,7 @@ func NewCounter(limit int) *Counter { return &Counter{limit: limit, shares: map[
 type Share struct {
 	of    *Counter
 	yield func()
+	owed  atomic.Int32 // calls of yield that are still to be made
 	used  atomic.Int64
 }
 
@@ -63,7 +67,8 @@ func (s *Share) Leave() {
 func (s *Share) Take(n int) bool {
 	c := s.of
 	mine, all := int(s.used.Add(int64(n))), int(c.used.Add(int64(n)))
-	if mine <= c.limit/2 && (all <= c.limit || c.overdraw(mine, all-c.limit)) || mine <= alwaysGranted {
+	if mine <= c.limit/2 && (all <= c.limit || c.overdraw(mine, all-c.limit)) ||
+		mine <= alwaysGranted || mine <= modestShare && all-c.limit <= c.limit {
 		return true
 	}
 	s.Give(n)
@@ -82,13 +87,10 @@ func (c *Counter) overdraw(mine, over int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Under a flood, a search for each submit would cost more than the submits.
-	if now := time.Now(); now.Sub(c.foundAt) > 10*time.Millisecond {
-		c.foundAt, c.busy = now, 0
+	if now := time.Now(); now.Sub(c.foundAt) > 10*time.Millisecond || c.asked >= yieldsPerSearch {
+		c.foundAt, c.asked = now, 0
 		for s := range c.shares {
-			if s.used.Load() > 0 {
-				c.busy++
-			}
-			if c.largest == nil || s.used.Load() > c.largest.used.Load() {
+			if c.largest == nil || s.keeps() > c.largest.keeps() {
 				c.largest = s
 			}
 		}
@@ -97,8 +99,31 @@ func (c *Counter) overdraw(mine, over int) bool {
 		return false
 	}
 	if over > overdraft(c.limit)/2 {
-		go c.largest.yield()
+		c.asked++
+		c.largest.giveWay()
 	}
-	// A crowd can fill the overdraft, and that must not shut out one who has less than an equal part.
-	return over <= overdraft(c.limit) || mine <= c.limit/max(c.busy, 1) && over <= c.limit
+	return over <= overdraft(c.limit)
+}
+
+const (
+	// yieldsPerSearch is how often the largest holder is asked before another may have become it.
+	yieldsPerSearch = 32
+	// yieldBytes is about what one yield frees.
+	yieldBytes = 16 << 10
+)
+
+// keeps is what the share will hold once it has given what it owes.
+func (s *Share) keeps() int64 { return s.used.Load() - int64(s.owed.Load())*yieldBytes }
+
+// giveWay has yield called once more, on the one goroutine that makes this share's calls.
+func (s *Share) giveWay() {
+	if s.keeps() > modestShare && s.owed.Add(1) == 1 {
+		go func() {
+			for more := true; more; more = s.owed.Add(-1) > 0 {
+				if int(s.of.used.Load()) > s.of.limit {
+					s.yield()
+				}
+			}
+		}()
+	}
 }
