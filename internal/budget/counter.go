@@ -13,8 +13,8 @@ import (
 // It covers the largest small request, with room to spare.
 const alwaysGranted = 96 << 10
 
-// modestShare is what a connection may hold while a crowd has used up the overdraft: ten handlers.
-const modestShare = 160 << 10
+// modestShare is what a connection may hold while a crowd has used up the overdraft: thirteen handlers.
+const modestShare = 208 << 10
 
 // Outweighs tells whether a holder of much must give way to one that would then hold little.
 func Outweighs(much, little int) bool { return much/2 >= little }
@@ -24,8 +24,9 @@ func overdraft(limit int) int { return limit / 4 }
 
 // Counter is a budget for small amounts, which are refused rather than waited for.
 type Counter struct {
-	limit int
-	used  atomic.Int64
+	limit  int
+	used   atomic.Int64
+	joined atomic.Int64 // len(shares)
 
 	mu      sync.Mutex
 	shares  map[*Share]struct{}
@@ -51,6 +52,7 @@ func (c *Counter) Join(yield func()) *Share {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.shares[s] = struct{}{}
+	c.joined.Store(int64(len(c.shares)))
 	return s
 }
 
@@ -61,13 +63,21 @@ func (s *Share) Leave() {
 	if delete(s.of.shares, s); s.of.largest == s {
 		s.of.largest, s.of.foundAt = nil, time.Time{}
 	}
+	s.of.joined.Store(int64(len(s.of.shares)))
+}
+
+// open is the part of the limit that is for whoever comes first. With a crowd of connections, up to
+// half is set aside for their modest shares, which would otherwise come on top of it.
+func (c *Counter) open() int {
+	const few = 64
+	return c.limit - int(min(max(c.joined.Load()-few, 0)*modestShare, int64(c.limit/2)))
 }
 
 // Take takes n bytes if the connection may have them.
 func (s *Share) Take(n int) bool {
 	c := s.of
 	mine, all := int(s.used.Add(int64(n))), int(c.used.Add(int64(n)))
-	if mine <= c.limit/2 && (all <= c.limit || c.overdraw(mine, all-c.limit)) ||
+	if over := all - c.open(); mine <= c.limit/2 && (over <= 0 || c.overdraw(mine, over)) ||
 		mine <= alwaysGranted || mine <= modestShare && all-c.limit <= c.limit {
 		return true
 	}
@@ -120,7 +130,7 @@ func (s *Share) giveWay() {
 	if s.keeps() > modestShare && s.owed.Add(1) == 1 {
 		go func() {
 			for more := true; more; more = s.owed.Add(-1) > 0 {
-				if int(s.of.used.Load()) > s.of.limit {
+				if int(s.of.used.Load()) > s.of.open() {
 					s.yield()
 				}
 			}
