@@ -51,6 +51,7 @@ func TestAnExpiredOperationEndsThoughItsHandlerIgnoresItsContext(t *testing.T) {
 		request := rawText("x")
 		request.Deadline = time.Now().Add(time.Second)
 		result, err := session.Submit(loopbackContext(t), request)
+		synctest.Wait() // the server's timer is due at the same instant as the client's
 		close(release)
 		require.NoError(t, err)
 		assert.Equal(t, &nnrp.DropError{Reason: gen.DropDeadlineExpired}, result.Err())
