@@ -157,7 +157,7 @@ func TestALargeBodyFillsALongLinkAndSoDoesItsAnswer(t *testing.T) {
 	const rate, size, tries = 12_500_000, 8 << 20, 6
 	best := 0.0
 	for try := 0; try < tries && best <= 0.9*rate; try++ {
-		onPath(t, rate, func(t *testing.T, p *path, config *tls.Config) {
+		onPath(t, rate, func(_ *testing.T, p *path, config *tls.Config) {
 			client, server := p.pair(p.listen(config))
 			slower := float64(rate)
 			for _, ends := range [][2]net.Conn{{client, server}, {server, client}} {
