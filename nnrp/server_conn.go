@@ -145,7 +145,7 @@ func (c *serverConn) keepGoClientAlive(seen wire.Activity) {
 }
 
 func (c *serverConn) start() {
-	wire.EnableKeepAlive(c.conn)
+	wire.TuneAccepted(c.conn)
 	if secured, ok := c.conn.(*tls.Conn); ok {
 		if err := secured.Handshake(); err != nil {
 			c.failHandshake(secured, err)

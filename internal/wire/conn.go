@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"time"
 )
@@ -12,7 +13,7 @@ var tcpKeepAlive = net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Int
 
 // DialTCP connects to address, with TLS unless config is nil.
 func DialTCP(ctx context.Context, address string, config *tls.Config) (net.Conn, error) {
-	conn, err := (&net.Dialer{KeepAliveConfig: tcpKeepAlive}).DialContext(ctx, "tcp", address)
+	conn, err := (&net.Dialer{KeepAliveConfig: tcpKeepAlive, Control: UnpaceLoopback}).DialContext(ctx, "tcp", address)
 	if err != nil || config == nil {
 		return conn, err
 	}
@@ -26,7 +27,7 @@ func DialTCP(ctx context.Context, address string, config *tls.Config) (net.Conn,
 
 // ListenTCP binds address, with TLS unless config is nil.
 func ListenTCP(address string, config *tls.Config) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
+	listener, err := (&net.ListenConfig{Control: UnpaceLoopback}).Listen(context.Background(), "tcp", address)
 	if err != nil || config == nil {
 		return listener, err
 	}
@@ -105,10 +106,13 @@ func Close(conn net.Conn, limit time.Duration) {
 	}
 }
 
-// EnableKeepAlive has the system find a silent TCP peer dead, whoever accepted its connection.
-func EnableKeepAlive(conn net.Conn) {
+// TuneAccepted gives a TCP connection the options of a dialled one, whoever accepted it.
+func TuneAccepted(conn net.Conn) {
 	if socket, ok := underLayers(conn).(*net.TCPConn); ok {
 		_ = socket.SetKeepAliveConfig(tcpKeepAlive)
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = UnpaceLoopback("tcp", fmt.Sprint(socket.RemoteAddr()), raw)
+		}
 	}
 }
 

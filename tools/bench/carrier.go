@@ -40,8 +40,10 @@ func (j job) socket() (network, address string) {
 }
 
 // listen binds a socket, with TLS if that is the carrier, and serves it in the background.
+// It and dial give the other Go contenders the socket options that ours takes.
 func (j job) listen(serve func(net.Listener) error) (string, error) {
-	listener, err := net.Listen(j.socket())
+	network, address := j.socket()
+	listener, err := (&net.ListenConfig{Control: wire.UnpaceLoopback}).Listen(context.Background(), network, address)
 	if err != nil {
 		return "", err
 	}
@@ -57,21 +59,21 @@ func (j job) listen(serve func(net.Listener) error) (string, error) {
 	return listener.Addr().Network() + "://" + listener.Addr().String(), nil
 }
 
-// wideListener gives the other Go contenders the send buffer that ours takes for large bodies, as dial does.
 type wideListener struct{ net.Listener }
 
 func (l wideListener) Accept() (net.Conn, error) { return widened(l.Listener.Accept()) }
 
 func (j job) dial(ctx context.Context) (net.Conn, error) {
 	network, address := j.socket()
+	dialer := &net.Dialer{Control: wire.UnpaceLoopback}
 	if j.secure() {
 		config, err := j.tlsConfig()
 		if err != nil {
 			return nil, err
 		}
-		return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
+		return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, network, address)
 	}
-	return widened(new(net.Dialer).DialContext(ctx, network, address))
+	return widened(dialer.DialContext(ctx, network, address))
 }
 
 func widened(conn net.Conn, err error) (net.Conn, error) {
