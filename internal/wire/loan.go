@@ -12,7 +12,7 @@ type Loan struct {
 	mu    *sync.Mutex
 	parts [][]byte // what is still to be written
 	at    int      // where it goes in its batch's buffer
-	large bool     // it holds up the next large body
+	large int      // its size, if it holds up the next large body
 
 	earlier *Loan // of the same call
 	done    chan struct{}

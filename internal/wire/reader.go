@@ -53,6 +53,7 @@ type Reader struct {
 	large    Packet // the packet whose body is read straight into its own memory
 	received int    // how much of that body has come
 	inLarge  bool
+	wasLarge bool // the last packet was
 }
 
 // NewReader returns a Reader of src.
@@ -96,7 +97,7 @@ func (r *Reader) Next() ([]Packet, error) {
 		r.large.Body = Unstage(r.large.Body)
 	}
 	r.batch = append(r.batch, r.large)
-	r.large, r.inLarge = Packet{}, false
+	r.large, r.inLarge, r.wasLarge = Packet{}, false, true
 	return r.batch, nil
 }
 
@@ -120,8 +121,8 @@ func (r *Reader) split() error {
 		}
 		bodyAt := gen.HeaderSize + int(header.MetaLen)
 		if header.BodyLen > MaxBorrowed {
-			// A declared length costs nothing until a buffer's worth of it has come.
-			if len(r.batch) == 0 && len(data) >= bodyAt+MaxBorrowed {
+			// A declared length costs nothing until a buffer's worth of it, or of the body before it, has come.
+			if len(r.batch) == 0 && (len(data) >= bodyAt+MaxBorrowed || r.wasLarge && len(data) > bodyAt) {
 				r.beginLarge(*header, data[gen.HeaderSize:bodyAt], data[bodyAt:min(int(size), len(data))])
 			}
 			return nil
@@ -131,7 +132,7 @@ func (r *Reader) split() error {
 		}
 		p.Meta, p.Body = data[gen.HeaderSize:bodyAt:bodyAt], data[bodyAt:size:size]
 		r.batch = r.batch[:len(r.batch)+1]
-		r.start += int(size)
+		r.start, r.wasLarge = r.start+int(size), false
 	}
 	return nil
 }
@@ -154,9 +155,9 @@ func (r *Reader) oversize(header gen.Header, size int64) error {
 func (r *Reader) fill() error {
 	rest := r.buf[r.start:r.end]
 	switch isSmall := len(r.buf) == smallBuffer; {
-	case isSmall && (r.end == smallBuffer || r.end >= nearlyFull && len(rest) > 0):
+	case isSmall && (r.end == smallBuffer && !r.wasLarge || r.end >= nearlyFull && len(rest) > 0):
 		r.buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
-	case !isSmall && len(rest) == 0 && r.lastRead < nearlyFull:
+	case !isSmall && len(rest) == 0 && (r.lastRead < nearlyFull || r.wasLarge): // large bodies come in runs, and need no copy
 		largeBuffers.Put((*[largeBuffer]byte)(r.buf))
 		r.buf = r.small
 	}

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"context"
 	"net"
 	"runtime"
 	"sync"
@@ -13,7 +12,8 @@ const (
 	// QueueBytes is how much may wait to be written before senders wait too.
 	QueueBytes = 128 << 10
 	flushBytes = 24 << 10
-	maxCopied  = 32 << 10 // a longer body is written from the sender's memory, unless it fits the queue
+	maxCopied  = 32 << 10 // a longer body is written from the sender's memory
+	maxLent    = 2 << 20  // the most that large bodies may hold together, on the fastest link
 
 	// Once a server's full queues hold this much, each of its writers makes do with less.
 	pressureBacklog = 16 << 20
@@ -50,8 +50,9 @@ type Writer struct {
 	writing      atomic.Bool // a goroutine owns out
 	worthWriting atomic.Bool // pending is worth a write of its own
 	full         atomic.Bool
-	halfFull     atomic.Bool // large bodies wait from here on, so that little is sent for callers who have left
-	largeLoans   atomic.Int32
+	halfFull     atomic.Bool   // large bodies wait from here on, so that little is sent for callers who have left
+	lentLarge    atomic.Int64  // bytes of large bodies, until they are written
+	rate         rateMeter     // of lent bodies
 	written      atomic.Uint64 // bytes
 	blocked      stopwatch
 	sparseAt     atomic.Int64 // when FlushSparse last found the writer idle
@@ -86,77 +87,6 @@ func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 		w.drain(w.begin())
 	}
 	return w
-}
-
-// Full tells whether even a small packet should wait.
-func (w *Writer) Full() bool { return w.full.Load() }
-
-func (w *Writer) idle() bool { return !w.writing.Load() && !w.scheduled.Load() }
-
-// TryRoom is WaitRoom for a sender that has something to do before it may block.
-func (w *Writer) TryRoom(size int) (Turn, bool) {
-	if size <= TurnBytes {
-		return nil, !w.full.Load()
-	}
-	select {
-	case w.turn <- struct{}{}:
-		if !w.halfFull.Load() && w.largeLoans.Load() == 0 && (size <= QueueBytes || w.idle()) {
-			return w.turn, true
-		}
-		w.turn.End()
-	default:
-	}
-	return nil, false
-}
-
-// WaitRoom waits until a body of size bytes may be queued, or stop closes. The caller ends the Turn
-// once it has queued. When a full queue is taken, all small senders and one large one go on, so
-// that a busy sender cannot starve the others.
-func (w *Writer) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (turn Turn, err error) {
-	if turn, ok := w.TryRoom(size); ok {
-		return turn, nil
-	}
-	if size > TurnBytes {
-		if turn, err = w.turn.Take(ctx, stop); turn == nil {
-			return nil, err
-		}
-	}
-	// What is queued must be sent, so a body that takes long stays out until the link has come to it.
-	if size > QueueBytes && !w.idle() {
-		if w.Drained().Wait(ctx, stop) != nil && ctx.Err() != nil {
-			turn.End()
-			return nil, ctx.Err()
-		}
-	}
-	for waited := false; ; waited = true {
-		w.mu.Lock()
-		if turn == nil && (waited || !w.full.Load()) || turn != nil && (waited || !w.halfFull.Load()) && w.largeLoans.Load() == 0 {
-			w.mu.Unlock()
-			return turn, nil
-		}
-		if w.room == nil {
-			w.room = make(chan struct{})
-		}
-		room := w.room
-		w.mu.Unlock()
-		w.Flush(false)
-		select {
-		case <-room:
-		case <-stop:
-			return turn, nil
-		case <-ctx.Done():
-			turn.End()
-			return nil, ctx.Err()
-		}
-	}
-}
-
-// wakeSenders is called with the lock held.
-func (w *Writer) wakeSenders() {
-	if w.room != nil {
-		close(w.room)
-		w.room = nil
-	}
 }
 
 // Queue adds packets, all or none, and never blocks; Flush sends them. The Loan is nil if every
@@ -209,14 +139,15 @@ func (w *Writer) Add(withHead []byte, body [][]byte) (loan *Loan) {
 }
 
 func (w *Writer) lend(b *batch, body [][]byte, size int) *Loan {
-	loan := &Loan{mu: &w.loans, parts: make([][]byte, 0, len(body)), at: len(b.buf), large: size > TurnBytes, done: make(chan struct{})}
+	loan := &Loan{mu: &w.loans, parts: make([][]byte, 0, len(body)), at: len(b.buf), done: make(chan struct{})}
 	for _, part := range body {
 		if len(part) > 0 {
 			loan.parts = append(loan.parts, part)
 		}
 	}
-	if loan.large {
-		w.largeLoans.Add(1)
+	if size > TurnBytes {
+		loan.large = size
+		w.lentLarge.Add(int64(size))
 	}
 	b.loans, b.lent = append(b.loans, loan), b.lent+size
 	return loan
@@ -238,9 +169,8 @@ func (w *Writer) grown(b *batch, size int) {
 }
 
 // lends tells whether a body is written from the sender's memory, given what the batch holds.
-// Lending makes the sender wait, which costs more than a copy of what fits the queue.
 func (w *Writer) lends(body, queued int) bool {
-	return body > maxCopied && (queued+body > QueueBytes || w.underPressure(body)) || body > pressureCopied && w.underPressure(queued)
+	return body > maxCopied || body > pressureCopied && w.underPressure(queued)
 }
 
 // underPressure tells whether a batch of this size is as much as the server can spare.

@@ -74,6 +74,7 @@ func (w *Writer) advance(b *batch, n int) {
 		b.from += n
 		return
 	}
+	w.rate.add(n)
 	w.loans.Lock()
 	b.advance(n)
 	w.loans.Unlock()
@@ -83,9 +84,9 @@ func (w *Writer) advance(b *batch, n int) {
 }
 
 func (w *Writer) finish(loan *Loan, err error) {
-	if loan.large {
+	if loan.large > 0 {
 		w.mu.Lock()
-		w.largeLoans.Add(-1)
+		w.lentLarge.Add(-int64(loan.large))
 		w.wakeSenders()
 		w.mu.Unlock()
 	}
