@@ -24,30 +24,39 @@ func Encode(tensors Map) ([]byte, error) {
 	return parts.Join(), nil
 }
 
-// parts returns a safetensors buffer that points into the tensors.
+// shortTensor is the length below which copying a tensor costs less than handing it to the system apart.
+const shortTensor = 128
+
+// parts returns a safetensors buffer that points into the tensors, unless they are many and short.
 func (m Map) parts() (body.Parts, error) {
-	l, err := encoded.find(m.fits, m.layout)
+	parts := make(body.Parts, 1+len(m))
+	data, arranged := parts[1:], false
+	l, err := encoded.find(func(l *layout) bool { arranged = m.arrange(l, data); return arranged }, m.layout)
 	if err != nil {
 		return nil, err
 	}
-	parts := append(make(body.Parts, 0, 1+len(m)), unsafe.Slice(unsafe.StringData(l.header), len(l.header))) // only read
-	for i := range l.entries {
-		e := &l.entries[i]
-		parts = append(parts, body.Convert(m[e.name].Data, e.dtype.Size()))
+	if !arranged {
+		m.arrange(l, data)
+	}
+	parts[0] = unsafe.Slice(unsafe.StringData(l.header), len(l.header)) // only read
+	if len(m) > 8 && l.dataBytes/len(m) < shortTensor {
+		return body.Parts{parts[0], data.Join()}, nil
 	}
 	return parts, nil
 }
 
-// fits tells whether l is the layout of exactly these tensors.
-func (m Map) fits(l *layout) bool {
+// arrange puts the tensors' bytes into data in the order of l, and tells whether l is the layout of exactly these.
+func (m Map) arrange(l *layout, data body.Parts) bool {
 	if len(l.entries) != len(m) {
 		return false
 	}
 	for i := range l.entries {
 		e := &l.entries[i]
-		if t := m[e.name]; t.DType != e.dtype || len(t.Data) != e.end-e.begin || !slices.Equal(t.Shape, e.shape) {
+		t := m[e.name]
+		if t.DType != e.dtype || len(t.Data) != e.end-e.begin || !slices.Equal(t.Shape, e.shape) {
 			return false
 		}
+		data[i] = body.Convert(t.Data, e.dtype.Size())
 	}
 	return true
 }
