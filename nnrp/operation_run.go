@@ -4,27 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// runAlone runs the operation on a new goroutine.
-func (op *Operation) runAlone() {
-	growStack()
-	op.run(0)
-}
+// operationTask is the face that an operation shows its connection's workers.
+type operationTask Operation
 
-// growStack gives a goroutine the 8 KiB of stack that a handler comes to need. Growing copies every
-// frame, so it costs far less now than in steps from deep inside a send.
-//
-//go:noinline
-func growStack() {
-	var frame [5 << 10]byte
-	runtime.KeepAlive(&frame)
-}
+func (t *operationTask) Run() { (*Operation)(t).run(0) }
 
 // run calls the handler, and then makes sure of a terminal. A start of 0 means now.
 func (op *Operation) run(start time.Duration) (end time.Duration) {

@@ -21,6 +21,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/internal/workers"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -61,6 +62,7 @@ type serverConn struct {
 
 	fill gen.Fill // for its operations, under the writer's lock
 
+	workers      workers.Pool
 	inlinePolicy inlinePolicy
 	inline       atomic.Pointer[Operation] // the operation that runs on the reader, which flushes its terminal
 	running      atomic.Int32

@@ -32,6 +32,7 @@ func (c *serverConn) read() {
 		if err != nil {
 			c.fail(err)
 			c.discardReady()
+			c.workers.Retire()
 			return
 		}
 	}
@@ -60,9 +61,9 @@ func (c *serverConn) startReady() bool {
 		op.mark(opStarted)
 		switch {
 		case c.config.onEvent != nil && !op.session.events.Idle():
-			op.session.events.Add(0, func() { go op.runAlone() })
+			op.session.events.Add(0, func() { go op.run(0) })
 		case !c.inlinePolicy.quick():
-			go op.runAlone()
+			c.workers.Go((*operationTask)(op))
 		default:
 			// With the baton put down, another goroutine takes the reading over if the handler blocks.
 			c.inline.Store(op)
