@@ -98,6 +98,8 @@ func (op *Operation) flush(terminal bool) {
 	case terminal && onReader: // the reader flushes, after the handlers that follow
 	case !terminal && alone && !onReader:
 		c.writer.FlushSparse()
+	case !terminal && !alone:
+		c.writer.FlushBehind()
 	default:
 		c.writer.Flush(terminal && alone)
 	}

@@ -12,9 +12,7 @@ func (w *Writer) Flush(alone bool) {
 		return
 	}
 	if !alone && !w.worthWriting.Load() {
-		if !w.scheduled.Load() && !w.scheduled.Swap(true) {
-			go w.drainSoon()
-		}
+		w.schedule()
 		return
 	}
 	b := w.begin()
@@ -57,11 +55,11 @@ func (w *Writer) take() *batch {
 	return b
 }
 
-// next takes the pending batch, or ends the flush when there is none.
+// next takes the pending batch. It ends the flush when there is none, or a short one that another will write.
 func (w *Writer) next() *batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.pending == nil {
+	if w.pending == nil || w.scheduled.Load() && !w.worthWriting.Load() {
 		w.writing.Store(false)
 		return nil
 	}
@@ -84,4 +82,23 @@ func (w *Writer) FlushSparse() {
 		alone = now-time.Duration(w.sparseAt.Swap(int64(now))) > aWhile
 	}
 	w.Flush(alone)
+}
+
+// FlushBehind is Flush for one of many streams. A model's step wakes all their senders at once, so the
+// write takes its place behind the goroutines that are ready to run, and carries their packets too.
+func (w *Writer) FlushBehind() {
+	if w.worthWriting.Load() {
+		w.Flush(true)
+	} else if w.schedule() {
+		go func() {}() // the newest goroutine runs first, and sends the one before it to the back of the queue
+	}
+}
+
+// schedule has a goroutine write what is queued, and reports whether it had to start one.
+func (w *Writer) schedule() bool {
+	if w.scheduled.Load() || w.scheduled.Swap(true) {
+		return false
+	}
+	go w.drainSoon()
+	return true
 }
