@@ -44,3 +44,15 @@ func writable(fd uintptr) bool {
 	ready, _, _ := syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
 	return ready == 1 && poll.revents == pollOut
 }
+
+// cork has the socket under TLS or WebSocket send only full segments, until it is called with false.
+// Otherwise each record of a long batch is a segment of its own, and wakes the peer.
+func cork(conn net.Conn, on bool) {
+	value := 0
+	if on {
+		value = 1
+	}
+	if socket, ok := underLayers(conn).(*net.TCPConn); ok {
+		control(socket, func(fd int) { _ = syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, syscall.TCP_CORK, value) })
+	}
+}

@@ -8,6 +8,7 @@ import (
 )
 
 func tickSource(_ net.Conn, tick func()) func() { return timerSource(tick) }
+func cork(net.Conn, bool)                       {}
 func shortWrite(net.Conn) func([]byte) int      { return nil }
 
 func sendProgress(_ net.Conn, written uint64) progress { return progress{delivered: written} }

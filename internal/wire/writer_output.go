@@ -49,6 +49,10 @@ func (w *Writer) write(b *batch, mayBlock bool) bool {
 		w.out.widened = true
 		WidenSendBuffer(w.conn)
 	}
+	if mayBlock && w.out.socket == nil && len(b.buf)+b.lent > maxCopied {
+		cork(w.conn, true)
+		defer cork(w.conn, false)
+	}
 	for w.advance(b, 0); !b.empty() && w.out.torn == nil; {
 		n, err := w.writeSome(b, mayBlock)
 		if n == 0 && !mayBlock {
