@@ -75,9 +75,9 @@ func (c *coalescer) wait() {
 	}
 }
 
-// count follows each read, which had room for some number of datagrams.
-func (c *coalescer) count(read, room int) {
-	c.drained = read < room
+// count follows each read of some datagrams.
+func (c *coalescer) count(read int, drained bool) {
+	c.drained = drained
 	c.arrived += read
 }
 

@@ -16,7 +16,7 @@ func TestASocketPausesOnlyForALargeBodyFromFarAway(t *testing.T) {
 		}
 		far, near := peerAt(48*time.Millisecond), peerAt(time.Millisecond)
 		pauseAfter := func(read, room int) time.Duration {
-			socket.count(read, room)
+			socket.count(read, read < room)
 			start := time.Now()
 			socket.wait()
 			return time.Since(start)

@@ -99,7 +99,7 @@ func (e *port) ReadFrom(b []byte) (int, net.Addr, error) {
 		return 0, nil, net.ErrClosed
 	}
 	if time.Until(d.due) > 0 { // a socket would have been emptied
-		e.reads.count(0, 1)
+		e.reads.count(0, true)
 		e.reads.wait()
 		select {
 		case <-time.After(time.Until(d.due)):
@@ -107,7 +107,7 @@ func (e *port) ReadFrom(b []byte) (int, net.Addr, error) {
 			return 0, nil, net.ErrClosed
 		}
 	}
-	e.reads.count(1, 1)
+	e.reads.count(1, false)
 	return copy(b, d.data), addressOf(1 - e.side), nil
 }
 

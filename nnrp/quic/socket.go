@@ -11,19 +11,30 @@ import (
 // socket is a UDP socket that only quic-go reads and writes.
 type socket struct {
 	*net.UDPConn
-	batches *ipv4.PacketConn
-	reads   coalescer
+	read  batchReader
+	reads coalescer
+}
+
+// batchReader fills messages with a datagram each. With drained set, the socket had no more.
+type batchReader func(messages []ipv4.Message, flags int) (n int, drained bool, err error)
+
+func plainReader(udp *net.UDPConn) batchReader {
+	socket := ipv4.NewPacketConn(udp)
+	return func(messages []ipv4.Message, flags int) (int, bool, error) {
+		n, err := socket.ReadBatch(messages, flags)
+		return max(n, 0), n < len(messages), err
+	}
 }
 
 func newSocket(udp *net.UDPConn) *socket {
-	return &socket{UDPConn: udp, batches: ipv4.NewPacketConn(udp)}
+	return &socket{UDPConn: udp, read: newBatchReader(udp)}
 }
 
 // ReadBatch is how quic-go reads on Unix.
 func (s *socket) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
 	s.reads.wait()
-	n, err := s.batches.ReadBatch(messages, flags)
-	s.reads.count(max(n, 0), len(messages))
+	n, drained, err := s.read(messages, flags)
+	s.reads.count(n, drained)
 	return n, err
 }
 
