@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/budget"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/message"
@@ -104,7 +105,7 @@ var errShuttingDown = fmt.Errorf("%w: the server is shutting down", ErrLimit)
 // submit readies an operation, which starts once the packets read with it are dispatched.
 func (s *ServerSession) submit(p *wire.Packet) error {
 	c := s.conn
-	held, err := c.holdFor(p, handlerCost)
+	held, err := c.holdFor(p, budget.HandlerCost)
 	if err != nil {
 		return err
 	}

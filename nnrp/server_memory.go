@@ -10,9 +10,8 @@ import (
 )
 
 const (
-	handlerCost = 16 << 10 // a stack of 8 KiB, an Operation, and the collector's headroom on them
-	eventCost   = 256
-	openCost    = 4 << 10 // it, its answer and the session that it may become
+	eventCost = 256
+	openCost  = 4 << 10 // it, its answer and the session that it may become
 )
 
 // hold is the budget taken for something that outlives the read of its packet.

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/budget"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -35,7 +36,7 @@ func (c *serverConn) reserve(asked message.Reservation) {
 	if asked.Bytes == 0 {
 		return
 	}
-	if !admitted || len(rs.open) >= message.MaxReservations || asked.Bytes > c.config.limits.MaxPacketBytes || c.ctx.Err() != nil || !c.load.Take(handlerCost) {
+	if !admitted || len(rs.open) >= message.MaxReservations || asked.Bytes > c.config.limits.MaxPacketBytes || c.ctx.Err() != nil || !c.load.Take(budget.HandlerCost) {
 		c.reply(gen.Header{}, message.Reservation{ID: asked.ID}.Message())
 		return
 	}
@@ -48,7 +49,7 @@ func (c *serverConn) reserve(asked message.Reservation) {
 }
 
 func (c *serverConn) awaitRoom(asked message.Reservation, r *reservation) {
-	defer c.load.Give(handlerCost)
+	defer c.load.Give(budget.HandlerCost)
 	granted := c.server.bodies.Take((*bodyHolder)(c), r.size, true, r.withdrawn)
 	rs := &c.reservations
 	rs.mu.Lock()

@@ -13,8 +13,12 @@ import (
 // It covers the largest small request, with room to spare.
 const alwaysGranted = 96 << 10
 
-// modestShare is what a connection may hold while a crowd has used up the overdraft: thirteen handlers.
-const modestShare = 208 << 10
+// HandlerCost is what a running handler counts for: a stack of 8 KiB, an Operation, and the collector's
+// headroom on them. So it is also about what one yield frees.
+const HandlerCost = 16 << 10
+
+// modestShare is what a connection may hold while a crowd has used up the overdraft.
+const modestShare = 13 * HandlerCost
 
 // Outweighs tells whether a holder of much must give way to one that would then hold little.
 func Outweighs(much, little int) bool { return much/2 >= little }
@@ -115,15 +119,11 @@ func (c *Counter) overdraw(mine, over int) bool {
 	return over <= overdraft(c.limit)
 }
 
-const (
-	// yieldsPerSearch is how often the largest holder is asked before another may have become it.
-	yieldsPerSearch = 32
-	// yieldBytes is about what one yield frees.
-	yieldBytes = 16 << 10
-)
+// yieldsPerSearch is how often the largest holder is asked before another may have become it.
+const yieldsPerSearch = 32
 
 // keeps is what the share will hold once it has given what it owes.
-func (s *Share) keeps() int64 { return s.used.Load() - int64(s.owed.Load())*yieldBytes }
+func (s *Share) keeps() int64 { return s.used.Load() - int64(s.owed.Load())*HandlerCost }
 
 // giveWay has yield called once more, on the one goroutine that makes this share's calls.
 func (s *Share) giveWay() {

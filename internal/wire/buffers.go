@@ -94,11 +94,11 @@ const maxStaged = 2 << 20
 // New memory is zeroed and faulted in before a read can fill it, and the connection waits for that. So
 // unless a recycled body is at hand, the read goes to memory that is used again, and is copied from there.
 func stageBody(n int) []byte {
-	if body := recycled.take(n); body != nil {
-		return mark(body, markOf(body))
-	}
 	if n > maxStaged {
 		return NewBody(n)
+	}
+	if body := recycled.take(n); body != nil {
+		return mark(body, markOf(body))
 	}
 	body := staging.take(n)
 	if body == nil {
