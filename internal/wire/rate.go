@@ -20,6 +20,9 @@ func (m *rateMeter) add(n int) {
 	now := Now()
 	m.bytes += int64(n)
 	if span := now - time.Duration(m.began.Load()); span >= rateSpan {
+		if span >= 2*rateSpan { // the link was idle or stalled, and may have changed
+			m.bytes = 0
+		}
 		m.perMilli.Store(m.bytes / span.Milliseconds())
 		m.began.Store(int64(now))
 		m.bytes = 0

@@ -144,6 +144,33 @@ func TestADeclaredLengthCostsNothing(t *testing.T) {
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
 }
 
+// directReads counts the bytes that were asked for in amounts larger than the Reader's own buffers.
+type directReads struct {
+	io.Reader
+	bytes int
+}
+
+func (d *directReads) Read(b []byte) (int, error) {
+	n, err := d.Reader.Read(b)
+	if len(b) > 64<<10 {
+		d.bytes += n
+	}
+	return n, err
+}
+
+func TestARunOfLargeBodiesIsReadStraightIntoTheirMemory(t *testing.T) {
+	var stream []byte
+	for frame := range 10 {
+		stream = append(stream, encoded(t, packet(uint32(frame), 8, 100_000))...)
+	}
+	stream = append(stream, encoded(t, packet(10, 8, 30_000), packet(11, 8, 5))...)
+	src := &directReads{Reader: bytes.NewReader(stream)}
+	got, err := reencode(t, src)
+	require.ErrorIs(t, err, io.EOF)
+	require.True(t, bytes.Equal(stream, got))
+	assert.Greater(t, src.bytes, 9*95_000)
+}
+
 func TestADeclinedBodyIsReadPast(t *testing.T) {
 	stream := encoded(t, packet(1, 72, 300_000), packet(2, 8, 5))
 	reader := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: maxPacket, Admit: func(gen.Header) bool { return false }})

@@ -80,6 +80,7 @@ func (w *Writer) recycle(b *batch) {
 func NewWriter(conn net.Conn, config WriterConfig) *Writer {
 	w := &Writer{conn: conn, config: config, turn: NewTurn()}
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
+	w.rate.began.Store(int64(Now()))
 	w.initOutput()
 	w.drainSoon = func() {
 		runtime.Gosched() // senders that are ready to run join this batch
