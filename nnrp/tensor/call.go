@@ -15,17 +15,14 @@ import (
 // the same name and type, if that is large enough, so a loop that passes its last outputs allocates no
 // tensor. Reuse may be nil, and on an error it is unchanged.
 func Call(ctx context.Context, caller nnrp.Caller, inputs, reuse Map, extensions ...nnrp.Extension) (Map, error) {
-	return call(ctx, caller, inputs, extensions, Read, len(reuse) > 0, func(outputs Map) Map {
-		for name, t := range outputs {
-			var memory []byte
-			if old := reuse[name]; old.DType == t.DType {
-				memory = old.Data
-			}
-			t.Data = body.Copy(memory, t.Data, t.DType.Size())
-			outputs[name] = t
-		}
-		return outputs
-	})
+	return call(ctx, caller, inputs, extensions, Read, copyMap).keep(reuse, len(reuse) > 0)
+}
+
+// Borrow is [Call] for outputs that are needed only until use returns. They lie where the network put
+// them, so nothing is copied, and their memory then serves other calls: copy what must live longer.
+// If use fails, Borrow returns its error and reuses nothing.
+func Borrow(ctx context.Context, caller nnrp.Caller, inputs Map, use func(outputs Map) error, extensions ...nnrp.Extension) error {
+	return call(ctx, caller, inputs, extensions, Read, copyMap).lend(use)
 }
 
 // CallDense is [Call] for one array each way, in the tile profile. The output is written into reuse, if
@@ -33,47 +30,81 @@ func Call(ctx context.Context, caller nnrp.Caller, inputs, reuse Map, extensions
 func CallDense[Out, In nnrp.Element](
 	ctx context.Context, caller nnrp.Caller, input nnrp.Dense[In], reuse []Out, extensions ...nnrp.Extension,
 ) (nnrp.Dense[Out], error) {
-	return call(ctx, caller, input, extensions, nnrp.ViewDense[Out], cap(reuse) > 0, func(output nnrp.Dense[Out]) nnrp.Dense[Out] {
-		output.Data = append(reuse[:0], output.Data...)
-		return output
-	})
+	return call(ctx, caller, input, extensions, nnrp.ViewDense[Out], copyDense).keep(nnrp.Dense[Out]{Data: reuse}, cap(reuse) > 0)
 }
 
-// call reads the outputs as views of the result's body. If the caller has memory for them, copyOut
-// moves them there, and the body's memory serves a later packet.
+// BorrowDense is [Borrow] for one array each way, in the tile profile.
+func BorrowDense[Out, In nnrp.Element](
+	ctx context.Context, caller nnrp.Caller, input nnrp.Dense[In], use func(output nnrp.Dense[Out]) error, extensions ...nnrp.Extension,
+) error {
+	return call(ctx, caller, input, extensions, nnrp.ViewDense[Out], copyDense).lend(use)
+}
+
+func copyMap(reuse, outputs Map) Map {
+	for name, t := range outputs {
+		var memory []byte
+		if old := reuse[name]; old.DType == t.DType {
+			memory = old.Data
+		}
+		t.Data = body.Copy(memory, t.Data, t.DType.Size())
+		outputs[name] = t
+	}
+	return outputs
+}
+
+func copyDense[T nnrp.Element](reuse, output nnrp.Dense[T]) nnrp.Dense[T] {
+	output.Data = append(reuse.Data[:0], output.Data...)
+	return output
+}
+
+// answer is the outcome of a call, with the outputs as views of the result's body.
+type answer[Out any] struct {
+	outputs Out
+	copyTo  func(reuse, outputs Out) Out
+	body    []byte // nil if somebody else may hold it too
+	err     error
+}
+
 func call[Out any](
 	ctx context.Context, caller nnrp.Caller, inputs interface{ Request() (nnrp.Request, error) }, extensions []nnrp.Extension,
-	view func(nnrp.Result) (Out, error), reusing bool, copyOut func(Out) Out,
-) (none Out, err error) {
+	view func(nnrp.Result) (Out, error), copyTo func(reuse, outputs Out) Out,
+) answer[Out] {
 	request, err := inputs.Request()
 	if err == nil {
 		err = request.SetExtension(extensions...)
 	}
 	if err != nil {
-		return none, fmt.Errorf("%w: %w", nnrp.ErrNotSent, err)
+		return answer[Out]{err: fmt.Errorf("%w: %w", nnrp.ErrNotSent, err)}
 	}
 	result, err := nnrp.Call(ctx, caller, request)
 	if err != nil {
-		return none, withRefusalCause(err)
+		return answer[Out]{err: withRefusalCause(err)}
 	}
-	outputs, err := view(result)
-	switch {
-	case err != nil:
-		return none, err
-	case !givesFreshResults(caller):
-		return copyOut(outputs), nil
-	case reusing:
-		defer nnrp.Recycle(result.Body())
-		return copyOut(outputs), nil
+	a := answer[Out]{copyTo: copyTo}
+	switch caller.(type) {
+	case *nnrp.Session, *nnrp.Pool: // any other may be a cache or a fake, which gives a result twice
+		a.body = result.Body()
 	}
-	return outputs, nil
+	a.outputs, a.err = view(result)
+	return a
 }
 
-// givesFreshResults tells whether nobody else can hold a result. A cache or a fake may give one twice.
-func givesFreshResults(caller nnrp.Caller) bool {
-	switch caller.(type) {
-	case *nnrp.Session, *nnrp.Pool:
-		return true
+// keep gives the outputs away. If the caller has memory for them they move there, and the body's serves a later packet.
+func (a answer[Out]) keep(reuse Out, hasMemory bool) (Out, error) {
+	if a.err != nil || a.body != nil && !hasMemory {
+		return a.outputs, a.err
 	}
-	return false
+	defer nnrp.Recycle(a.body)
+	return a.copyTo(reuse, a.outputs), nil
+}
+
+func (a answer[Out]) lend(use func(Out) error) error {
+	outputs, err := a.keep(*new(Out), false)
+	if err == nil {
+		err = use(outputs)
+	}
+	if err == nil {
+		nnrp.Recycle(a.body)
+	}
+	return err
 }

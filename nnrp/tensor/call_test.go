@@ -127,6 +127,11 @@ func TestReusedMemoryNeverMixesCalls(t *testing.T) {
 				outputs, err = tensor.Call(t.Context(), session, sent, outputs)
 				assert.NoError(t, err)
 				assert.True(t, slices.Equal(sent["x"].Data, outputs["x"].Data) && slices.Equal(sent["x"].Data, outputs["sum"].Data))
+				assert.NoError(t, tensor.Borrow(t.Context(), session, sent, func(lent tensor.Map) error {
+					_, err := tensor.Call(t.Context(), session, filled(-1, large), nil) // takes any memory that is free
+					assert.True(t, slices.Equal(sent["x"].Data, lent["sum"].Data))
+					return err
+				}))
 			}
 			assert.True(t, slices.Equal(filled(-caller, large)["x"].Data, kept["x"].Data), "outputs that were not given back stay")
 		})
@@ -149,6 +154,28 @@ func TestInputsOutliveAHandlerThatFailed(t *testing.T) {
 		require.Equal(t, value == 0, err != nil, err)
 	}
 	assert.True(t, slices.Equal(filled(0, large)["x"].Data, (<-kept)["x"].Data))
+}
+
+func TestBorrowedOutputsOutliveAUseThatFailed(t *testing.T) {
+	session, failure := nnrptest.NewSession(t, echo), errors.New("left running")
+	var kept tensor.Map
+	for value := range int32(10) {
+		err := tensor.Borrow(t.Context(), session, filled(value, large), func(outputs tensor.Map) error {
+			if value > 0 {
+				return nil
+			}
+			kept = outputs
+			return failure
+		})
+		require.Equal(t, value == 0, errors.Is(err, failure), err)
+	}
+	assert.True(t, slices.Equal(filled(0, large)["x"].Data, kept["x"].Data))
+
+	err := tensor.BorrowDense(t.Context(), session, nnrp.Dense[uint8]{Data: []uint8{1}, Shape: []int{1}}, func(nnrp.Dense[uint8]) error {
+		t.Error("a refused call has no output")
+		return nil
+	})
+	require.ErrorIs(t, err, nnrp.ErrNotInBody)
 }
 
 // cache answers every request with the first one's result.
@@ -175,6 +202,10 @@ func TestCallLeavesAnotherCallersResultAlone(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, slices.Equal(filled(1, large)["x"].Data, outputs["x"].Data))
 		clear(outputs["x"].Data)
+		require.NoError(t, tensor.Borrow(t.Context(), cached, filled(1, large), func(lent tensor.Map) error {
+			clear(lent["x"].Data)
+			return nil
+		}))
 		_, err = tensor.Call(t.Context(), cached.Session, filled(2, large), nil)
 		require.NoError(t, err)
 	}

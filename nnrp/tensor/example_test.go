@@ -67,6 +67,23 @@ func Example() {
 	// Output: [101 7 8 9 10] <nil>
 }
 
+func ExampleBorrow() {
+	session, stop := open(nnrp.NewServer(tensor.HandlerFunc(predict)))
+	defer stop()
+	ctx, inputs := context.Background(), tensor.Map{"input_ids": tensor.New([]int64{101, 7}, 1, 2)}
+
+	var next int
+	err := tensor.Borrow(ctx, session, inputs, func(outputs tensor.Map) error {
+		logits, err := tensor.Get[float32](outputs, "logits", 1, vocabulary)
+		if err == nil {
+			next = slices.Index(logits, slices.Max(logits))
+		}
+		return err
+	})
+	fmt.Println(next, err)
+	// Output: 8 <nil>
+}
+
 func brightest(_ context.Context, image nnrp.Dense[uint8]) (nnrp.Dense[float32], error) {
 	return nnrp.Dense[float32]{Data: []float32{float32(slices.Max(image.Data)) / 255}, Shape: []int{1}}, nil
 }

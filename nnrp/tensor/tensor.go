@@ -1,6 +1,6 @@
 // Package tensor sends named tensors over NNRP, such as a model's input_ids and its logits.
 //
-// A client uses [Call] and a server [HandlerFunc]. Both send straight from your slices, and reuse the
+// A client uses [Call] or [Borrow], and a server [HandlerFunc]. Both send straight from your slices, and reuse the
 // memory that they receive into. The tensors travel as a safetensors buffer in one typed payload, so a
 // peer in any language can read them. [CallDense] and [DenseHandlerFunc] do the same for one
 // unnamed array in the protocol's tile profile.

@@ -38,6 +38,19 @@ func TestWarmCallsAllocateNoTensor(t *testing.T) {
 				return err
 			},
 		},
+		"borrowed": {echo, func(session *nnrp.Session) error {
+			return tensor.Borrow(t.Context(), session, tensor.Map{"x": tensor.New(pixels, len(pixels))}, func(tensor.Map) error { return nil })
+		}},
+		"borrowed dense": {
+			tensor.DenseHandlerFunc[float32, float32](func(_ context.Context, in nnrp.Dense[float32]) (nnrp.Dense[float32], error) { return in, nil }),
+			func(session *nnrp.Session) error {
+				input := nnrp.Dense[float32]{Data: pixels, Shape: []int{64, len(pixels) / 64}}
+				return tensor.BorrowDense(t.Context(), session, input, func(output nnrp.Dense[float32]) error {
+					assert.Equal(t, input.Shape, output.Shape)
+					return nil
+				})
+			},
+		},
 		"dense": {
 			tensor.DenseHandlerFunc[float32, float32](func(_ context.Context, in nnrp.Dense[float32]) (nnrp.Dense[float32], error) { return in, nil }),
 			func(session *nnrp.Session) (err error) {

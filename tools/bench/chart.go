@@ -12,7 +12,7 @@ var chartSeries = []struct {
 	label, colour string
 	contenders    []string // the best of them stands for it
 }{
-	{"nnrp-go", "#0072b2", []string{"go", "go-tensor"}},
+	{"nnrp-go", "#0072b2", []string{"go", "go-tensor", "go-borrow"}},
 	{"Rust SDK", "#d55e00", rustForms},
 	{"gRPC-Go", "#009e73", []string{"grpc", "grpc-pooled"}},
 	{"DRPC", "#e69f00", []string{"drpc", "drpc-pooled"}},

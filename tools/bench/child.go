@@ -39,9 +39,11 @@ func (j job) as(role, stack string) job {
 type link struct {
 	call      measure.Call
 	newCaller func() measure.Call // if set, makes call, which then serves one goroutine
-	pipe      measure.Pipe        // if set, one goroutine drives the link
-	release   func([]byte)        // if set, takes each result back
-	close     func() error
+	// lend, if set, replaces call: it shows the result to check, and keeps it.
+	lend    func(ctx context.Context, body []byte, check func(result []byte) error) error
+	pipe    measure.Pipe // if set, one goroutine drives the link
+	release func([]byte) // if set, takes each result back
+	close   func() error
 }
 
 // stack is a way to serve or to dial. A server runs in the background until the process ends.
@@ -59,6 +61,7 @@ var stacks = map[string]stack{
 	oneThread:           {serve: serveNNRP, dial: dialNNRP},
 	"nnrp-deadline":     {dial: withDeadlines(dialNNRP)},
 	"nnrp-tensor":       {serve: serveNNRP, dial: dialTensors},
+	"nnrp-borrow":       {dial: dialBorrowing},
 	observed:            {serve: serveNNRP, dial: dialNNRP},
 	"grpc-engine":       {dial: dialGRPCEngine},
 	"grpc-engine-reuse": {dial: dialGRPCEngine},

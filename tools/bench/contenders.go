@@ -25,6 +25,7 @@ var contenders = map[string]contender{
 	"go-pool":       {"nnrp-pool", "nnrp", "this SDK through a Pool with default options"},
 	"go-deadline":   {"nnrp-deadline", "nnrp", "this SDK with a timeout on each call's context"},
 	"go-tensor":     {"nnrp-tensor", "nnrp-tensor", "this SDK with tensor.Call and tensor.HandlerFunc"},
+	"go-borrow":     {"nnrp-borrow", "nnrp-tensor", "this SDK with tensor.Borrow and tensor.HandlerFunc"},
 	"go-observed":   {observed, observed, "this SDK with an observer at both ends, and middleware that sees each send"},
 	"grpc":          {"grpc-engine", "grpc", "gRPC-Go with fixed 16 MiB windows, 512 KiB buffers and a raw-bytes codec"},
 	"drpc":          {"drpc", "drpc", "DRPC with raw bytes and a connection for each caller"},

@@ -136,11 +136,20 @@ func checkedGeneration(l link, work workload, request []byte, tokens func(int) [
 	}
 	// Comparing whole results would be a good part of what is timed, so only their ends are.
 	end := measure.Pattern(work.Result)[work.Result-tokenSize:]
+	check := func(result []byte) error {
+		if count != work.Partials || len(result) != work.Result || !bytes.HasSuffix(result, end) {
+			return fmt.Errorf("%d tokens and a result of %d bytes came, which is not what was sent", count, len(result))
+		}
+		return nil
+	}
 	return func(ctx context.Context) (int, error) {
+		if l.lend != nil {
+			return 1, l.lend(ctx, request, check)
+		}
 		count = 0
 		result, err := l.call(ctx, request, partial)
-		if err == nil && (count != work.Partials || len(result) != work.Result || !bytes.HasSuffix(result, end)) {
-			err = fmt.Errorf("%d tokens and a result of %d bytes came, which is not what was sent", count, len(result))
+		if err == nil {
+			err = check(result)
 		}
 		if l.release != nil {
 			l.release(result)

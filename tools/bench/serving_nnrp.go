@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -56,6 +57,16 @@ func countingObserver() nnrp.Option {
 		FirstPartial:   func(context.Context) { count.Add(1) },
 		OperationEnd:   func(context.Context, nnrp.OperationSummary) { count.Add(1) },
 	})
+}
+
+func dialBorrowing(ctx context.Context, j job) (link, error) {
+	client, session, err := connect(ctx, j)
+	return link{close: client.Close, lend: func(ctx context.Context, body []byte, check func([]byte) error) error {
+		return tensor.Borrow(ctx, session, tensor.Map{"input": tensor.New(body, len(body))}, func(outputs tensor.Map) error {
+			output, err := tensor.Get[uint8](outputs, "output")
+			return cmp.Or(err, check(output))
+		})
+	}}, err
 }
 
 func dialTensors(ctx context.Context, j job) (link, error) {

@@ -34,7 +34,7 @@ func servingTable() *table {
 		t.rows = append(t.rows, duel("tcp", work, all...))
 	}
 	for _, work := range []workload{image, embed} {
-		t.rows = append(t.rows, duel("tcp", work, slices.Concat([]string{"go", "go-tensor"}, goPeers, reusingPeers, []string{rustTuned})...))
+		t.rows = append(t.rows, duel("tcp", work, slices.Concat([]string{"go", "go-tensor", "go-borrow"}, goPeers, reusingPeers, []string{rustTuned})...))
 	}
 	return t
 }
