@@ -26,7 +26,7 @@ func (p *bodyPool) take(n int) []byte {
 }
 
 func (p *bodyPool) put(body []byte) {
-	class, _ := sizeClass(cap(body) - markSize)
+	class, _ := sizeClass(cap(body) - lookAhead - markSize)
 	p[class].Put(new(body))
 }
 
@@ -37,7 +37,10 @@ func sizeClass(n int) (class, size int) {
 	return shift*8 + steps - 9, steps << shift
 }
 
-// A body in use has a mark past the end of its size class, which Recycle removes. So a second
+// lookAhead is the room past a body's size class, into which its last read also takes the next packet's head.
+const lookAhead = 248
+
+// A body in use has a mark past that room, which Recycle removes. So a second
 // Recycle, or one of a view or of memory that never was a body, does nothing. A view may end in
 // bytes that a peer chose, so the mark is a secret, and differs from one body to the next.
 const markSize = 8
@@ -56,7 +59,7 @@ func mark(body []byte, m uint64) []byte {
 // unmark reports whether body had the mark m, and if so takes it off.
 func unmark(body []byte, m uint64) bool {
 	size := cap(body) - markSize
-	if size <= MaxSmallBody || binary.LittleEndian.Uint64(body[size:cap(body)]) != m {
+	if size <= MaxSmallBody+lookAhead || binary.LittleEndian.Uint64(body[size:cap(body)]) != m {
 		return false
 	}
 	mark(body, 0)
@@ -74,7 +77,7 @@ func NewBody(n int) []byte {
 
 func allocate(n int) []byte {
 	_, size := sizeClass(n)
-	return make([]byte, n, size+markSize)
+	return make([]byte, n, size+lookAhead+markSize)
 }
 
 // CloneBody returns a NewBody with the same bytes.

@@ -168,7 +168,16 @@ func TestARunOfLargeBodiesIsReadStraightIntoTheirMemory(t *testing.T) {
 	got, err := reencode(t, src)
 	require.ErrorIs(t, err, io.EOF)
 	require.True(t, bytes.Equal(stream, got))
-	assert.Greater(t, src.bytes, 9*95_000)
+	assert.Greater(t, src.bytes, 9*99_000)
+}
+
+func TestABodyKeepsNothingOfThePacketBehindIt(t *testing.T) {
+	secret := wire.Packet{Header: gen.Header{Type: gen.MessageFrameSubmit}, Body: []byte("another session's request")}
+	stream := encoded(t, packet(1, 8, 3<<20), secret)
+	packets, err := wire.NewReader(bytes.NewReader(stream), wire.ReaderConfig{MaxPacket: gen.MaxPacketSize}).Next()
+	require.NoError(t, err)
+	body := packets[0].Body
+	assert.False(t, bytes.Contains(body[len(body):cap(body)], secret.Body))
 }
 
 func TestADeclinedBodyIsReadPast(t *testing.T) {
