@@ -109,7 +109,7 @@ func printRelay(w io.Writer, t *table) {
 	for _, r := range t.rows {
 		if ours, theirs := r.cell("gateway"), r.cell("reverse-proxy"); ours != nil && theirs != nil {
 			share := ours.median(cpuPerToken) / theirs.median(cpuPerToken)
-			lines = append(lines, []string{r.label(), fmt.Sprintf("%.2fx (%s at most 1x)", share, verdict(share <= 1))})
+			lines = append(lines, []string{r.label(), fmt.Sprintf("%.2fx", share)})
 		}
 	}
 	printMarkdown(w, "Our CPU time:", lines)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
@@ -24,7 +26,7 @@ func init() {
 }
 
 func serveRelayHTTP(handler http.Handler) (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := (&net.ListenConfig{Control: wire.UnpaceLoopback}).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
 	}
@@ -32,7 +34,9 @@ func serveRelayHTTP(handler http.Handler) (string, error) {
 	return "http://" + listener.Addr().String(), nil
 }
 
-func relayTransport() *http.Transport { return &http.Transport{MaxIdleConnsPerHost: relayStreams} }
+func relayTransport() *http.Transport {
+	return &http.Transport{MaxIdleConnsPerHost: relayStreams, DialContext: (&net.Dialer{Control: wire.UnpaceLoopback}).DialContext}
+}
 
 // chatEvents is a whole stream, with the fields that vLLM's chunks have.
 func chatEvents(tokens int) (events [][]byte) {

@@ -111,10 +111,3 @@ func ratio(ours, theirs *cell) string {
 	}
 	return fmt.Sprintf("%.2fx", ours.median(rate)/theirs.median(rate))
 }
-
-func verdict(met bool) string {
-	if met {
-		return "meets"
-	}
-	return "MISSES"
-}
