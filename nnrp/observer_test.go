@@ -271,6 +271,10 @@ func TestObserverIsShownNoResumeToken(t *testing.T) {
 
 	opensAndAcks := 0
 	for _, packet := range slices.Concat(p.clientLog.sent, p.clientLog.got, p.serverLog.sent, p.serverLog.got) {
+		if packet.Header.Type == gen.MessageError { // the resume may come before the server has seen the old link end
+			assert.Contains(t, string(packet.Body), "resumed on another connection")
+			continue
+		}
 		assert.Empty(t, packet.Body, packet.Header.Type)
 		if packet.Header.BodyLen > 0 {
 			opensAndAcks++
