@@ -29,7 +29,7 @@ type ReaderConfig struct {
 	Admit func(gen.Header) bool
 	// Abandoned is called when the Reader has let go of an admitted body; see Reader.Abandon.
 	Abandoned func()
-	// StagedSubmits leaves it to the receiver of a submit to call Unstage, so that the reading goes on meanwhile.
+	// StagedSubmits reads large submits into reused memory. Their receiver calls Unstage, while the reading goes on.
 	StagedSubmits bool
 }
 
@@ -92,9 +92,6 @@ func (r *Reader) Next() ([]Packet, error) {
 	}
 	if err := r.finishLarge(); err != nil {
 		return nil, err
-	}
-	if !r.config.StagedSubmits || r.large.Header.Type != gen.MessageFrameSubmit {
-		r.large.Body = Unstage(r.large.Body)
 	}
 	r.batch = append(r.batch, r.large)
 	r.large, r.inLarge, r.wasLarge = Packet{}, false, true
@@ -190,7 +187,11 @@ func (r *Reader) beginLarge(header gen.Header, meta, firstPart []byte) {
 	r.large = Packet{Header: header, Meta: append([]byte(nil), meta...)}
 	if r.config.Admit == nil || r.config.Admit(header) {
 		r.abandon.Store(false)
-		r.large.Body = stageBody(int(header.BodyLen))
+		if r.config.StagedSubmits && header.Type == gen.MessageFrameSubmit {
+			r.large.Body = stageBody(int(header.BodyLen))
+		} else {
+			r.large.Body = NewBody(int(header.BodyLen))
+		}
 		copy(r.large.Body, firstPart)
 	}
 	r.start += gen.HeaderSize + len(meta) + len(firstPart)
