@@ -2,6 +2,8 @@ package wire
 
 import (
 	"net"
+	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -23,6 +25,9 @@ func TestOnlyLoopbackLeavesTheSystemsCongestionControl(t *testing.T) {
 	require.NoError(t, err)
 	defer foreign.Close()
 	system := congestionControl(t, foreign)
+	if setting, _ := os.ReadFile("/proc/sys/net/ipv4/tcp_congestion_control"); strings.TrimSpace(string(setting)) != system {
+		t.Skip("this emulator or sandbox does not pass the option on")
+	}
 
 	raw, err := foreign.(syscall.Conn).SyscallConn()
 	require.NoError(t, err)

@@ -2,10 +2,12 @@ package nnrptest_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,6 +44,9 @@ func TestFuzzHandlerFindsFaults(t *testing.T) {
 		"event": "(?s)OBJECT_DELTA.*the event handler panicked: no deltas",
 	} {
 		output, err := exec.Command(os.Args[0], "-test.run=FuzzFaultyHandler", "-handler.fault="+fault).CombinedOutput()
+		if errors.Is(err, syscall.ENOEXEC) {
+			t.Skip("an emulated program cannot start itself")
+		}
 		require.Error(t, err)
 		assert.Regexp(t, want, string(output))
 	}

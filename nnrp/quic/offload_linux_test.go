@@ -3,6 +3,7 @@ package quic
 import (
 	"bytes"
 	"net"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +14,9 @@ import (
 )
 
 func TestRunsOfDatagramsAreCutUpAsTheyWereSent(t *testing.T) {
+	if os.Getenv("QUIC_GO_DISABLE_GSO") != "" {
+		t.Skip("this system's segmented UDP is not to be used")
+	}
 	udp, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(t, err)
 	defer udp.Close()
