@@ -22,6 +22,8 @@ import (
 // The client gets exactly one terminal. If the handler sends none, that is an empty result when it
 // returns nil, the drop that it chose when it returns a [*DropError], and otherwise a drop that
 // carries none of the error's text. A panic counts as an error.
+//
+// Its goroutine may go on to other requests, so a handler that locks its thread must unlock it.
 type Handler interface {
 	ServeNNRP(ctx context.Context, op *Operation) error
 }

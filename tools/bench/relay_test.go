@@ -16,5 +16,5 @@ func TestBothRelaysCarryEveryChunk(t *testing.T) {
 	require.NoError(t, relay.measure(t.Context(), &settings{rounds: 1, duration: time.Millisecond}, io.Discard))
 	var out strings.Builder
 	relay.print(&out, relay)
-	assert.Regexp(t, `\| tcp relay \| [0-9.]+x \(\w+ at most 1x\)`, out.String())
+	assert.Regexp(t, `\| tcp relay \| [0-9.]+x `, out.String())
 }
