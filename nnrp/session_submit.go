@@ -164,10 +164,11 @@ func (s *Session) start(ctx, life context.Context, request *Request, op *operati
 			s.cancel(op, err)
 			return err
 		case ctx.Err() == nil:
-			s.leave(op, gen.OperationFailed, err)
-			return err
+			if s.leave(op, gen.OperationFailed, err); op.terminal.head.state != droppedLocally {
+				return err
+			}
 		}
-		// Only the request's deadline has passed, and its timer ends the operation.
+		// The request's deadline came first, and its timer ends the operation.
 	}
 	if request.Started != nil {
 		s.announce(op, request.Started)
