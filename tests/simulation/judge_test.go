@@ -121,7 +121,8 @@ func (op *operation) judge() {
 }
 
 func (op *operation) judgeUnsent() {
-	if op.session.shuttingDown && errors.Is(op.err, nnrp.ErrLinkLost) && op.started {
+	queued := op.started || len(op.results) > 0 // Started waits for a large body to leave
+	if op.session.shuttingDown && errors.Is(op.err, nnrp.ErrLinkLost) && queued {
 		op.check(op.runs == 0, "it was said not to be sent, and its handler ran")
 		op.session.tally["drained"]++
 		return
