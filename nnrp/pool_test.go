@@ -155,7 +155,14 @@ func TestPoolAddsOneAllocationToACall(t *testing.T) {
 	_, address := loopbackServer(t, anyLoopbackPort, script.Handler)
 	allocations := func(caller nnrp.Caller) float64 {
 		request := rawText("x")
-		return testing.AllocsPerRun(500, func() { _, _ = caller.Submit(context.Background(), request) })
+		const calls = 2000 // in one run, since AllocsPerRun rounds down
+		return testing.AllocsPerRun(1, func() {
+			for range calls {
+				_, _ = caller.Submit(context.Background(), request)
+			}
+		}) / calls
 	}
-	assert.LessOrEqual(t, allocations(startPool(t, []string{address}, nnrp.PoolLimits{})), allocations(loopbackSession(t, address))+1)
+	// The race detector makes a sync.Pool forget things, which adds a fraction.
+	added := allocations(startPool(t, []string{address}, nnrp.PoolLimits{})) - allocations(loopbackSession(t, address))
+	assert.Less(t, added, 1.6)
 }
