@@ -85,26 +85,17 @@ func (c *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) 
 			return nil, err
 		}
 	}
-	for {
+	return turn.Await(ctx, stop, func() <-chan struct{} {
 		c.mu.Lock()
+		defer c.mu.Unlock()
 		if c.queued < maxQueued {
-			c.mu.Unlock()
-			return turn, nil
+			return nil
 		}
 		if c.room == nil {
 			c.room = make(chan struct{})
 		}
-		room := c.room
-		c.mu.Unlock()
-		select {
-		case <-room:
-		case <-stop:
-			return turn, nil
-		case <-ctx.Done():
-			turn.End()
-			return nil, ctx.Err()
-		}
-	}
+		return c.room
+	})
 }
 
 func (c *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {

@@ -81,6 +81,22 @@ func (t Turn) Take(ctx context.Context, stop <-chan struct{}) (Turn, error) {
 	}
 }
 
+// Await waits for as long as blocked gives a channel, which closes when it is worth asking again, or
+// until stop closes. It returns the turn, or ends it if ctx ends first.
+func (t Turn) Await(ctx context.Context, stop <-chan struct{}, blocked func() <-chan struct{}) (Turn, error) {
+	for changed := blocked(); changed != nil; changed = blocked() {
+		select {
+		case <-changed:
+		case <-stop:
+			return t, nil
+		case <-ctx.Done():
+			t.End()
+			return nil, ctx.Err()
+		}
+	}
+	return t, nil
+}
+
 // End passes the turn on, once the body is queued or has been given up.
 func (t Turn) End() {
 	if t != nil {

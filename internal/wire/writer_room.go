@@ -49,11 +49,12 @@ func (w *Writer) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (
 			return nil, ctx.Err()
 		}
 	}
-	for waited := false; ; waited = true {
+	waited := false
+	return turn.Await(ctx, stop, func() <-chan struct{} {
 		w.mu.Lock()
 		if turn == nil && (waited || !w.full.Load()) || turn != nil && (waited || !w.halfFull.Load()) && w.lentLarge.Load() == 0 || w.keepsUp(size) {
 			w.mu.Unlock()
-			return turn, nil
+			return nil
 		}
 		if w.room == nil {
 			w.room = make(chan struct{})
@@ -61,15 +62,9 @@ func (w *Writer) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (
 		room := w.room
 		w.mu.Unlock()
 		w.Flush(false)
-		select {
-		case <-room:
-		case <-stop:
-			return turn, nil
-		case <-ctx.Done():
-			turn.End()
-			return nil, ctx.Err()
-		}
-	}
+		waited = true
+		return room
+	})
 }
 
 // wakeSenders is called with the lock held.
