@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"log"
@@ -26,7 +25,7 @@ func init() {
 }
 
 func serveRelayHTTP(handler http.Handler) (string, error) {
-	listener, err := (&net.ListenConfig{Control: wire.UnpaceLoopback}).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	listener, err := wire.ListenTCP("127.0.0.1:0", nil)
 	if err != nil {
 		return "", err
 	}
