@@ -177,7 +177,7 @@ func (u *user) leave(d dice, client *nnrp.Client, sessions []*session) {
 func (u *user) closeInTime(call func() error) {
 	begin := time.Now()
 	limit := nnrp.DefaultLimits().CloseTimeout
-	if err := call(); err != nil && (!u.narrow || time.Since(begin) < limit/2) { // a client keeps a part of the limit for its link
+	if err := call(); err != nil && (!u.narrow || time.Since(begin) < limit*4/5) { // a client keeps up to a fifth of the limit for its link
 		u.checkFailure("a close", err)
 	}
 	u.check(time.Since(begin) <= limit+promptly, "8: a close took %v", time.Since(begin))
