@@ -2,7 +2,11 @@ version: "2"
 run:
   build-tags: [conformance, haproxy, install, live, long, python]
 linters:
-  enable: [errorlint, misspell, revive, unconvert, unparam, nolintlint]
+  enable: [errorlint, gocritic, misspell, revive, unconvert, unparam, nolintlint]
+  settings:
+    gocritic:
+      disable-all: true
+      enabled-checks: [initClause]
   exclusions:
     presets: [std-error-handling]
 formatters:

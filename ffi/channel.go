@@ -81,7 +81,8 @@ func (*channel) Reserve(context.Context, <-chan struct{}, int) (driver.Room, err
 
 func (c *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (turn wire.Turn, err error) {
 	if size > wire.TurnBytes {
-		if turn, err = c.large.Take(ctx, stop); turn == nil {
+		turn, err = c.large.Take(ctx, stop)
+		if turn == nil {
 			return nil, err
 		}
 	}
@@ -155,7 +156,8 @@ func (c *channel) finish(err error) {
 	defer c.mu.Unlock()
 	b := c.queue[0]
 	c.queue[0], c.queue = batch{}, c.queue[1:]
-	if c.queued -= b.size; c.room != nil && c.queued < maxQueued {
+	c.queued -= b.size
+	if c.room != nil && c.queued < maxQueued {
 		close(c.room)
 		c.room = nil
 	}

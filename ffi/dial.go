@@ -50,14 +50,16 @@ func (p provider) dial(ctx context.Context, route driver.Route, maxPacket int) (
 	advice := "is the server listening there?"
 	if route.TLS != nil {
 		advice = fmt.Sprintf("is the server listening there, with a certificate for %q under the given root?", route.TLS.ServerName)
-		if request.Config, err = p.securityConfig(route); err != nil {
+		request.Config, err = p.securityConfig(route)
+		if err != nil {
 			return carrier, err
 		}
 		defer p.lib.TransportClose(request.Config)
 	}
 	for _, endpoint := range endpoints {
 		request.Endpoint = abi.View([]byte(endpoint))
-		if carrier, err = p.connect(ctx, request); err == nil {
+		carrier, err = p.connect(ctx, request)
+		if err == nil {
 			return carrier, nil
 		}
 	}

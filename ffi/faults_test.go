@@ -324,7 +324,8 @@ func TestMixedCallersOnOneLink(t *testing.T) {
 				want, got := random.IntN(8), 0 // from 5 on, the stream is read to its end
 				for _, err := range session.Stream(ctx, script("stream 4 8")) {
 					assert.NoError(t, err)
-					if got++; got > want {
+					got++
+					if got > want {
 						break
 					}
 				}

@@ -79,7 +79,8 @@ func findLibraries(path string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path, err = filepath.Abs(path); err != nil || !info.IsDir() {
+	path, err = filepath.Abs(path)
+	if err != nil || !info.IsDir() {
 		return []string{path}, err
 	}
 	name := "libnnrp_*.so"

@@ -192,7 +192,8 @@ func (c *channel) testLink() error {
 	payload := c.trace
 	if payload == nil {
 		var err error
-		if payload, err = gen.MsgTraceContext.With(gen.TraceContextMetadata{TraceID: uint64(c.id), SpanID: 1}).Metadata.AppendBinary(nil); err != nil {
+		payload, err = gen.MsgTraceContext.With(gen.TraceContextMetadata{TraceID: uint64(c.id), SpanID: 1}).Metadata.AppendBinary(nil)
+		if err != nil {
 			return err
 		}
 	}

@@ -144,7 +144,8 @@ func (a *abiLoader) loadEnum(source entry) {
 		}
 		v.goName = e.goName + v.goName
 		a.claim(a.names, "Go name", v.goName, v.pos)
-		if v.number, ok = a.number(keys["value"], stored); ok {
+		v.number, ok = a.number(keys["value"], stored)
+		if ok {
 			a.claim(numbers, "value", hex(v.number).GoString(), keys["value"].pos)
 		}
 		e.values = append(e.values, v)
@@ -182,7 +183,8 @@ func (a *abiLoader) loadStruct(source entry, prefix string) {
 func (a *abiLoader) loadMember(n *node, keys map[string]*node, pointerKey string, names scope) *abiField {
 	f := &abiField{decl: a.declare(keys["name"], keys["doc"], fieldNaming), pointer: keys[pointerKey] != nil}
 	before := a.mistakes()
-	if a.claim(names, "name", f.name, f.pos); a.mistakes() == before {
+	a.claim(names, "name", f.name, f.pos)
+	if a.mistakes() == before {
 		a.claim(names, "Go name", f.goName, f.pos)
 	}
 	if f.pointer == (keys["type"] != nil) {
@@ -231,7 +233,8 @@ func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
 	names := reserved(append(nativeKeywords, "l", "result", "ok", "unsafe", "function")...)
 	for _, item := range a.items(r["params"]) {
 		p := a.loadMember(item, a.record(item, "a parameter", "name", "type?", "out?"), "out", names)
-		if p.goName = a.lowerCamel(p.name); token.IsKeyword(p.goName) {
+		p.goName = a.lowerCamel(p.name)
+		if token.IsKeyword(p.goName) {
 			p.goName = "the" + withFirst(p.goName, unicode.ToUpper)
 		}
 		f.params = append(f.params, p)

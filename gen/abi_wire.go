@@ -28,8 +28,10 @@ func (w *wireField) String() string {
 func (a *abiLoader) loadWires(s *abiType, takes, gives *node) bool {
 	before := a.mistakes()
 	names := a.oneOrMany(takes)
-	if s.gives = gives != nil; s.gives {
-		if names = []*node{gives}; takes != nil {
+	s.gives = gives != nil
+	if s.gives {
+		names = []*node{gives}
+		if takes != nil {
 			a.errorf(gives.pos, `a struct has "takes" or "gives", not both`)
 		}
 	}
@@ -57,7 +59,8 @@ func (a *abiLoader) loadWireField(s *abiType, f *abiField, n *node) {
 	for _, in := range s.wires {
 		for _, field := range in.fields {
 			w := &wireField{field, in}
-			if known = append(known, w.name, w.String()); name == w.name || name == w.String() {
+			known = append(known, w.name, w.String())
+			if name == w.name || name == w.String() {
 				found = append(found, w)
 			}
 		}

@@ -102,7 +102,8 @@ func match[T interface{ declared() *decl }](before, after []T, renamed func(a, b
 		known[a.declared().name] = true
 	}
 	for _, b := range after {
-		if byName[b.declared().name] = b; !known[b.declared().name] {
+		byName[b.declared().name] = b
+		if !known[b.declared().name] {
 			added = append(added, b)
 		}
 	}

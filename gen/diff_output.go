@@ -67,7 +67,8 @@ func (d *differ) compareOutput() {
 	}
 	if !restListed {
 		d.compareEmitted(func(o *output) {
-			if _, _ = o.emit(); !o.imports {
+			_, _ = o.emit()
+			if !o.imports {
 				emitMethods(o)
 				emitDocs(o)
 			}

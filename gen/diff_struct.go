@@ -58,7 +58,8 @@ func (d *differ) compareTails(name string, a, b *layout) {
 			return strings.Replace(t.formula(), t.length.name, d.currentName(t.length), 1)
 		}), " + "), "nothing")
 	}
-	if d.changed(WireBreaking, "tail-changed", name, b.pos, "the tail's length", lengths(a), lengths(b)); lengths(a) != lengths(b) {
+	d.changed(WireBreaking, "tail-changed", name, b.pos, "the tail's length", lengths(a), lengths(b))
+	if lengths(a) != lengths(b) {
 		return
 	}
 	isExtension := slices.ContainsFunc(d.new.extensions, func(x *extension) bool { return x.layout == b })

@@ -59,7 +59,8 @@ func emitSplitBody(f *jen.File, s *layout) {
 		var parts []jen.Code
 		for i, t := range s.tails {
 			part := jen.Id(fmt.Sprint("part", i))
-			switch parts = append(parts, part); {
+			parts = append(parts, part)
+			switch {
 			case t.element != nil:
 				g.List(part, jen.Err()).Op(":=").Id("decodeStructs").Types(jen.Id(t.elementType())).Call(t.cut(), t.element.sizeConst())
 				g.If(jen.Err().Op("!=").Nil()).Block(s.badElement(t, nothing...))

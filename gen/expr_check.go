@@ -59,7 +59,8 @@ func (c *ruleChecker) place(at token.Pos) position {
 			if unicode.IsSpace(line[pos.column-1]) {
 				continue
 			}
-			if skip--; skip < 0 {
+			skip--
+			if skip < 0 {
 				return pos
 			}
 		}

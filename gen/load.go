@@ -78,7 +78,8 @@ func (l *loader) load(fsys fs.FS, dir string) error {
 	if err := l.loadImports(files); err != nil {
 		return err
 	}
-	if l.loadSections(files...); l.model.imports {
+	l.loadSections(files...)
+	if l.model.imports {
 		l.runDeferred()
 	} else {
 		l.finishProtocol()
@@ -208,7 +209,8 @@ func (l *loader) loadConstants(n *node) {
 		if (r["value"] == nil) == (r["text"] == nil) {
 			l.errorf(c.pos, `a constant needs either "value" or "text"`)
 		}
-		if c.text, c.isText = l.text(r["text"]); !c.isText {
+		c.text, c.isText = l.text(r["text"])
+		if !c.isText {
 			l.operands[c.name] = nil
 		}
 		if number, ok := l.number(r["value"], u64); ok {

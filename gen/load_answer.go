@@ -56,7 +56,8 @@ func (l *loader) loadMatch(x *exchange, n *node) {
 	if !ok {
 		return
 	}
-	if x.key = find(l.model.keys, name); x.key == nil {
+	x.key = find(l.model.keys, name)
+	if x.key == nil {
 		l.unknown(n.pos, "key", name, namesOf(l.model.keys))
 		return
 	}

@@ -29,7 +29,8 @@ func (l *loader) loadEnum(source entry, flags bool) {
 	r := l.record(source.value, source.key.text, "doc", "type", "values", "prefix?", "open?", "deprecated?")
 	e := &enum{decl: l.declareIn(r, source.key, typeNaming), flags: flags, open: l.boolean(r["open"])}
 	var ok bool
-	if e.integer, ok = l.unsigned(r["type"]); !ok {
+	e.integer, ok = l.unsigned(r["type"])
+	if !ok {
 		e.integer = u64
 	}
 	prefix := e.name
@@ -66,7 +67,8 @@ func (l *loader) loadValue(e *enum, source entry, numbers scope) *enumValue {
 		l.errorf(v.pos, `"none" is the text of an empty set of flags; choose another name`)
 	}
 	var ok bool
-	if v.number, ok = l.number(r["value"], e.integer); !ok {
+	v.number, ok = l.number(r["value"], e.integer)
+	if !ok {
 		return v
 	}
 	l.claim(numbers, "value", fmt.Sprintf("%#x", v.number), r["value"].pos)

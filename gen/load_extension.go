@@ -61,7 +61,8 @@ func (l *loader) loadExtensions(n *node) {
 
 func (l *loader) loadExtensionType(x *extension, n *node) {
 	var ok bool
-	if x.number, ok = l.number(n, integers["u16"]); !ok {
+	x.number, ok = l.number(n, integers["u16"])
+	if !ok {
 		return
 	}
 	l.claim(l.codes, "extension type", fmt.Sprintf("%#04x", x.number), n.pos)

@@ -13,7 +13,8 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 		f = &field{kind: reservedField}
 		f.at, placed = l.extent(r["at"])
 		var sized bool
-		if f.bytes, sized = l.extent(r["reserved"]); sized && f.bytes == 0 {
+		f.bytes, sized = l.extent(r["reserved"])
+		if sized && f.bytes == 0 {
 			l.errorf(r["reserved"].pos, "a reserved range takes at least one byte")
 		}
 		f.decl = decl{name: fmt.Sprint("reserved_", f.at), doc: l.doc(r["doc"]), pos: n.pos}
@@ -24,7 +25,8 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 	f = &field{decl: l.declareIn(r, r["name"], fieldNaming), integer: u64}
 	f.pos = n.pos
 	f.at, placed = l.extent(r["at"])
-	if f.untyped = !l.loadFieldType(f, r); f.untyped {
+	f.untyped = !l.loadFieldType(f, r)
+	if f.untyped {
 		return f, false
 	}
 	l.loadFieldOptions(f, r)
@@ -41,7 +43,8 @@ func (l *loader) loadFieldType(f *field, r map[string]*node) bool {
 	if number := numberOf(name); number != nil {
 		f.kind, f.integer = number.kind, number.integer
 	} else if name == bytesType {
-		if f.kind = bytesField; r["size"] == nil || r["size"].text == "0" {
+		f.kind = bytesField
+		if r["size"] == nil || r["size"].text == "0" {
 			l.errorf(r["type"].pos, `a byte string needs a "size" of at least 1`)
 		}
 		f.bytes, ok = l.extent(r["size"])
@@ -97,7 +100,8 @@ func (l *loader) loadFieldOptions(f *field, r map[string]*node) {
 	applies("open", f.kind == enumField, "an enum or flags")
 	if applies("mask", plain && r["const"] == nil, "an unsigned integer that is not constant") {
 		var ok bool
-		if f.mask, ok = l.number(r["mask"], f.integer); ok && f.mask == 0 {
+		f.mask, ok = l.number(r["mask"], f.integer)
+		if ok && f.mask == 0 {
 			l.errorf(r["mask"].pos, `a mask of 0 allows nothing; write "const: 0"`)
 		}
 	}
@@ -135,7 +139,8 @@ func (l *loader) loadFixedValue(f *field, n *node) {
 		f.fixed, _ = l.number(n, f.integer)
 		return
 	}
-	switch f.source = l.constants[n.text]; {
+	f.source = l.constants[n.text]
+	switch {
 	case f.source == nil:
 		l.unknown(n.pos, "constant", n.text, keysOf(l.constants))
 	case f.source.isText && len(f.source.text) == f.bytes:

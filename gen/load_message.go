@@ -38,7 +38,8 @@ func (l *loader) loadMessage(source entry) {
 	l.loadCode(m, r["code"])
 	m.family = l.valueOf(r["family"], l.enums["Family"])
 	from := l.choices(r["from"], "client", "server")
-	if m.fromClient, m.fromServer = from["client"], from["server"]; r["from"] != nil && len(from) == 0 {
+	m.fromClient, m.fromServer = from["client"], from["server"]
+	if r["from"] != nil && len(from) == 0 {
 		l.errorf(r["from"].pos, "a message needs a sender: client, server or both")
 	}
 	m.forConnection, m.goOnly = l.boolean(r["for_connection"]), l.boolean(r["go_only"])
@@ -63,7 +64,8 @@ func (l *loader) loadCode(m *message, n *node) {
 	m.code = &enumValue{decl: decl{name: upperSnake(m.name), goName: "Message" + m.name, doc: m.doc, pos: m.pos, deprecated: m.deprecated}}
 	before := l.mistakes()
 	var ok bool
-	if m.code.number, ok = l.number(n, u8); ok {
+	m.code.number, ok = l.number(n, u8)
+	if ok {
 		l.claim(l.codes, "message code", fmt.Sprintf("%#02x", m.code.number), n.pos)
 	}
 	if _, twice := l.exported[m.code.goName]; !twice {
@@ -83,7 +85,8 @@ func (l *loader) sortMessages() {
 
 func (l *loader) loadMetadata(m *message, n *node) bool {
 	name, ok := l.text(n)
-	switch m.metadata = l.structs[name]; {
+	m.metadata = l.structs[name]
+	switch {
 	case !ok:
 		return n == nil
 	case m.metadata == nil:
@@ -110,7 +113,8 @@ func (l *loader) loadBody(m *message, r map[string]*node) {
 	}
 	m.tail = find(l.enums["TailKind"].values, kind)
 
-	if m.capabilities = l.boolean(r["capabilities"]); m.capabilities && kind == tailNone {
+	m.capabilities = l.boolean(r["capabilities"])
+	if m.capabilities && kind == tailNone {
 		l.errorf(r["capabilities"].pos, "a list of capabilities needs a tail to go in")
 	}
 	tolerated := l.choices(r["tolerates"], "longer_metadata", "body")
@@ -145,7 +149,8 @@ func (l *loader) loadScope(m *message, r map[string]*node) {
 func (l *loader) loadOutcome(m *message, r map[string]*node) {
 	m.terminal = l.valueOf(r["terminal"], l.enums[terminalEnum])
 	m.output = l.boolean(r["output"]) || m.terminal != nil && m.terminal.name == terminalSuccess
-	if m.ends = l.valueOf(r["ends"], l.enums[stateEnum]); m.ends != nil && m.ends.terminal == nil {
+	m.ends = l.valueOf(r["ends"], l.enums[stateEnum])
+	if m.ends != nil && m.ends.terminal == nil {
 		l.errorf(r["ends"].pos, `%s ends an operation in the state %s, which has no "terminal" mapping at %s`, m.name, m.ends.name, m.ends.pos)
 	}
 }

@@ -69,7 +69,8 @@ func (c *conditions) rule(n *node, ids scope) *rule {
 	r := &rule{decl: c.declare(source["id"], source["doc"], fieldNaming), brokenBy: c.assignment(source["broken_by"])}
 	r.broken = r.brokenBy
 	c.claim(ids, "rule id", r.name, r.pos)
-	if r.source = c.doc(source["require"]); r.source != "" {
+	r.source = c.doc(source["require"])
+	if r.source != "" {
 		r.require = c.parseCondition(r.source, source["require"])
 	}
 	if r.doc == "" {
@@ -148,7 +149,8 @@ func (c *conditions) fieldValue(f *field, n *node) (value uint64) {
 	case f.kind == floatField:
 		text, ok := c.text(n)
 		var err error
-		if value, err = parseFloat(strings.NewReplacer(".inf", "inf", ".nan", "nan").Replace(strings.ToLower(text)), f.bytes); ok && err != nil {
+		value, err = parseFloat(strings.NewReplacer(".inf", "inf", ".nan", "nan").Replace(strings.ToLower(text)), f.bytes)
+		if ok && err != nil {
 			c.errorf(n.pos, "%q is not a number that fits in %s", text, f.encoding())
 		}
 	case f.kind == bytesField:

@@ -76,7 +76,8 @@ func (l *loader) loadTails(s *layout, n *node) {
 			measure, doc = r["count"], "How many elements of %s the body holds."
 			l.later(func() { l.loadElement(t, r["of"]) })
 		}
-		if t.length = l.lengthField(s, measure); t.length == nil {
+		t.length = l.lengthField(s, measure)
+		if t.length == nil {
 			continue
 		}
 		sharesCount := func(other *tail) bool { return t.counted && other.counted && other.length == t.length }
@@ -114,7 +115,8 @@ func (l *loader) lengthField(s *layout, n *node) *field {
 
 func (l *loader) loadElement(t *tail, n *node) {
 	name, ok := l.text(n)
-	switch t.number, t.element = numberOf(name), l.structs[name]; {
+	t.number, t.element = numberOf(name), l.structs[name]
+	switch {
 	case !ok, t.number != nil:
 	case l.enums[name] != nil || name == "bool" || name == bytesType:
 		l.errorf(n.pos, "a part repeats a number or a struct; put the %s in a struct", name)

@@ -26,7 +26,8 @@ var (
 func (l *loader) declare(name, doc *node, style naming) decl {
 	text, ok := l.text(name)
 	d := decl{name: text, goName: text, doc: l.doc(doc)}
-	if d.written = d.doc; !ok {
+	d.written = d.doc
+	if !ok {
 		return d
 	}
 	d.pos = name.pos

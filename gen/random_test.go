@@ -157,7 +157,8 @@ func (r *inventor) layout(name string) object {
 		if visible.name != "" && r.chance(10) {
 			f["deprecated"] = r.doc()
 		}
-		if fields, at = append(fields, f), at+bytes; visible.name != "" {
+		fields, at = append(fields, f), at+bytes
+		if visible.name != "" {
 			s.fields = append(s.fields, visible)
 		}
 	}

@@ -114,7 +114,8 @@ func (r *yamlReader) checkTokens(tokens token.Tokens) bool {
 			r.unreadable(r.posOf(t), "YAML reads a leading ! as a tag; put the value in quotes")
 			ok = false
 		case token.SequenceStartType, token.MappingStartType:
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				r.unreadable(r.posOf(t), "brackets nest too deeply; is one left open?")
 				return false
 			}

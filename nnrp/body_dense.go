@@ -81,7 +81,8 @@ func (d Dense[T]) Reply(ctx context.Context, op *Operation, extensions ...Extens
 	if err != nil {
 		return err
 	}
-	if parts, err = body.ExtendWith(parts, extensions); err != nil {
+	parts, err = body.ExtendWith(parts, extensions)
+	if err != nil {
 		return err
 	}
 	return op.SendResultParts(ctx, t.resultMetadata(layout), parts...)

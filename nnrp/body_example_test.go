@@ -23,7 +23,8 @@ func sessionWith(handler nnrp.HandlerFunc, options ...nnrp.SessionOption) (sessi
 	if err != nil {
 		log.Fatal(err)
 	}
-	if session, err = client.OpenSession(context.Background()); err != nil {
+	session, err = client.OpenSession(context.Background())
+	if err != nil {
 		log.Fatal(err)
 	}
 	return session, func() { _, _ = client.Close(), server.Close() }

@@ -54,7 +54,8 @@ func withAdapter(ctx context.Context, op *nnrp.Operation) error {
 		return err
 	}
 	metadata, body := nnrp.TokenResult(strings.ToUpper(prompt))
-	if body, err = nnrp.Extend(body, chosen); err != nil {
+	body, err = nnrp.Extend(body, chosen)
+	if err != nil {
 		return err
 	}
 	return op.SendResult(ctx, metadata, body)

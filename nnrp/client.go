@@ -198,7 +198,8 @@ func (c *Client) end(cause error, state gen.OperationState) error {
 func (c *Client) stop(cause error) (sessions []*Session, first bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if first = c.err == nil; first {
+	first = c.err == nil
+	if first {
 		c.err = cause
 		close(c.done)
 		c.gate.Close()

@@ -123,7 +123,8 @@ func (c *Client) ResumeSession(ctx context.Context, ticket Ticket, options ...Se
 	key := string(ticket.secret())
 	c.mu.Lock()
 	r := c.resuming[key]
-	if delete(c.resuming, key); r == nil || isClosed(r.done) && (r.err != nil || r.session.Err() != nil) {
+	delete(c.resuming, key)
+	if r == nil || isClosed(r.done) && (r.err != nil || r.session.Err() != nil) {
 		r = &resumption{done: make(chan struct{})}
 		go c.resume(context.WithoutCancel(ctx), r, config, ticket)
 	}

@@ -104,7 +104,8 @@ func (c *clientConfig) resolve(k *candidate, endpoint route.Address) (Rejection,
 	if trust == (route.Trust{}) {
 		trust = route.Trust{TLS: c.tls, Root: c.root}
 	}
-	if k.route, err = route.Secure(locator, endpoint, trust, routed || named == k.Transport); err != nil {
+	k.route, err = route.Secure(locator, endpoint, trust, routed || named == k.Transport)
+	if err != nil {
 		return RejectedInsecure, err
 	}
 	k.Secure = k.route.TLS != nil

@@ -23,7 +23,8 @@ func TestEventsThatShareAHeadKeepTheirOwnPackets(t *testing.T) {
 		sent = append(sent, p)
 		read := wire.Packet{Header: p.Header, Meta: bytes.Clone(p.Meta), Body: bytes.Clone(p.Body)}
 		s.deliver(op, &read, op.id)
-		if clear(read.Meta); !read.OwnsBody() {
+		clear(read.Meta)
+		if !read.OwnsBody() {
 			clear(read.Body)
 		}
 	}

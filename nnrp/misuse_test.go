@@ -97,7 +97,8 @@ func TestASlowConsumerKeepsItsLinkAndLosesNothing(t *testing.T) {
 				events, down := 0, make(chan error, 1)
 				for _, err := range session.Stream(t.Context(), rawText("x")) {
 					require.NoError(t, err, "after %d events", events)
-					if events++; events == 1 && shutDown {
+					events++
+					if events == 1 && shutDown {
 						go func() { down <- server.Shutdown(context.Background()) }()
 					}
 					time.Sleep(50 * time.Millisecond)

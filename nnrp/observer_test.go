@@ -294,7 +294,8 @@ func observerAllocations() (objects int64) {
 		frames := runtime.CallersFrames(record.Stack())
 		for more := true; more; {
 			var frame runtime.Frame
-			if frame, more = frames.Next(); strings.HasSuffix(frame.File, "/observer.go") {
+			frame, more = frames.Next()
+			if strings.HasSuffix(frame.File, "/observer.go") {
 				objects += record.AllocObjects
 				break
 			}

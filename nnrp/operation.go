@@ -132,8 +132,10 @@ func (op *Operation) Request() Request {
 	}
 	r.Flags, r.ViewID, r.RouteID, r.TraceID = op.header.Flags, op.header.ViewID, op.header.RouteID, op.header.TraceID
 	r.Metadata, r.Body = op.metadata, op.body
-	if r.Metadata.OperationID = 0; r.Deadline.IsZero() && op.firstDeadline != 0 {
-		if r.Deadline = time.UnixMilli(op.firstDeadline); op.is(opImpliedDeadline) {
+	r.Metadata.OperationID = 0
+	if r.Deadline.IsZero() && op.firstDeadline != 0 {
+		r.Deadline = time.UnixMilli(op.firstDeadline)
+		if op.is(opImpliedDeadline) {
 			r.implied = op.firstDeadline
 		}
 	}

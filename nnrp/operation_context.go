@@ -47,7 +47,8 @@ func (c *operationContext) Done() <-chan struct{} {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.done == nil {
-		if w.done = make(chan struct{}); w.ended || op.is(opStopped) {
+		w.done = make(chan struct{})
+		if w.ended || op.is(opStopped) {
 			w.ended = true
 			close(w.done)
 		}
@@ -115,10 +116,12 @@ func (op *Operation) leaveReader() {
 
 // setCause ends the handler's context, unless it has ended, and marks the state. The caller holds the lock.
 func (op *Operation) setCause(cause error, bits uint32) (first bool) {
-	if first = op.cause == nil; first {
+	first = op.cause == nil
+	if first {
 		op.cause = cause
 	}
-	if op.mark(bits | opStopped); first && op.is(opMayBlock) {
+	op.mark(bits | opStopped)
+	if first && op.is(opMayBlock) {
 		op.waiters.wake()
 	}
 	return first

@@ -54,15 +54,18 @@ func (s *ServerSession) watchExpiry(op *Operation) (overdue bool) {
 	now := time.Now()
 	if !now.Before(time.UnixMilli(at)) {
 		x := op.extras()
-		if op.stop(cause, 0); x.graceEnds == 0 {
+		op.stop(cause, 0)
+		if x.graceEnds == 0 {
 			x.graceEnds = now.Add(expiryGrace).UnixMilli()
 		}
-		if at = x.graceEnds; now.UnixMilli() >= at {
+		at = x.graceEnds
+		if now.UnixMilli() >= at {
 			return true
 		}
 	}
 	if e.at == 0 || at < e.at {
-		if e.at = at; e.timer == nil {
+		e.at = at
+		if e.timer == nil {
 			e.timer = time.AfterFunc(time.Hour, s.expire)
 		}
 		e.timer.Reset(time.UnixMilli(at).Sub(now))

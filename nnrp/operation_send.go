@@ -33,19 +33,22 @@ func sendNow[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageTy
 		return notSent(driver.ContextError(ctx))
 	} else if size > wire.TurnBytes || c.writer.Full() || op.mayBePaused() {
 		var err error
-		if turn, err = op.waitRoom(ctx, t, size); err != nil {
+		turn, err = op.waitRoom(ctx, t, size)
+		if err != nil {
 			return notSent(driver.ContextError(ctx))
 		}
 	}
 	loan, err := queueFor(op, t, m, body)
-	if turn.End(); err != nil {
+	turn.End()
+	if err != nil {
 		return notSent(err)
 	}
 	if loan == nil {
 		op.flush(terminal)
 		return nil
 	}
-	if c.writer.Flush(true); !isClosed(loan.Done()) {
+	c.writer.Flush(true)
+	if !isClosed(loan.Done()) {
 		op.leaveReader()
 	}
 	err = loan.Wait(ctx, nil)

@@ -98,7 +98,8 @@ func NewPacketReader(r io.Reader) *PacketReader {
 func (r *PacketReader) Read() (Packet, error) {
 	if len(r.batch) == 0 {
 		var err error
-		if r.batch, err = r.reader.Next(); err != nil {
+		r.batch, err = r.reader.Next()
+		if err != nil {
 			return Packet{}, err
 		}
 	}

@@ -68,7 +68,8 @@ func NewPool(addresses []string, options ...PoolOption) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{poolConfig: config, drained: make(chan struct{}), budget: balance.Budget{Share: config.retryShare}}
-	if p.shared, err = newClientConfig(p.client); err != nil {
+	p.shared, err = newClientConfig(p.client)
+	if err != nil {
 		return nil, err
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
@@ -145,7 +146,8 @@ func (p *Pool) drain() {
 
 // endCall is called once for each call that was counted in p.calls.
 func (p *Pool) endCall() {
-	if p.calls--; p.draining && p.calls == 0 {
+	p.calls--
+	if p.draining && p.calls == 0 {
 		close(p.drained)
 	}
 }

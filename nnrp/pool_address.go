@@ -38,7 +38,8 @@ type poolName struct {
 func (p *Pool) SetAddresses(addresses []string) (err error) {
 	parsed := make([]route.Address, len(addresses))
 	for i, text := range addresses {
-		if parsed[i], err = route.Parse(text, false); err != nil {
+		parsed[i], err = route.Parse(text, false)
+		if err != nil {
 			return err
 		}
 	}
@@ -63,7 +64,8 @@ func (p *Pool) followNames() {
 		if host == "" || p.names[host] != nil {
 			continue
 		}
-		if p.names[host] = old[host]; old[host] == nil {
+		p.names[host] = old[host]
+		if old[host] == nil {
 			ctx, stop := context.WithCancel(p.ctx)
 			name := &poolName{stale: make(chan struct{}, 1), stop: stop}
 			p.names[host] = name

@@ -78,7 +78,8 @@ func (p *Pool) begin(ctx context.Context, request *Request) *poolCall {
 // acquire sets c.session for the next attempt, or else ends the call and returns its outcome.
 func (c *poolCall) acquire(request *Request) (Result, error) {
 	var err error
-	if c.session, err = c.findSlot(request); err == nil {
+	c.session, err = c.findSlot(request)
+	if err == nil {
 		c.attempts++
 		c.again = false
 		if c.drop.head != nil {

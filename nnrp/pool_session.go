@@ -70,7 +70,8 @@ func (p *Pool) count(s *poolSession, change int) {
 func (p *Pool) place(s *poolSession) {
 	e := s.link.endpoint
 	if free := s.inFlight < s.limit && !s.paused && !s.spent; free != s.free {
-		if s.free = free; free {
+		s.free = free
+		if free {
 			e.free = append(e.free, s)
 		} else {
 			at := len(e.free) - 1 // where it is, if a call has just filled it
@@ -173,7 +174,8 @@ func (p *Pool) keepSession(s *poolSession, session *Session) {
 		p.update(func() {
 			p.review(s)
 			// A paused session stays: in its absence the pool would open another, and defeat the pause.
-			if left = p.limits.IdleTimeout; s.inFlight == 0 && !s.paused {
+			left = p.limits.IdleTimeout
+			if s.inFlight == 0 && !s.paused {
 				left -= wire.Now() - s.idleSince
 			}
 			if left <= 0 {
@@ -192,7 +194,8 @@ func (p *Pool) keepSession(s *poolSession, session *Session) {
 
 func (p *Pool) forgetSession(link *poolLink) {
 	p.sessions--
-	if link.sessions--; link.endpoint.link != link {
+	link.sessions--
+	if link.endpoint.link != link {
 		link.retire()
 	}
 }

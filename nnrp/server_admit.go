@@ -75,7 +75,8 @@ func (s *Server) rank(c *serverConn, now standing, identity string) {
 	if entry == nil {
 		return
 	}
-	switch t.unlist(entry); {
+	t.unlist(entry)
+	switch {
 	case now == noSession:
 		entry.sessionless = t.sessionless.PushBack(c)
 	case now == wasRefused:

@@ -105,7 +105,8 @@ func (s *ServerSession) resolveReferences(op *Operation) {
 		key := reference.CacheKey()
 		object, reason := cached[key], gen.MissSchemaMismatch
 		if object == nil {
-			if object, reason = s.cache.Acquire(key, false); object != nil {
+			object, reason = s.cache.Acquire(key, false)
+			if object != nil {
 				cached[key], reason = object, gen.MissSchemaMismatch
 			}
 		}

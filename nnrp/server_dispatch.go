@@ -40,7 +40,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 	}
 	attached, err := s.attach(p, op)
 	if op != nil && err == nil {
-		if named = op.ID(); !attached {
+		named = op.ID()
+		if !attached {
 			op.queueControl(p) // first, so that a handler that a cancel wakes finds it
 		}
 		op.applyControl(p)

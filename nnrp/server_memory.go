@@ -59,7 +59,8 @@ func (c *serverConn) admitBody(h gen.Header) bool {
 	size := int(h.BodyLen)
 	wanted := !h.Type.Info().ForConnection && c.session(h.SessionID) != nil
 	if c.reservations.use(size) || wanted && c.server.bodies.Take((*bodyHolder)(c), size, false, c.ctx.Done()) {
-		if c.arriving.Store(int64(size)); wanted {
+		c.arriving.Store(int64(size))
+		if wanted {
 			return true
 		}
 		c.releaseArriving()

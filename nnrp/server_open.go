@@ -94,7 +94,8 @@ func (c *serverConn) grant(open gen.SessionOpenMetadata, token, credentials []by
 	refusal := c.ask(s, credentials)
 	if refusal == nil {
 		var grant registry.Grant[*ServerSession, sessionValues]
-		if grant, refusal = c.register(s, token); grant.Replaced != nil {
+		grant, refusal = c.register(s, token)
+		if grant.Replaced != nil {
 			grant.Replaced.fail(errResumedElsewhere)
 		}
 		if grant.Evicted != nil {
@@ -175,7 +176,8 @@ func (c *serverConn) register(s *ServerSession, token []byte) (grant registry.Gr
 	}
 	s.values.inherit(grant.Values)
 	s.id, s.unconfirmed = grant.ID, goClient && len(token) > 0
-	if c.sessions[s.id] = s; len(c.sessions) == 1 {
+	c.sessions[s.id] = s
+	if len(c.sessions) == 1 {
 		c.server.rank(c, hasSession, s.identity)
 	}
 	ack := c.server.openAck(s.open)

@@ -68,7 +68,8 @@ func (c *serverConn) startReady() bool {
 			// With the baton put down, another goroutine takes the reading over if the handler blocks.
 			c.inline.Store(op)
 			c.baton.Release()
-			if now = op.run(now); !c.baton.Take() {
+			now = op.run(now)
+			if !c.baton.Take() {
 				return false
 			}
 		}
@@ -178,7 +179,8 @@ func (c *serverConn) greet(hello gen.ClientHelloMetadata) error {
 	c.handshake.Stop()
 	c.greeted = true
 	c.mu.Lock()
-	if c.up = c.ctx.Err() == nil; c.up {
+	c.up = c.ctx.Err() == nil
+	if c.up {
 		c.config.observer.linkUp(c.linkInfo())
 	}
 	c.mu.Unlock()

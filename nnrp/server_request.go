@@ -91,7 +91,8 @@ func (s *ServerSession) adoptEarly(op *Operation) {
 	}
 	if s.nextDeadline.frame == frame && frame != 0 {
 		op.firstDeadline = int64(min(s.nextDeadline.unixMilli, lastMillisecond))
-		if s.nextDeadline.frame = 0; s.nextDeadline.implied {
+		s.nextDeadline.frame = 0
+		if s.nextDeadline.implied {
 			op.mark(opImpliedDeadline)
 		}
 	}

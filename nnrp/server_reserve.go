@@ -70,7 +70,8 @@ func (c *serverConn) awaitRoom(asked message.Reservation, r *reservation) {
 // dropReservation is called with the reservations' lock held.
 func (c *serverConn) dropReservation(id uint32, r *reservation) {
 	delete(c.reservations.open, id)
-	if close(r.withdrawn); !r.grantedAt.IsZero() {
+	close(r.withdrawn)
+	if !r.grantedAt.IsZero() {
 		c.releaseLarge(r.size)
 	}
 }

@@ -96,7 +96,8 @@ func (s *ServerSession) send(ctx context.Context, t gen.MessageType, m gen.Metad
 		return notSent(driver.ContextError(ctx))
 	}
 	loan, err := s.queue(gen.TypedMetadata{Type: t, Metadata: m}, body)
-	if turn.End(); err != nil {
+	turn.End()
+	if err != nil {
 		return notSent(err)
 	}
 	s.conn.writer.Flush(false)
@@ -138,7 +139,8 @@ func (s *ServerSession) queue(m gen.TypedMetadata, body [][]byte) (*wire.Loan, e
 func (s *ServerSession) reply(header gen.Header, m gen.TypedMetadata, body ...[]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if header.SessionID = s.id; s.err == nil {
+	header.SessionID = s.id
+	if s.err == nil {
 		s.conn.reply(header, m, body...)
 	}
 }

@@ -41,7 +41,8 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 
 	c := s.conn
 	c.mu.Lock()
-	if delete(c.sessions, s.id); len(c.sessions) == 0 && c.ctx.Err() == nil {
+	delete(c.sessions, s.id)
+	if len(c.sessions) == 0 && c.ctx.Err() == nil {
 		c.server.rank(c, noSession, "")
 	}
 	c.mu.Unlock()

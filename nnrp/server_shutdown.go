@@ -113,7 +113,8 @@ func (c *serverConn) awaitHangUp() {
 	limit := c.config.limits.CloseTimeout
 	for left := limit; left > 0 && await(c, time.After(left)); {
 		quiet, undelivered := c.watchdog.Quiet()
-		if left = limit - quiet; undelivered && quiet < c.config.limits.StallTimeout {
+		left = limit - quiet
+		if undelivered && quiet < c.config.limits.StallTimeout {
 			left = limit
 		} else if undelivered {
 			c.delivered.Store(false)

@@ -56,7 +56,8 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 		}
 	} else {
 		s.mu.Lock()
-		if sent, err = s.queueControl(m, operationID, body); err == nil && queued != nil {
+		sent, err = s.queueControl(m, operationID, body)
+		if err == nil && queued != nil {
 			queued()
 		}
 		s.mu.Unlock()

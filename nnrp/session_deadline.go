@@ -14,7 +14,8 @@ import (
 // fallback from now. It is zero if there is none.
 func deadlineOf(ctx context.Context, request *Request, fallback time.Duration) time.Time {
 	deadline, _ := ctx.Deadline()
-	if deadline = earlier(deadline, request.Deadline); deadline.IsZero() && fallback > 0 {
+	deadline = earlier(deadline, request.Deadline)
+	if deadline.IsZero() && fallback > 0 {
 		return time.Now().Add(fallback)
 	}
 	return deadline

@@ -47,7 +47,8 @@ func (s *Session) queueStaged(stageErr error) (sent *wire.Loan, err error) {
 // submit, which is the only way for a handler that answers at once to be sure of them. A Rust one
 // takes only DEADLINE there.
 func (s *Session) stageRequest(ctx context.Context, r *Request, op *operation) (id uint64, frame uint32, err error) {
-	if id, frame, err = s.settleIDs(r); err != nil {
+	id, frame, err = s.settleIDs(r)
+	if err != nil {
 		return 0, 0, err
 	}
 	header := gen.Header{FrameID: frame, TraceID: r.TraceID}

@@ -80,7 +80,8 @@ func (s *Session) end(op *operation) {
 		return
 	}
 	if op.unwatched() {
-		if s.unwatched--; op.terminal.head.kind == KindLifecycle {
+		s.unwatched--
+		if op.terminal.head.kind == KindLifecycle {
 			s.localEnds++
 		}
 	}

@@ -62,7 +62,8 @@ func (s *Session) poll(terminalOnly bool) (event Event, err error) {
 	}
 	found := true
 	for found && (event.head == nil || terminalOnly && !event.head.terminal) {
-		if event, found = s.events.pop(); found && event.head.sheddable {
+		event, found = s.events.pop()
+		if found && event.head.sheddable {
 			s.listener.sheddable -= event.cost()
 		}
 		if event.Kind() == KindLifecycle {

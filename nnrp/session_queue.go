@@ -54,7 +54,8 @@ func signal(wake chan struct{}) {
 
 // push adds an event, and reports whether the queue's consumer must be woken for it.
 func (q *eventQueue) push(e Event) (first bool) {
-	switch first = q.tail == nil; {
+	first = q.tail == nil
+	switch {
 	case first:
 		q.head = eventChunks.Get().(*eventChunk)
 		q.tail = q.head
@@ -75,7 +76,8 @@ func (q *eventQueue) takeChunk() *eventChunk {
 	if chunk == nil {
 		return nil
 	}
-	if q.head = chunk.next; q.head == nil {
+	q.head = chunk.next
+	if q.head == nil {
 		q.tail = nil
 	}
 	q.bytes, q.drained = q.bytes-chunk.bytes, q.drained+chunk.bytes
@@ -89,7 +91,8 @@ func (q *eventQueue) pop() (Event, bool) {
 	}
 	e := chunk.events[chunk.start]
 	chunk.events[chunk.start] = Event{}
-	if chunk.start++; chunk.start == chunk.end {
+	chunk.start++
+	if chunk.start == chunk.end {
 		q.takeChunk().recycle()
 	} else {
 		chunk.bytes -= e.cost()

@@ -36,7 +36,8 @@ func (s *Session) Stats() SessionStats {
 		Limit: l.limit, InFlight: int(l.taken.Load()), Waiting: int(l.waiting.Load()), Draining: own.Draining() || shared.Draining(),
 	}
 	credit := min(own.Limit(stats.InFlight, background), shared.Limit(int(s.client.inFlight.Load()), background))
-	if stats.Paused = credit == 0; !stats.Paused {
+	stats.Paused = credit == 0
+	if !stats.Paused {
 		stats.Limit = min(stats.Limit, credit)
 	}
 	return stats
@@ -83,7 +84,8 @@ func (s *Session) trySlot() bool {
 
 func (s *Session) releaseSlot() {
 	s.slots.taken.Add(-1)
-	if s.client.inFlight.Add(-1); s.client.gate.State().HasCredit() {
+	s.client.inFlight.Add(-1)
+	if s.client.gate.State().HasCredit() {
 		s.client.flowChanged()
 	}
 	s.grantSlots()

@@ -164,7 +164,8 @@ func (s *Session) start(ctx, life context.Context, request *Request, op *operati
 			s.cancel(op, err)
 			return err
 		case ctx.Err() == nil:
-			if s.leave(op, gen.OperationFailed, err); op.terminal.head.state != droppedLocally {
+			s.leave(op, gen.OperationFailed, err)
+			if op.terminal.head.state != droppedLocally {
 				return err
 			}
 		}
@@ -221,10 +222,12 @@ func (s *Session) launch(ctx, life context.Context, request *Request, op *operat
 	const reservations = 3 // a server that takes its room back this often is full
 	size := request.size()
 	for range reservations {
-		if op.room, err = s.channel.Reserve(ctx, s.done, size); err != nil {
+		op.room, err = s.channel.Reserve(ctx, s.done, size)
+		if err != nil {
 			return nil, cmp.Or(callError(ctx), err)
 		}
-		if sent, err = s.queueRequest(ctx, life, request, op, size); err != nil && op.room != nil {
+		sent, err = s.queueRequest(ctx, life, request, op, size)
+		if err != nil && op.room != nil {
 			op.room.Release(false)
 		}
 		if !errors.Is(err, driver.ErrNoRoom) {
@@ -253,7 +256,8 @@ func (s *Session) takeSlotAndTurn(ctx context.Context, op *operation, size int) 
 			return turn, nil
 		}
 		turn.End()
-		if s.releaseSlot(); err != nil {
+		s.releaseSlot()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -296,7 +300,8 @@ func (s *Session) queueRequest(ctx, life context.Context, request *Request, op *
 		s.unwatched++
 	}
 	if !op.deadline.IsZero() {
-		if op.byContext = endsBy(life, op.deadline); !op.byContext {
+		op.byContext = endsBy(life, op.deadline)
+		if !op.byContext {
 			s.expireAt(op, op.deadline)
 		}
 	}

@@ -99,10 +99,12 @@ func (c *cachedImage) check(ctx context.Context, offset int) error {
 func openImage(ctx context.Context, client *nnrp.Client) (c *cachedImage, err error) {
 	c = &cachedImage{pixels: make([]byte, side*side*channels)}
 	rand.Read(c.pixels)
-	if c.tensor, err = nnrp.DenseTensor(c.pixels, []int{side, side, channels}, gen.LayoutNHWC); err != nil {
+	c.tensor, err = nnrp.DenseTensor(c.pixels, []int{side, side, channels}, gen.LayoutNHWC)
+	if err != nil {
 		return nil, err
 	}
-	if c.session, err = client.OpenSession(ctx, nnrp.WithProfile(gen.ProfileTensor)); err != nil {
+	c.session, err = client.OpenSession(ctx, nnrp.WithProfile(gen.ProfileTensor))
+	if err != nil {
 		return nil, err
 	}
 	return c, c.upload(ctx)

@@ -63,7 +63,8 @@ func run(folder string) error {
 		return err
 	}
 
-	if client, err = connect(); err != nil {
+	client, err = connect()
+	if err != nil {
 		return err
 	}
 	defer client.Close()

@@ -98,7 +98,8 @@ func countTokens(charge func(*tenant), next nnrp.Handler) nnrp.HandlerFunc {
 			if m.Type != gen.MessagePartialResult {
 				return send(ctx, m)
 			}
-			if sent++; t.MaxTokens > 0 && sent > t.MaxTokens {
+			sent++
+			if t.MaxTokens > 0 && sent > t.MaxTokens {
 				return &nnrp.DropError{Reason: gen.DropBudgetExceeded, Diagnostic: fmt.Sprintf("more than %d tokens", t.MaxTokens)}
 			}
 			err := send(ctx, m)

@@ -38,7 +38,10 @@ func (f *fleet) run(calls, inFlight int) (shares []float64, failed float64) {
 		if f.dice.Float64() < f.rates[n.Value] {
 			failed += 1 / float64(calls)
 			f.Done(n, Failure)
-		} else if f.running = append(f.running, n); len(f.running) >= inFlight {
+			continue
+		}
+		f.running = append(f.running, n)
+		if len(f.running) >= inFlight {
 			f.Done(f.running[0], Success)
 			f.running = f.running[1:]
 		}

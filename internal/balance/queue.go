@@ -70,7 +70,8 @@ func (q *Queue[T]) Oldest() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for _, c := range q.classes {
 			for seen := (*list.Element)(nil); c.Len() > 0 && c.Front() != seen; {
-				if seen = c.Front(); !yield(seen.Value.(T)) {
+				seen = c.Front()
+				if !yield(seen.Value.(T)) {
 					return
 				}
 			}

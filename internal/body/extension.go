@@ -37,7 +37,8 @@ func Frames[V Value](values []V) (frames Extensions, err error) {
 		if e.Type >= gen.FirstSDKExtension && e.Type <= gen.LastSDKExtension && e.Type != uint16(gen.ExtensionLabels) {
 			return nil, Invalid("the extension type %#04x is the SDK's own", e.Type)
 		}
-		if e.Data, err = value.AppendBinary(nil); err != nil {
+		e.Data, err = value.AppendBinary(nil)
+		if err != nil {
 			return nil, fmt.Errorf("extension %#04x: %w", e.Type, err)
 		}
 		frames = frames.With(e)
@@ -121,7 +122,8 @@ func (p Parts) Extensions() (Extensions, error) {
 // cutExtensions takes a structured body apart. The content is all between the prelude and the frames.
 func (p Parts) cutExtensions() (prelude gen.BodyRegionPrelude, content Parts, frames Extensions, err error) {
 	head, rest := p.cut(gen.BodyRegionPreludeSize)
-	if prelude, err = readPrelude(head.Flat(), p.Size()); err != nil {
+	prelude, err = readPrelude(head.Flat(), p.Size())
+	if err != nil {
 		return prelude, nil, nil, err
 	}
 	content, rest = rest.cut(contentSize(&prelude))

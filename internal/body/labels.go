@@ -23,7 +23,8 @@ func AppendLabels(b []byte, labels map[string]string) (_ []byte, err error) {
 		if err := checkLabel(key, value, size); err != nil {
 			return nil, err
 		}
-		if b, err = (gen.LabelHeader{KeyBytes: uint16(len(key)), ValueBytes: uint16(len(value))}).AppendBinary(b); err != nil {
+		b, err = (gen.LabelHeader{KeyBytes: uint16(len(key)), ValueBytes: uint16(len(value))}).AppendBinary(b)
+		if err != nil {
 			return nil, Invalid("%w", err)
 		}
 		b = append(append(b, key...), value...)

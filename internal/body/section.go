@@ -128,7 +128,8 @@ func readSection(c *cursor, tiles int) (s Section, err error) {
 	if len(lengths) != tiles*tileLengthSize {
 		return s, fmt.Errorf("it has %d tile lengths, want %d", len(lengths)/tileLengthSize, tiles)
 	}
-	if s.Tiles, err = splitTiles(data, lengths, s.PayloadStrideBytes); err != nil {
+	s.Tiles, err = splitTiles(data, lengths, s.PayloadStrideBytes)
+	if err != nil {
 		return s, err
 	}
 	if s.PayloadStrideBytes == 0 {

@@ -100,7 +100,8 @@ func shapeFrames(sections []Section) (_ Extensions, err error) {
 			return nil, err
 		}
 		data = slices.Grow(data, gen.SectionShapeHeaderSize+axisSize*len(s.Shape))
-		if data, err = (gen.SectionShapeHeader{RoleID: s.RoleID, Rank: uint8(len(s.Shape))}).AppendBinary(data); err != nil {
+		data, err = (gen.SectionShapeHeader{RoleID: s.RoleID, Rank: uint8(len(s.Shape))}).AppendBinary(data)
+		if err != nil {
 			return nil, err
 		}
 		for _, axis := range s.Shape {

@@ -106,7 +106,8 @@ func (t *Tiled) Object(kind gen.CacheObjectKind) ([]byte, error) {
 		return nil, err
 	}
 	var b builder
-	if t.addObject(&b, object); b.err != nil {
+	t.addObject(&b, object)
+	if b.err != nil {
 		return nil, b.err
 	}
 	return b.parts.Join(), nil

@@ -83,7 +83,8 @@ func (f *foundObjects) findInline(region []byte) error {
 			return Invalid("%w", err)
 		}
 		data := c.take(header.ObjectBytes)
-		if c.take(padding(header.ObjectBytes)); c.short {
+		c.take(padding(header.ObjectBytes))
+		if c.short {
 			return Invalid("the %v of %d bytes runs past its region", header.ObjectKind, header.ObjectBytes)
 		}
 		object, err := f.claim(header.ObjectKind)

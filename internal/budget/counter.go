@@ -64,7 +64,8 @@ func (c *Counter) Join(yield func()) *Share {
 func (s *Share) Leave() {
 	s.of.mu.Lock()
 	defer s.of.mu.Unlock()
-	if delete(s.of.shares, s); s.of.largest == s {
+	delete(s.of.shares, s)
+	if s.of.largest == s {
 		s.of.largest, s.of.foundAt = nil, time.Time{}
 	}
 	s.of.joined.Store(int64(len(s.of.shares)))

@@ -35,7 +35,8 @@ func (o *owner[K, V]) oldest() *Item[K, V] { return o.items.Front().Value.(*Item
 func (h *Holdings[K, V]) Add(key K, value V, weight int) *Item[K, V] {
 	o := h.owners[key]
 	if o == nil {
-		if o = (&owner[K, V]{key: key}); h.owners == nil {
+		o = (&owner[K, V]{key: key})
+		if h.owners == nil {
 			h.owners = map[K]*owner[K, V]{}
 		}
 		h.owners[key] = o

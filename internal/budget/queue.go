@@ -107,7 +107,8 @@ func (q *Queue) Give(h Holder, size int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.used -= size
-	if q.held[h] -= size; q.held[h] == 0 {
+	q.held[h] -= size
+	if q.held[h] == 0 {
 		delete(q.held, h)
 	}
 	q.waiters = slices.DeleteFunc(q.waiters, func(w *waiter) bool {

@@ -105,7 +105,8 @@ func (s *Store) Put(m gen.CachePutMetadata, data []byte) (status gen.CacheAckSta
 		if victim == nil {
 			return gen.CacheAckRejected, false
 		}
-		if victim.store.remove(victim); victim.promised {
+		victim.store.remove(victim)
+		if victim.promised {
 			evicted = append(evicted, victim)
 		}
 	}
@@ -148,11 +149,13 @@ func (s *Store) unmarkUnused(o *Object) {
 
 func (s *Store) remove(o *Object) {
 	g := group{o.Key.Namespace, o.Kind}
-	if s.groups[g].Remove(o.inGroup); s.groups[g].Len() == 0 {
+	s.groups[g].Remove(o.inGroup)
+	if s.groups[g].Len() == 0 {
 		delete(s.groups, g)
 	}
 	delete(s.objects, o.Key)
-	if o.inGroup = nil; o.users == 0 {
+	o.inGroup = nil
+	if o.users == 0 {
 		s.unmarkUnused(o)
 		s.charge(-o.cost())
 	}
@@ -171,7 +174,8 @@ func (s *Store) Acquire(key gen.CacheKey, lease bool) (*Object, gen.CacheMissRea
 		s.remove(o)
 		return nil, gen.MissExpired
 	}
-	if o.users++; o.users == 1 {
+	o.users++
+	if o.users == 1 {
 		s.unmarkUnused(o)
 		s.inUse += o.cost()
 	}
@@ -184,10 +188,12 @@ func (o *Object) Release() {
 	s := o.store
 	s.cache.mu.Lock()
 	defer s.cache.mu.Unlock()
-	if o.users--; o.users > 0 {
+	o.users--
+	if o.users > 0 {
 		return
 	}
-	if s.inUse -= o.cost(); o.inGroup == nil {
+	s.inUse -= o.cost()
+	if o.inGroup == nil {
 		s.charge(-o.cost())
 	} else {
 		s.markUnused(o)

@@ -66,7 +66,8 @@ type reader struct {
 }
 
 func (r *reader) emit(place Place, p rawpacket.Packet) {
-	if r.packets++; r.err == nil {
+	r.packets++
+	if r.err == nil {
 		r.err = r.sink.Packet(place, p)
 	}
 }

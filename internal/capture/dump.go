@@ -36,7 +36,8 @@ func (c *column) gap(offset string) (uint64, bool) {
 		at, err := strconv.ParseUint(offset, base, 64)
 		gap := at - start - c.count
 		fits := gap == 0 || c.repeats && len(c.last) > 0 && gap <= gen.MaxPacketSize && gap%uint64(len(c.last)) == 0
-		if fits = fits && cmp.Or(startErr, err) == nil; fits {
+		fits = fits && cmp.Or(startErr, err) == nil
+		if fits {
 			gaps = append(gaps, gap)
 		}
 		return !fits
@@ -62,7 +63,8 @@ func (r *reader) readDump(text io.Reader) error {
 	for number := 1; r.err == nil && lines.Scan(); number++ {
 		if line, ok := parseDumpLine(lines.Text()); ok {
 			if err := d.add(line); err != nil {
-				if d.endBlock(); d.current.stopped {
+				d.endBlock()
+				if d.current.stopped {
 					break // the cause has been given
 				}
 				return fmt.Errorf("line %d: %w", number, err)
@@ -133,7 +135,10 @@ func (d *dump) columnOf(line dumpLine, isZero bool) *column {
 func (d *dump) write(data []byte) {
 	if d.isStream {
 		d.current.write(data)
-	} else if d.block = append(d.block, data...); d.network == nil && (wire.HasMagic(d.block) || len(d.block) > maxDumpFrame) {
+		return
+	}
+	d.block = append(d.block, data...)
+	if d.network == nil && (wire.HasMagic(d.block) || len(d.block) > maxDumpFrame) {
 		d.endBlock()
 	} else {
 		d.block = d.block[:min(len(d.block), maxDumpFrame)]
@@ -142,7 +147,8 @@ func (d *dump) write(data []byte) {
 
 func (d *dump) endBlock() {
 	block := d.block
-	if d.block = nil; len(block) == 0 {
+	d.block = nil
+	if len(block) == 0 {
 		return
 	}
 	frame := guessFrame(block)

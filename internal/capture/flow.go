@@ -57,7 +57,8 @@ func (f *flow) passOn(settled int64) {
 	for len(f.waiting) > 0 && f.waiting[0].position <= max(f.next, settled) {
 		p := f.waiting[0]
 		f.waiting[0], f.waiting = piece{}, f.waiting[1:]
-		if f.network.waitingBytes -= p.cost(); f.stopped {
+		f.network.waitingBytes -= p.cost()
+		if f.stopped {
 			continue
 		}
 		if missing := int(p.position - f.next); missing > 0 {

@@ -34,7 +34,8 @@ func openFrames(input *bufio.Reader) (frames, error) {
 			return nil, fmt.Errorf("bad pcapng file: %w", err)
 		}
 		return func() (data []byte, info gopacket.CaptureInfo, link layers.LinkType, err error) {
-			if data, info, err = file.ReadPacketData(); err == nil {
+			data, info, err = file.ReadPacketData()
+			if err == nil {
 				link, _ = info.AncillaryData[0].(layers.LinkType)
 			}
 			return data, info, link, err

@@ -51,7 +51,8 @@ func (h *hexReader) Read(p []byte) (int, error) {
 func (h *hexReader) step(out []byte) ([]byte, error) {
 	r, _, err := h.text.ReadRune()
 	if err != nil {
-		if out = h.endWord(out); h.half && errors.Is(err, io.EOF) {
+		out = h.endWord(out)
+		if h.half && errors.Is(err, io.EOF) {
 			err = h.loneDigit()
 		}
 		return out, err
@@ -60,7 +61,8 @@ func (h *hexReader) step(out []byte) ([]byte, error) {
 	switch value := strings.IndexRune(hexDigits, unicode.ToLower(r)); {
 	case (r == '0' || r == '\\') && h.skip("xX"):
 		h.column++
-		if out = h.endWord(out); h.half {
+		out = h.endWord(out)
+		if h.half {
 			return out, h.loneDigit()
 		}
 		h.prefixed = true
@@ -97,7 +99,8 @@ func (h *hexReader) digit(out []byte, value byte) ([]byte, error) {
 	}
 	h.digits++
 	h.gap, h.wrapped = false, false
-	if h.half = !h.half; h.half {
+	h.half = !h.half
+	if h.half {
 		h.high, h.halfAt = value, [2]int{h.line, h.column}
 		return out, nil
 	}

@@ -72,7 +72,8 @@ func (s *stream) seek() bool {
 			at = max(at, len(data)-len(gen.Magic))
 			break
 		}
-		if at += next; len(data)-at < gen.HeaderSize {
+		at += next
+		if len(data)-at < gen.HeaderSize {
 			break
 		}
 		// Where nothing was passed over, a bad header is the sender's doing and is worth showing.
@@ -83,7 +84,8 @@ func (s *stream) seek() bool {
 		at++
 	}
 	s.advance(at)
-	if s.passed += int64(at); !s.seeking && s.passed > 0 {
+	s.passed += int64(at)
+	if !s.seeking && s.passed > 0 {
 		s.sink.Note(fmt.Sprintf("%s > %s: passed over %s to reach a packet's start", s.place.From, s.place.To, count(int(s.passed), "byte")))
 		s.passed = 0
 	}

@@ -27,7 +27,8 @@ func (w *webSocket) unframe(data []byte, write func([]byte)) bool {
 		if !whole {
 			return len(head) < maxUpgradeBytes
 		}
-		if w.upgraded = bytes.Contains(bytes.ToLower(head), []byte("sec-websocket-")); !w.upgraded {
+		w.upgraded = bytes.Contains(bytes.ToLower(head), []byte("sec-websocket-"))
+		if !w.upgraded {
 			return false
 		}
 		w.pending.Next(len(head) + len("\r\n\r\n"))
@@ -46,7 +47,8 @@ func (w *webSocket) unframe(data []byte, write func([]byte)) bool {
 		if w.frame.Masked {
 			ws.Cipher(payload, w.frame.Mask, int(w.done%4))
 		}
-		if w.done += int64(len(payload)); !w.frame.OpCode.IsControl() {
+		w.done += int64(len(payload))
+		if !w.frame.OpCode.IsControl() {
 			write(payload)
 		}
 	}

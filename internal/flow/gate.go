@@ -139,7 +139,8 @@ func (g *Gate) expire(s *State) {
 	g.stopTimer()
 	if !next.IsZero() {
 		g.timer = time.AfterFunc(next.Sub(now), func() {
-			if g.change(func(*State) {}); g.Expired != nil {
+			g.change(func(*State) {})
+			if g.Expired != nil {
 				g.Expired()
 			}
 		})

@@ -93,7 +93,8 @@ func operationField(info *gen.MessageInfo) (gen.LayoutField, bool) {
 	for i, field := range info.Metadata.Fields {
 		m := info.Metadata.New()
 		if value := reflect.ValueOf(m).Elem().Field(i); value.CanUint() {
-			if value.SetUint(1); m.(gen.Metadata).Operation() == 1 {
+			value.SetUint(1)
+			if m.(gen.Metadata).Operation() == 1 {
 				return inMetadata(field), true
 			}
 		}

@@ -52,7 +52,8 @@ func Scripts(parameters *gopter.GenParameters, count int) (scripts [][]byte) {
 func ReadScript(script []byte, session, id uint32) (controls []Control) {
 	for len(script) >= scriptHead {
 		t, late, bodyBytes := gen.MessageType(script[0]), script[1]&1 != 0, int(script[2])
-		if script = script[scriptHead:]; !isControl(t) {
+		script = script[scriptHead:]
+		if !isControl(t) {
 			continue
 		}
 		parts := make([]byte, t.Info().MetadataSize+bodyBytes)

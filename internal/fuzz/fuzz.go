@@ -89,9 +89,13 @@ func Run(ctx context.Context, target Target, plan Plan, report func(Result) erro
 		const maxSkipped = 20_000
 		draw := newDrawer(r.suite, plan.Seed)
 		for tried, skipped := 0, 0; r.stopped == nil && skipped < maxSkipped && (tried < plan.Random || time.Since(start) < plan.Duration); {
-			if c := draw.next(); !wanted(c) || r.isKnownToFail(c) {
+			c := draw.next()
+			if !wanted(c) || r.isKnownToFail(c) {
 				skipped++
-			} else if tried, skipped = tried+1, 0; !yield(c) {
+				continue
+			}
+			tried, skipped = tried+1, 0
+			if !yield(c) {
 				return
 			}
 		}

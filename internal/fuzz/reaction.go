@@ -127,7 +127,8 @@ func (t *talk) noteAnswer(p *wire.Packet) {
 		answer, ok := answerTo(sent.raw().Type())
 		return ok && answer == kind
 	})
-	if t.asking = t.asking && (!isOwn || !final); isCases && !isOwn && final {
+	t.asking = t.asking && (!isOwn || !final)
+	if isCases && !isOwn && final {
 		t.unanswered--
 	}
 	switch {
@@ -154,7 +155,8 @@ func (t *talk) follow(p *wire.Packet) (why string, refused, final bool) {
 		return m.SessionErrorCode.String(), !granted, true
 	case gen.MessageSessionCloseAck:
 		status := gen.MsgSessionCloseAck.Read(p.Meta).CloseStatus
-		if refused = status == gen.CloseStatusRejected; !refused {
+		refused = status == gen.CloseStatusRejected
+		if !refused {
 			delete(t.open, p.Header.SessionID)
 		}
 		return status.String(), refused, refused || status == gen.CloseStatusClosed

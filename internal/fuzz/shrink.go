@@ -15,7 +15,8 @@ const maxShrinkRuns = 64
 func (r *run) shrink(found Result) Result {
 	runs := 0
 	keeps := func(packets []Packet) bool {
-		if runs++; runs > maxShrinkRuns || r.stopped != nil {
+		runs++
+		if runs > maxShrinkRuns || r.stopped != nil {
 			return false
 		}
 		smaller := found.Case

@@ -157,7 +157,8 @@ func (t *talk) reach(stage Stage) (err error) {
 		err = t.ask(gen.MessageSessionClose)
 	case err == nil && stage == AfterResult:
 		t.send(t.liveSubmit())
-		if t.await(t.run.Wait, func() bool { return !t.live }); t.live {
+		t.await(t.run.Wait, func() bool { return !t.live })
+		if t.live {
 			err = fmt.Errorf("the operation did not end within %v", t.run.Wait)
 		}
 		t.owed = false

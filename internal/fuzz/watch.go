@@ -37,7 +37,8 @@ func (r *run) learnHabits() error {
 	for _, open := range []gen.SessionOpenMetadata{openFor(gen.ProfileToken, 2), openFor(gen.ProfileToken, 1), openFor(gen.ProfileTensor, 2), openFor(gen.ProfileTensor, 1)} {
 		r.own = ownPackets(open, r.Submit, r.Body)
 		err = r.converse(AfterOpen, r.timeSubmit)
-		if firstErr = cmp.Or(firstErr, err); err == nil || errors.Is(err, errSilence) {
+		firstErr = cmp.Or(firstErr, err)
+		if err == nil || errors.Is(err, errSilence) {
 			break
 		}
 	}
@@ -50,7 +51,8 @@ func (r *run) learnHabits() error {
 		_ = t.ask(gen.MessageSessionClose)
 	}) == nil
 	// Some small servers take one connection at a time.
-	if r.habits.alone = !r.habits.acksClose; r.checkWatch() != nil || r.converse(AfterHello, func(*talk) {}) != nil {
+	r.habits.alone = !r.habits.acksClose
+	if r.checkWatch() != nil || r.converse(AfterHello, func(*talk) {}) != nil {
 		r.habits.alone = true
 		r.dropWatch()
 		return r.checkWatch()
@@ -95,7 +97,8 @@ func (r *run) connect() (t *talk, err error) {
 // checkWatch opens and closes a session on the bystander's connection.
 func (r *run) checkWatch() (err error) {
 	if r.watch == nil {
-		if r.watch, err = r.connect(); err != nil {
+		r.watch, err = r.connect()
+		if err != nil {
 			return err
 		}
 	}

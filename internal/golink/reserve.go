@@ -26,7 +26,8 @@ type reservations struct {
 func (r *reservations) allow(bytes int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.allowance = bytes; r.rooms == nil {
+	r.allowance = bytes
+	if r.rooms == nil {
 		r.rooms, r.open = map[uint32]*room{}, make(chan struct{}, message.MaxReservations/2)
 	}
 }
@@ -112,7 +113,8 @@ func (m *room) reserve(ctx context.Context, stop <-chan struct{}) (granted bool,
 func (m *room) Lost() bool { return m.lost.Load() }
 
 func (m *room) Release(sent bool) {
-	if m.link.room.add(-m.size, true); m.id != 0 {
+	m.link.room.add(-m.size, true)
+	if m.id != 0 {
 		m.forget(sent)
 	}
 }

@@ -34,7 +34,8 @@ func (t *Table[K, V]) Get(id K) *V {
 
 // Add adds an id that the table does not hold.
 func (t *Table[K, V]) Add(id K, value *V) {
-	if t.count++; 2*t.count > len(t.ring) {
+	t.count++
+	if 2*t.count > len(t.ring) {
 		old := t.ring
 		t.ring = make([]entry[K, V], max(2, 2*len(old)))
 		for _, e := range old {

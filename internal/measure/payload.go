@@ -71,7 +71,8 @@ func Stream(call Call, body []byte, check func(number int, partial []byte) error
 	return func(ctx context.Context) (int, error) {
 		partials := 0
 		result, err := call(ctx, body, func(partial []byte) error {
-			if partials++; check == nil {
+			partials++
+			if check == nil {
 				return nil
 			}
 			return check(partials, partial)

@@ -84,7 +84,8 @@ func repeat(ctx context.Context, m *Meter, operation Operation, failure *atomic.
 		}
 		now := m.Now()
 		m.Record(now-began, frames)
-		if began = now; m.Over(now) {
+		began = now
+		if m.Over(now) {
 			break
 		}
 	}

@@ -13,7 +13,8 @@ func CheckInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, e
 	if sender == gen.RoleServer && !info.FromServer || sender == gen.RoleClient && !info.FromClient {
 		return 0, Violation("a %v may not send %v", sender, p.Header.Type)
 	}
-	if operationID, err = Check(p); err != nil {
+	operationID, err = Check(p)
+	if err != nil {
 		return 0, fmt.Errorf("%w: %w", wire.ErrProtocol, err)
 	}
 	return operationID, nil

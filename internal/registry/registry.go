@@ -149,7 +149,8 @@ func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V
 		}
 	}
 	grant.Replaced, rec.identity, rec.previous = rec.session, q.Identity, nil
-	if r.detach(rec); q.Confirms {
+	r.detach(rec)
+	if q.Confirms {
 		rec.previous = q.Token
 	}
 	return rec, nil
@@ -174,7 +175,8 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 		return nil, refusal
 	}
 	if resumable {
-		if r.resumable++; r.resumable > r.limits.Resumable {
+		r.resumable++
+		if r.resumable > r.limits.Resumable {
 			oldest, _ := r.parked.Largest()
 			r.remove(oldest)
 		}
@@ -182,7 +184,8 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 	for id == 0 {
 		var random [4]byte
 		rand.Read(random[:])
-		if id = binary.LittleEndian.Uint32(random[:]) | assigned; r.records[id] != nil || q.UsedIDs.Has(uint64(id)) {
+		id = binary.LittleEndian.Uint32(random[:]) | assigned
+		if r.records[id] != nil || q.UsedIDs.Has(uint64(id)) {
 			id = 0
 		}
 	}

@@ -26,7 +26,8 @@ func (b *batch) pieces(to [][]byte) [][]byte {
 		if from < loan.at {
 			to, from = append(to, b.buf[from:loan.at]), loan.at
 		}
-		if to = append(to, loan.parts...); len(to) >= maxPieces {
+		to = append(to, loan.parts...)
+		if len(to) >= maxPieces {
 			return to[:maxPieces]
 		}
 	}

@@ -21,7 +21,8 @@ func (c *Cutter) Type() gen.MessageType { return c.header.Type }
 func (c *Cutter) Take(b []byte) (n int, err error) {
 	if c.have < gen.HeaderSize {
 		n = copy(c.head[c.have:], b)
-		if c.have += n; c.have < gen.HeaderSize {
+		c.have += n
+		if c.have < gen.HeaderSize {
 			return n, nil
 		}
 		if err := c.header.UnmarshalBinary(c.head[:]); err != nil {
@@ -30,7 +31,8 @@ func (c *Cutter) Take(b []byte) (n int, err error) {
 		c.left = int64(c.header.MetaLen) + int64(c.header.BodyLen)
 	}
 	rest := min(c.left, int64(len(b)-n))
-	if c.left -= rest; c.left == 0 {
+	c.left -= rest
+	if c.left == 0 {
 		c.have = 0
 	}
 	return n + int(rest), nil

@@ -212,7 +212,8 @@ func (r *Reader) finishLarge() error {
 		if err != nil {
 			return err
 		}
-		if r.received += n; r.received > size {
+		r.received += n
+		if r.received > size {
 			next := r.large.Body[size:r.received]
 			r.start, r.end = 0, copy(r.buf, next)
 			clear(next) // it may be another session's

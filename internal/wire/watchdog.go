@@ -111,7 +111,8 @@ func (d *Watchdog) observe(now time.Duration) (stuck time.Duration) {
 		d.unackedAt = now
 	}
 	stuck = d.writer.blocked.elapsed()
-	if d.delivered.update(progress.delivered, now); progress.known {
+	d.delivered.update(progress.delivered, now)
+	if progress.known {
 		stuck = min(max(stuck, now-d.unackedAt-d.config.Period), now-d.delivered.at)
 	}
 	return stuck

@@ -107,7 +107,8 @@ func (w *Writer) writeSome(b *batch, mayBlock bool) (int, error) {
 	case o.socket != nil:
 		o.batch, o.mayBlock, o.wrote, o.err = b, mayBlock, 0, nil
 		err := o.socket.Write(o.toSocket)
-		if o.batch = nil; o.err != nil {
+		o.batch = nil
+		if o.err != nil {
 			err = &net.OpError{Op: "write", Net: w.conn.LocalAddr().Network(), Addr: w.conn.RemoteAddr(), Err: os.NewSyscallError("write", o.err)}
 		}
 		return o.wrote, err

@@ -38,7 +38,8 @@ func (w *Writer) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (
 		return turn, nil
 	}
 	if size > TurnBytes {
-		if turn, err = w.turn.Take(ctx, stop); turn == nil {
+		turn, err = w.turn.Take(ctx, stop)
+		if turn == nil {
 			return nil, err
 		}
 	}

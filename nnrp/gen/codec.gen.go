@@ -114,7 +114,8 @@ func decodeNumbers[T number](part []byte, size int) []T {
 // EncodeStructs validates the structs and returns the part of a body that repeats them.
 func EncodeStructs[T encoding.BinaryAppender](list []T) (part []byte, err error) {
 	for i := range list {
-		if part, err = list[i].AppendBinary(part); err != nil {
+		part, err = list[i].AppendBinary(part)
+		if err != nil {
 			return nil, atElement(i, err)
 		}
 	}
@@ -179,7 +180,8 @@ func (names enumNames[T]) parse(v *T, typeName, text string) error {
 	text = strings.TrimSpace(text)
 	choices := make([]string, len(names))
 	for i, n := range names {
-		if choices[i] = n.name; strings.EqualFold(n.name, text) {
+		choices[i] = n.name
+		if strings.EqualFold(n.name, text) {
 			*v = n.value
 			return nil
 		}

@@ -45,7 +45,8 @@ func (f *Fill) SetTail(info *MessageInfo, parts ...[]byte) int {
 	f.Tail, f.later = [2]int{}, [MaxTailParts - 2]int{}
 	total, last := 0, max(info.TailParts-1, 0)
 	for i, part := range parts {
-		if i = min(i, last); i < len(f.Tail) {
+		i = min(i, last)
+		if i < len(f.Tail) {
 			f.Tail[i] += len(part)
 		} else {
 			f.later[i-len(f.Tail)] += len(part)

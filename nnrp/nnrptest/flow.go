@@ -150,7 +150,8 @@ func (f *Flow) nextSegment() (size int, at time.Time) {
 	if len(f.queue) == 0 {
 		return 0, time.Time{}
 	}
-	if size = len(f.queue[0].data); f.rate > 0 {
+	size = len(f.queue[0].data)
+	if f.rate > 0 {
 		size = min(size, f.rate, max(segmentSize, f.rate/1000))
 	}
 	return size, f.arrivalOf(size)
@@ -181,7 +182,8 @@ func (f *Flow) deliver(b []byte) (n int) {
 		first := &f.queue[0]
 		copied := copy(b[n:], first.data[:size])
 		n, f.busyUntil = n+copied, f.arrivalOf(copied)
-		if first.data = first.data[copied:]; len(first.data) == 0 {
+		first.data = first.data[copied:]
+		if len(first.data) == 0 {
 			first.data, f.queue = nil, f.queue[1:]
 		}
 	}

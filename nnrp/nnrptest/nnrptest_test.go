@@ -153,7 +153,8 @@ func TestProviderServesEveryDial(t *testing.T) {
 	server := nnrptest.NewServer(t, script.Handler)
 	dials := 0
 	provider := nnrptest.Provider(func(link *nnrptest.Link) {
-		if dials++; dials == 1 {
+		dials++
+		if dials == 1 {
 			link.ToClient.CutAfter(17) // inside the hello's ack
 		}
 		server.Accept(link)

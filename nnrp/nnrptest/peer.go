@@ -63,7 +63,8 @@ func (s *Server) ScriptClient() *Peer {
 		ProfileID: gen.ProfileToken, SchemaID: gen.TokenDeltaSchemaID, SchemaVersion: gen.TokenDeltaSchemaVersion,
 	})
 	ack := p.Expect(gen.MessageSessionOpenAck)
-	if p.SessionID = ack.Header.SessionID; p.SessionID == 0 {
+	p.SessionID = ack.Header.SessionID
+	if p.SessionID == 0 {
 		s.t.Fatalf("nnrptest: the server refused the session: %q", ack.Body)
 	}
 	return p

@@ -78,7 +78,8 @@ func (a *answer) emit(event []byte) error {
 	if err := a.send(validUTF8(a.event)); err != nil {
 		return err
 	}
-	if a.sent++; a.sent == a.limit {
+	a.sent++
+	if a.sent == a.limit {
 		return errCancelAfter
 	}
 	return nil
@@ -202,7 +203,8 @@ func (a *answer) addDelta(c *choice, delta gjson.Result, snapshot bool) (err err
 }
 
 func (a *answer) addText(c *choice, escaped string) error {
-	if escaped, c.held = wholeCharacters(c.held + escaped); escaped == "" {
+	escaped, c.held = wholeCharacters(c.held + escaped)
+	if escaped == "" {
 		return nil
 	}
 	return a.emitText(c.index, escaped)

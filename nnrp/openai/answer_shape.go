@@ -32,7 +32,8 @@ func (a *answer) addAlike(chunk string) (fits bool, err error) {
 		return false, nil
 	}
 	piece = piece[1 : len(piece)-1]
-	if a.extend(s.text, piece); a.size > maxAnswerBytes {
+	a.extend(s.text, piece)
+	if a.size > maxAnswerBytes {
 		return true, errAnswerTooLarge
 	}
 	a.chunk = chunk

@@ -188,7 +188,8 @@ func (a *answer) lastEvent(call *toolCall, cause *Error) []byte {
 	if failedFinish.MatchString(finish) {
 		cause = errCallInterrupted
 	}
-	if cause = cmp.Or(cause, unfinishedCall(gjson.ParseBytes(call.appendJSON(nil)), finish)); cause != nil {
+	cause = cmp.Or(cause, unfinishedCall(gjson.ParseBytes(call.appendJSON(nil)), finish))
+	if cause != nil {
 		data, _ := json.Marshal(cause) // it holds only strings
 		return withJSON(a.beginFor(call, ToolCallFailed), "error", string(data))
 	}

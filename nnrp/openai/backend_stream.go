@@ -122,11 +122,13 @@ func splitLines() bufio.SplitFunc {
 }
 
 func (r *eventReader) readLine(line []byte) error {
-	if line = bytes.TrimSpace(line); len(line) == 0 {
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 {
 		return r.endEvent()
 	}
 	field, value, _ := bytes.Cut(line, []byte(":"))
-	switch value = bytes.TrimSpace(value); string(field) {
+	value = bytes.TrimSpace(value)
+	switch string(field) {
 	case "data":
 		return r.addData(value)
 	case "error":

@@ -35,7 +35,8 @@ func (r *reader) next(message nnrp.Event, streamErr error) (event Event, ok bool
 		return Event{}, true, streamErr
 	case partial:
 		r.isExact(data)
-		if event, err = parseEvent(data); event.Type == Failed {
+		event, err = parseEvent(data)
+		if event.Type == Failed {
 			r.held = new(event)
 			return Event{}, false, nil
 		}

@@ -141,7 +141,8 @@ func isError(object gjson.Result) bool {
 // reportedError reads what a backend said of a failure, as JSON or as text. Status is 0 for one in a stream.
 func reportedError(status int, body string) *Error {
 	e := backendError("")
-	if body = strings.TrimSpace(body); json.Valid([]byte(body)) {
+	body = strings.TrimSpace(body)
+	if json.Valid([]byte(body)) {
 		e.BackendBody = json.RawMessage(body)
 		status = cmp.Or(status, e.readBody(gjson.Parse(body)))
 	} else if !strings.HasPrefix(body, "<") { // a page of HTML says no more than its status

@@ -95,7 +95,8 @@ func (r *response) event(data string) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.pending = append(append(append(r.pending, "data: "...), data...), "\n\n"...); len(r.pending) > maxPendingBytes {
+	r.pending = append(append(append(r.pending, "data: "...), data...), "\n\n"...)
+	if len(r.pending) > maxPendingBytes {
 		r.flush()
 	}
 	select {

@@ -72,7 +72,8 @@ func (t *tap) Read(p []byte) (int, error) {
 		if !whole {
 			return n, err
 		}
-		if t.pending = rest; chunkWithText.Match(line) {
+		t.pending = rest
+		if chunkWithText.Match(line) {
 			t.arrivals = append(t.arrivals, now)
 		}
 	}

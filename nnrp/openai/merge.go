@@ -207,7 +207,8 @@ func (m *merger) mergeList(n *node, list gjson.Result, r rule, depth int) {
 		key, place, known := "", 0, false
 		switch {
 		case r == inChunk:
-			if place, known = n.places[item.Raw]; !known || place >= earlier {
+			place, known = n.places[item.Raw]
+			if !known || place >= earlier {
 				m.set(m.child(n, item.Raw), literalNode, item.Raw)
 			}
 			continue

@@ -44,7 +44,8 @@ func (c cutter) pieces(text string) (all []json.RawMessage) {
 // shuffle interleaves lists, and keeps the order of each.
 func (c cutter) shuffle(lists ...[]fields) (all []fields) {
 	for {
-		if lists = slices.DeleteFunc(lists, func(list []fields) bool { return len(list) == 0 }); len(lists) == 0 {
+		lists = slices.DeleteFunc(lists, func(list []fields) bool { return len(list) == 0 })
+		if len(lists) == 0 {
 			return all
 		}
 		i := c.IntN(len(lists))

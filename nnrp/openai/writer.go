@@ -52,7 +52,8 @@ func (w *Writer) chunker() *chunker {
 
 // Text adds to the answer's text. A character may be cut between two calls.
 func (w *Writer) Text(text string) error {
-	if text, w.held = wholeCharacters(w.held + text); text == "" {
+	text, w.held = wholeCharacters(w.held + text)
+	if text == "" {
 		return nil
 	}
 	return w.chunker().delta(fields{"content": text})

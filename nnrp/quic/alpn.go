@@ -22,7 +22,8 @@ func withOptionalALPN(base *tls.Config) *tls.Config {
 	outer := base.Clone()
 	outer.GetConfigForClient = func(hello *tls.ClientHelloInfo) (config *tls.Config, err error) {
 		if base.GetConfigForClient != nil {
-			if config, err = base.GetConfigForClient(hello); err != nil {
+			config, err = base.GetConfigForClient(hello)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -70,7 +70,8 @@ func (c *coalescer) wait() {
 		return
 	}
 	// A longer pause would lose datagrams on a fast link. Go cannot sleep for less than a millisecond.
-	if pause = min(pause, rateSpan*maxBurst/time.Duration(c.peak)); pause >= time.Millisecond {
+	pause = min(pause, rateSpan*maxBurst/time.Duration(c.peak))
+	if pause >= time.Millisecond {
 		time.Sleep(pause)
 	}
 }
@@ -91,7 +92,8 @@ type bulkMeter struct {
 
 func (m *bulkMeter) add(n int) {
 	c := m.socket
-	if m.bytes += n; m.bytes < bulkBytes && !c.wanted.Load() {
+	m.bytes += n
+	if m.bytes < bulkBytes && !c.wanted.Load() {
 		return
 	}
 	least, rtt := m.rtt()

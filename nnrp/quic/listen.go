@@ -35,7 +35,8 @@ func listenOn(socket net.PacketConn, reads *coalescer, config *tls.Config, setti
 	windows := &windowBudget{free: sharedWindows * min(settings.MaxConnectionReceiveWindow, math.MaxUint64/sharedWindows)}
 	settings.AllowConnectionWindowIncrease = windows.allow
 	l := &listener{reads: reads, transport: &quic.Transport{Conn: socket, StatelessResetKey: resetKey(config, socket.LocalAddr())}}
-	if l.queue, err = l.transport.Listen(withOptionalALPN(config), settings); err != nil {
+	l.queue, err = l.transport.Listen(withOptionalALPN(config), settings)
+	if err != nil {
 		closeTransport(l.transport)
 		return nil, err
 	}

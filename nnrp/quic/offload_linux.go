@@ -43,7 +43,8 @@ func (r *offloadReader) read(messages []ipv4.Message, flags int) (n int, drained
 	for ; n < len(messages) && len(r.unread) > 0; n++ {
 		run, m, size := &r.unread[0], &messages[n], min(r.size, len(r.rest))
 		m.Addr, m.N, m.NN = run.Addr, copy(m.Buffers[0], r.rest[:size]), copy(m.OOB, run.OOB[:run.NN])
-		if r.rest = r.rest[size:]; len(r.rest) == 0 {
+		r.rest = r.rest[size:]
+		if len(r.rest) == 0 {
 			r.begin(r.unread[1:])
 		}
 	}
@@ -51,7 +52,8 @@ func (r *offloadReader) read(messages []ipv4.Message, flags int) (n int, drained
 }
 
 func (r *offloadReader) begin(runs []ipv4.Message) {
-	if r.unread = runs; len(runs) == 0 {
+	r.unread = runs
+	if len(runs) == 0 {
 		return
 	}
 	r.rest, r.size = runs[0].Buffers[0][:runs[0].N], runs[0].N

@@ -23,7 +23,8 @@ func open(server *nnrp.Server, options ...nnrp.SessionOption) (session *nnrp.Ses
 	if err != nil {
 		log.Fatal(err)
 	}
-	if session, err = client.OpenSession(context.Background(), options...); err != nil {
+	session, err = client.OpenSession(context.Background(), options...)
+	if err != nil {
 		log.Fatal(err)
 	}
 	return session, func() { _, _ = client.Close(), server.Close() }

@@ -29,7 +29,8 @@ func (m Map) Reply(ctx context.Context, op *nnrp.Operation, extensions ...nnrp.E
 	if err != nil {
 		return err
 	}
-	if parts, err = body.ExtendWith(parts, extensions); err != nil {
+	parts, err = body.ExtendWith(parts, extensions)
+	if err != nil {
 		return err
 	}
 	return op.SendResultParts(ctx, table.ResultMetadata(), parts...)

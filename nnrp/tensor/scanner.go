@@ -52,7 +52,8 @@ func (s *scanner) expect(c byte) {
 }
 
 func (s *scanner) end() {
-	if s.peek(); s.at < len(s.text) {
+	s.peek()
+	if s.at < len(s.text) {
 		s.fail("its end")
 	}
 }

@@ -62,8 +62,10 @@ func (c *conn) Read(b []byte) (n int, err error) {
 		case c.readErr != nil:
 			return 0, c.readErr
 		}
-		if n, err = c.source.Read(b); n > 0 {
-			if n, c.readErr = c.in.unframe(b[:n]); c.readErr != nil {
+		n, err = c.source.Read(b)
+		if n > 0 {
+			n, c.readErr = c.in.unframe(b[:n])
+			if c.readErr != nil {
 				c.closeCode.Store(uint32(closeCodeFor(c.readErr)))
 			}
 		} else if errors.Is(err, io.EOF) && c.in.midMessage() {

@@ -48,7 +48,8 @@ func (in *inbound) midMessage() bool {
 func (in *inbound) unframe(b []byte) (n int, err error) {
 	for rest := b; len(rest) > 0; {
 		if !in.inFrame() {
-			if rest, err = in.takeHeader(rest); err != nil || len(in.head) > 0 {
+			rest, err = in.takeHeader(rest)
+			if err != nil || len(in.head) > 0 {
 				return n, err
 			}
 		}
@@ -73,7 +74,8 @@ func (in *inbound) takeHeader(b []byte) (rest []byte, err error) {
 	had := len(in.head)
 	in.head = append(in.head, b[:min(len(b), ws.MaxHeaderSize-had)]...)
 	in.parsing.Reset(in.head)
-	if in.frame, err = ws.ReadHeaderBuffer(&in.parsing, in.scratch[:]); err == nil {
+	in.frame, err = ws.ReadHeaderBuffer(&in.parsing, in.scratch[:])
+	if err == nil {
 		err = ws.CheckHeader(in.frame, in.state)
 	}
 	switch {
@@ -90,7 +92,8 @@ func (in *inbound) takeHeader(b []byte) (rest []byte, err error) {
 }
 
 func (in *inbound) takeControl(piece []byte) error {
-	if in.control = append(in.control, piece...); in.inFrame() {
+	in.control = append(in.control, piece...)
+	if in.inFrame() {
 		return nil
 	}
 	payload := in.control
@@ -107,7 +110,8 @@ func (in *inbound) takeData(piece []byte) error {
 		if err != nil {
 			return err
 		}
-		if in.packetDone = in.packets.Between(); in.packetDone && (taken < len(piece) || in.inFrame()) {
+		in.packetDone = in.packets.Between()
+		if in.packetDone && (taken < len(piece) || in.inFrame()) {
 			return errLongMessage
 		}
 	}

@@ -24,7 +24,8 @@ func unframed(stream []byte, step int) (packets, controls []byte, err error) {
 	}}
 	for piece := range slices.Chunk(bytes.Clone(stream), step) {
 		n, err := in.unframe(piece)
-		if packets = append(packets, piece[:n]...); err != nil {
+		packets = append(packets, piece[:n]...)
+		if err != nil {
 			return packets, controls, err
 		}
 	}

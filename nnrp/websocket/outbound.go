@@ -31,7 +31,8 @@ type frames struct {
 }
 
 func (f *frames) add(header ws.Header, payload []byte) {
-	if header.Length = int64(len(payload)); header.Masked {
+	header.Length = int64(len(payload))
+	if header.Masked {
 		header.Mask = ws.NewMask()
 	}
 	_ = ws.WriteHeaderBuffer(&f.Buffer, header, f.scratch[:]) // a Buffer takes it all
@@ -88,7 +89,8 @@ func (out *outbound) writeSome(b []byte) (int, error) {
 		batch.add(header, rest[:n])
 		rest = rest[n:]
 	}
-	if out.send(batch); out.err != nil {
+	out.send(batch)
+	if out.err != nil {
 		return 0, out.err
 	}
 	return len(b), nil

@@ -214,7 +214,8 @@ func TestAResumeThatTimedOutCanBeRetried(t *testing.T) {
 				defer cancel()
 				_, err := client.ResumeSession(ctx, ticket)
 				require.ErrorIs(t, err, context.DeadlineExceeded)
-				if link.ToClient.Delay(0); how != "at once" {
+				link.ToClient.Delay(0)
+				if how != "at once" {
 					time.Sleep(10 * time.Second)
 				}
 				if how == "after a close" {

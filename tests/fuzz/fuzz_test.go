@@ -52,7 +52,8 @@ func TestASwitchedOffCheckIsFound(t *testing.T) {
 		if !ok {
 			continue
 		}
-		if count++; *everyRule || count%sampleStep == 0 {
+		count++
+		if *everyRule || count%sampleStep == 0 {
 			t.Run(c.Name(), func(t *testing.T) {
 				result := Run(t, Start(t, exec.Command(server, check)), func(other fuzz.Case) bool { return other.Name() == c.Name() })[c.Name()]
 				assert.Equal(t, !slices.Contains(checkedTwice, c.Name()), result.Verdict.IsFinding(), "%s: %s", result.Verdict, result.Detail)

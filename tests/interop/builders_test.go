@@ -56,7 +56,8 @@ func (d bodyDice) tensor() nnrp.Tensor {
 	id := uint16(t.TileBaseID)
 	for range d.IntN(6) {
 		t.TileIDs = append(t.TileIDs, id)
-		if id++; t.IndexMode != gen.TileIndexDenseRange || d.oneIn(30) {
+		id++
+		if t.IndexMode != gen.TileIndexDenseRange || d.oneIn(30) {
 			id += uint16(d.IntN(40) - 2)
 		}
 	}

@@ -74,8 +74,10 @@ func TestOneDeadlineHoldsWhereverARequestWaits(t *testing.T) {
 		ctx, request, inContext := t.Context(), j.request(), due
 		if byDefault {
 			inContext = time.Time{}
-		} else if request.Deadline = other; t.chance(0.5) {
+		} else if t.chance(0.5) {
 			request.Deadline, inContext = due, other
+		} else {
+			request.Deadline = other
 		}
 		if !inContext.IsZero() {
 			var cancel context.CancelFunc

@@ -77,7 +77,8 @@ func (t *trial) slowReader(j job) func(seen int64) error {
 		if seen != stallAt {
 			return nil
 		}
-		if time.Sleep(stall); leaves {
+		time.Sleep(stall)
+		if leaves {
 			return errLeft
 		}
 		return nil

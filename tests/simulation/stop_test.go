@@ -24,7 +24,8 @@ type signaller struct {
 
 // update sends m at scope, with the next epoch or else an older one. The operation is number 1.
 func (s *signaller) update(scope gen.FlowScopeKind, m gen.FlowUpdateMetadata, credit uint16, stale bool) {
-	if m.ScopeKind, m.CreditEpoch = scope, s.epochs[scope]-1; !stale {
+	m.ScopeKind, m.CreditEpoch = scope, s.epochs[scope]-1
+	if !stale {
 		s.epochs[scope] += 2 + s.trial.Uint32N(3)
 		m.CreditEpoch = s.epochs[scope]
 	}

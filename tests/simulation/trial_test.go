@@ -139,7 +139,8 @@ func (j job) run(ctx context.Context, op *nnrp.Operation, sentPartial func()) er
 	for i := range j.Partials {
 		body := j.content(i+1, j.PartialSize)
 		err := cmp.Or(sleep(ctx, j.Pace), op.Partial(ctx, body))
-		if scribble(body); err != nil {
+		scribble(body)
+		if err != nil {
 			return err
 		}
 		sentPartial()
@@ -184,7 +185,8 @@ func (c *caller) doRequest(ctx context.Context, j job, request nnrp.Request, rea
 			return result.Err()
 		}
 		if body, ok := event.Partial(); ok {
-			if seen++; !bytes.Equal(body, j.content(seen, j.PartialSize)) {
+			seen++
+			if !bytes.Equal(body, j.content(seen, j.PartialSize)) {
 				c.trial.Errorf("%+v: partial %d is not its own", j, seen)
 			}
 			if read == nil {

@@ -70,7 +70,8 @@ func eachSeed(t *testing.T, count int, test func(*testing.T, uint64)) {
 			continue
 		}
 		t.Errorf("replay: go test ./tests/simulation -run %s -seed=%d -schedules=1 -count=100", t.Name(), seed)
-		if failed++; failed >= *failures {
+		failed++
+		if failed >= *failures {
 			t.FailNow()
 		}
 	}

@@ -84,7 +84,8 @@ func runPair(ctx context.Context, s *settings, name string, j job) (measured sam
 		return sample{}, err
 	}
 	defer func() { err = errors.Join(err, server.stop()) }()
-	if j.Address, err = server.line(); err != nil {
+	j.Address, err = server.line()
+	if err != nil {
 		return sample{}, err
 	}
 	client, err := startEnd(ctx, s, name, j.as(clientRole, contenders[name].client))
@@ -96,7 +97,8 @@ func runPair(ctx context.Context, s *settings, name string, j job) (measured sam
 		return watchIdle(ctx, client, server, s.idle)
 	}
 	if j.Workload.Kind == serving {
-		if measured.cores, err = busyCores(j.Plan, client, server); err != nil {
+		measured.cores, err = busyCores(j.Plan, client, server)
+		if err != nil {
 			return sample{}, err
 		}
 	}

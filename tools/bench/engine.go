@@ -128,7 +128,8 @@ func checkedGeneration(l link, work workload, request []byte, tokens func(int) [
 	var partial func([]byte) error
 	if work.Partials > 0 {
 		partial = func(token []byte) error {
-			if count++; !bytes.Equal(token, tokens(count)) {
+			count++
+			if !bytes.Equal(token, tokens(count)) {
 				return fmt.Errorf("token %d is %x", count, token)
 			}
 			return nil

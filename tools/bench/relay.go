@@ -60,7 +60,8 @@ func runRelay(ctx context.Context, s *settings, name string, j job) (measured sa
 			return sample{}, err
 		}
 		chain = append(chain, p)
-		if j.Address, err = p.line(); err != nil {
+		j.Address, err = p.line()
+		if err != nil {
 			return sample{}, err
 		}
 	}

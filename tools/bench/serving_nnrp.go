@@ -74,7 +74,8 @@ func dialTensors(ctx context.Context, j job) (link, error) {
 	return link{close: client.Close, newCaller: func() measure.Call {
 		var outputs tensor.Map
 		return func(ctx context.Context, body []byte, _ func([]byte) error) (_ []byte, err error) {
-			if outputs, err = tensor.Call(ctx, session, tensor.Map{"input": tensor.New(body, len(body))}, outputs); err != nil {
+			outputs, err = tensor.Call(ctx, session, tensor.Map{"input": tensor.New(body, len(body))}, outputs)
+			if err != nil {
 				return nil, err
 			}
 			return tensor.Get[uint8](outputs, "output")

@@ -57,7 +57,8 @@ func dialHTTP(_ context.Context, j job) (link, error) {
 		defer response.Body.Close()
 		left := j.Workload.Partials
 		return receiveAll(left, func() ([]byte, error) {
-			if left--; left >= 0 {
+			left--
+			if left >= 0 {
 				return j.readHTTP(response.Body, tokenSize)
 			}
 			return j.readHTTP(response.Body, j.Workload.Result)

@@ -85,7 +85,8 @@ func printServing(w io.Writer, t *table) {
 			}
 			line := []string{r.label(), c.contender}
 			for _, peers := range [][]string{goPeers, reusingPeers, rustForms} {
-				if line = append(line, ""); r.times(c.contender, peers...) > 0 {
+				line = append(line, "")
+				if r.times(c.contender, peers...) > 0 {
 					line[len(line)-1] = fmt.Sprintf("%.2fx", r.times(c.contender, peers...))
 				}
 			}

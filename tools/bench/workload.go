@@ -53,7 +53,8 @@ func (j job) driver(ctx context.Context) (measure.Driver, error) {
 	var echoes []measure.Operation
 	for range max(work.Connections, 1) {
 		var err error
-		if l, err = dial(ctx, j); err != nil {
+		l, err = dial(ctx, j)
+		if err != nil {
 			return nil, err
 		}
 		echoes = append(echoes, measure.Echo(l.call, body, l.release))

@@ -76,7 +76,8 @@ func (b *bench) run(ctx context.Context, address string) error {
 	}
 	report := benchReport{InFlight: b.inFlight, Size: b.size}
 	var operation measure.Operation
-	if operation, report.Checked, err = chooseOperation(ctx, measure.SessionCall(session), measure.Pattern(b.size)); err != nil {
+	operation, report.Checked, err = chooseOperation(ctx, measure.SessionCall(session), measure.Pattern(b.size))
+	if err != nil {
 		return err
 	}
 	// The run stops between requests, which then need no context that can end. Closing stops a stuck one.
@@ -109,7 +110,8 @@ func (b *bench) openSession(ctx context.Context, client *nnrp.Client) (*nnrp.Ses
 func chooseOperation(ctx context.Context, call measure.Call, body []byte) (operation measure.Operation, checked bool, err error) {
 	streams := false
 	result, err := call(ctx, body, func([]byte) error { streams = true; return nil })
-	if checked = bytes.Equal(result, body); !checked {
+	checked = bytes.Equal(result, body)
+	if !checked {
 		call = unchecked(call)
 	}
 	if streams || !checked {

@@ -82,7 +82,8 @@ func (c *call) request(ctx context.Context, words []string) (nnrp.Request, error
 	if c.tensors && isSafetensors(c.file) {
 		return tensorRequest(c.file, body)
 	}
-	if c.raw = c.raw || !utf8.Valid(body); c.raw {
+	c.raw = c.raw || !utf8.Valid(body)
+	if c.raw {
 		return nnrp.RawRequest(body), nil
 	}
 	return nnrp.TokenRequest(string(body)), nil

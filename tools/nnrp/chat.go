@@ -123,7 +123,8 @@ func (c *chat) prompt(ctx context.Context, lines *bufio.Scanner) (line string, e
 		case <-ctx.Done():
 			return ctx.Err()
 		case more := <-scanned:
-			if line = strings.TrimSpace(lines.Text()); !more {
+			line = strings.TrimSpace(lines.Text())
+			if !more {
 				return cmp.Or(lines.Err(), io.EOF)
 			}
 			return nil
@@ -138,7 +139,8 @@ func (c *chat) connect(ctx context.Context) (err error) {
 		return nil
 	}
 	c.disconnect()
-	if c.client, err = c.dial(ctx, c.address); err == nil {
+	c.client, err = c.dial(ctx, c.address)
+	if err == nil {
 		c.session, err = c.client.OpenSession(ctx, nnrp.WithMaxInFlight(1))
 	}
 	return err

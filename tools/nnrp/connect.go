@@ -127,7 +127,8 @@ func (f *clientFlags) providers() ([]nnrp.Provider, error) {
 
 func (f *clientFlags) tlsOptions() (options []nnrp.ClientOption, err error) {
 	config := &tls.Config{ServerName: f.serverName, InsecureSkipVerify: f.insecure}
-	if config.Certificates, err = f.identity.load(); err != nil {
+	config.Certificates, err = f.identity.load()
+	if err != nil {
 		return nil, err
 	}
 	needed := f.serverName != "" || f.insecure || config.Certificates != nil

@@ -39,7 +39,8 @@ func contentsOf(p rawpacket.Packet) (contents fieldList) {
 	var tensorErr error
 	if tiling, isTensor := tilingOf(p); isTensor {
 		var tensor body.Tiled
-		if tensor, tensorErr = regions.Tiled(tiling, nil); tensorErr == nil {
+		tensor, tensorErr = regions.Tiled(tiling, nil)
+		if tensorErr == nil {
 			contents = append(contents, field{"tensor", tensorFields(tensor)})
 		}
 	}

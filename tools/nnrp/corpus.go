@@ -63,7 +63,8 @@ func (a *app) writeCorpus(ctx context.Context, dir string, seed int64, count int
 		if written[file] {
 			continue
 		}
-		if written[file] = true; s.Valid {
+		written[file] = true
+		if s.Valid {
 			valid++
 		}
 		if err := cmp.Or(ctx.Err(), os.MkdirAll(filepath.Join(dir, folder), 0o777), os.WriteFile(filepath.Join(dir, file), s.Data, 0o666)); err != nil {

@@ -151,7 +151,8 @@ func parsePacket(text json.RawMessage) (p parsedPacket, err error) {
 	}
 	p.body = append(p.body, bodyText...)
 	if !o.has("metadata_hex") {
-		if p.meta, err = encodeMetadata(header.Type(), metadata, len(p.body)); err != nil {
+		p.meta, err = encodeMetadata(header.Type(), metadata, len(p.body))
+		if err != nil {
 			return p, fmt.Errorf("metadata of %v: %w", header.Type(), err)
 		}
 	}

@@ -66,11 +66,13 @@ func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error
 	}
 	var replayed []fuzz.Case
 	if f.replay != "" {
-		if replayed, err = a.readCases(ctx, f.replay); err != nil {
+		replayed, err = a.readCases(ctx, f.replay)
+		if err != nil {
 			return usagef("--replay: %w", err)
 		}
 	}
-	if f.plan.Only, err = selectCases(f.only); err != nil {
+	f.plan.Only, err = selectCases(f.only)
+	if err != nil {
 		return err
 	}
 	if f.only == nil {

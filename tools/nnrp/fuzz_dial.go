@@ -35,7 +35,8 @@ func (f *clientFlags) aim(ctx context.Context, address string, target *fuzz.Targ
 		return err
 	}
 	_ = client.Close() // it has no session
-	if target.Dial, target.Credentials = chosen.dial, []byte(token); token == "" {
+	target.Dial, target.Credentials = chosen.dial, []byte(token)
+	if token == "" {
 		return nil
 	}
 	return f.tryToken(ctx, address, chosen.provider)

@@ -38,7 +38,8 @@ func (r *fuzzReport) add(result fuzz.Result) error {
 	case fuzz.Pass:
 		r.summary.Passed++
 	case fuzz.Unknown:
-		if r.summary.Unknown++; !result.Random {
+		r.summary.Unknown++
+		if !result.Random {
 			r.unknown = append(r.unknown, result)
 		}
 	default:

@@ -74,7 +74,8 @@ func (o generateOptions) generate() (root string, files gen.Files, err error) {
 	case module != gen.SDKModule || o.pkg != "":
 		return "", nil, errors.New("say where the package goes with --out DIR")
 	}
-	if root, err = filepath.Rel(inside, "."); err == nil {
+	root, err = filepath.Rel(inside, ".")
+	if err == nil {
 		files, err = o.sdkFiles(root)
 	}
 	return root, files, err
@@ -100,7 +101,8 @@ var moduleLine = regexp.MustCompile(`(?m)^\s*module\s+"?([^\s"]+)`)
 
 // findModule returns the path of the module that dir is in, or will be once it exists, and dir's path within it.
 func findModule(dir string) (module, inside string, err error) {
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return "", "", err
 	}
 	for root := dir; ; root = filepath.Dir(root) {

@@ -24,7 +24,8 @@ var (
 
 // releaseOf spells out a version such as 4.15, which is a preview of 1.0.0.
 func releaseOf(version string) (string, error) {
-	switch version = strings.TrimPrefix(strings.TrimSpace(version), "v"); {
+	version = strings.TrimPrefix(strings.TrimSpace(version), "v")
+	switch {
 	case previewVersion.MatchString(version):
 		return "1.0.0-preview." + version, nil
 	case wholeVersion.MatchString(version):
@@ -37,7 +38,8 @@ func releaseOf(version string) (string, error) {
 type workspace struct{ manifest, lock []byte }
 
 func readWorkspace(dir string) (w workspace, err error) {
-	if w.manifest, err = os.ReadFile(filepath.Join(dir, "Cargo.toml")); err == nil {
+	w.manifest, err = os.ReadFile(filepath.Join(dir, "Cargo.toml"))
+	if err == nil {
 		w.lock, err = os.ReadFile(filepath.Join(dir, "Cargo.lock"))
 	}
 	if err == nil && !pins.Match(w.manifest) {
@@ -109,10 +111,12 @@ func buildOracle(native workspace, version string) (string, error) {
 }
 
 func startOracle(native workspace, version string) (oracle *release.Oracle, program string, err error) {
-	if program, err = buildOracle(native, version); err != nil {
+	program, err = buildOracle(native, version)
+	if err != nil {
 		return nil, "", err
 	}
-	if oracle, err = release.Start(program); err == nil && oracle.Core.Version != version {
+	oracle, err = release.Start(program)
+	if err == nil && oracle.Core.Version != version {
 		oracle.Close()
 		return nil, "", fmt.Errorf("the oracle came out for %s; is another `make upstream` running in this checkout?", oracle.Core.Version)
 	}

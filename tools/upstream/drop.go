@@ -32,7 +32,8 @@ func (e *editor) dropWhatNoLongerFits() error {
 				return fmt.Errorf("the edit of %s is not YAML: %w", place[1], err)
 			}
 			line, _ := strconv.Atoi(place[2])
-			if dropped = e.drop(e.files[place[1]], written, line, place[3]); dropped {
+			dropped = e.drop(e.files[place[1]], written, line, place[3])
+			if dropped {
 				break
 			}
 		}
@@ -57,7 +58,8 @@ func (e *editor) drop(n, written *node, line int, reason string) bool {
 			continue
 		case slices.Contains([]string{"rules", "examples", "tail"}, parent.key):
 			what = "the " + strings.TrimSuffix(parent.key, "s") + " " + cmp.Or(n.str("id"), n.str("name"), n.String())
-			if parent.kids = slices.Delete(parent.kids, i, i+1); len(parent.kids) == 0 {
+			parent.kids = slices.Delete(parent.kids, i, i+1)
+			if len(parent.kids) == 0 {
 				path[len(path)-2].unset(parent.key)
 			}
 		case n.get("wire") != nil:

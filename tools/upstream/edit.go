@@ -39,7 +39,8 @@ func newEditor(oracle *release.Oracle, schema fs.FS) (*editor, error) {
 				return nil, err
 			}
 			e.read[name] = string(text)
-			if e.files[name], err = parse(e.read[name]); err != nil {
+			e.files[name], err = parse(e.read[name])
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -164,7 +165,8 @@ func (e *editor) changes() string {
 	var text strings.Builder
 	for _, name := range e.fileNames() {
 		var p printer
-		if p.changes(e.files[name], 0); len(p.lines) > 0 {
+		p.changes(e.files[name], 0)
+		if len(p.lines) > 0 {
 			fmt.Fprintf(&text, "--- # %s/%s\n%s\n", schemaDir, name, strings.Join(p.lines, "\n"))
 		}
 	}

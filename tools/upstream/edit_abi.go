@@ -98,7 +98,8 @@ func (a *abiEditor) integer(native string) string {
 }
 
 func pointee(native string) (target string, isPointer bool) {
-	if _, target, isPointer = strings.Cut(native, " "); isPointer {
+	_, target, isPointer = strings.Cut(native, " ")
+	if isPointer {
 		return target, true
 	}
 	return native, false
@@ -107,7 +108,8 @@ func pointee(native string) (target string, isPointer bool) {
 // typeFor returns the schema's name for a type of the crate: the one given if that still fits.
 // It declares a struct that the schema lacks, for editStructs to fill.
 func (a *abiEditor) typeFor(native, now string) *node {
-	if native = a.integer(native); a.native(now) == native {
+	native = a.integer(native)
+	if a.native(now) == native {
 		return word(now)
 	}
 	if integerType.MatchString(native) {
@@ -184,7 +186,8 @@ func (a *abiEditor) editFunction(fn *node) {
 		fn.child("params", list).kids = params
 	}
 	fn.set("returns", a.typeFor(theirs.Returns, fn.str("returns")))
-	if fn.setFlag("private", theirs.Private); before != fn.String() {
+	fn.setFlag("private", theirs.Private)
+	if before != fn.String() {
 		fn.because("is now %s", signature(theirs))
 	}
 }

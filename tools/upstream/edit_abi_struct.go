@@ -87,7 +87,8 @@ func (a *abiEditor) editStruct(ours *node) {
 	if len(wired) > 0 {
 		a.notef("%s has new fields that got `wire` for their names alone, so check their meaning: %s.", ours.key, strings.Join(wired, ", "))
 	}
-	if old.kids = fields; len(unused) > 0 {
+	old.kids = fields
+	if len(unused) > 0 {
 		a.notef("%s has new fields that need `wire` or code in ffi/, or they stay zero and unread: %s.", ours.key, strings.Join(unused, ", "))
 	}
 }

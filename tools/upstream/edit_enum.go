@@ -40,7 +40,8 @@ func (e *editor) editEnums() {
 	for _, ours := range e.all("enums").kids {
 		uses, theirs := e.uses[ours], e.Core.Enum(ours.key)
 		if i := slices.IndexFunc(uses, func(u use) bool { return u.closed != nil }); i >= 0 {
-			if theirs = uses[i].closed; ours.isTrue("open") {
+			theirs = uses[i].closed
+			if ours.isTrue("open") {
 				ours.unset("open")
 				ours.because("was open")
 			}
@@ -80,7 +81,8 @@ func (e *editor) fitUses(ours *node, describes func(use) bool) {
 				e.makePlain(u)
 				return
 			}
-			if u.field.setFlag("open", u.closed == nil && !u.masked() && !ours.isTrue("open")); u.theirs.Width == width {
+			u.field.setFlag("open", u.closed == nil && !u.masked() && !ours.isTrue("open"))
+			if u.theirs.Width == width {
 				u.field.unset("stored")
 			}
 			u.store(width)
@@ -137,7 +139,8 @@ func setValues(ours *node, theirs []release.Value, exactly bool) {
 		switch {
 		case same == nil:
 			same = hex(v.Number)
-			if values.set(snake(v.Name), same); !slices.Contains(ours.why, "new") {
+			values.set(snake(v.Name), same)
+			if !slices.Contains(ours.why, "new") {
 				ours.among("new", same.key)
 			}
 		case valueOf(same) != v.Number:

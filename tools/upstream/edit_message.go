@@ -90,7 +90,8 @@ func (e *editor) carrying(name string) []*node {
 func (e *editor) renameEverywhere(from, to string) {
 	change := func(declaration, within *node) {
 		before := within.String()
-		if rename(within, from, to); before != within.String() && declaration.key != to {
+		rename(within, from, to)
+		if before != within.String() && declaration.key != to {
 			declaration.because("%s is now %s", from, to)
 		}
 	}

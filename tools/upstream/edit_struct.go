@@ -125,7 +125,8 @@ func (e *editor) renameFields(ours *node, theirs *release.Struct) {
 		e.notef("%s.%s lies where %s did, and is taken to be that field renamed.", ours.key, name, from)
 		for _, n := range append(e.carrying(ours.key), ours) {
 			before := n.String()
-			if renameField(n, from, name); before != n.String() {
+			renameField(n, from, name)
+			if before != n.String() {
 				n.because("%s was %s", name, from)
 			}
 		}
@@ -189,7 +190,8 @@ func (e *editor) arrange(ours *node, slots []slot, size int) {
 		if s.at > end {
 			fields.kids = append(fields.kids, row("at", number(end), "reserved", number(s.at-end)))
 		}
-		if end = s.at + s.width; s.node != nil {
+		end = s.at + s.width
+		if s.node != nil {
 			fields.kids = append(fields.kids, s.node)
 		}
 	}

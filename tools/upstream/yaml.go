@@ -62,7 +62,8 @@ func (r reader) convert(from ast.Node) *node {
 		n := &node{kind: list, flow: from.IsFlowStyle}
 		for i, value := range from.Values {
 			item := r.convert(value)
-			if item.key = ""; !n.flow {
+			item.key = ""
+			if !n.flow {
 				item.line = from.Entries[i].Start.Position.Line
 			}
 			item.flow = true // its first key shares a line with the dash
@@ -93,7 +94,8 @@ func (r reader) convertMap(pairs []*ast.MappingValueNode, flow bool) *node {
 	for _, source := range merged {
 		n.flow = true
 		for _, kid := range source.clone().kids {
-			if kid.alias = source.alias; n.get(kid.key) == nil {
+			kid.alias = source.alias
+			if n.get(kid.key) == nil {
 				n.kids = append(n.kids, kid)
 			}
 		}
@@ -138,7 +140,8 @@ func (n *node) String() string {
 		for i, kid := range n.kids {
 			parts[i] = kid.String()
 		}
-		if value = "{" + strings.Join(parts, ", ") + "}"; n.kind == list {
+		value = "{" + strings.Join(parts, ", ") + "}"
+		if n.kind == list {
 			value = "[" + strings.Join(parts, ", ") + "]"
 		}
 	}
@@ -218,13 +221,15 @@ func (p *printer) changes(n *node, indent int) {
 	}
 	comment(n.removed)
 	for _, kid := range n.kids {
-		if comment(kid.why); len(kid.why) > 0 {
+		comment(kid.why)
+		if len(kid.why) > 0 {
 			p.anchors = map[string]bool{}
 			p.entry(kid, indent)
 			continue
 		}
 		var below printer
-		if below.changes(kid, indent+2); len(below.lines) > 0 {
+		below.changes(kid, indent+2)
+		if len(below.lines) > 0 {
 			p.lines = append(append(p.lines, margin+kid.key+":"), below.lines...)
 		}
 	}

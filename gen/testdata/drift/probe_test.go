@@ -79,7 +79,8 @@ func newRig(t *testing.T, request nnrp.Request, options ...nnrp.ClientOption) *r
 		<-ctx.Done()
 		return ctx.Err()
 	}), nnrp.WithLogger(slog.New(slog.DiscardHandler)), nnrp.WithEventHandler(func(_ context.Context, s *nnrp.ServerSession, e nnrp.RuntimeEvent) {
-		if r.events <- e; r.answer != nil && e.Header.Type.Info().IsQuestion {
+		r.events <- e
+		if r.answer != nil && e.Header.Type.Info().IsQuestion {
 			r.answer(s, e)
 		}
 	}))
@@ -118,7 +119,8 @@ func (r *rig) send(receiver any, name string, t gen.MessageType, change func(ref
 		args := []reflect.Value{reflect.ValueOf(r.ctx)}
 		if info.Metadata != nil {
 			value := reflect.New(reflect.TypeOf(m))
-			if value.Elem().Set(reflect.ValueOf(m)); change != nil {
+			value.Elem().Set(reflect.ValueOf(m))
+			if change != nil {
 				change(value)
 			}
 			m, args = value.Elem().Interface().(gen.Metadata), append(args, value.Elem())

@@ -200,7 +200,8 @@ func tensorBody(c *chooser) Body {
 func (b *Body) drawTileIndex(c *chooser) (index []byte) {
 	mode := b.Submit.TileIndexMode
 	for id, last := uint16(c.below(20)), uint16(0); c.more(len(b.TileIDs)); id++ {
-		switch b.TileIDs = append(b.TileIDs, id); mode {
+		b.TileIDs = append(b.TileIDs, id)
+		switch mode {
 		case gen.TileIndexDenseRange:
 			b.Submit.TileBaseID = uint32(b.TileIDs[0])
 			continue

@@ -186,7 +186,8 @@ func (s *shape) vary(r *rand.Rand, v values, target int) {
 func (s *shape) compensate(r *rand.Rand, v values, target int, delta uint64) bool {
 	for _, i := range r.Perm(len(v)) {
 		slot, old := &s.slots[i], v[i]
-		if v[i] = slot.fit(old + delta); slot.allows(v[i]) && !slot.length && s.firstBroken(v) == target {
+		v[i] = slot.fit(old + delta)
+		if slot.allows(v[i]) && !slot.length && s.firstBroken(v) == target {
 			return true
 		}
 		v[i] = old

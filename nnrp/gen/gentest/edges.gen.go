@@ -48,7 +48,8 @@ func (s *shape) slotMisses(yield func(values, string) bool) {
 			tries = append(tries, v[i]^0x80<<(8*b))
 		}
 		for _, n := range slices.Compact(slices.Sorted(slices.Values(tries))) {
-			if v[i] = n; !slot.allows(n) && !yield(slices.Clone(v), slot.rule) {
+			v[i] = n
+			if !slot.allows(n) && !yield(slices.Clone(v), slot.rule) {
 				return
 			}
 		}
@@ -101,12 +102,14 @@ func (s *shape) simpler(v values) (list []values) {
 	for i := range s.slots {
 		for n := range s.slots[i].smaller(v[i]) {
 			w := slices.Clone(v)
-			if w[i] = n; keep(w) || s.slots[i].signed || s.slots[i].float {
+			w[i] = n
+			if keep(w) || s.slots[i].signed || s.slots[i].float {
 				continue
 			}
 			for j, other := range s.slots {
 				if both := slices.Clone(w); j != i && !other.fixed && !other.signed && w[j] >= v[i]-n {
-					if both[j] -= v[i] - n; keep(both) {
+					both[j] -= v[i] - n
+					if keep(both) {
 						break
 					}
 				}

@@ -103,7 +103,8 @@ func (o *Oracle) read(v *Verdict) error {
 	if _, err := io.ReadFull(o.answers, answer); err != nil {
 		return err
 	}
-	if v.Accepted = head[0] == accepted; !v.Accepted {
+	v.Accepted = head[0] == accepted
+	if !v.Accepted {
 		v.Reason, v.reserved = string(answer), head[0] == refusedReserved
 		return nil
 	}

@@ -30,7 +30,8 @@ func handler(ctx context.Context, op *nnrp.Operation) error {
 		return err
 	}
 	m, body := nnrp.TokenResult(text, " in ", string(asked.Region))
-	if body, err = nnrp.Extend(body, cost); err != nil {
+	body, err = nnrp.Extend(body, cost)
+	if err != nil {
 		return err
 	}
 	return op.SendResult(ctx, m, body)
