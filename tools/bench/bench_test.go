@@ -82,6 +82,24 @@ func TestStreamsAreChecked(t *testing.T) {
 	}
 }
 
+func TestServingCallsHaveDeadlines(t *testing.T) {
+	for name, want := range map[string]bool{"nnrp": true, "grpc-engine": true, "drpc": true, "http": true, noTimeout: false} {
+		original := stacks[name]
+		t.Cleanup(func() { stacks[name] = original })
+		var hasDeadline bool
+		stacks[name] = stack{dial: func(context.Context, job) (link, error) {
+			return link{call: func(ctx context.Context, _ []byte, _ func([]byte) error) ([]byte, error) {
+				_, hasDeadline = ctx.Deadline()
+				return measure.Pattern(worker1.Result), nil
+			}}, nil
+		}}
+		drive, err := job{Stack: name, Workload: worker1}.driver(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, drive(t.Context(), measure.NewMeter(0)))
+		assert.Equal(t, want, hasDeadline, name)
+	}
+}
+
 func TestRatiosUseMediansAndTheBestPeer(t *testing.T) {
 	of := func(name string, rates ...float64) *cell {
 		c := &cell{contender: name}

@@ -60,6 +60,7 @@ var stacks = map[string]stack{
 	"nnrp-reuse":        {serve: serveNNRP, dial: dialNNRP},
 	oneThread:           {serve: serveNNRP, dial: dialNNRP},
 	"nnrp-deadline":     {dial: withDeadlines(dialNNRP)},
+	noTimeout:           {dial: dialNNRP},
 	"nnrp-tensor":       {serve: serveNNRP, dial: dialTensors},
 	"nnrp-borrow":       {dial: dialBorrowing},
 	observed:            {serve: serveNNRP, dial: dialNNRP},

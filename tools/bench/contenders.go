@@ -16,6 +16,7 @@ const (
 	rustDefault = "rust-default"
 	rustTuned   = "rust-tuned"
 	oneThread   = "nnrp-one-thread"
+	noTimeout   = "nnrp-no-timeout"
 )
 
 var contenders = map[string]contender{
@@ -24,6 +25,7 @@ var contenders = map[string]contender{
 	"go-reuse":      {"nnrp-reuse", "nnrp-reuse", "this SDK with nnrp.Recycle at both ends"},
 	"go-pool":       {"nnrp-pool", "nnrp", "this SDK through a Pool with default options"},
 	"go-deadline":   {"nnrp-deadline", "nnrp", "this SDK with a timeout on each call's context"},
+	"go-no-timeout": {noTimeout, "nnrp", "this SDK with no timeout on any context, which shows what one costs"},
 	"go-tensor":     {"nnrp-tensor", "nnrp-tensor", "this SDK with tensor.Call and tensor.HandlerFunc"},
 	"go-borrow":     {"nnrp-borrow", "nnrp-tensor", "this SDK with tensor.Borrow and tensor.HandlerFunc"},
 	"go-observed":   {observed, observed, "this SDK with an observer at both ends, and middleware that sees each send"},

@@ -97,6 +97,7 @@ func engineRequest(work workload) []byte {
 }
 
 // servingDriver gives each caller a goroutine, and has it make one call or stream for each request.
+// Real callers have deadlines, so every stack's requests get one here.
 func (j job) servingDriver(ctx context.Context) (measure.Driver, error) {
 	work, stack := j.Workload, stacks[j.Stack]
 	connections := max(work.Connections, 1)
@@ -119,8 +120,22 @@ func (j job) servingDriver(ctx context.Context) (measure.Driver, error) {
 			l.call = l.newCaller()
 		}
 		callers[i] = checkedGeneration(l, work, request, tokens)
+		if j.Stack != noTimeout {
+			callers[i] = withTimeout(callers[i])
+		}
 	}
 	return measure.Calls(work.InFlight, callers...), nil
+}
+
+// callTimeout is long enough that no call reaches it.
+const callTimeout = time.Minute
+
+func withTimeout(operation measure.Operation) measure.Operation {
+	return func(ctx context.Context) (int, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return operation(ctx)
+	}
 }
 
 func checkedGeneration(l link, work workload, request []byte, tokens func(int) []byte) measure.Operation {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/measure"
 	"github.com/nnrpgo/nnrp-go/nnrp"
@@ -89,7 +88,7 @@ func withDeadlines(dial func(context.Context, job) (link, error)) func(context.C
 		l, err := dial(ctx, j)
 		call := l.call
 		l.call = func(ctx context.Context, body []byte, partial func([]byte) error) ([]byte, error) {
-			ctx, cancel := context.WithTimeout(ctx, time.Minute)
+			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
 			return call(ctx, body, partial)
 		}

@@ -29,7 +29,7 @@ const servingDuration = 1500 * time.Millisecond
 
 func servingTable() *table {
 	t := &table{title: "Serving a model", duration: servingDuration, print: printServing, chart: true}
-	all := slices.Concat([]string{"go", "go-deadline", "go-pool"}, goPeers, []string{rustTuned})
+	all := slices.Concat([]string{"go", "go-no-timeout", "go-pool"}, goPeers, []string{rustTuned})
 	for _, work := range []workload{worker1, worker64, decode, paced, users} {
 		t.rows = append(t.rows, duel("tcp", work, all...))
 	}
@@ -75,6 +75,7 @@ func (r row) times(name string, peers ...string) float64 {
 }
 
 func printServing(w io.Writer, t *table) {
+	fmt.Fprintln(w, "\nEach call of a Go client has a timeout on its context. The Rust client has none.")
 	t.printMatrix(w, "Microseconds of CPU time for a frame, in both processes:", func(c *cell) string { return withSpread(c, cpuPerFrame) })
 	printSpeeds(w, t)
 	lines := [][]string{{"Workload", "Contender", "To the best of gRPC-Go, DRPC and net/http", "To the best of them with pooled buffers", "To Rust"}}
@@ -94,4 +95,15 @@ func printServing(w io.Writer, t *table) {
 		}
 	}
 	printMarkdown(w, "Our speed, by CPU time where the engine sets the pace:", lines)
+	printTimeoutCost(w, t)
+}
+
+func printTimeoutCost(w io.Writer, t *table) {
+	lines := [][]string{{"Workload", "Speed lost"}}
+	for _, r := range t.rows {
+		if kept := r.times("go", "go-no-timeout"); kept > 0 {
+			lines = append(lines, []string{r.label(), fmt.Sprintf("%.0f%%", 100*(1-kept))})
+		}
+	}
+	printMarkdown(w, "What a timeout on each context costs us:", lines)
 }
