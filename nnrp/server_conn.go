@@ -129,6 +129,7 @@ func (c *serverConn) meetGoClient(keepAlive time.Duration) {
 	keepAlive = max(keepAlive, 10*time.Millisecond)
 	c.keepAlive.Store(int64(keepAlive))
 	c.watchdog.Quicken(keepAlive)
+	c.reader.DelayAcks()
 }
 
 func (c *serverConn) goClient() bool { return c.keepAlive.Load() != 0 }

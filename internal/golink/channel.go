@@ -92,6 +92,7 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 		if allowance, isGo := message.ReadServerTag(ack.ServerSessionTag); isGo {
 			l.room.allow(allowance)
 			l.goServer.Store(true)
+			l.reader.DelayAcks()
 		}
 		ch.sink.Opened(ch, ack, bytes.Clone(body[:ack.ResumeTokenBytes]))
 		pending.answer <- nil

@@ -3,11 +3,13 @@
 package wire
 
 import (
+	"io"
 	"net"
 	"syscall"
 )
 
 func tickSource(_ net.Conn, tick func()) func() { return timerSource(tick) }
+func acknowledger(io.Reader) func()             { return nil }
 func cork(net.Conn, bool)                       {}
 func shortWrite(net.Conn) func([]byte) int      { return nil }
 

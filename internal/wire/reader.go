@@ -39,6 +39,9 @@ type Reader struct {
 	src    io.Reader
 	config ReaderConfig
 
+	acknowledge func()      // nil where the system has no way to
+	delayAcks   atomic.Bool // see DelayAcks
+
 	midPacket stopwatch // of a read that waits for the rest of a packet
 	waiting   atomic.Bool
 	heardAt   atomic.Int64 // when a read last brought data
@@ -58,11 +61,16 @@ type Reader struct {
 
 // NewReader returns a Reader of src.
 func NewReader(src io.Reader, config ReaderConfig) *Reader {
-	r := &Reader{src: src, config: config, small: make([]byte, smallBuffer)}
+	r := &Reader{src: src, config: config, acknowledge: acknowledger(src), small: make([]byte, smallBuffer)}
 	r.buf = r.small
 	r.heardAt.Store(int64(Now()))
 	return r
 }
+
+// DelayAcks says that the peer does not wait for TCP's acknowledgements. Until then each read is
+// acknowledged at once, which costs a system call and a segment. A peer that leaves Nagle's algorithm
+// on, as the authors' runtime does, would otherwise hold its next small packet back for 40 ms.
+func (r *Reader) DelayAcks() { r.delayAcks.Store(true) }
 
 // StalledFor is how long the packet under way has brought no byte.
 func (r *Reader) StalledFor() time.Duration { return r.midPacket.elapsed() }
@@ -175,6 +183,9 @@ func (r *Reader) read(into []byte, midPacket bool) (int, error) {
 	r.waiting.Store(false)
 	if n > 0 {
 		r.heardAt.Store(int64(Now()))
+		if r.acknowledge != nil && !r.delayAcks.Load() {
+			r.acknowledge()
+		}
 		return n, nil
 	}
 	if midPacket && errors.Is(err, io.EOF) {
