@@ -148,10 +148,12 @@ func TestAProxyTellsAnotherSDKOnlyOfADeadlineThatWasAskedFor(t *testing.T) {
 		defer cancel()
 		request := nnrp.RawRequest([]byte("x"))
 		go session.Submit(ctx, request) //nolint:errcheck // the wire shows what it did
-		worker.Result(worker.Expect(gen.MessageFrameSubmit), nil)
+		submit := worker.Expect(gen.MessageFrameSubmit)
+		assert.Zero(t, gen.MsgFrameSubmit.Read(submit.Meta).LatencyBudgetMs)
+		worker.Result(submit, nil)
 
 		request.Deadline = time.Now().Add(time.Second)
 		go session.Submit(t.Context(), request) //nolint:errcheck // likewise
-		worker.Expect(gen.MessageDeadline)
+		assert.EqualValues(t, 1000, gen.MsgFrameSubmit.Read(worker.Expect(gen.MessageFrameSubmit).Meta).LatencyBudgetMs)
 	})
 }

@@ -29,7 +29,8 @@ type Request struct {
 	BodyParts [][]byte
 
 	// Deadline, if set, is when the operation ends with [ErrExpired], wherever it waits. The deadline
-	// of the call's context applies if that is earlier. A Rust server is told only of one set here.
+	// of the call's context applies if that is earlier. A server of another SDK is told only of one set here:
+	// as Metadata.LatencyBudgetMs if that is zero, and by a DEADLINE where that cannot block its session.
 	Deadline time.Time
 	// Trace, Objects, Priority and Budget are sent if set, with the operation id filled in.
 	Trace    *TraceContext

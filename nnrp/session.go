@@ -38,16 +38,17 @@ type Session struct {
 	slots   slots
 	drained chan struct{} // set by Shutdown, and signalled when nothing is in flight
 
-	byFrame      idtable.Table[uint32, operation]
-	byID         idtable.Table[uint64, operation]
-	usedIDs      idset.Set
-	lastChosenID uint64
-	highestID    uint64
-	answeredID   uint64 // the highest that the server has ended
-	lastFrame    uint32
-	unwatched    int                               // operations that neither a Submit nor a Stream waits for
-	deadlines    map[uint64]gen.SchedulingMetadata // given before their submit
-	questions    []*question
+	byFrame       idtable.Table[uint32, operation]
+	byID          idtable.Table[uint64, operation]
+	usedIDs       idset.Set
+	lastChosenID  uint64
+	highestID     uint64
+	answeredID    uint64 // the highest that the server has ended
+	lastFrame     uint32
+	answeredFrame uint32                            // the highest that the server has ended
+	unwatched     int                               // operations that neither a Submit nor a Stream waits for
+	deadlines     map[uint64]gen.SchedulingMetadata // given before their submit
+	questions     []*question
 
 	events     eventQueue
 	listener   listener
@@ -79,7 +80,7 @@ type operation struct {
 	wake          chan struct{} // set for Submit, and signalled once terminal is set
 	terminal      Event
 	lastHead      *eventHead // for its next event to share
-	expiry        *time.Timer
+	expiry        *localExpiry
 	room          driver.Room // what the server reserved for its body
 	callHooks
 }

@@ -42,6 +42,9 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 	if ctx.Err() != nil {
 		return notSent(driver.ContextError(ctx))
 	}
+	if err := s.checkExpected(m.Type); err != nil {
+		return notSent(err)
+	}
 	size := wire.Size(body)
 	room, err := s.channel.Reserve(ctx, s.done, size)
 	var turn wire.Turn
@@ -90,6 +93,7 @@ func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][
 	default:
 		return nil, fmt.Errorf("%v for operation %d: %w", m.Type, operationID, ErrUnknownOperation)
 	}
+	given := m
 	s.correctTime(&m)
 	s.epochs.Number(&m)
 	sent, err := s.queueStaged(s.stage(header, operationID, m, body...))
@@ -101,8 +105,8 @@ func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][
 	}
 	if info := m.Type.Info(); op != nil && info.EndsOperation {
 		s.endLocally(op, info.Ends, endCause(info.Ends))
-	} else if op != nil && isDeadline {
-		s.expireAt(op, timeOf(deadline.DeadlineUnixMs))
+	} else if op != nil {
+		s.followTime(op, given)
 	}
 	return sent, nil
 }

@@ -67,13 +67,35 @@ func expiredContext(ctx context.Context) error {
 // that the contract maps to a dropped result, and the Rust runtime's for an operation that expired.
 const droppedLocally = gen.OperationSuperseded
 
-// expireAt makes op end at deadline, even on a silent link. The caller holds the lock.
+// localExpiry ends an operation at a time that its context does not keep, even on a silent link.
+type localExpiry struct {
+	timer    *time.Timer
+	deadline time.Time // the request's, or that of the last DEADLINE
+	staleAt  time.Time // that of the last EXPIRE_AT
+}
+
+func (op *operation) ownExpiry() *localExpiry {
+	if op.expiry == nil {
+		op.expiry = new(localExpiry)
+	}
+	return op.expiry
+}
+
+// expireAt makes op end at deadline. The caller holds the lock.
 func (s *Session) expireAt(op *operation, deadline time.Time) {
-	if op.expiry != nil {
-		op.expiry.Stop()
+	op.ownExpiry().deadline = deadline
+	s.watchExpiry(op)
+}
+
+func (s *Session) watchExpiry(op *operation) {
+	e := op.expiry
+	left := time.Until(earlier(e.deadline, e.staleAt))
+	if e.timer != nil {
+		e.timer.Reset(left)
+		return
 	}
 	frame := op.frame // Submit uses op again
-	op.expiry = time.AfterFunc(time.Until(deadline), func() {
+	e.timer = time.AfterFunc(left, func() {
 		s.mu.Lock()
 		defer s.unlockAndFlush()
 		if op := s.byFrame.Get(frame); op != nil {
@@ -109,8 +131,9 @@ func (s *Session) holdDeadline(m gen.SchedulingMetadata, tails [][]byte) error {
 const impliedDeadline = gen.SchedulingDiscardStale
 
 // stageDeadline stages the DEADLINE of the submit that s.fill describes, if the server is to have one.
-// One that was held for the operation stands in for the request's, and becomes op's.
-func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) error {
+// One that was held for the operation stands in for the request's, and becomes op's. budget is the
+// latency budget by which a foreign server learns of it, or 0.
+func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) (budget uint16, err error) {
 	m := gen.SchedulingMetadata{Flags: gen.SchedulingDiscardStale | gen.SchedulingEmitDropReason}
 	held, wasHeld := s.deadlines[s.fill.OperationID]
 	if wasHeld {
@@ -120,19 +143,40 @@ func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) 
 		own, _ := ctx.Deadline()
 		m, op.deadline = held, earlier(own, timeOf(held.DeadlineUnixMs))
 	}
+	if op.deadline.IsZero() {
+		return 0, nil
+	}
+	left := time.Until(op.deadline)
 	switch asked := wasHeld || r.asksForDeadline(); {
-	case op.deadline.IsZero():
-		return nil
-	case time.Until(op.deadline) <= 0:
-		return ErrExpired
-	case !asked && !s.goServer:
-		return nil // one that passes before a Rust application polls the submit wedges its session
-	case !asked:
+	case left <= 0:
+		return 0, ErrExpired
+	case s.goServer && !asked:
 		m.Flags = impliedDeadline
+	case !asked:
+		return 0, nil
+	case !s.serverExpects(gen.MessageDeadline):
+		budget = latencyBudget(left)
+		if !s.takesDeadlineAhead(left, r.size()) {
+			return budget, nil
+		}
 	}
 	m.DeadlineUnixMs = s.onServerClock(op.deadline)
 	s.fill.Sequence++
-	return stageMessage(s, gen.MsgDeadline, &m)
+	return budget, stageMessage(s, gen.MsgDeadline, &m)
+}
+
+// followTime moves the end of a live operation for a DEADLINE or an EXPIRE_AT that was sent for it.
+// A Go server answers a stale operation itself. A foreign one may never, which would keep its slot for good.
+func (s *Session) followTime(op *operation, m gen.TypedMetadata) {
+	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
+	stale, isStale := gen.MsgExpireAt.From(m.Type, m.Metadata)
+	switch {
+	case isDeadline:
+		s.expireAt(op, timeOf(deadline.DeadlineUnixMs))
+	case isStale && !s.goServer && stale.Flags&gen.SchedulingDiscardStale != 0:
+		op.ownExpiry().staleAt = timeOf(stale.DeadlineUnixMs)
+		s.watchExpiry(op)
+	}
 }
 
 // correctTime converts the time in a DEADLINE or an EXPIRE_AT that the caller gave.

@@ -56,7 +56,13 @@ func (s *Session) stageRequest(ctx context.Context, r *Request, op *operation) (
 		header.TraceID = r.Trace.Metadata.TraceID
 	}
 	s.fill.Header, s.fill.OperationID = header, id
-	err = s.stageDeadline(ctx, r, op)
+	metadata := &r.Metadata
+	budget, err := s.stageDeadline(ctx, r, op)
+	if budget != 0 && metadata.LatencyBudgetMs == 0 {
+		withBudget := r.Metadata // a Pool may send the request again, with less time left
+		withBudget.LatencyBudgetMs = budget
+		metadata = &withBudget
+	}
 	if err == nil && s.goServer {
 		err = s.stageControls(header, id, r)
 	}
@@ -64,9 +70,9 @@ func (s *Session) stageRequest(ctx context.Context, r *Request, op *operation) (
 		s.fill.Header = header
 		s.fill.Header.Flags, s.fill.Header.ViewID, s.fill.Header.RouteID = r.Flags, r.ViewID, r.RouteID
 		if r.BodyParts == nil {
-			err = stageMessage(s, gen.MsgFrameSubmit, &r.Metadata, r.Body)
+			err = stageMessage(s, gen.MsgFrameSubmit, metadata, r.Body)
 		} else {
-			err = stageMessage(s, gen.MsgFrameSubmit, &r.Metadata, append([][]byte{r.Body}, r.BodyParts...)...)
+			err = stageMessage(s, gen.MsgFrameSubmit, metadata, append([][]byte{r.Body}, r.BodyParts...)...)
 		}
 	}
 	if err == nil && !s.goServer {

@@ -62,7 +62,7 @@ func (s *Session) end(op *operation) {
 	s.client.awaited.Add(-1)
 	s.releaseSlot()
 	if op.expiry != nil {
-		op.expiry.Stop()
+		op.expiry.timer.Stop()
 	}
 	if op.room != nil {
 		op.room.Release(true)

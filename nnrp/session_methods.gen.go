@@ -10,7 +10,8 @@ import (
 )
 
 // Patch sends SESSION_PATCH, which changes the settings of an open session. The body may hold a profile's own
-// patch. It blocks the session on a Rust server that does not expect it.
+// patch. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or
+// one that is said to expect it.
 //
 // It waits for the SESSION_PATCH_ACK, and returns its metadata and its body. If that is a refusal, the error is
 // [ErrPatchRejected]. It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
@@ -30,8 +31,8 @@ func (s *Session) Patch(ctx context.Context, m gen.SessionPatchMetadata, body []
 // the answer.
 var ErrPatchRejected = errors.New("the server rejected the whole patch")
 
-// PutCache sends CACHE_PUT, which stores an object in the peer's cache. It blocks the session on a Rust server
-// that does not expect it.
+// PutCache sends CACHE_PUT, which stores an object in the peer's cache. It would block the session on a Rust
+// server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
 //
 // It waits for the CACHE_ACK. If that is a refusal, the error is [ErrCacheRejected]. It needs the Go runtime; on
 // the Rust one the error is [errors.ErrUnsupported]. The object argument is the object to store. Filled in when
@@ -57,8 +58,8 @@ func (s *Session) InvalidateCache(ctx context.Context, m gen.CacheInvalidateMeta
 	return s.send(ctx, gen.MessageCacheInvalidate, 0, m)
 }
 
-// Migrate sends SESSION_MIGRATE, which asks to move a session to another carrier. It blocks the session on a
-// Rust server that does not expect it.
+// Migrate sends SESSION_MIGRATE, which asks to move a session to another carrier. It would block the session on
+// a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
 //
 // It waits for the SESSION_MIGRATE_ACK. If that is a refusal, the error is [ErrMigrateRejected]. It needs the Go
 // runtime; on the Rust one the error is [errors.ErrUnsupported].
@@ -77,17 +78,6 @@ func (s *Session) Migrate(ctx context.Context, m gen.SessionMigrateMetadata) (ge
 // ErrMigrateRejected reports that the server would not move the session. [Session.Migrate] returns it together
 // with the answer.
 var ErrMigrateRejected = errors.New("the server would not move the session")
-
-// Ping sends PING, which asks for a PONG. It is unsafe as a keepalive, since it blocks the session on a Rust
-// server that does not expect it.
-//
-// It waits for the PONG. It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
-func (s *Session) Ping(ctx context.Context) error {
-	if _, err := s.ask(ctx, gen.MessagePing, gen.NoMetadata{}); err != nil {
-		return err
-	}
-	return nil
-}
 
 // Cancel sends CANCEL, which asks an operation to stop, and ends it as cancelled. The peer need not answer.
 //

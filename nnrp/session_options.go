@@ -22,6 +22,7 @@ type sessionConfig struct {
 	tokenCapacity uint32
 	cacheHints    []gen.CacheObjectKind
 	failFast      bool
+	expected      []gen.MessageType
 	deadline      time.Duration // of a call that has none, if the user set it
 	credentials   func(context.Context) ([]byte, error)
 	plaintextOK   bool // for the credentials
@@ -57,6 +58,11 @@ func (c sessionConfig) check() error {
 	err := errors.Join(c.err, c.open.Validate())
 	for _, kind := range c.cacheHints {
 		err = errors.Join(err, gen.CachePutMetadata{ObjectKind: kind}.Validate())
+	}
+	for _, t := range c.expected {
+		if info := t.Info(); info == nil || !info.FromClient {
+			err = errors.Join(err, fmt.Errorf("WithServerExpects(%v): a client sends no such message", t))
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("nnrp: session options: %w", err)
@@ -129,6 +135,14 @@ func WithMaxInFlight(operations int) SessionOption {
 // or for the end of a pause, so that the caller can shed it or send it elsewhere.
 func WithFailFast() SessionOption {
 	return func(c *sessionConfig) { c.failFast = true }
+}
+
+// WithServerExpects says that a server of another SDK copes with these messages, as a Go one does.
+// Otherwise [Session.Patch], [Session.Migrate] and [Session.PutCache] are refused, since they block a
+// session on the authors' runtime unless its application waits for them. With [gen.MessageDeadline], every
+// [Request.Deadline] goes ahead of its submit, though on that runtime one that passes on the way does the same.
+func WithServerExpects(messages ...gen.MessageType) SessionOption {
+	return func(c *sessionConfig) { c.expected = slices.Clone(messages) }
 }
 
 // WithLeaseTTL asks how long cache leases should last. The default is 30 s.

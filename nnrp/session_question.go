@@ -1,7 +1,9 @@
 package nnrp
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -47,6 +49,25 @@ func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, bo
 		return answer, nil
 	}
 	return RuntimeEvent{}, s.Err()
+}
+
+// Ping makes one round trip on the session's connection, with a TRANSPORT_PROBE. The server's runtime
+// answers that by itself, so it shows that the link works and says nothing of the application.
+// It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
+func (s *Session) Ping(ctx context.Context) error {
+	if err := cmp.Or(driver.ContextError(ctx), s.Err()); err != nil {
+		return notSent(err)
+	}
+	link, ok := s.client.link.(driver.Pinger)
+	if !ok {
+		return notSent(fmt.Errorf("the Rust runtime cannot probe a connection that it has open: %w", errors.ErrUnsupported))
+	}
+	s.client.awaited.Add(1)
+	defer s.client.awaited.Add(-1)
+	if link.Ping(ctx, s.done) {
+		return nil
+	}
+	return cmp.Or(s.Err(), driver.ContextError(ctx))
 }
 
 // answered gives an answer to the oldest question that it fits, if there is one.

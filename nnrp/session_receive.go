@@ -65,6 +65,10 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	}
 	t := p.Header.Type
 	info := t.Info()
+	_, terminal := t.Terminal()
+	if terminal && p.Header.FrameID <= s.lastFrame {
+		s.answeredFrame = max(s.answeredFrame, p.Header.FrameID)
+	}
 	switch {
 	case info.IsAnswer && s.answered(p, named):
 		return false, nil
@@ -82,7 +86,7 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 		return false, nil
 	}
 	op.watch.response(t, len(p.Body))
-	if _, terminal := t.Terminal(); terminal {
+	if terminal {
 		s.answeredID = max(s.answeredID, op.id)
 		op.terminal = keepAlone(p, op.id)
 		op.terminal.head.terminal = true

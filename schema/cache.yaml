@@ -161,7 +161,7 @@ keys:
 
 messages:
   CachePut:
-    doc: Stores an object in the peer's cache. It blocks the session on a Rust server that does not expect it.
+    doc: Stores an object in the peer's cache. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
     code: 0x14
     family: cache
     from: [client, server]

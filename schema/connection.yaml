@@ -215,7 +215,7 @@ messages:
     tolerates: [longer_metadata, body]
 
   SessionMigrate:
-    doc: Asks to move a session to another carrier. It blocks the session on a Rust server that does not expect it.
+    doc: Asks to move a session to another carrier. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
     code: 0x1b
     family: connection
     from: [client]
@@ -241,7 +241,6 @@ messages:
     code: 0x20
     family: connection
     from: [client, server]
-    methods: {session: Ping}
     go_only: true
 
   Pong:

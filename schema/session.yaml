@@ -226,7 +226,7 @@ structs:
 
 messages:
   SessionPatch:
-    doc: Changes the settings of an open session. The body may hold a profile's own patch. It blocks the session on a Rust server that does not expect it.
+    doc: Changes the settings of an open session. The body may hold a profile's own patch. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
     code: 0x03
     family: connection
     from: [client]

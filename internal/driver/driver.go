@@ -66,6 +66,13 @@ type Link interface {
 	Close() error
 }
 
+// Pinger is a Link that can probe its own connection.
+type Pinger interface {
+	// Ping sends a probe, and reports whether it was answered before ctx ended or stop closed.
+	// stop must close when the link ends.
+	Ping(ctx context.Context, stop <-chan struct{}) (answered bool)
+}
+
 // Refusal is a server's answer to an open that it did not grant.
 type Refusal struct {
 	Code       gen.SessionErrorCode

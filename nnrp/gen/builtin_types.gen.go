@@ -12,8 +12,9 @@ const (
 	MessageClientHello MessageType = 0x01
 	// MessageServerHelloAck accepts a connection. The body may hold extensions, but the Rust client refuses any.
 	MessageServerHelloAck MessageType = 0x02
-	// MessageSessionPatch changes the settings of an open session. The body may hold a profile's own patch. It
-	// blocks the session on a Rust server that does not expect it.
+	// MessageSessionPatch changes the settings of an open session. The body may hold a profile's own patch. It would
+	// block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said
+	// to expect it.
 	MessageSessionPatch MessageType = 0x03
 	// MessageSessionPatchAck answers a patch. The body may hold a profile's own settings.
 	MessageSessionPatchAck MessageType = 0x04
@@ -38,8 +39,8 @@ const (
 	MessageResultPush MessageType = 0x12
 	// MessageResultDrop ends an operation with no result and no reason.
 	MessageResultDrop MessageType = 0x13
-	// MessageCachePut stores an object in the peer's cache. It blocks the session on a Rust server that does not
-	// expect it.
+	// MessageCachePut stores an object in the peer's cache. It would block the session on a Rust server that does
+	// not wait for it, so only a Go server gets it, or one that is said to expect it.
 	MessageCachePut MessageType = 0x14
 	// MessageCacheAck answers a CACHE_PUT.
 	MessageCacheAck MessageType = 0x15
@@ -53,8 +54,8 @@ const (
 	MessageTransportProbe MessageType = 0x19
 	// MessageTransportProbeAck answers a probe.
 	MessageTransportProbeAck MessageType = 0x1a
-	// MessageSessionMigrate asks to move a session to another carrier. It blocks the session on a Rust server that
-	// does not expect it.
+	// MessageSessionMigrate asks to move a session to another carrier. It would block the session on a Rust server
+	// that does not wait for it, so only a Go server gets it, or one that is said to expect it.
 	MessageSessionMigrate MessageType = 0x1b
 	// MessageSessionMigrateAck answers a request to move a session.
 	MessageSessionMigrateAck MessageType = 0x1c

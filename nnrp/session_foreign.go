@@ -1,0 +1,54 @@
+package nnrp
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+)
+
+// A foreign server is one that has not shown itself to be a Go one. As a rule it runs on the authors'
+// runtime, whose application polls for one packet after another. This file keeps from it what would
+// make those polls fail, since many applications end the session at the first failure.
+
+// serverExpects tells whether messages of this type are known to do the server no harm.
+func (s *Session) serverExpects(t gen.MessageType) bool {
+	return s.goServer || slices.Contains(s.config.expected, t)
+}
+
+// checkExpected refuses a message that the authors' C ABI has no call for. Once one has come, every
+// poll of the session fails. The Rust runtime cannot send them either, and says so itself.
+func (s *Session) checkExpected(t gen.MessageType) error {
+	if !t.Info().GoOnly || s.serverExpects(t) || !s.client.goRuntime {
+		return nil
+	}
+	return fmt.Errorf("%v blocks the session for good on a server of another SDK that does not wait for it; "+
+		"if this one does, open the session with WithServerExpects: %w", t, errors.ErrUnsupported)
+}
+
+// A foreign server has no safe place for a DEADLINE. Behind its submit, it fails a poll if the answer
+// came first. Ahead of it, it fails a poll if it has passed, and every later one if it passes between
+// the two. So it goes only ahead, and only within these bounds.
+const (
+	minTimeAhead = 5 * time.Second
+	maxBodyAhead = 1 << 10 // the two packets share a TCP segment, and so arrive together
+)
+
+// takesDeadlineAhead tells whether the server will poll a submit long before its deadline.
+// The caller holds the lock.
+func (s *Session) takesDeadlineAhead(left time.Duration, bodyBytes int) bool {
+	hasBacklog := s.answeredFrame != s.lastFrame
+	return !hasBacklog && left >= minTimeAhead && bodyBytes <= maxBodyAhead
+}
+
+// latencyBudget is the time left as a submit's own metadata says it, which no server can trip over.
+// It is 0, for none, if the field cannot hold that much.
+func latencyBudget(left time.Duration) uint16 {
+	if left > math.MaxUint16*time.Millisecond {
+		return 0
+	}
+	return uint16((left + time.Millisecond - 1).Milliseconds())
+}
