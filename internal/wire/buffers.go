@@ -1,18 +1,36 @@
 package wire
 
 import (
-	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
-// MaxSmallBody is the longest body that is not worth recycling.
-const MaxSmallBody = 8 << 10
+// A body that can be recycled is a slice with spare capacity, laid out as
+//
+//	its bytes | the rest of its size class | lookAhead | unused marks | its mark
+//
+// The mark says that this very slice is a body in use. Recycle erases it, and cuts it off the capacity
+// before the memory serves again. So no two uses share a mark, and a slice from an earlier use finds
+// its own still erased, whoever has the memory by then. Memory with no marks left goes to the collector.
+const (
+	// MaxSmallBody is the longest body that is not worth recycling.
+	MaxSmallBody = 8 << 10
 
-// bodyPool holds unused bodies, in eight size classes per doubling.
-type bodyPool [33 * 8]sync.Pool
+	// lookAhead is the space past a body's size class, into which its last read also takes the next packet's head.
+	lookAhead = 248
+
+	markSize = 8
+	// bytesPerMark gives memory one more use for each so many of its bytes. That is then all that a use allocates, on average.
+	bytesPerMark = 512
+
+	classesPerDoubling = 16
+)
+
+// bodyPool holds unused memory, by size class.
+type bodyPool [33 * classesPerDoubling]sync.Pool
 
 var recycled, staging bodyPool
 
@@ -25,45 +43,51 @@ func (p *bodyPool) take(n int) []byte {
 	return nil
 }
 
+// put keeps the memory, unless its capacity has no place left for a mark.
 func (p *bodyPool) put(body []byte) {
-	class, _ := sizeClass(cap(body) - lookAhead - markSize)
-	p[class].Put(new(body))
+	class, size := sizeClass(len(body))
+	if cap(body) >= size+lookAhead+markSize {
+		p[class].Put(new(body))
+	}
 }
 
-// sizeClass rounds n, which is above MaxSmallBody, up by at most an eighth.
+// sizeClass rounds n, which is above MaxSmallBody, up by at most a sixteenth.
 func sizeClass(n int) (class, size int) {
-	shift := bits.Len(uint(n-1)) - 4
+	shift := bits.Len(uint(n-1)) - bits.Len(classesPerDoubling)
 	steps := (n-1)>>shift + 1
-	return shift*8 + steps - 9, steps << shift
+	return (shift-1)*classesPerDoubling + steps - 1, steps << shift
 }
-
-// lookAhead is the room past a body's size class, into which its last read also takes the next packet's head.
-const lookAhead = 248
-
-// A body in use has a mark past that room, which Recycle removes. So a second
-// Recycle, or one of a view or of memory that never was a body, does nothing. A view may end in
-// bytes that a peer chose, so the mark is a secret, and differs from one body to the next.
-const markSize = 8
 
 var markSeed = maphash.MakeSeed()
 
+// markOf is the mark of a body in use. A view may end in bytes that a peer chose, so the mark is a
+// secret, and differs from one slice to the next.
 func markOf(body []byte) uint64 {
 	return maphash.Comparable(markSeed, [...]uintptr{uintptr(unsafe.Pointer(unsafe.SliceData(body))), uintptr(len(body)), uintptr(cap(body))})
 }
 
+// markPlace is where the slice would have its mark, or nil if it cannot be a body.
+func markPlace(body []byte) *atomic.Uint64 {
+	if len(body) <= MaxSmallBody {
+		return nil
+	}
+	place := unsafe.Pointer(&body[:cap(body)][cap(body)-markSize])
+	if uintptr(place)%markSize != 0 {
+		return nil
+	}
+	return (*atomic.Uint64)(place)
+}
+
 func mark(body []byte, m uint64) []byte {
-	binary.LittleEndian.PutUint64(body[cap(body)-markSize:cap(body)], m)
+	markPlace(body).Store(m)
 	return body
 }
 
-// unmark reports whether body had the mark m, and if so takes it off.
+// unmark reports whether body had the mark m, and if so erases it. Of several callers, one succeeds.
 func unmark(body []byte, m uint64) bool {
-	size := cap(body) - markSize
-	if size <= MaxSmallBody+lookAhead || binary.LittleEndian.Uint64(body[size:cap(body)]) != m {
-		return false
-	}
-	mark(body, 0)
-	return true
+	place := markPlace(body)
+	// The load comes first, since even a failed swap faults on memory that is mapped read-only.
+	return place != nil && place.Load() == m && place.CompareAndSwap(m, 0)
 }
 
 // NewBody returns n bytes, more than MaxSmallBody, that the caller must overwrite whole.
@@ -77,16 +101,17 @@ func NewBody(n int) []byte {
 
 func allocate(n int) []byte {
 	_, size := sizeClass(n)
-	return make([]byte, n, size+lookAhead+markSize)
+	return make([]byte, n, size+lookAhead+size/bytesPerMark*markSize)
 }
 
 // CloneBody returns a NewBody with the same bytes.
 func CloneBody(body []byte) []byte { return append(NewBody(len(body))[:0], body...) }
 
-// Recycle offers a body's memory to a later NewBody.
+// Recycle offers a body's memory to a later NewBody. It does nothing with a body that was recycled
+// before, a view of one, or any other slice.
 func Recycle(body []byte) {
 	if unmark(body, markOf(body)) {
-		recycled.put(body)
+		recycled.put(body[: len(body) : cap(body)-markSize])
 	}
 }
 
