@@ -21,9 +21,7 @@ func ReadDense[T Element](from interface{ Tensor() (Tensor, error) }) (Dense[T],
 // ViewDense is [ReadDense] with no copy: Data is part of the body, wherever the tiles' layout and the
 // machine allow it.
 func ViewDense[T Element, From Request | Result | *Operation](from From) (Dense[T], error) {
-	t, tiled, err := any(from).(interface {
-		tiled() (Tensor, body.Tiled, error)
-	}).tiled()
+	t, tiled, err := tiledOf(from)
 	if err != nil {
 		return Dense[T]{}, err
 	}
@@ -32,6 +30,17 @@ func ViewDense[T Element, From Request | Result | *Operation](from From) (Dense[
 		data = tiled.Sections[0].Data
 	}
 	return readOnlySection[T](&t, data)
+}
+
+// tiledOf switches on the type, since a call through an interface would move a request or a result to the heap.
+func tiledOf[From Request | Result | *Operation](from From) (Tensor, body.Tiled, error) {
+	switch from := any(from).(type) {
+	case Request:
+		return from.tiled()
+	case Result:
+		return from.tiled()
+	}
+	return any(from).(*Operation).tiled()
 }
 
 // ReadSection returns a copy of the numbers in the section with that role, tile after tile.

@@ -170,7 +170,8 @@ func keepEvent(p *wire.Packet, operationID uint64, earlier *eventHead, sheddable
 	copy(data[copy(data, p.Meta):], p.Body)
 	header := p.Header
 	header.MetaLen, header.BodyLen = uint32(len(p.Meta)), 0
-	if earlier != nil && earlier.header == header && earlier.sheddable == sheddable && p.SmallBody() {
+	sameHead := earlier != nil && earlier.header == header && earlier.sheddable == sheddable
+	if sameHead && p.SmallBody() {
 		return Event{data, earlier}
 	}
 	head := &eventHead{header: header, operationID: operationID, kind: KindRuntime, sheddable: sheddable}

@@ -15,6 +15,7 @@ import (
 type Observer struct {
 	// OperationStart comes first. On a client it may change the request, as to set its Trace.
 	// The context that it returns goes to the operation's other hooks and, on a server, to the handler.
+	// On a server the hook may keep the request's body. On a client that is the caller's memory, so it may not.
 	OperationStart func(ctx context.Context, request *Request) context.Context
 	// SlotWait reports that a client's submit had to wait for the in-flight limit or a pause.
 	SlotWait func(ctx context.Context, waited time.Duration)
@@ -67,12 +68,19 @@ func (o *Observer) tap() wire.Tap {
 		return nil
 	}
 	return func(sent bool, p wire.Packet) {
-		if p.Header.Type == gen.MessageSessionOpen ||
-			p.Header.Type == gen.MessageSessionOpenAck && message.ReadUnchecked(gen.MsgSessionOpenAck, &p).ResumeTokenBytes != 0 {
+		if holdsSecret(&p) {
 			p.Body = nil
 		}
 		o.Frame(sent, Packet(p))
 	}
+}
+
+// holdsSecret tells whether the packet's body may have credentials or a resume token.
+func holdsSecret(p *wire.Packet) bool {
+	if p.Header.Type == gen.MessageSessionOpenAck {
+		return message.ReadUnchecked(gen.MsgSessionOpenAck, p).ResumeTokenBytes != 0
+	}
+	return p.Header.Type == gen.MessageSessionOpen
 }
 
 // observation follows one operation. Its methods do nothing on nil, which is the unobserved case.

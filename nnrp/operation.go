@@ -71,8 +71,8 @@ func (op *Operation) ownRequest() *Request {
 	return x.request
 }
 
-// The bits of an operation's state, none of which is ever cleared. A send looks at them under the
-// writer's lock, so no packet that a bit forbids can follow one that was queued after it was set.
+// The bits of an operation's state, of which only opRecycles is ever cleared. A send looks at them under
+// the writer's lock, so no packet that a bit forbids can follow one that was queued after it was set.
 const (
 	opStopped         uint32 = 1 << iota // the handler's context has ended
 	opTerminalOnly                       // the client has dropped it, and a Rust one rejects any message for it except a terminal
@@ -80,7 +80,8 @@ const (
 	opEnded                              // nothing more may be sent
 	opStarted                            // the reader has added all that came with it
 	opFailedStatus                       // its result had the status of a failure, so an observer hears what the handler returns
-	opRecycles                           // the handler has no more use for the body once it returns
+	opRecycles                           // nobody has a use for the body once the handler returns
+	opBodyShared                         // the body was given to somebody who may keep it
 	opImpliedDeadline                    // its deadline is that of the client's context
 	opMayBlock                           // the handler has prepared to wait for something
 )
@@ -112,16 +113,48 @@ func (op *Operation) Body() []byte {
 	if op.more.Load() != nil {
 		return op.Request().Body
 	}
+	op.shareBody()
 	return op.body
 }
 
-// RecycleBody lets the server reuse the memory of the request's body, once the outermost handler has
-// returned. Nothing may use the body, or a view of it, after that.
-func (op *Operation) RecycleBody() { op.mark(opRecycles) }
-
 // Request is what the client submitted, with the controls that came with it; [Operation.NextControl]
 // has later ones. Its operation and frame ids are left zero, so that it can be sent on as it is.
+// The handler may keep it, and its views.
 func (op *Operation) Request() Request {
+	op.shareBody()
+	return op.request()
+}
+
+// BorrowRequest is [Operation.Request] for a caller that needs the body, and its views, only until the
+// outermost handler returns. So it leaves [Operation.RecycleBody] free to act. If shared is true,
+// somebody may be keeping the body, and it must not be changed.
+func (op *Operation) BorrowRequest() (request Request, shared bool) {
+	return op.request(), op.is(opBodyShared)
+}
+
+// RecycleBody lets the server reuse the memory of the request's body, once the outermost handler has
+// returned. That happens only if nobody may be keeping it: if the body was never read except through
+// [Operation.BorrowRequest], before this call or after it.
+func (op *Operation) RecycleBody() {
+	for {
+		was := op.state.Load()
+		if was&opBodyShared != 0 || op.state.CompareAndSwap(was, was|opRecycles) {
+			return
+		}
+	}
+}
+
+// shareBody notes that the body is given to somebody who may keep it, which overrules RecycleBody for good.
+func (op *Operation) shareBody() {
+	for {
+		was := op.state.Load()
+		if was&opBodyShared != 0 || op.state.CompareAndSwap(was, was&^opRecycles|opBodyShared) {
+			return
+		}
+	}
+}
+
+func (op *Operation) request() Request {
 	var r Request
 	if x := op.more.Load(); x != nil {
 		if replaced := x.replaced.Load(); replaced != nil {
@@ -147,6 +180,7 @@ func (op *Operation) SetRequest(r Request) {
 	if r.BodyParts != nil {
 		r.Body, r.BodyParts = wire.Join(append([][]byte{r.Body}, r.BodyParts...)), nil
 	}
+	op.shareBody() // the new body is the middleware's, and may be a view of the old one
 	op.extras().replaced.Store(&r)
 }
 

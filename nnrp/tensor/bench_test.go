@@ -31,7 +31,8 @@ func BenchmarkEcho(b *testing.B) {
 				if recycle {
 					op.RecycleBody()
 				}
-				return op.Reply(ctx, op.Body())
+				request, _ := op.BorrowRequest()
+				return op.Reply(ctx, request.Body)
 			}), func(ctx context.Context, session *nnrp.Session) error {
 				result, err := nnrp.Call(ctx, session, nnrp.RawRequest(data))
 				if recycle {

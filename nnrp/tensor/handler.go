@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"bytes"
 	"context"
 	"sync"
 
@@ -12,9 +13,12 @@ import (
 
 // HandlerFunc is an [nnrp.Handler] that turns inputs into outputs.
 //
-// The inputs are the request's body. The function may change them, or return them among its outputs.
-// Once the outputs are sent their memory serves other requests, so copy what must outlive the call.
-// After an error or a cancellation nothing is reused, so work that was left running stays safe.
+// The function may change the inputs, or return them among its outputs. Once the outputs are sent
+// their memory serves other requests, so copy what must outlive the call. After an error or a
+// cancellation nothing is reused, so work that was left running stays safe.
+//
+// The inputs lie in the request's body, unless middleware or an observer was given that and may be
+// keeping it. Then they are a copy, and the body stays as it came.
 //
 // An error from [Get], or any other that wraps one of package nnrp's errors about bodies and tensors,
 // is told to the client.
@@ -30,7 +34,13 @@ type DenseHandlerFunc[In, Out nnrp.Element] func(ctx context.Context, input nnrp
 
 // ServeNNRP implements [nnrp.Handler].
 func (f DenseHandlerFunc[In, Out]) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
-	return serve(ctx, op, nnrp.ViewDense[In], f)
+	view := func(request nnrp.Request) (nnrp.Dense[In], error) {
+		if request.Metadata.ObjectRefMask.Has(gen.RefTensorSectionTable) {
+			return nnrp.ReadDense[In](op) // a copy, since other operations read the cache too
+		}
+		return nnrp.ViewDense[In](request)
+	}
+	return serve(ctx, op, view, f)
 }
 
 type replier interface {
@@ -38,13 +48,25 @@ type replier interface {
 }
 
 func serve[In any, Out replier](
-	ctx context.Context, op *nnrp.Operation, view func(*nnrp.Operation) (In, error), compute func(context.Context, In) (Out, error),
+	ctx context.Context, op *nnrp.Operation, view func(nnrp.Request) (In, error), compute func(context.Context, In) (Out, error),
 ) error {
-	inputs, err := view(op)
-	if err != nil {
-		return &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: err.Error()}
-	}
 	made := new(scratch)
+	request, shared := op.BorrowRequest()
+	if shared {
+		request.Body = made.clone(request.Body)
+	}
+	inputs, err := view(request)
+	if err != nil {
+		return unreadable(err)
+	}
+	replied := false
+	defer func() {
+		if !replied {
+			// Work that was left running may hold the inputs, even if middleware now tries another handler.
+			// Asking for the body, as one who keeps it, stops that handler from reusing it.
+			op.Body()
+		}
+	}()
 	outputs, err := compute(context.WithValue(ctx, scratchKey{}, made), inputs)
 	if err != nil {
 		return refusal(err)
@@ -52,6 +74,7 @@ func serve[In any, Out replier](
 	if err := outputs.Reply(ctx, op); err != nil {
 		return err
 	}
+	replied = true
 	op.RecycleBody()
 	made.recycle()
 	return nil
@@ -73,7 +96,7 @@ func Make[T Element](ctx context.Context, n int) []T {
 
 type scratchKey struct{}
 
-// scratch lists what Make gave to one call of a handler, from any of its goroutines.
+// scratch lists the reusable memory that one call of a handler took, from any of its goroutines.
 type scratch struct {
 	mu      sync.Mutex
 	buffers [][]byte
@@ -83,6 +106,15 @@ func (s *scratch) add(buffer []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.buffers = append(s.buffers, buffer)
+}
+
+func (s *scratch) clone(data []byte) []byte {
+	if len(data) <= wire.MaxSmallBody {
+		return bytes.Clone(data)
+	}
+	memory := wire.CloneBody(data)
+	s.add(memory)
+	return memory
 }
 
 func (s *scratch) recycle() {

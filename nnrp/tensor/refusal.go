@@ -4,27 +4,45 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// inputErrors are what can be wrong with a request. The protocol has one drop reason for them all, so a
-// refusal's diagnostic starts with the text of its error, and the client knows it by that.
-var inputErrors = []error{
-	nnrp.ErrInvalidBody, nnrp.ErrBareBody, nnrp.ErrNotInBody, nnrp.ErrUnknownExtension,
-	nnrp.ErrDTypeMismatch, nnrp.ErrShape, nnrp.ErrSizeMismatch,
+// inputFaults are what can be wrong with a request, each with the drop reason that tells a client of it.
+// A diagnostic is for people, and decides nothing.
+var inputFaults = []struct {
+	cause  error
+	reason gen.DropReason
+}{
+	{nnrp.ErrInvalidBody, gen.DropInvalidBody},
+	{nnrp.ErrBareBody, gen.DropBareBody},
+	{nnrp.ErrNotInBody, gen.DropNotInBody},
+	{nnrp.ErrUnknownExtension, gen.DropUnknownExtension},
+	{nnrp.ErrDTypeMismatch, gen.DropDTypeMismatch},
+	{nnrp.ErrShape, gen.DropShape},
+	{nnrp.ErrSizeMismatch, gen.DropSizeMismatch},
 }
 
-// refusal turns an error about the inputs into a drop that tells the client of it. What the handler
-// put before that error's own text stays on the server.
+// unreadable is the drop for a request whose body gave no inputs. Its text is all the SDK's, so the client is told it whole.
+func unreadable(err error) error {
+	drop := &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: err.Error()}
+	if named, ok := errors.AsType[*nnrp.DropError](refusal(err)); ok {
+		drop.Reason = named.Reason
+	}
+	return drop
+}
+
+// refusal turns a handler's error about the inputs into a drop that tells the client of it. What the
+// handler put before that error's own text stays on the server.
 func refusal(err error) error {
 	if _, chosen := errors.AsType[*nnrp.DropError](err); chosen {
 		return err
 	}
-	for _, cause := range inputErrors {
-		if errors.Is(err, cause) {
-			_, detail, _ := strings.Cut(err.Error(), cause.Error())
-			return &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: cause.Error() + detail}
+	for _, fault := range inputFaults {
+		if errors.Is(err, fault.cause) {
+			_, detail, _ := strings.Cut(err.Error(), fault.cause.Error())
+			return &nnrp.DropError{Reason: fault.reason, Diagnostic: fault.cause.Error() + detail}
 		}
 	}
 	return err
@@ -32,18 +50,29 @@ func refusal(err error) error {
 
 // withRefusalCause is the client's inverse of refusal.
 func withRefusalCause(err error) error {
-	if drop, dropped := errors.AsType[*nnrp.DropError](err); dropped && drop.Reason == gen.DropCapabilityMismatch {
-		for _, cause := range inputErrors {
-			if strings.HasPrefix(drop.Diagnostic, cause.Error()) {
-				return refusedError{err, cause}
-			}
+	drop, dropped := errors.AsType[*nnrp.DropError](err)
+	if !dropped {
+		return err
+	}
+	for _, fault := range inputFaults {
+		if drop.Reason == fault.reason {
+			return refusedError{drop: err, cause: fault.cause, diagnostic: drop.Diagnostic}
 		}
 	}
 	return err
 }
 
-// refusedError reads as the drop, and also matches the error that the server met.
-type refusedError struct{ drop, cause error }
+// refusedError is a drop that also matches the error that the server met.
+type refusedError struct {
+	drop, cause error
+	diagnostic  string
+}
 
-func (e refusedError) Error() string   { return e.drop.Error() }
+func (e refusedError) Error() string {
+	if e.diagnostic == "" {
+		return "the server refused the inputs: " + e.cause.Error()
+	}
+	return "the server refused the inputs" + message.Quoted(e.diagnostic)
+}
+
 func (e refusedError) Unwrap() []error { return []error{e.drop, e.cause} }

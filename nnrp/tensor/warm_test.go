@@ -66,7 +66,7 @@ func TestWarmCallsAllocateNoTensor(t *testing.T) {
 			}
 		}
 		calls()
-		// Each processor's part of a pool fills on its first use, so some room is left.
+		// Each processor's part of a pool fills on its first use, so the bound has some slack.
 		assert.Less(t, allocatedBy(calls)/rounds, uint64(size/2), name)
 		stop()
 	}
