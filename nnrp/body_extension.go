@@ -20,6 +20,7 @@ type Extension interface {
 	// ExtensionType names the frame. The types from 0xBF00 to 0xBFFF are the SDK's own.
 	ExtensionType() uint16
 	// ExtensionCritical tells whether a reader that does not know the type must refuse the body.
+	// The specification does not provide for private critical types, so send one only to a peer of your own.
 	ExtensionCritical() bool
 	encoding.BinaryAppender
 }

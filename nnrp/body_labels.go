@@ -9,6 +9,8 @@ import (
 
 // Labels is string metadata, such as a tenant or a request id. It is an [Extension] that any peer may
 // skip. Keys are not empty, keys and values are UTF-8, and all of them together take up to 64 KiB.
+//
+// Labels are this SDK's own: the specification has nothing like them, so other servers need not read them.
 type Labels map[string]string
 
 // SetLabel attaches one label and keeps the others, as [Request.SetExtension] does with extensions.

@@ -11,6 +11,9 @@ import (
 
 // Payload is one typed part of a body: a chunk of tokens, audio or video, an event, and so on.
 // Only Kind is required, and for a token chunk the token Profile. A tensor is not a payload: see [Tensor].
+//
+// A peer that checks schemas wants none named without a Profile, and with one, a schema that it knows.
+// So a token chunk that names none is sent with the standard one for tokens.
 type Payload struct {
 	Kind          gen.PayloadKind
 	Profile       gen.ProfileID
@@ -83,8 +86,7 @@ func mustEncodeTokens(chunks []string) body.PayloadTable {
 		}
 		payloads = append(payloads, Payload{
 			Kind: gen.PayloadKindTokenChunk, Profile: gen.ProfileToken, Flags: gen.DescriptorPartial,
-			SchemaID: gen.TokenDeltaSchemaID, SchemaVersion: gen.TokenDeltaSchemaVersion, Semantics: gen.StreamAppend,
-			Data: unsafe.Slice(unsafe.StringData(chunk), len(chunk)), // only read
+			Semantics: gen.StreamAppend, Data: unsafe.Slice(unsafe.StringData(chunk), len(chunk)), // only read
 		})
 	}
 	encoded, err := encodePayloads(payloads)
@@ -105,6 +107,10 @@ func encodePayloads(payloads []Payload) (body.PayloadTable, error) {
 		return table, err
 	}
 	for _, p := range payloads {
+		namesSchema := p.SchemaID != 0 || p.SchemaVersion != 0
+		if p.Kind == gen.PayloadKindTokenChunk && !namesSchema {
+			p.SchemaID, p.SchemaVersion = gen.TokenDeltaSchemaID, gen.TokenDeltaSchemaVersion
+		}
 		err := table.Add(gen.TypedPayloadDescriptor{
 			ProfileID: p.Profile, PayloadKind: p.Kind, DescriptorFlags: p.Flags,
 			SchemaID: p.SchemaID, SchemaVersion: p.SchemaVersion, StreamSemantics: p.Semantics, Length: uint32(len(p.Data)),

@@ -71,3 +71,16 @@ func BenchmarkTokenRequest(b *testing.B) {
 		TokenRequest(prompt)
 	}
 }
+
+func TestATokenChunkThatNamesNoSchemaGetsTheStandardOne(t *testing.T) {
+	unnamed := Payload{Kind: gen.PayloadKindTokenChunk, Profile: gen.ProfileToken, Data: []byte("a")}
+	standard, own := unnamed, unnamed
+	standard.SchemaID, standard.SchemaVersion = gen.TokenDeltaSchemaID, gen.TokenDeltaSchemaVersion
+	own.SchemaID = 7
+	audio := Payload{Kind: gen.PayloadKindAudioChunk, Data: []byte{1}}
+	request, err := PayloadRequest(unnamed, own, audio)
+	require.NoError(t, err)
+	payloads, err := request.Payloads()
+	require.NoError(t, err)
+	assert.Equal(t, []Payload{standard, own, audio}, payloads)
+}

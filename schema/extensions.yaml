@@ -4,7 +4,7 @@
 constants:
   FirstSDKExtension: {value: 0xbf00, doc: The lowest extension type that this SDK keeps for itself.}
   LastSDKExtension: {value: 0xbfff, doc: The highest extension type that this SDK keeps for itself.}
-  SafetensorsSchemaID: {value: 0x736e6574, doc: The id of the schema of an opaque payload that is a safetensors buffer.}
+  SafetensorsSchemaID: {value: 0x736e6574, doc: "The schema id that picks out a safetensors buffer among several opaque payloads. This SDK reads it but does not send it, since a payload with no profile may name no schema."}
   SafetensorsSchemaVersion: {value: 1, doc: The version of the schema of a safetensors payload.}
 
 enums:

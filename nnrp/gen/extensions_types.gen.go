@@ -10,7 +10,8 @@ const FirstSDKExtension = 48896
 // LastSDKExtension is the highest extension type that this SDK keeps for itself.
 const LastSDKExtension = 49151
 
-// SafetensorsSchemaID is the id of the schema of an opaque payload that is a safetensors buffer.
+// SafetensorsSchemaID is the schema id that picks out a safetensors buffer among several opaque payloads. This
+// SDK reads it but does not send it, since a payload with no profile may name no schema.
 const SafetensorsSchemaID = 1936614772
 
 // SafetensorsSchemaVersion is the version of the schema of a safetensors payload.

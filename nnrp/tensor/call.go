@@ -22,7 +22,7 @@ func Call(ctx context.Context, caller nnrp.Caller, inputs, reuse Map, extensions
 // them, so nothing is copied, and their memory then serves other calls: copy what must live longer.
 // If use fails, Borrow returns its error and reuses nothing.
 func Borrow(ctx context.Context, caller nnrp.Caller, inputs Map, use func(outputs Map) error, extensions ...nnrp.Extension) error {
-	return call(ctx, caller, inputs, extensions, Read, copyMap).lend(use)
+	return call(ctx, caller, inputs, extensions, Read, copyMap).borrow(use)
 }
 
 // CallDense is [Call] for one array each way, in the tile profile. The output is written into reuse, if
@@ -37,7 +37,7 @@ func CallDense[Out, In nnrp.Element](
 func BorrowDense[Out, In nnrp.Element](
 	ctx context.Context, caller nnrp.Caller, input nnrp.Dense[In], use func(output nnrp.Dense[Out]) error, extensions ...nnrp.Extension,
 ) error {
-	return call(ctx, caller, input, extensions, nnrp.ViewDense[Out], copyDense).lend(use)
+	return call(ctx, caller, input, extensions, nnrp.ViewDense[Out], copyDense).borrow(use)
 }
 
 func copyMap(reuse, outputs Map) Map {
@@ -46,7 +46,7 @@ func copyMap(reuse, outputs Map) Map {
 		if old := reuse[name]; old.DType == t.DType {
 			memory = old.Data
 		}
-		t.Data = body.Copy(memory, t.Data, t.DType.Size())
+		t.Data = body.Copy(memory, t.Data, t.DType.alignment())
 		outputs[name] = t
 	}
 	return outputs
@@ -91,14 +91,16 @@ func call[Out any](
 
 // keep gives the outputs away. If the caller has memory for them they move there, and the body's serves a later packet.
 func (a answer[Out]) keep(reuse Out, hasMemory bool) (Out, error) {
-	if a.err != nil || a.body != nil && !hasMemory {
+	staysInBody := a.body != nil && !hasMemory
+	if a.err != nil || staysInBody {
 		return a.outputs, a.err
 	}
 	defer nnrp.Recycle(a.body)
 	return a.copyTo(reuse, a.outputs), nil
 }
 
-func (a answer[Out]) lend(use func(Out) error) error {
+// borrow shows the outputs to use, and then recycles their memory unless it failed.
+func (a answer[Out]) borrow(use func(Out) error) error {
 	outputs, err := a.keep(*new(Out), false)
 	if err == nil {
 		err = use(outputs)

@@ -53,6 +53,32 @@ func TestRefusalsKeepTheirNamesAcrossTheWire(t *testing.T) {
 	assert.ErrorIs(t, err, nnrp.ErrNotInBody)
 }
 
+func TestARefusalIsKnownByItsCodeAlone(t *testing.T) {
+	refusedWith := func(err error) error {
+		session := nnrptest.NewSession(t, tensor.HandlerFunc(func(context.Context, tensor.Map) (tensor.Map, error) { return nil, err }))
+		_, err = tensor.Call(t.Context(), session, filled(1, 1), nil)
+		require.ErrorAs(t, err, new(*nnrp.DropError))
+		return err
+	}
+	causes := []error{
+		nnrp.ErrInvalidBody, nnrp.ErrBareBody, nnrp.ErrNotInBody, nnrp.ErrUnknownExtension,
+		nnrp.ErrDTypeMismatch, nnrp.ErrShape, nnrp.ErrSizeMismatch,
+	}
+	for _, cause := range causes {
+		told := refusedWith(cause)
+		quoted := refusedWith(&nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: cause.Error()})
+		for _, other := range causes {
+			assert.Equal(t, errors.Is(cause, other), errors.Is(told, other), "%v, taken for %v", cause, other)
+			assert.NotErrorIs(t, quoted, other)
+		}
+	}
+	err := refusedWith(&nnrp.DropError{Reason: gen.DropShape, Diagnostic: nnrp.ErrNotInBody.Error() + "\x1b"})
+	assert.ErrorIs(t, err, nnrp.ErrShape)
+	assert.NotErrorIs(t, err, nnrp.ErrNotInBody)
+	assert.NotContains(t, err.Error(), "\x1b")
+	assert.ErrorContains(t, refusedWith(&nnrp.DropError{Reason: gen.DropShape}), nnrp.ErrShape.Error())
+}
+
 func TestReadTakesABufferInAnyWrapping(t *testing.T) {
 	want := filled(7, 3)
 	buffer, err := tensor.Encode(want)
@@ -73,10 +99,15 @@ func TestReadTakesABufferInAnyWrapping(t *testing.T) {
 	}
 	isWanted(read(plain))
 	isWanted(read(nnrp.Payload{Kind: gen.PayloadKindOpaqueBytes}, marked))
+	isWanted(read(nnrp.Payload{Kind: gen.PayloadKindAudioChunk}, plain))
+	isWanted(read(marked))
 	isWanted(tensor.Read(nnrp.RawRequest(buffer)))
 	ours, err := want.Request()
 	require.NoError(t, err)
 	isWanted(tensor.Read(ours))
+	sent, err := ours.Payloads()
+	require.NoError(t, err)
+	assert.Equal(t, []nnrp.Payload{plain}, sent, "with no profile, a payload may name no schema")
 
 	_, err = read(plain, plain)
 	assert.ErrorIs(t, err, nnrp.ErrNotInBody)
@@ -127,9 +158,9 @@ func TestReusedMemoryNeverMixesCalls(t *testing.T) {
 				outputs, err = tensor.Call(t.Context(), session, sent, outputs)
 				assert.NoError(t, err)
 				assert.True(t, slices.Equal(sent["x"].Data, outputs["x"].Data) && slices.Equal(sent["x"].Data, outputs["sum"].Data))
-				assert.NoError(t, tensor.Borrow(t.Context(), session, sent, func(lent tensor.Map) error {
+				assert.NoError(t, tensor.Borrow(t.Context(), session, sent, func(borrowed tensor.Map) error {
 					_, err := tensor.Call(t.Context(), session, filled(-1, large), nil) // takes any memory that is free
-					assert.True(t, slices.Equal(sent["x"].Data, lent["sum"].Data))
+					assert.True(t, slices.Equal(sent["x"].Data, borrowed["sum"].Data))
 					return err
 				}))
 			}
@@ -202,8 +233,8 @@ func TestCallLeavesAnotherCallersResultAlone(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, slices.Equal(filled(1, large)["x"].Data, outputs["x"].Data))
 		clear(outputs["x"].Data)
-		require.NoError(t, tensor.Borrow(t.Context(), cached, filled(1, large), func(lent tensor.Map) error {
-			clear(lent["x"].Data)
+		require.NoError(t, tensor.Borrow(t.Context(), cached, filled(1, large), func(borrowed tensor.Map) error {
+			clear(borrowed["x"].Data)
 			return nil
 		}))
 		_, err = tensor.Call(t.Context(), cached.Session, filled(2, large), nil)

@@ -32,7 +32,7 @@ func Decode(buffer []byte) (Map, error) {
 		e := &l.entries[i]
 		axes = append(axes, e.shape...) // a copy, since the caller may change it
 		shape := slices.Clip(axes[len(axes)-len(e.shape):])
-		tensors[e.name] = Tensor{e.dtype, shape, body.Convert(data[e.begin:e.end:e.end], e.dtype.Size())}
+		tensors[e.name] = Tensor{e.dtype, shape, e.dtype.convert(data[e.begin:e.end:e.end])}
 		if len(tensors) != i+1 {
 			return nil, body.Invalid("the tensor %.64q is given twice", e.name)
 		}
@@ -87,7 +87,7 @@ func (d *decoder) skipMetadata() {
 
 func (d *decoder) readTensor(name string) error {
 	var t Tensor
-	var room [2]int
+	var beginAndEnd [2]int
 	var offsets []int
 	for more := d.open('{', '}'); more; more = d.next('}') {
 		switch field := d.key(); {
@@ -95,10 +95,10 @@ func (d *decoder) readTensor(name string) error {
 			t.DType = DType(d.string())
 		case field == "shape" && t.Shape == nil:
 			used := len(d.axes)
-			d.axes = d.appendNumbers(d.axes, body.MaxRank)
+			d.axes = d.appendNumbers(d.axes, maxHeaderBytes)
 			t.Shape = d.axes[used:]
 		case field == "data_offsets" && offsets == nil:
-			offsets = d.appendNumbers(room[:0], len(room))
+			offsets = d.appendNumbers(beginAndEnd[:0], len(beginAndEnd))
 		case d.err == nil:
 			return body.Invalid("the tensor %.64q has an unknown or repeated field %.64q", name, field)
 		}
@@ -106,7 +106,7 @@ func (d *decoder) readTensor(name string) error {
 	switch {
 	case d.err != nil:
 		return d.err
-	case t.DType == "" || t.Shape == nil || len(offsets) != len(room):
+	case t.DType == "" || t.Shape == nil || len(offsets) != len(beginAndEnd):
 		return body.Invalid("the tensor %.64q needs a dtype, a shape and two data_offsets", name)
 	}
 	return d.add(name, t, offsets[0], offsets[1])

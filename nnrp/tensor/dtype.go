@@ -4,12 +4,14 @@ import (
 	"math"
 
 	"github.com/x448/float16"
+
+	"github.com/nnrpgo/nnrp-go/internal/body"
 )
 
 // DType is the type of a tensor's elements, by its name in safetensors.
 type DType string
 
-// The types of element.
+// The types that have an [Element].
 const (
 	Bool   DType = "BOOL"
 	I8     DType = "I8"
@@ -26,27 +28,58 @@ const (
 	BF16   DType = "BF16"
 	F32    DType = "F32"
 	F64    DType = "F64"
+	C64    DType = "C64"
 )
 
-// Size is how many bytes an element has, or 0 for a type that this package does not know.
-func (d DType) Size() int {
+// The other types of safetensors 0.8. Such a tensor travels like any other, and its bytes are in [Tensor.Data].
+// Elements of under 8 bits are packed, and a tensor of them must fill whole bytes.
+const (
+	F4         DType = "F4"
+	F6E2M3     DType = "F6_E2M3"
+	F6E3M2     DType = "F6_E3M2"
+	F8E8M0     DType = "F8_E8M0"
+	F8E4M3FNUZ DType = "F8_E4M3FNUZ"
+	F8E5M2FNUZ DType = "F8_E5M2FNUZ"
+)
+
+// Bits is how many bits an element has, or 0 for a name that is no type.
+func (d DType) Bits() int {
 	switch d {
-	case Bool, I8, U8, F8E4M3, F8E5M2:
-		return 1
-	case I16, U16, F16, BF16:
-		return 2
-	case I32, U32, F32:
+	case F4:
 		return 4
-	case I64, U64, F64:
+	case F6E2M3, F6E3M2:
+		return 6
+	case Bool, I8, U8, F8E4M3, F8E5M2, F8E8M0, F8E4M3FNUZ, F8E5M2FNUZ:
 		return 8
+	case I16, U16, F16, BF16:
+		return 16
+	case I32, U32, F32:
+		return 32
+	case I64, U64, F64, C64:
+		return 64
 	}
 	return 0
 }
 
-// Element is the Go type of each [DType].
+// Size is how many bytes an element has. It is 0 for one of under 8 bits, and for a name that is no type.
+func (d DType) Size() int { return d.Bits() / 8 }
+
+// alignment is what the address of a tensor's memory must be a multiple of.
+func (d DType) alignment() int { return max(d.Size(), 1) }
+
+// convert turns a tensor's bytes from the wire's byte order to the machine's, or back, and aligns them.
+// It copies only where it must.
+func (d DType) convert(data []byte) []byte {
+	if d == C64 { // each half is a number with a byte order of its own
+		return body.Bytes(body.Numbers[complex64](body.Convert(data, F32.Size())))
+	}
+	return body.Convert(data, d.alignment())
+}
+
+// Element is the Go type of each [DType] that has one.
 type Element interface {
 	bool | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 |
-		Float8E4M3 | Float8E5M2 | float16.Float16 | BFloat16 | float32 | float64
+		Float8E4M3 | Float8E5M2 | float16.Float16 | BFloat16 | float32 | float64 | complex64
 }
 
 // Float8E4M3 is the bits of an 8-bit float with four bits of exponent, PyTorch's float8_e4m3fn.
@@ -100,6 +133,8 @@ func dtypeOf[T Element]() DType {
 		return BF16
 	case float32:
 		return F32
+	case complex64:
+		return C64
 	default:
 		return F64
 	}

@@ -56,7 +56,7 @@ func (m Map) arrange(l *layout, data body.Parts) bool {
 		if t.DType != e.dtype || len(t.Data) != e.end-e.begin || !slices.Equal(t.Shape, e.shape) {
 			return false
 		}
-		data[i] = body.Convert(t.Data, e.dtype.Size())
+		data[i] = e.dtype.convert(t.Data)
 	}
 	return true
 }
@@ -68,7 +68,7 @@ func (m Map) layout() (*layout, error) {
 		typicalEntry = len(`"":{"dtype":"F32","shape":[8,512,512],"data_offsets":[1234567,1234567]},`)
 	)
 	l := &layout{entries: make([]entry, 0, len(m))}
-	room, axes := lengthSize+2*widest, make([]int, 0, 2*len(m))
+	headerEstimate, axes := lengthSize+2*widest, make([]int, 0, 2*len(m))
 	for name, t := range m {
 		if name == metadataKey || !utf8.ValidString(name) {
 			return nil, body.Invalid("%.64q cannot name a tensor", name)
@@ -78,7 +78,7 @@ func (m Map) layout() (*layout, error) {
 		}
 		axes = append(axes, t.Shape...)
 		l.entries = append(l.entries, entry{name: name, dtype: t.DType, shape: axes[len(axes)-len(t.Shape):], end: len(t.Data)})
-		room += len(name) + typicalEntry
+		headerEstimate += len(name) + typicalEntry
 	}
 	slices.SortFunc(l.entries, func(a, b entry) int {
 		if a.dtype != b.dtype && a.dtype.Size() != b.dtype.Size() {
@@ -87,7 +87,7 @@ func (m Map) layout() (*layout, error) {
 		return strings.Compare(a.name, b.name)
 	})
 
-	header := append(make([]byte, lengthSize, room), '{')
+	header := append(make([]byte, lengthSize, headerEstimate), '{')
 	for i := range l.entries {
 		e := &l.entries[i]
 		if e.end > math.MaxInt-l.dataBytes {
@@ -100,7 +100,8 @@ func (m Map) layout() (*layout, error) {
 		}
 		header = e.appendJSON(header)
 	}
-	for header = append(header, '}'); len(header)%widest != 0; {
+	header = append(header, '}')
+	for len(header)%widest != 0 {
 		header = append(header, ' ')
 	}
 	size := uint64(len(header) - lengthSize)

@@ -13,9 +13,9 @@ const (
 	lengthSize  = 8
 	metadataKey = "__metadata__"
 
-	// maxHeaderBytes is room for over 100,000 tensors.
-	maxHeaderBytes = 16 << 20
-	// maxRecentHeader bounds what recentLayouts keeps alive, and is room for some 3,000 tensors.
+	// maxHeaderBytes is the format's own bound. Nothing else bounds the number of tensors or of axes.
+	maxHeaderBytes = 100_000_000
+	// maxRecentHeader bounds what recentLayouts keeps alive, and is enough for some 3,000 tensors.
 	maxRecentHeader = 256 << 10
 )
 

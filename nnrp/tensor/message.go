@@ -41,14 +41,13 @@ func (m Map) body() (body.PayloadTable, body.Parts, error) {
 	if err != nil {
 		return body.PayloadTable{}, nil, err
 	}
-	return body.OnePayload(gen.TypedPayloadDescriptor{
-		PayloadKind: gen.PayloadKindOpaqueBytes, SchemaID: gen.SafetensorsSchemaID, SchemaVersion: gen.SafetensorsSchemaVersion,
-	}, parts)
+	// The protocol gives a schema only to a payload with a profile, and neither of its profiles fits.
+	return body.OnePayload(gen.TypedPayloadDescriptor{PayloadKind: gen.PayloadKindOpaqueBytes}, parts)
 }
 
 // Read returns the tensors of a request, a result or a handler's operation. They point into its body,
-// as with [Decode]. So that other SDKs need know nothing of ours, the buffer may also be the only
-// payload, with no schema, or the bare body.
+// as with [Decode]. The safetensors buffer is the opaque payload that names [gen.SafetensorsSchemaID], or
+// else the only opaque payload that names no schema, or else the bare body.
 func Read[From nnrp.Request | nnrp.Result | *nnrp.Operation](from From) (Map, error) {
 	switch from := any(from).(type) {
 	case nnrp.Result:
@@ -71,20 +70,28 @@ func decodePayloads(payloads []nnrp.Payload, err error) (Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	var found *nnrp.Payload
+	var marked, plain *nnrp.Payload
+	plainCount := 0
 	for i, p := range payloads {
 		switch {
 		case p.Kind != gen.PayloadKindOpaqueBytes:
-		case p.SchemaID == gen.SafetensorsSchemaID && p.SchemaVersion != gen.SafetensorsSchemaVersion:
+		case p.SchemaID == 0:
+			plain = &payloads[i]
+			plainCount++
+		case p.SchemaID != gen.SafetensorsSchemaID:
+		case p.SchemaVersion != gen.SafetensorsSchemaVersion:
 			return nil, body.Invalid("version %d of the safetensors payload is unknown", p.SchemaVersion)
-		case p.SchemaID == gen.SafetensorsSchemaID && found != nil:
+		case marked != nil:
 			return nil, body.Invalid("it has two safetensors payloads")
-		case p.SchemaID == gen.SafetensorsSchemaID || p.SchemaID == 0 && len(payloads) == 1:
-			found = &payloads[i]
+		default:
+			marked = &payloads[i]
 		}
 	}
-	if found == nil {
-		return nil, fmt.Errorf("%w: named tensors", nnrp.ErrNotInBody)
+	switch {
+	case marked != nil:
+		return Decode(marked.Data)
+	case plainCount == 1:
+		return Decode(plain.Data)
 	}
-	return Decode(found.Data)
+	return nil, fmt.Errorf("%w: named tensors; it has %d opaque payloads with no schema, want 1", nnrp.ErrNotInBody, plainCount)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/x448/float16"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 	"github.com/nnrpgo/nnrp-go/nnrp/tensor"
 )
 
@@ -81,6 +82,7 @@ func TestEveryElementTypeKeepsItsBits(t *testing.T) {
 	checkElements(t, "BF16", tensor.NewBFloat16(1.5), 1)
 	checkElements(t, "F32", math.Float32frombits(0x7fc12345), -1.5)
 	checkElements(t, "F64", math.Float64frombits(0x7ff8123456789abc), math.Copysign(0, -1))
+	checkElements[complex64](t, "C64", complex(1.5, -2), 3i)
 }
 
 func TestBFloat16RoundsToNearestEven(t *testing.T) {
@@ -98,7 +100,7 @@ func TestNamesAndShapesComeBack(t *testing.T) {
 		"a\"b\\c\n\x00<é😀>": tensor.New([]uint8{1, 2, 3}, 3),
 		"empty":             tensor.New([]int32{}, 0, 7),
 		"also empty":        tensor.New([]int64{}, 3, 0),
-		"deep":              tensor.New([]int16{4}, slices.Repeat([]int{1}, 64)...),
+		"deep":              tensor.New([]int16{4}, slices.Repeat([]int{1}, 100)...),
 	}
 	for _, tensors := range []tensor.Map{sent, {}} {
 		encoded, err := tensor.Encode(tensors)
@@ -170,10 +172,14 @@ var badFiles = []struct {
 	{file(object(described("a", "U8", "[-1]", 0, 0)), 0), nnrp.ErrInvalidBody, "whole number"},
 	{file(object(described("a", "U8", "[01]", 0, 1)), 1), nnrp.ErrInvalidBody, "whole number"},
 	{file(object(described("a", "U8", "[18446744073709551617]", 0, 1)), 1), nnrp.ErrInvalidBody, "fits an int"},
-	{file(object(described("a", "U8", "["+strings.Repeat("1,", 64)+"1]", 0, 1)), 1), nnrp.ErrInvalidBody, "at most 64 numbers"},
+	{file(`{"a":{"data_offsets":[0,0,0]}}`, 0), nnrp.ErrInvalidBody, "at most 2 numbers"},
+	{file(object(described("a", "U8", "["+strings.Repeat("1,", 99)+"2]", 0, 1)), 1), nnrp.ErrSizeMismatch, "1 1] and 84 more axes"},
 	{file(object(described("a", "U8", "[65536,65536,65536,65536]", 0, 0)), 0), nnrp.ErrShape, "multiply to more than"},
 	{file(object(described("a", "F32", "[2]", 0, 4)), 4), nnrp.ErrSizeMismatch, "has 4 bytes"},
-	{file(object(described("a", "F4", "[2]", 0, 1)), 1), nnrp.ErrDTypeMismatch, `type "F4"`},
+	{file(object(described("a", "F4", "[2]", 0, 2)), 2), nnrp.ErrSizeMismatch, "of F4 takes 1"},
+	{file(object(described("a", "F4", "[3]", 0, 1)), 1), nnrp.ErrSizeMismatch, "do not fill whole bytes"},
+	{file(object(described("a", "F6_E2M3", "[10]", 0, 8)), 8), nnrp.ErrSizeMismatch, "do not fill whole bytes"},
+	{file(object(described("a", "float32", "[1]", 0, 4)), 4), nnrp.ErrDTypeMismatch, `type "float32"`},
 }
 
 func TestDecodeNamesWhatIsWrong(t *testing.T) {
@@ -182,8 +188,43 @@ func TestDecodeNamesWhatIsWrong(t *testing.T) {
 		assert.ErrorIs(t, err, c.want, "%q", c.buffer)
 		assert.ErrorContains(t, err, c.cause)
 	}
-	_, err := tensor.Decode(file("{}"+strings.Repeat(" ", 16<<20), 0))
+}
+
+func TestAHeaderIsBoundedAsInTheFormat(t *testing.T) {
+	_, err := tensor.Decode(file("{}"+strings.Repeat(" ", 17<<20), 0))
+	assert.NoError(t, err)
+
+	const tooLong = 100_000_001
+	buffer := make([]byte, 8+tooLong)
+	binary.LittleEndian.PutUint64(buffer, tooLong)
+	_, err = tensor.Decode(buffer)
 	assert.ErrorIs(t, err, nnrp.ErrLimit)
+	_, err = tensor.Encode(tensor.Map{strings.Repeat("\x00", tooLong/len(`\u0000`)): tensor.New([]uint8{1})})
+	assert.ErrorIs(t, err, nnrp.ErrLimit)
+}
+
+func TestATypeWithNoElementKeepsItsBytesAndSparesItsNeighbours(t *testing.T) {
+	session := nnrptest.NewSession(t, echo)
+	var outputs tensor.Map
+	for dtype, size := range map[tensor.DType]int{
+		tensor.F4: 6, tensor.F6E2M3: 9, tensor.F6E3M2: 9, tensor.F8E8M0: 12, tensor.F8E4M3FNUZ: 12, tensor.F8E5M2FNUZ: 12,
+	} {
+		sent := tensor.Map{
+			"a packed one": {DType: dtype, Shape: []int{3, 4}, Data: []byte("0123456789ab")[:size]},
+			"ids":          tensor.New([]int64{7}, 1),
+		}
+		for range 2 { // the second call writes into the memory of the first
+			var err error
+			outputs, err = tensor.Call(t.Context(), session, sent, outputs)
+			require.NoError(t, err)
+			assert.Equal(t, sent, outputs)
+		}
+		ids, err := tensor.Get[int64](outputs, "ids")
+		require.NoError(t, err)
+		assert.Equal(t, []int64{7}, ids)
+		_, err = tensor.Get[uint8](outputs, "a packed one")
+		assert.ErrorIs(t, err, nnrp.ErrDTypeMismatch)
+	}
 }
 
 func TestEncodeRefusesWhatDecodeWould(t *testing.T) {
@@ -194,12 +235,11 @@ func TestEncodeRefusesWhatDecodeWould(t *testing.T) {
 	}{
 		{tensor.Map{"__metadata__": one}, nnrp.ErrInvalidBody},
 		{tensor.Map{"\xff": one}, nnrp.ErrInvalidBody},
-		{tensor.Map{strings.Repeat("n", 16<<20): one}, nnrp.ErrLimit},
 		{tensor.Map{"a": {}}, nnrp.ErrDTypeMismatch},
 		{tensor.Map{"a": tensor.New([]uint8{1, 2})}, nnrp.ErrSizeMismatch},
 		{tensor.Map{"a": tensor.New([]uint8{1}, -1, -1)}, nnrp.ErrShape},
 		{tensor.Map{"a": tensor.New([]uint8{}, 0, math.MaxInt, 2)}, nnrp.ErrShape},
-		{tensor.Map{"a": tensor.New([]uint8{1}, slices.Repeat([]int{1}, 65)...)}, nnrp.ErrShape},
+		{tensor.Map{"a": {DType: tensor.F4, Data: []byte{1}}}, nnrp.ErrSizeMismatch},
 	} {
 		_, err := tensor.Encode(c.tensors)
 		assert.ErrorIs(t, err, c.want)

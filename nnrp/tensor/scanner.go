@@ -30,12 +30,14 @@ func (s *scanner) fail(want string) {
 // peek returns the next byte that is not a space, or 0 at the end.
 func (s *scanner) peek() byte {
 	for ; s.at < len(s.text); s.at++ {
-		if c := s.text[s.at]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+		if c := s.text[s.at]; !isSpace(c) {
 			return c
 		}
 	}
 	return 0
 }
+
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
 
 func (s *scanner) accept(c byte) bool {
 	if s.peek() != c {
@@ -135,7 +137,8 @@ func (s *scanner) number() int {
 	}
 	digits := s.text[s.at:end]
 	n, err := strconv.Atoi(digits)
-	if err != nil || digits[0] == '0' && len(digits) > 1 {
+	leadingZero := len(digits) > 1 && digits[0] == '0'
+	if err != nil || leadingZero {
 		s.fail("a whole number that fits an int")
 		return 0
 	}

@@ -25,7 +25,7 @@ type Map map[string]Tensor
 // Tensor is an array of numbers, with the last axis varying fastest.
 type Tensor struct {
 	DType DType
-	// Shape has up to 64 axes, which may be empty. A scalar has none.
+	// Shape counts the elements along each axis, which may be empty. A scalar has no axes.
 	Shape []int
 	// Data is the elements' memory, in this machine's byte order.
 	Data []byte
@@ -52,8 +52,9 @@ func Get[T Element](tensors Map, name string, shape ...int) ([]T, error) {
 	if want := dtypeOf[T](); t.DType != want {
 		return nil, fmt.Errorf("%w: %.64q holds %s, not %s", nnrp.ErrDTypeMismatch, name, t.DType, want)
 	}
-	if len(shape) > 0 && !slices.EqualFunc(t.Shape, shape, func(has, want int) bool { return has == want || want == Any }) {
-		return nil, fmt.Errorf("%w: %.64q is %v, not %v", nnrp.ErrShape, name, t.Shape, slices.Clone(shape))
+	axisFits := func(has, want int) bool { return has == want || want == Any }
+	if len(shape) > 0 && !slices.EqualFunc(t.Shape, shape, axisFits) {
+		return nil, fmt.Errorf("%w: %.64q is %s, not %s", nnrp.ErrShape, name, shapeText(t.Shape), shapeText(shape))
 	}
 	if err := t.check(name); err != nil {
 		return nil, err
@@ -66,16 +67,52 @@ func Get[T Element](tensors Map, name string, shape ...int) ([]T, error) {
 
 // check is the one rule for what is sent and what is received.
 func (t *Tensor) check(name string) error {
-	size := t.DType.Size()
-	if size == 0 {
+	bits := t.DType.Bits()
+	if bits == 0 {
 		return fmt.Errorf("%w: %.64q has the unsupported type %.16q", nnrp.ErrDTypeMismatch, name, t.DType)
 	}
-	elements, err := body.Elements(t.Shape, math.MaxInt/size)
+	elements, err := countElements(t.Shape, math.MaxInt/t.DType.alignment())
 	if err != nil {
 		return fmt.Errorf("%w, in %.64q", err, name)
 	}
-	if elements*size != len(t.Data) {
-		return fmt.Errorf("%w: %.64q has %d bytes, but the shape %v of %s takes %d", nnrp.ErrSizeMismatch, name, len(t.Data), t.Shape, t.DType, elements*size)
+	// Any eight elements fill whole bytes. Counting by eights keeps the product within an int.
+	bitsLeftOver := elements % 8 * bits
+	if bitsLeftOver%8 != 0 {
+		return fmt.Errorf("%w: %.64q has %d elements of %s, which do not fill whole bytes", nnrp.ErrSizeMismatch, name, elements, t.DType)
+	}
+	if size := elements/8*bits + bitsLeftOver/8; size != len(t.Data) {
+		return fmt.Errorf("%w: %.64q has %d bytes, but the shape %s of %s takes %d", nnrp.ErrSizeMismatch, name, len(t.Data), shapeText(t.Shape), t.DType, size)
 	}
 	return nil
+}
+
+// countElements returns how many elements a shape has. So that no product of its axes can overflow in a
+// handler, those that are not empty must multiply to at most limit, even in an empty tensor.
+func countElements(shape []int, limit int) (int, error) {
+	product := 1
+	for _, axis := range shape {
+		switch {
+		case axis < 0:
+			return 0, fmt.Errorf("%w: %s has a negative axis", nnrp.ErrShape, shapeText(shape))
+		case axis == 0:
+		case product > limit/axis:
+			return 0, fmt.Errorf("%w: the axes of %s multiply to more than %d", nnrp.ErrShape, shapeText(shape), limit)
+		default:
+			product *= axis
+		}
+	}
+	if slices.Contains(shape, 0) {
+		return 0, nil
+	}
+	return product, nil
+}
+
+// shapeText shows a shape in an error, which a peer's must not make long.
+func shapeText(shape []int) string {
+	const shown = 16
+	text := fmt.Sprint(slices.Clone(shape[:min(len(shape), shown)])) // the copy keeps a caller's shape off the heap
+	if len(shape) > shown {
+		text += fmt.Sprintf(" and %d more axes", len(shape)-shown)
+	}
+	return text
 }

@@ -20,9 +20,7 @@ func tensorRequest(path string, file []byte) (nnrp.Request, error) {
 	if _, err := tensor.Decode(file); err != nil {
 		return nnrp.Request{}, usagef("%s: %w", path, err)
 	}
-	return nnrp.PayloadRequest(nnrp.Payload{
-		Kind: gen.PayloadKindOpaqueBytes, SchemaID: gen.SafetensorsSchemaID, SchemaVersion: gen.SafetensorsSchemaVersion, Data: file,
-	})
+	return nnrp.PayloadRequest(nnrp.Payload{Kind: gen.PayloadKindOpaqueBytes, Data: file})
 }
 
 // tensorFile returns the tensors of a result as a .safetensors file, or as a list for a person.
@@ -38,8 +36,13 @@ func tensorFile(result nnrp.Result, asList bool) ([]byte, error) {
 		}
 		return list.Bytes(), nil
 	}
-	if payloads, _ := result.Payloads(); len(payloads) > 1 {
-		return tensor.Encode(tensors)
+	payloads, _ := result.Payloads() // Read has met any error, and a bare body has none
+	opaque := slices.DeleteFunc(payloads, func(p nnrp.Payload) bool { return p.Kind != gen.PayloadKindOpaqueBytes })
+	switch len(opaque) {
+	case 0:
+		return result.Body(), nil
+	case 1:
+		return opaque[0].Data, nil // as it came, with its own metadata
 	}
-	return unwrap(result)
+	return tensor.Encode(tensors)
 }

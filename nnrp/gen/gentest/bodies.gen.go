@@ -131,11 +131,15 @@ func anyPayload(c *chooser) (gen.TypedPayloadDescriptor, []byte) {
 	if kind == gen.PayloadKindTokenChunk {
 		return tokenPayload(c)
 	}
-	return gen.TypedPayloadDescriptor{
+	d := gen.TypedPayloadDescriptor{
 		PayloadKind: kind, ProfileID: oneOf(c, gen.ProfileUnspecified, gen.ProfileToken),
 		DescriptorFlags: oneOf(c, 0, gen.DescriptorTerminal, gen.DescriptorPartial),
-		SchemaID:        uint32(c.below(3)), StreamSemantics: oneOf(c, gen.NamedValues[gen.StreamSemantics]()...),
-	}, c.bytes(c.below(longestPart + 1))
+		StreamSemantics: oneOf(c, gen.NamedValues[gen.StreamSemantics]()...),
+	}
+	if d.ProfileID == gen.ProfileToken { // a profile needs a schema that the peer knows, and no profile allows none
+		d.SchemaID, d.SchemaVersion = gen.TokenDeltaSchemaID, gen.TokenDeltaSchemaVersion
+	}
+	return d, c.bytes(c.below(longestPart + 1))
 }
 
 func tokenBody(c *chooser) Body { return typedBody(c, tokenPayload) }
