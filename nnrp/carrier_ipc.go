@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -59,7 +60,7 @@ func removeDeadSocket(path string) error {
 		return fmt.Errorf("%s is not a socket: %w", path, fs.ErrExist)
 	}
 	conn, err := net.DialTimeout("unix", path, time.Second)
-	if errors.Is(err, syscall.ECONNREFUSED) {
+	if syserr.Is(err, syscall.ECONNREFUSED) {
 		return os.Remove(path)
 	} else if err == nil {
 		conn.Close()

@@ -2,6 +2,8 @@ package nnrp
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -20,11 +22,15 @@ func dialPipe(ctx context.Context, locator *url.URL) (net.Conn, error) {
 
 func listenPipe(locator *url.URL) (net.Listener, error) {
 	const ownerRightsOnly, bufferBytes = "D:P(A;;GA;;;OW)", 64 << 10
-	return winio.ListenPipe(pipePath(locator), &winio.PipeConfig{
+	listener, err := winio.ListenPipe(pipePath(locator), &winio.PipeConfig{
 		SecurityDescriptor: ownerRightsOnly,
 		InputBufferSize:    bufferBytes,
 		OutputBufferSize:   bufferBytes,
 	})
+	if errors.Is(err, syscall.ERROR_ACCESS_DENIED) { // what Windows says of a name that is taken
+		return nil, fmt.Errorf("%w: %w", syscall.EADDRINUSE, err)
+	}
+	return listener, err
 }
 
 func restrictBeforeBind(string, string, syscall.RawConn) error { return nil }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -157,7 +158,7 @@ func explain(err error) error {
 	if _, ok := errors.AsType[*quic.StatelessResetError](err); ok {
 		return fmt.Errorf("the peer no longer knows this connection, as after a restart: %w", syscall.ECONNRESET)
 	}
-	if errors.Is(err, syscall.ECONNREFUSED) {
+	if syserr.Is(err, syscall.ECONNREFUSED) {
 		return fmt.Errorf("nothing listens on the peer's UDP port: %w", syscall.ECONNREFUSED)
 	}
 	return err

@@ -1,11 +1,12 @@
 package quic
 
 import (
-	"errors"
 	"net"
 	"syscall"
 
 	"golang.org/x/net/ipv4"
+
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 )
 
 // socket is a UDP socket that only quic-go reads and writes.
@@ -55,15 +56,23 @@ func (s connectedSocket) WriteMsgUDP(b, oob []byte, _ *net.UDPAddr) (n, oobn int
 func (s connectedSocket) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
 	for {
 		n, err := s.socket.ReadBatch(messages, flags)
-		if err == nil || unlessLoss(err) != nil && !errors.Is(err, syscall.EMSGSIZE) {
+		if !reportsLoss(err) {
 			return n, err
 		}
 	}
 }
 
-// unlessLoss drops a router's report of an undelivered packet, which QUIC recovers from by itself.
+// reportsLoss knows the report of a packet that was not delivered, or was too large for the path, as
+// a probe of its MTU may be. QUIC recovers from those by itself.
+func reportsLoss(err error) bool {
+	if err == nil {
+		return false
+	}
+	return syserr.Is(err, syscall.EHOSTUNREACH) || syserr.Is(err, syscall.ENETUNREACH) || syserr.Is(err, syscall.EMSGSIZE)
+}
+
 func unlessLoss(err error) error {
-	if errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH) {
+	if reportsLoss(err) {
 		return nil
 	}
 	return err

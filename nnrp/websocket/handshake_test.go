@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/websocket"
@@ -136,7 +137,7 @@ func TestHangUpInvitesARedialAndSilenceEndsWithTheContext(t *testing.T) {
 		}
 	}()
 	_, err = websocket.Carrier{}.Dial(t.Context(), locator, nil)
-	require.True(t, errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET), err)
+	require.True(t, errors.Is(err, io.EOF) || syserr.Is(err, syscall.ECONNRESET), err)
 	assert.NotContains(t, err.Error(), "secret")
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nnrpgo/nnrp-go/internal/route"
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
@@ -92,7 +93,7 @@ func (s *serve) run(ctx context.Context, _ []string) error {
 	server := nnrp.NewServer(handler, append(options, nnrp.WithLogger(log), nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{}))...)
 	defer server.Close()
 	bound, err := server.Listen(s.listen...)
-	if _, refusedBySystem := errors.AsType[*net.OpError](err); refusedBySystem || errors.Is(err, syscall.EADDRINUSE) {
+	if _, refusedBySystem := errors.AsType[*net.OpError](err); refusedBySystem || syserr.Is(err, syscall.EADDRINUSE) {
 		return err
 	} else if err != nil {
 		return usageError{err}
