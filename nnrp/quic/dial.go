@@ -11,7 +11,7 @@ import (
 	"github.com/quic-go/quic-go"
 )
 
-// Dial implements [nnrp.Carrier]. It tries the host's addresses in turn, until one answers.
+// Dial implements [nnrp.Carrier]. Of a name's addresses, it takes the first that answers.
 func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config) (net.Conn, error) {
 	if config == nil {
 		return nil, errNoTLS
@@ -23,17 +23,12 @@ func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config)
 	config = config.Clone()
 	config.NextProtos = ownProtocols(config) // none by default, since a Rust server refuses any
 	hosts, err := net.DefaultResolver.LookupHost(ctx, locator.Hostname())
-	for _, host := range hosts {
-		var conn net.Conn
-		conn, err = dial(ctx, net.JoinHostPort(host, locator.Port()), config, settings)
-		if err == nil {
-			return conn, nil
-		}
-		if _, answered := errors.AsType[*quic.TransportError](err); answered || ctx.Err() != nil {
-			break
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return dialFirst(ctx, alternateFamilies(hosts), func(ctx context.Context, host string) (net.Conn, error) {
+		return dial(ctx, net.JoinHostPort(host, locator.Port()), config, settings)
+	})
 }
 
 func dial(ctx context.Context, address string, config *tls.Config, settings *quic.Config) (net.Conn, error) {

@@ -28,13 +28,18 @@ type path struct {
 	rate  int           // bytes a second, each way
 	rtt   time.Duration // with nothing queued
 	queue time.Duration // a datagram that would wait longer than this is lost
+	fits  int           // a longer datagram is lost, without a word
 
-	mu   sync.Mutex
-	ends [2]*port
-	cut  bool
+	mu      sync.Mutex
+	ends    [2]*port
+	cut     bool
+	longest [2]int // of the datagrams that each side has got through
 }
 
 const clientSide, serverSide = 0, 1
+
+// The bytes that IP and UDP add to a datagram.
+const ipv4Headers, ipv6Headers = 28, 48
 
 type datagram struct {
 	data []byte
@@ -75,6 +80,14 @@ func (e *port) SetReadBuffer(int) error         { return nil }
 func (e *port) SetWriteBuffer(int) error        { return nil }
 func (e *port) SetReadDeadline(time.Time) error { return e.Close() } // only a closing transport sets one
 
+// SyscallConn lets quic-go believe that it has forbidden fragments, without which it does not probe the MTU.
+func (e *port) SyscallConn() (syscall.RawConn, error) { return obligingSocket{}, nil }
+
+// obligingSocket accepts every socket option.
+type obligingSocket struct{ syscall.RawConn }
+
+func (obligingSocket) Control(func(uintptr)) error { return nil }
+
 func (e *port) Close() error {
 	e.close()
 	return nil
@@ -84,7 +97,8 @@ func (e *port) WriteTo(b []byte, _ net.Addr) (int, error) {
 	p := e.path
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if wait := max(time.Until(e.busyUntil), 0); !p.cut && wait <= p.queue {
+	if wait := max(time.Until(e.busyUntil), 0); !p.cut && wait <= p.queue && len(b) <= p.fits {
+		p.longest[e.side] = max(p.longest[e.side], len(b))
 		e.busyUntil = time.Now().Add(wait + time.Duration(len(b))*time.Second/time.Duration(p.rate))
 		p.ends[1-e.side].inbox <- datagram{bytes.Clone(b), e.busyUntil.Add(p.rtt / 2).Truncate(250 * time.Microsecond)} // a network card delivers in batches
 	}
@@ -147,28 +161,43 @@ func onPath(t *testing.T, rate int, test func(t *testing.T, p *path, config *tls
 	config := rustpeer.NewCert(t).ServerConfig()
 	synctest.Test(t, func(t *testing.T) {
 		const rtt = 50 * time.Millisecond
-		test(t, &path{t: t, rate: rate, rtt: rtt, queue: max(rtt, 20_000*time.Second/time.Duration(rate))}, config)
+		test(t, &path{t: t, rate: rate, rtt: rtt, fits: 1500 - ipv4Headers, queue: max(rtt, 20_000*time.Second/time.Duration(rate))}, config)
 	})
 }
 
-// Without the coalescer the answer is always slow. With it, that depends now and then on how goroutines
-// interleave within one instant, so the test takes the best of a few connections.
+// Without the coalescer the answer is slow. With it, quic-go acknowledges a burst at a time only if its
+// reader has queued the burst before the connection's goroutine looks. The fake clock does not order
+// two goroutines that run in the same instant, so the test gives them one processor.
 func TestALargeBodyFillsALongLinkAndSoDoesItsAnswer(t *testing.T) {
-	const rate, size, tries = 12_500_000, 8 << 20, 6
-	best := 0.0
-	for try := 0; try < tries && best <= 0.9*rate; try++ {
-		onPath(t, rate, func(_ *testing.T, p *path, config *tls.Config) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	const rate, size = 12_500_000, 8 << 20
+	onPath(t, rate, func(t *testing.T, p *path, config *tls.Config) {
+		filled := func(from, to net.Conn) float64 {
+			p.move(from, to, size) // the windows grow
+			took := p.move(from, to, size) - p.rtt/2
+			return size / took.Seconds() / rate
+		}
+		client, server := p.pair(p.listen(config))
+		assert.Greater(t, filled(client, server), 0.95, "the upload")
+		assert.Greater(t, filled(server, client), 0.95, "its answer")
+	})
+}
+
+func TestDatagramsFitATunnelAndGrowToFillAnyPath(t *testing.T) {
+	const shortfall = 32 // quic-go ends its search near the limit
+	for _, fits := range []int{1280 - ipv6Headers, 1280 - ipv4Headers, 1420 - ipv6Headers, 1500 - ipv6Headers} {
+		onPath(t, 1e6, func(t *testing.T, p *path, config *tls.Config) {
+			p.fits = fits
 			client, server := p.pair(p.listen(config))
-			slower := float64(rate)
-			for _, ends := range [][2]net.Conn{{client, server}, {server, client}} {
-				p.move(ends[0], ends[1], size) // the windows grow
-				took := p.move(ends[0], ends[1], size) - p.rtt/2
-				slower = min(slower, size/took.Seconds())
+			for range 20 {
+				p.move(client, server, 50_000)
+				p.move(server, client, 50_000)
 			}
-			best = max(best, slower)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			assert.GreaterOrEqual(t, min(p.longest[clientSide], p.longest[serverSide]), fits-shortfall, "of %d", fits)
 		})
 	}
-	assert.Greater(t, best, 0.9*rate)
 }
 
 func TestCloseWriteLosesNothingOnASlowLink(t *testing.T) {

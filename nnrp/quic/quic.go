@@ -23,6 +23,9 @@ const (
 	defaultKeepAlive   = 5 * time.Second
 	defaultWindow      = 16 << 20
 	firstWindow        = 512 << 10
+	// firstDatagram is the size that every path must carry (RFC 9000, section 14), from which path MTU
+	// discovery goes up. quic-go would start at 1280 bytes, which with their headers exceed an MTU of 1280.
+	firstDatagram = 1200
 )
 
 // Carrier is QUIC for a client or a server. Its zero value works.
@@ -62,6 +65,7 @@ func (c Carrier) config(incomingStreams int64) (*quic.Config, error) {
 		InitialConnectionReceiveWindow: min(firstWindow, window),
 		MaxStreamReceiveWindow:         window,
 		MaxConnectionReceiveWindow:     window,
+		InitialPacketSize:              firstDatagram,
 		MaxIncomingStreams:             incomingStreams,
 		MaxIncomingUniStreams:          noStreams,
 		RequireStreamCreditRelease:     true,
