@@ -20,31 +20,80 @@ import (
 	"github.com/gobwas/ws"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// Dial implements [nnrp.Carrier]. It follows no redirect, and uses no HTTP proxy.
+// Dial implements [nnrp.Carrier]. It follows no redirect. Like net/http, it goes through the proxy that
+// HTTPS_PROXY names for wss:// or HTTP_PROXY for ws://, unless the host is loopback or in NO_PROXY.
 func (c Carrier) Dial(ctx context.Context, locator *url.URL, config *tls.Config) (net.Conn, error) {
 	if (locator.Scheme == "wss") != (config != nil) {
 		return nil, errors.New("wss:// needs a TLS configuration, and ws:// takes none")
 	}
 	address, config := tcpAddress(locator, config)
-	tcp, err := wire.DialTCP(ctx, address, config)
+	stream, err := dialStream(ctx, address, config)
+	if err != nil {
+		return nil, err
+	}
+	var upgraded *conn
+	err = negotiate(ctx, stream, func() (err error) {
+		upgraded, err = c.secureAndUpgrade(ctx, stream, locator, config)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return upgraded, nil
+}
+
+// dialStream returns a TCP connection to address, or a proxy's tunnel to it.
+func dialStream(ctx context.Context, address string, config *tls.Config) (net.Conn, error) {
+	via, err := proxyFor(address, config != nil)
+	if err != nil {
+		return nil, err
+	}
+	if via == nil {
+		return wire.DialTCP(ctx, address, nil)
+	}
+	tunnel, err := dialThrough(ctx, via, address, config)
+	if err != nil {
+		return nil, fmt.Errorf("the proxy %s: %w", via.Host, err)
+	}
+	return tunnel, nil
+}
+
+// negotiate runs talk, which uses stream. It closes stream if talk fails, or to end it when ctx does.
+func negotiate(ctx context.Context, stream net.Conn, talk func() error) error {
+	socket := wire.UnderTLS(stream) // TLS would wait to send its own close
+	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	err := talk()
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		socket.Close()
+	}
+	return err
+}
+
+// secureAndUpgrade does the client's side of the TLS handshake, unless config is nil, and then of WebSocket's.
+func (c Carrier) secureAndUpgrade(ctx context.Context, stream net.Conn, locator *url.URL, config *tls.Config) (*conn, error) {
+	if config == nil {
+		return c.upgrade(stream, locator)
+	}
+	secured := tls.Client(stream, config)
+	err := secured.HandshakeContext(ctx)
 	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return nil, wrongProtocol(record.RecordHeader[:])
 	} else if err != nil {
 		return nil, explainHangUp(err)
 	}
-	stop := context.AfterFunc(ctx, func() { tcp.Close() })
-	conn, err := c.upgrade(tcp, locator)
-	if !stop() {
-		err = ctx.Err()
-	}
+	conn, err := c.upgrade(secured, locator)
 	if err != nil {
-		tcp.Close()
 		return nil, err
 	}
+	conn.tls = secured.ConnectionState()
 	return conn, nil
 }
 
@@ -75,11 +124,7 @@ func (c Carrier) upgrade(tcp net.Conn, locator *url.URL) (*conn, error) {
 	if err := checkAnswer(request.Header, response.Header); err != nil {
 		return nil, err
 	}
-	conn := newConn(tcp, reader, ws.StateClientSide)
-	if secured, ok := tcp.(*tls.Conn); ok {
-		conn.tls = secured.ConnectionState()
-	}
-	return conn, nil
+	return newConn(tcp, reader, ws.StateClientSide), nil
 }
 
 func (c Carrier) request(locator *url.URL) *http.Request {
@@ -110,7 +155,7 @@ func checkAnswer(request, answer http.Header) error {
 
 // refusal describes an answer other than an upgrade, leaving out any query, which may hold a key.
 func refusal(response *http.Response) error {
-	status := strings.TrimSpace(fmt.Sprint(response.StatusCode, " ", http.StatusText(response.StatusCode)))
+	status := statusOf(response)
 	if target, _, _ := strings.Cut(response.Header.Get("Location"), "?"); target != "" {
 		return fmt.Errorf("the server answered HTTP %s with a redirect to %.200q, which is not followed", status, target)
 	}
@@ -120,8 +165,13 @@ func refusal(response *http.Response) error {
 	return fmt.Errorf("the server answered HTTP %s, not with a WebSocket upgrade: %q", status, strings.TrimSpace(text))
 }
 
+// statusOf gives the standard words for a status, and not the peer's.
+func statusOf(response *http.Response) string {
+	return strings.TrimSpace(fmt.Sprint(response.StatusCode, " ", http.StatusText(response.StatusCode)))
+}
+
 func explainHangUp(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+	if errors.Is(err, io.EOF) || syserr.Is(err, syscall.ECONNRESET) {
 		return fmt.Errorf("the peer hung up on the WebSocket handshake, as one on a port for another scheme would: %w", err)
 	}
 	return err
