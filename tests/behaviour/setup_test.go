@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -16,9 +17,13 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 	"github.com/nnrpgo/nnrp-go/tests/script"
+	"github.com/nnrpgo/nnrp-go/tests/windows"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// go-winio has one goroutine for all pipes, which lasts as long as the process.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/Microsoft/go-winio.ioCompletionProcessor"))
+}
 
 // rig is one runtime facing one server.
 type rig struct {
@@ -35,6 +40,7 @@ func onRuntimes(t *testing.T, test func(r *rig)) {
 	runtimes := map[string]func(*testing.T) []nnrp.Provider{
 		"go": func(*testing.T) []nnrp.Provider { return nnrp.DefaultProviders() },
 		"rust": func(t *testing.T) []nnrp.Provider {
+			needRust(t)
 			providers, err := ffi.Load(rustpeer.Library(t))
 			require.NoError(t, err)
 			return providers
@@ -50,17 +56,31 @@ func onRuntimes(t *testing.T, test func(r *rig)) {
 	}
 }
 
+// needRust skips a test where the Rust runtime and server are not built.
+func needRust(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("native/ is not built for Windows")
+	}
+}
+
 func (r *rig) serveRust() {
+	needRust(r.T)
 	r.rust = rustpeer.StartServer(r.T, rustpeer.TCP, rustpeer.Report)
 	r.address, r.kill = r.rust.Locator, r.rust.Kill
 }
 
+// serveGo listens on TCP, or on a named pipe where the system has those.
 func (r *rig) serveGo(handler nnrp.Handler, options ...nnrp.ServerOption) {
 	server := nnrp.NewServer(handler, append(options, nnrp.WithLogger(slog.New(slog.DiscardHandler)))...)
+	r.kill = func() { server.Close() }
+	r.Cleanup(r.kill)
+	if runtime.GOOS == "windows" {
+		r.address = windows.ListenPipe(r.T, server)
+		return
+	}
 	addresses, err := server.Listen("nnrp://127.0.0.1:0")
 	require.NoError(r, err)
-	r.address, r.kill = addresses[0], func() { server.Close() }
-	r.Cleanup(r.kill)
+	r.address = addresses[0]
 }
 
 func againstRust(t *testing.T, test func(r *rig)) {
