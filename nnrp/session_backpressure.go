@@ -105,7 +105,8 @@ func (s *Session) waitForConsumer(q *eventQueue, holdsPeerBack bool) {
 		q.room, q.drained = make(chan struct{}, 1), 0
 	}
 	// Others can turn up at any time, so look for them now and then.
-	look := time.NewTicker(limit / 20)
+	period := limit / 20
+	look := time.NewTicker(period)
 	defer look.Stop()
 	for s.holdsLink(q) {
 		if q.heldUp >= limit {
@@ -122,7 +123,7 @@ func (s *Session) waitForConsumer(q *eventQueue, holdsPeerBack bool) {
 		}
 		s.mu.Lock()
 		if othersWait {
-			q.heldUp += time.Since(start)
+			q.heldUp += min(time.Since(start), 2*period) // any more was a pause of the whole process
 		}
 	}
 }

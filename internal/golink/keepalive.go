@@ -26,8 +26,7 @@ const (
 	silentSpansWhenLost = 3
 	// A server that is not a Go one says nothing while an upload is on its way, and a proxy may
 	// hide that it moves. So its silence is allowed for as long as the bytes could take.
-	slowestByte = time.Second / 4000
-	maxTransit  = time.Minute
+	maxTransit = time.Minute
 )
 
 // keepAlive probes the link once in each span, and ends one that stays silent. A busy link needs
@@ -39,7 +38,7 @@ func (l *link) keepAlive(seen wire.Activity) {
 		l.probes.transit = 0
 	}
 	if !l.goServer.Load() && seen.Delivered > maxProbeTraffic {
-		l.probes.transit = min(l.probes.transit+time.Duration(min(seen.Delivered, 1<<30))*slowestByte, seen.Silence+maxTransit)
+		l.probes.transit = min(l.probes.transit+wire.Transit(seen.Delivered), seen.Silence+maxTransit)
 	}
 	silence := seen.Silence - l.probes.transit
 	sinceProbe := time.Since(l.probes.sentAt)

@@ -14,7 +14,10 @@ func sendProgress(conn net.Conn, written uint64) progress {
 	case *net.TCPConn:
 		control(socket, func(fd int) {
 			if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-				p = progress{true, info.Bytes_acked, info.Unacked > 0 || info.Notsent_bytes > 0, info.Unacked > 0 || info.Probes > 0}
+				p = progress{
+					known: true, counted: true, delivered: info.Bytes_acked,
+					queued: info.Unacked > 0 || info.Notsent_bytes > 0, unacked: info.Unacked > 0 || info.Probes > 0,
+				}
 			}
 		})
 	case *net.UnixConn:
