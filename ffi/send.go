@@ -2,6 +2,7 @@ package ffi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -76,7 +77,11 @@ func (c *channel) sendBatch(b batch) error {
 		if _, live := c.live[m.Header.FrameID]; submitted && m.Header.FrameID != 0 && !live {
 			continue
 		}
-		if err := c.send(m); err != nil {
+		err := c.send(m)
+		if followsSubmit := submitted && len(b.messages) > 1; followsSubmit && errors.Is(err, nnrp.ErrNotSent) {
+			return fmt.Errorf("the request left without its %s: %v", m.Header.Type.Info().Name, err) //nolint:errorlint // it must not match ErrNotSent
+		}
+		if err != nil {
 			return err
 		}
 		submitted = submitted || isSubmit(*m)
@@ -180,7 +185,8 @@ func (c *channel) refused(t gen.MessageType, status abi.Status, cause error) err
 		}
 	}
 	err := fmt.Errorf("%s was refused: %w", t.Info().Name, cause)
-	if t == gen.MessageFrameSubmit {
+	// The session's error goes to requests that did leave, and one that never reached Rust has done no harm.
+	if t == gen.MessageFrameSubmit && !errors.Is(cause, nnrp.ErrNotSent) {
 		c.sink.Fail(err)
 	}
 	return err

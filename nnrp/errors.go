@@ -59,7 +59,8 @@ var (
 )
 
 // DropError is a server's refusal to finish an operation. [Result.Err] returns one, and a
-// [Handler] may return one to choose what the client is told.
+// [Handler] may return one to choose what the client is told. The client makes one itself when
+// [Request.Deadline] passes; the result's event is then a lifecycle event.
 type DropError struct {
 	// Reason is [gen.DropNone] if the server gave none, as when its handler failed.
 	Reason gen.DropReason
@@ -69,8 +70,11 @@ type DropError struct {
 }
 
 func (e *DropError) Error() string {
-	if e.Reason == gen.DropNone {
+	switch e.Reason {
+	case gen.DropNone:
 		return "the server dropped the operation" + cmp.Or(message.Quoted(e.Diagnostic), " and gave no reason")
+	case gen.DropDeadlineExpired: // either side may be the first to see that
+		return "the operation ran out of time: " + e.Reason.String() + message.Quoted(e.Diagnostic)
 	}
 	return "the server dropped the operation: " + e.Reason.String() + message.Quoted(e.Diagnostic)
 }

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 )
 
 // operationContext is a handler's context. It allocates nothing until it is waited on, and then only a channel.
@@ -18,14 +20,30 @@ type contextWaiters struct {
 	made  atomic.Bool // done is set
 	ended bool
 	after map[*func()]struct{}
+	told  *toldDeadline
 }
 
-// Deadline is the earlier of the client's DEADLINE and EXPIRE_AT. A client can move them while the handler runs.
+// toldDeadline is the first deadline that the context gave out, as a time and by wire.Now.
+type toldDeadline struct {
+	time time.Time
+	at   time.Duration
+}
+
+// Deadline is the earlier of the client's DEADLINE and EXPIRE_AT. It is a promise: context.WithTimeout
+// sets no timer of its own if its parent ends sooner. So from now on the client can no longer postpone it.
 func (c *operationContext) Deadline() (time.Time, bool) {
-	if at, _ := (*Operation)(c).expiresAt(); at != 0 {
-		return time.UnixMilli(at), true
+	w := &c.waiters
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	at, _ := (*Operation)(c).expiresAt()
+	if at == 0 {
+		return time.Time{}, false
 	}
-	return time.Time{}, false
+	if w.told == nil {
+		now := time.Now()
+		w.told = &toldDeadline{now.Add(at - wire.At(now)), at}
+	}
+	return w.told.time.Add(at - w.told.at), true
 }
 
 func (c *operationContext) Err() error {

@@ -21,9 +21,9 @@ func (op *Operation) applyControl(p *wire.Packet) {
 	case t.Info().EndsOperation:
 		op.stop(endCause(t.Info().Ends), 0)
 	case t == gen.MessageDeadline:
-		op.moveExpiry(&op.deadline, gen.MsgDeadline.Read(p.Meta).DeadlineUnixMs)
+		op.moveExpiry(&op.deadline, p)
 	case t == gen.MessageExpireAt:
-		op.moveExpiry(&op.extras().expireAt, gen.MsgExpireAt.Read(p.Meta).DeadlineUnixMs)
+		op.moveExpiry(&op.extras().expireAt, p)
 	}
 }
 

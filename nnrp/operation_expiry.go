@@ -3,6 +3,8 @@ package nnrp
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 )
 
 // expiryGrace is how long a handler has, past its deadline, to choose a drop of its own.
@@ -12,7 +14,7 @@ const expiryGrace = 250 * time.Millisecond
 // Most operations end long before theirs, and so never touch it.
 type expiry struct {
 	timer *time.Timer
-	at    int64 // when it is set for, in Unix milliseconds, or 0
+	at    time.Duration // when it is set for, or 0; every time in this file is by wire.Now
 }
 
 func (e *expiry) stop() {
@@ -22,25 +24,33 @@ func (e *expiry) stop() {
 }
 
 // expiresAt is the earlier of the operation's last DEADLINE and last EXPIRE_AT, or 0, and the cause that goes with it.
-func (op *Operation) expiresAt() (unixMilli int64, cause error) {
+func (op *Operation) expiresAt() (at time.Duration, cause error) {
 	deadline := op.deadline.Load()
 	if x := op.more.Load(); x != nil {
 		if stale := x.expireAt.Load(); stale != 0 && (deadline == 0 || stale < deadline) {
-			return stale, ErrStale
+			return time.Duration(stale), ErrStale
 		}
 	}
-	return deadline, ErrExpired
+	return time.Duration(deadline), ErrExpired
 }
 
-// moveExpiry sets one of an operation's two times.
-func (op *Operation) moveExpiry(which *atomic.Int64, unixMilli uint64) {
-	s := op.session
+// moveExpiry sets one of an operation's two times to that of p. Once the handler's context has told
+// its deadline, they can only come sooner; see operationContext.Deadline.
+func (op *Operation) moveExpiry(which *atomic.Int64, p *wire.Packet) {
+	s, m := op.session, schedulingOf(p)
+	at := int64(s.dueTimeOf(&p.Header, &m).at)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !op.is(opStopped) {
-		which.Store(int64(min(unixMilli, lastMillisecond)))
-		s.watchExpiry(op)
+	if op.is(opStopped) {
+		return
 	}
+	op.waiters.mu.Lock()
+	postpones := which.Load() != 0 && at > which.Load()
+	if !postpones || op.waiters.told == nil {
+		which.Store(at)
+	}
+	op.waiters.mu.Unlock()
+	s.watchExpiry(op)
 }
 
 // watchExpiry ends the handler's context if its time has come, and sees to it that the timer runs when
@@ -48,18 +58,19 @@ func (op *Operation) moveExpiry(which *atomic.Int64, unixMilli uint64) {
 func (s *ServerSession) watchExpiry(op *Operation) (overdue bool) {
 	e := &s.expiry
 	at, cause := op.expiresAt()
-	if at == 0 || e.at != 0 && at > e.at || op.is(opEnded) {
+	timerComesFirst := e.at != 0 && e.at <= at
+	if at == 0 || timerComesFirst || op.is(opEnded) {
 		return false
 	}
-	now := time.Now()
-	if !now.Before(time.UnixMilli(at)) {
+	now := wire.Now()
+	if now >= at {
 		x := op.extras()
 		op.stop(cause, 0)
 		if x.graceEnds == 0 {
-			x.graceEnds = now.Add(expiryGrace).UnixMilli()
+			x.graceEnds = int64(now + expiryGrace)
 		}
-		at = x.graceEnds
-		if now.UnixMilli() >= at {
+		at = time.Duration(x.graceEnds)
+		if now >= at {
 			return true
 		}
 	}
@@ -68,7 +79,7 @@ func (s *ServerSession) watchExpiry(op *Operation) (overdue bool) {
 		if e.timer == nil {
 			e.timer = time.AfterFunc(time.Hour, s.expire)
 		}
-		e.timer.Reset(time.UnixMilli(at).Sub(now))
+		e.timer.Reset(at - now)
 	}
 	return false
 }

@@ -25,6 +25,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		return s.submit(p)
 	case t == gen.MessageDeadline && s.keepNextDeadline(p):
 		return nil
+	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
+		s.restateTime(p)
 	case info.Family == gen.FamilyConnection && s.dispatchOwn(p):
 		return nil
 	}

@@ -19,9 +19,10 @@ type earlyControls struct {
 
 // earlyDeadline is the DEADLINE of the next submit. Most requests have one, so it has a place that costs no allocation.
 type earlyDeadline struct {
-	frame     uint32 // 0 for none
-	unixMilli uint64
-	implied   bool
+	frame   uint32 // 0 for none
+	due     dueTime
+	implied bool
+	arrival arrival // of the last read that had any time in it
 }
 
 // keepNextDeadline takes a DEADLINE whose submit is still to come, unless another is waiting.
@@ -31,7 +32,8 @@ func (s *ServerSession) keepNextDeadline(p *wire.Packet) bool {
 		return false
 	}
 	m := gen.MsgDeadline.Read(p.Meta)
-	*next = earlyDeadline{frame, m.DeadlineUnixMs, m.Flags == impliedDeadline && s.conn.goClient()}
+	next.frame, next.due = frame, s.dueTimeOf(&p.Header, &m)
+	next.implied = m.Flags == impliedDeadline && s.conn.goClient()
 	return true
 }
 
@@ -82,22 +84,23 @@ func (s *ServerSession) attach(p *wire.Packet, op *Operation) (bool, error) {
 // adoptEarly gives a new operation what came ahead of it. The caller holds the lock.
 func (s *ServerSession) adoptEarly(op *Operation) {
 	frame := op.header.FrameID
+	var due dueTime
 	if early := s.takeEarly(frame); early != nil {
 		op.extras().request = &early.request
 		op.hold.add(early.hold)
 		if deadline := early.request.Deadline; !deadline.IsZero() {
-			op.firstDeadline = deadline.UnixMilli()
+			due = s.arrival().byWallClock(uint64(deadline.UnixMilli()))
 		}
 	}
-	if s.nextDeadline.frame == frame && frame != 0 {
-		op.firstDeadline = int64(min(s.nextDeadline.unixMilli, lastMillisecond))
-		s.nextDeadline.frame = 0
-		if s.nextDeadline.implied {
+	if next := &s.nextDeadline; next.frame == frame && frame != 0 {
+		due, next.frame = next.due, 0
+		if next.implied {
 			op.mark(opImpliedDeadline)
 		}
 	}
-	if op.firstDeadline != 0 {
-		op.deadline.Store(op.firstDeadline)
+	if due.unixMilli != 0 {
+		op.firstDeadline = due.unixMilli
+		op.deadline.Store(int64(due.at))
 		s.watchExpiry(op)
 	}
 }

@@ -32,7 +32,7 @@ func (s *Session) Shutdown(ctx context.Context) error {
 	if s.channel.Await(ctx, s.drained) != nil {
 		go s.Close() // the ack may take longer than ctx had
 		<-s.done
-		return driver.ContextError(ctx)
+		return contextError(ctx)
 	}
 	signal(s.drained) // for another caller
 	return s.Close()

@@ -40,7 +40,7 @@ func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint6
 // sendThen is send with an optional step under the lock, once the message is queued.
 func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID uint64, body [][]byte, queued func()) error {
 	if ctx.Err() != nil {
-		return notSent(driver.ContextError(ctx))
+		return notSent(contextError(ctx))
 	}
 	if err := s.checkExpected(m.Type); err != nil {
 		return notSent(err)
@@ -54,7 +54,7 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 	}
 	var sent *wire.Loan
 	if err != nil {
-		if err = cmp.Or(driver.ContextError(ctx), err); m.Type == gen.MessageCachePut && errors.Is(err, driver.ErrNoRoom) {
+		if err = cmp.Or(contextError(ctx), err); m.Type == gen.MessageCachePut && errors.Is(err, driver.ErrNoRoom) {
 			err = fmt.Errorf("%w: %w", ErrCacheRejected, err)
 		}
 	} else {
@@ -73,7 +73,7 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 		return notSent(err)
 	}
 	s.channel.Flush()
-	return s.awaitSent(ctx, sent, driver.ContextError)
+	return s.awaitSent(ctx, sent, contextError)
 }
 
 func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][]byte) (*wire.Loan, error) {
@@ -94,7 +94,7 @@ func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][
 		return nil, fmt.Errorf("%v for operation %d: %w", m.Type, operationID, ErrUnknownOperation)
 	}
 	given := m
-	s.correctTime(&m)
+	s.correctTime(&header, &m)
 	s.epochs.Number(&m)
 	sent, err := s.queueStaged(s.stage(header, operationID, m, body...))
 	if err != nil {

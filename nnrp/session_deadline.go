@@ -2,11 +2,10 @@ package nnrp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -36,18 +35,6 @@ func endsBy(ctx context.Context, deadline time.Time) bool {
 	}
 	own, ok := ctx.Deadline()
 	return ok && !own.After(deadline)
-}
-
-// callError is the error of a call whose context has ended. A deadline makes it match [ErrExpired].
-func callError(ctx context.Context) error {
-	err := driver.ContextError(ctx)
-	switch {
-	case err == context.DeadlineExceeded: //nolint:errorlint // it has no cause of its own
-		return ErrExpired
-	case ctx.Err() == context.DeadlineExceeded && !errors.Is(err, ErrExpired):
-		return fmt.Errorf("%w: %w", ErrExpired, context.Cause(ctx))
-	}
-	return err
 }
 
 // expiredContext returns the error of a context whose deadline is here, and otherwise nil. Its timer may
@@ -161,6 +148,9 @@ func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) 
 		}
 	}
 	m.DeadlineUnixMs = s.onServerClock(op.deadline)
+	if s.goServer {
+		message.SetTimeLeft(&s.fill.Header, left)
+	}
 	s.fill.Sequence++
 	return budget, stageMessage(s, gen.MsgDeadline, &m)
 }
@@ -179,11 +169,17 @@ func (s *Session) followTime(op *operation, m gen.TypedMetadata) {
 	}
 }
 
-// correctTime converts the time in a DEADLINE or an EXPIRE_AT that the caller gave.
-func (s *Session) correctTime(m *gen.TypedMetadata) {
+// correctTime converts the time in a DEADLINE or an EXPIRE_AT that the caller gave, and tells a Go
+// server how much of it is left.
+func (s *Session) correctTime(header *gen.Header, m *gen.TypedMetadata) {
 	correct := func(unixMilli *uint64) {
-		if *unixMilli != 0 && *unixMilli < lastMillisecond {
-			*unixMilli = s.onServerClock(timeOf(*unixMilli))
+		if *unixMilli == 0 || *unixMilli >= lastMillisecond {
+			return
+		}
+		t := timeOf(*unixMilli)
+		*unixMilli = s.onServerClock(t)
+		if s.goServer {
+			message.SetTimeLeft(header, time.Until(t))
 		}
 	}
 	if deadline, ok := gen.MsgDeadline.From(m.Type, m.Metadata); ok {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/nnrpgo/nnrp-go/internal/driver"
 )
 
 // listener is what a session knows of whoever reads its own queue, under the session's lock. A program
@@ -45,7 +43,7 @@ func (s *Session) next(ctx context.Context, terminalOnly bool) (Event, error) {
 		_ = s.channel.Await(ctx, s.events.wake)
 	}
 	signal(s.events.wake) // a wake-up that this call took may be another's
-	return Event{}, driver.ContextError(ctx)
+	return Event{}, contextError(ctx)
 }
 
 func (s *Session) poll(terminalOnly bool) (event Event, err error) {

@@ -43,7 +43,7 @@ func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, bo
 		return RuntimeEvent{}, err
 	}
 	if s.channel.Await(ctx, q.wake) != nil {
-		return RuntimeEvent{}, driver.ContextError(ctx)
+		return RuntimeEvent{}, contextError(ctx)
 	}
 	if answer, ok := q.answer.Runtime(); ok {
 		return answer, nil
@@ -55,7 +55,7 @@ func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, bo
 // answers that by itself, so it shows that the link works and says nothing of the application.
 // It needs the Go runtime; on the Rust one the error is [errors.ErrUnsupported].
 func (s *Session) Ping(ctx context.Context) error {
-	if err := cmp.Or(driver.ContextError(ctx), s.Err()); err != nil {
+	if err := cmp.Or(contextError(ctx), s.Err()); err != nil {
 		return notSent(err)
 	}
 	link, ok := s.client.link.(driver.Pinger)
@@ -67,7 +67,7 @@ func (s *Session) Ping(ctx context.Context) error {
 	if link.Ping(ctx, s.done) {
 		return nil
 	}
-	return cmp.Or(s.Err(), driver.ContextError(ctx))
+	return cmp.Or(s.Err(), contextError(ctx))
 }
 
 // answered gives an answer to the oldest question that it fits, if there is one.

@@ -131,7 +131,7 @@ func (op *operation) failure(ctx context.Context) error {
 			return expiredContext(ctx) // the server saw its deadline pass first
 		}
 		return nil
-	case head.state == droppedLocally, head.cause == endCause(head.state): //nolint:errorlint // a context's cause may wrap one
+	case head.state == droppedLocally, head.cause == endCause(head.state): //nolint:errorlint // they are set as they are
 		return nil
 	default:
 		return head.cause

@@ -48,7 +48,8 @@ func SendError(err error) error {
 	return err
 }
 
-// ContextError is ctx's error, with its cause where that says more.
+// ContextError is ctx's error, with its cause where that says more. It is for a context whose cause is about
+// the work at hand, as a handler's is for its sends. A client's calls use nnrp's contextError.
 func ContextError(ctx context.Context) error {
 	err := ctx.Err()
 	if err == nil {

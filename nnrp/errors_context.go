@@ -1,0 +1,77 @@
+package nnrp
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+
+	"github.com/nnrpgo/nnrp-go/internal/driver"
+)
+
+// contextError is the error of a call whose context has ended, or nil.
+func contextError(ctx context.Context) error { return withCause(ctx, ctx.Err()) }
+
+// callError is contextError for an operation. A deadline makes it match [ErrExpired].
+func callError(ctx context.Context) error {
+	err := ctx.Err()
+	if err == context.DeadlineExceeded { //nolint:errorlint // a context returns it as it is
+		err = ErrExpired
+	}
+	return withCause(ctx, err)
+}
+
+func withCause(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	cause := context.Cause(ctx)
+	if cause == nil || errors.Is(err, cause) {
+		return err
+	}
+	return &causedError{err, cause}
+}
+
+// causedError is the error of a call whose context ended with a cause. That may be the error of another
+// call, as in an errgroup, or why a handler was stopped. The caller can find its own errors in it, but
+// nothing by which this SDK says what became of a call: ErrNotSent there would have a request sent twice.
+type causedError struct{ err, cause error }
+
+func (e *causedError) Error() string {
+	return e.err.Error() + " (the context's cause: " + e.cause.Error() + ")"
+}
+
+func (e *causedError) Unwrap() error { return e.err }
+
+func (e *causedError) Is(target error) bool {
+	return !driver.IsVerdict(target) && errors.Is(e.cause, target)
+}
+
+func (e *causedError) As(target any) bool {
+	into := reflect.ValueOf(target).Elem()
+	found := reflect.New(into.Type())
+	if !errors.As(e.cause, found.Interface()) || hasOwnType(found.Elem().Interface()) {
+		return false
+	}
+	into.Set(found.Elem())
+	return true
+}
+
+func init() {
+	driver.AddVerdicts(
+		ErrNotSent, ErrClosed, ErrServerClosed, ErrLinkLost, ErrProtocol, ErrTooLarge, ErrStalled, ErrLimit, ErrBusy, ErrUnreachable,
+		ErrSlowConsumer, ErrEventsShed, ErrInvalidID, ErrUnknownOperation, ErrOperationEnded,
+		ErrCancelled, ErrAborted, ErrSuperseded, ErrExpired, ErrStale,
+		ErrPatchRejected, ErrCacheRejected, ErrMigrateRejected,
+		ErrBareBody, ErrInvalidBody, ErrNotInBody, ErrUnknownExtension, ErrShape, ErrSizeMismatch, ErrDTypeMismatch,
+	)
+}
+
+// hasOwnType tells whether the type of err is declared in this package or one below it.
+func hasOwnType(err any) bool {
+	t := reflect.TypeOf(err)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return strings.HasPrefix(t.PkgPath()+"/", reflect.TypeFor[causedError]().PkgPath()+"/")
+}
