@@ -2,12 +2,9 @@ package nnrp
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
@@ -91,38 +88,26 @@ func pinnable(t gen.TransportID) bool { return t == gen.TransportTCP || t == gen
 
 // follow looks a name up, again and again, until ctx ends.
 func (p *Pool) follow(ctx context.Context, host string, name *poolName) {
+	var ips []string
 	for ctx.Err() == nil {
-		ips, err := p.lookUp(ctx, host)
+		var err error
+		ips, err = p.lookUp(ctx, host, ips)
 		p.update(func() {
-			name.err = err
-			// A name that does not exist has no server. Any other failure says nothing about them.
-			if dns, _ := errors.AsType[*net.DNSError](err); err == nil || dns != nil && dns.IsNotFound {
-				name.ips = ips
-				p.setEndpoints()
-			}
+			name.ips, name.err = ips, err
+			p.setEndpoints()
 		})
 		gap := min(leastLookupGap, p.lookupEvery)
 		rest(ctx, gap, nil)
-		if len(ips) > 0 {
+		if err == nil && len(ips) > 0 {
 			rest(ctx, p.lookupEvery-gap, name.stale)
 		}
 	}
 }
 
-// lookUp returns a name's records, sorted and each once.
-func (p *Pool) lookUp(ctx context.Context, host string) ([]string, error) {
+func (p *Pool) lookUp(ctx context.Context, host string, known []string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.shared.limits.HandshakeTimeout)
 	defer cancel()
-	ips, err := p.resolver.LookupHost(ctx, host)
-	if err != nil {
-		return nil, err
-	}
-	for _, ip := range ips {
-		if _, err := netip.ParseAddr(ip); err != nil {
-			return nil, fmt.Errorf("the resolver's answer is no IP address: %w", err)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(ips))), nil
+	return route.LookUp(ctx, p.resolver, host, known)
 }
 
 // rest waits for d, unless wake or the end of ctx comes first.
