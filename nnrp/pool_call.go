@@ -159,7 +159,7 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 			c.again = !failed || p.takeBlame(s, err) && c.attempts < maxPoolAttempts
 			p.release(s, balance.Unknown)
 		} else {
-			p.release(s, outcomeOf(result, err, hadOutput))
+			p.release(s, c.outcome(result, err, hadOutput))
 			c.again = invited && c.mayRetry && c.planRetry(result.Event)
 		}
 		if !c.again {
@@ -173,13 +173,25 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 	}
 }
 
-// outcomeOf judges a server by one operation. A caller who gave up before any output counts against it,
+// outcome judges a server by one operation. A caller who gave up before any output counts against it,
 // since that is how a silent server shows. What is the callers' fault strikes all servers alike.
-func outcomeOf(result Result, err error, hadOutput bool) balance.Outcome {
-	if err == nil || hadOutput && (result.State == gen.TerminalCancelled || errors.Is(err, ErrExpired)) {
+func (c *poolCall) outcome(result Result, err error, hadOutput bool) balance.Outcome {
+	cancelled := result.State == gen.TerminalCancelled
+	switch {
+	case err == nil || hadOutput && (cancelled || errors.Is(err, ErrExpired)):
 		return balance.Success
+	case cancelled && calledOff(c.ctx):
+		return balance.Unknown
 	}
 	return balance.Failure
+}
+
+// calledOff tells whether ctx was cancelled for a reason other than the wait, as when errgroup
+// passes on a sibling's error. One failing server would otherwise get the sound ones ejected.
+func calledOff(ctx context.Context) bool {
+	cause := context.Cause(ctx)
+	gaveUp := cause == context.Canceled || cause == ErrCancelled //nolint:errorlint // a sibling's error may wrap these
+	return errors.Is(ctx.Err(), context.Canceled) && !gaveUp
 }
 
 func invitesRetry(err error) bool {
