@@ -18,12 +18,32 @@ import (
 // OpenSession opens a session. If the server refuses, the error is a [*RefusedError] and the
 // client stays usable.
 func (c *Client) OpenSession(ctx context.Context, options ...SessionOption) (*Session, error) {
-	s, err := c.open(ctx, c.config.session.with(options), Ticket{})
-	if err != nil {
-		return nil, err
-	}
-	return c.adopt(s)
+	s, _, err := c.openSession(ctx, c.config.session.with(options))
+	return s, err
 }
+
+// openSession also returns the credit in the server's ack, which a session by itself takes as advice.
+func (c *Client) openSession(ctx context.Context, config sessionConfig) (s *Session, credit int, err error) {
+	opened, err := c.open(ctx, config, Ticket{})
+	if err != nil {
+		return nil, 0, err
+	}
+	s, err = c.adopt(opened.session())
+	return s, opened.credit, err
+}
+
+// openingSink is a session's sink, which also notes the credit in its ack.
+type openingSink struct {
+	*sessionSink
+	credit int
+}
+
+func (k *openingSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetadata, token []byte) {
+	k.credit = int(ack.GrantedOperationCredit)
+	k.sessionSink.Opened(channel, ack, token)
+}
+
+func (k *openingSink) session() *Session { return (*Session)(k.sessionSink) }
 
 func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
 	if err := cmp.Or(config.check(), c.Err(), driver.ContextError(ctx)); err != nil {
@@ -38,7 +58,7 @@ func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
 }
 
 // open returns a session that the client does not yet count as its own.
-func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket) (*Session, error) {
+func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket) (*openingSink, error) {
 	if err := c.checkOpen(ctx, config); err != nil {
 		return nil, err
 	}
@@ -50,8 +70,9 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	}
 	config.open.AuthBytes = uint32(len(credentials))
 	s := newSession(c, config, resumed)
+	sink := &openingSink{sessionSink: (*sessionSink)(s)}
 	c.awaited.Add(1)
-	err = c.link.Open(ctx, config.open, slices.Concat(resumed.secret(), credentials), (*sessionSink)(s))
+	err = c.link.Open(ctx, config.open, slices.Concat(resumed.secret(), credentials), sink)
 	c.awaited.Add(-1)
 	if refusal, ok := errors.AsType[*driver.Refusal](err); ok {
 		return nil, &RefusedError{Code: refusal.Code, Diagnostic: string(refusal.Diagnostic)}
@@ -63,9 +84,9 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	}
 	if size := len(s.ticket.secret()); config.tokenCapacity != 0 && size > int(config.tokenCapacity) {
 		s.Close()
-		return nil, fmt.Errorf("nnrp: the server's resume token has %d bytes, more than WithResumeTokenBytes(%d)", size, config.tokenCapacity)
+		return nil, route.Final(fmt.Errorf("nnrp: the server's resume token has %d bytes, more than WithResumeTokenBytes(%d)", size, config.tokenCapacity))
 	}
-	return s, nil
+	return sink, nil
 }
 
 // maxCredentials leaves room for a long JSON Web Token.
@@ -76,18 +97,16 @@ func (c *Client) credentials(ctx context.Context, config sessionConfig) ([]byte,
 	case config.credentials == nil:
 		return nil, nil
 	case !c.goRuntime:
-		return nil, fmt.Errorf("the Rust runtime cannot send them: %w", errors.ErrUnsupported)
+		return nil, route.Final(fmt.Errorf("the Rust runtime cannot send them: %w", errors.ErrUnsupported))
 	case !c.private && !config.plaintextOK:
-		return nil, fmt.Errorf("%s %w", c.info.Peer, errPlaintextCredentials)
+		return nil, route.Final(fmt.Errorf("%s has no TLS and is not on loopback: use nnrps://, or WithPlaintextCredentials", c.info.Peer))
 	}
 	credentials, err := config.credentials(ctx)
 	if err == nil && len(credentials) > maxCredentials {
-		err = fmt.Errorf("%w: they have %d bytes, and the limit is %d", ErrTooLarge, len(credentials), maxCredentials)
+		err = route.Final(fmt.Errorf("%w: they have %d bytes, and the limit is %d", ErrTooLarge, len(credentials), maxCredentials))
 	}
 	return credentials, err
 }
-
-var errPlaintextCredentials = errors.New("has no TLS and is not on loopback: use nnrps://, or WithPlaintextCredentials")
 
 // private tells whether nobody but the server can read what goes this way.
 func (k *candidate) private() bool {
@@ -158,8 +177,11 @@ func (c *Client) resume(ctx context.Context, r *resumption, config sessionConfig
 		refused, ok := errors.AsType[*RefusedError](err)
 		return ok && refused.Code == gen.SessionErrorResumeRejected
 	}
-	r.err = route.RetryBriefly(ctx, tooSoon, func() (err error) {
-		r.session, err = c.open(ctx, config, ticket)
+	r.err = route.RetryBriefly(ctx, tooSoon, func() error {
+		opened, err := c.open(ctx, config, ticket)
+		if err == nil {
+			r.session = opened.session()
+		}
 		return err
 	})
 }

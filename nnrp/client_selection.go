@@ -135,7 +135,7 @@ func (c *clientConfig) timeRoutes(ctx context.Context, candidates []*candidate) 
 				return err
 			})
 			if err != nil {
-				k.reject(RejectedByProbe, err)
+				k.reject(RejectedByProbe, route.ExplainAlert(err))
 				return
 			}
 			slices.Sort(times)
@@ -155,7 +155,7 @@ func (c *clientConfig) choose(endpoint route.Address, all []*candidate, connect 
 		if chosen {
 			k.reject(RejectedOutranked, nil)
 		} else if err := connect(k); err != nil {
-			k.reject(RejectedByConnect, err)
+			k.reject(RejectedByConnect, route.ExplainAlert(err))
 		} else {
 			chosen = true
 		}

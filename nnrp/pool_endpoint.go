@@ -3,7 +3,6 @@ package nnrp
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"slices"
 	"time"
@@ -34,13 +33,15 @@ type poolEndpoint struct {
 	paused   int            // live sessions that the server has paused
 	limited  int            // those and the ones with cut credit
 	opening  int
+	foreign  bool // its server is another SDK's, as its latest connection showed
 
 	dialling  bool
 	resting   bool // until its backoff ends
 	reachable bool // it is counted in Pool.reachable
 	backoff   balance.Backoff
 	err       error
-	refused   bool // err will not pass by itself
+	refused   bool            // err will not pass by itself
+	carrier   gen.TransportID // of its latest connection, if it has had one
 }
 
 // poolLink is a connection. Once retired it gets no new sessions, and closes after its last.
@@ -81,9 +82,10 @@ func (e *poolEndpoint) serving() bool { return e.live > e.paused && !e.node.Ejec
 // refresh tells the balancer what the endpoint offers now.
 func (p *Pool) refresh(e *poolEndpoint) {
 	room := balance.NoRoom
+	busy := e.opening > 0 || e.dialling || e.resting
 	if len(e.free) > 0 {
 		room = balance.Free
-	} else if e.limited == 0 && e.opening == 0 && !e.dialling && !e.resting {
+	} else if e.limited == 0 && !busy && p.mayOpen(e) {
 		room = balance.Growable // never past a pause or a cut in credit, which one more session would defeat
 	}
 	p.nodes.Update(e.node, e.live > 0 || e.err == nil, room)
@@ -150,7 +152,7 @@ func (p *Pool) keepLink(e *poolEndpoint, client *Client) {
 	link := &poolLink{Client: client, endpoint: e}
 	link.ctx, link.discard = context.WithCancel(p.ctx)
 	p.update(func() {
-		e.dialling, e.link = false, link
+		e.dialling, e.link, e.carrier = false, link, client.info.Transport
 		if p.closed || e.ctx.Err() != nil {
 			link.retire()
 		} else {
@@ -173,7 +175,7 @@ func (p *Pool) failLink(link *poolLink, err error) {
 	if current && link.used {
 		e.backoff = balance.Backoff{}
 	}
-	if current && (!link.used || lasting(err)) {
+	if current && (!link.used || e.lasting(err)) {
 		p.backOff(e, err)
 	}
 	if errors.Is(err, ErrLinkLost) { // before a waiter is given a session that has yet to hear of it
@@ -197,7 +199,7 @@ func (l *poolLink) retire() {
 
 // backOff puts off the endpoint's next dial.
 func (p *Pool) backOff(e *poolEndpoint, err error) {
-	e.err, e.refused, e.resting = err, lasting(err), true
+	e.err, e.refused, e.resting = err, e.lasting(err), true
 	p.refresh(e)
 	if name := p.names[e.host]; name != nil {
 		signal(name.stale)
@@ -212,20 +214,5 @@ func (p *Pool) backOff(e *poolEndpoint, err error) {
 			e.resting = false
 			p.refresh(e)
 		})
-	})
-}
-
-// lasting tells whether a failed dial or open would fail again until somebody changes a setting.
-func lasting(err error) bool {
-	if refusal, ok := errors.AsType[*RefusedError](err); ok {
-		return refusal.Code != gen.SessionErrorLimitReached
-	}
-	if errors.Is(err, errPlaintextCredentials) {
-		return true
-	}
-	route, ok := errors.AsType[*RouteError](err)
-	return ok && !slices.ContainsFunc(route.Candidates, func(c Candidate) bool {
-		_, distrusted := errors.AsType[*tls.CertificateVerificationError](c.Err)
-		return !distrusted && c.dialled()
 	})
 }

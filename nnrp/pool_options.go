@@ -12,6 +12,10 @@ import (
 type PoolLimits struct {
 	// MaxSessions bounds the sessions on all addresses together. The default is 256.
 	MaxSessions int
+	// MaxForeignSessions bounds the sessions on each address whose server is another SDK's. Such a
+	// server acks more than it may serve. The default is 8, which the authors' vLLM adapter serves.
+	// Each runs as many calls as the server grants, 2 by default, unless [WithMaxInFlight] is given.
+	MaxForeignSessions int
 	// MaxWaiting bounds the calls that wait for a slot; further ones fail with [ErrLimit].
 	// The default is 65,536.
 	MaxWaiting int
@@ -20,7 +24,8 @@ type PoolLimits struct {
 	UnreachableTimeout time.Duration
 	// MaxBackoff bounds the pause before a failing address is dialled again. The default is 2 s.
 	MaxBackoff time.Duration
-	// IdleTimeout is how long a session stays open with no call. The default is 1 min.
+	// IdleTimeout is how long a session stays open with no call. The default is 1 min. On another
+	// SDK's server all but the last close within a second, since other clients may wait for them.
 	IdleTimeout time.Duration
 }
 
@@ -38,6 +43,8 @@ type poolConfig struct {
 	retryShare  float64
 	resolver    Resolver
 	lookupEvery time.Duration
+
+	inFlightChosen bool // by the user, whose word then counts above a foreign server's credit
 }
 
 func newPoolConfig(options []PoolOption) (poolConfig, error) {
@@ -45,10 +52,12 @@ func newPoolConfig(options []PoolOption) (poolConfig, error) {
 	for _, option := range options {
 		option(&c)
 	}
+	c.inFlightChosen = choosesInFlight(c.client)
 	const day = 24 * time.Hour
 	l := &c.limits
 	err := errors.Join(
 		settle("PoolLimits.MaxSessions", &l.MaxSessions, 256, 1, math.MaxInt),
+		settle("PoolLimits.MaxForeignSessions", &l.MaxForeignSessions, adapterSessions, 1, math.MaxInt),
 		settle("PoolLimits.MaxWaiting", &l.MaxWaiting, 65536, 1, math.MaxInt),
 		settle("PoolLimits.UnreachableTimeout", &l.UnreachableTimeout, 10*time.Second, time.Millisecond, day),
 		settle("PoolLimits.MaxBackoff", &l.MaxBackoff, 2*time.Second, time.Millisecond, day),
@@ -82,7 +91,8 @@ func WithRetryBudget(share float64) PoolOption {
 
 // WithResolver makes each host name stand for all of its records, with a connection to each. TLS
 // still verifies the name. Names are looked up again after each interval, 30 s if it is 0, and
-// sooner when a connection fails. A lookup that fails leaves the records as they were.
+// sooner when a connection fails. Records stay until the DNS says that they are gone, so a lookup
+// that fails, even for IPv4 or IPv6 alone, leaves them as they were.
 //
 // A WebSocket URL is left as it is, since its name is also sent in the request.
 func WithResolver(resolver Resolver, interval time.Duration) PoolOption {

@@ -18,8 +18,10 @@ type poolSession struct {
 	*Session
 	link      *poolLink
 	close     context.CancelFunc
+	first     int // its limit until the server sends credit
 	limit     int
 	inFlight  int
+	openedAt  time.Duration
 	idleSince time.Duration
 	free      bool // it is in its endpoint's free list
 	paused    bool // the server wants no call on it now
@@ -49,6 +51,9 @@ func (p *Pool) release(s *poolSession, outcome balance.Outcome) {
 		s.idleSince = wire.Now()
 	}
 	p.review(s) // it may have ended, or its credit may depend on what is in flight
+	if outcome == balance.Success && s.turnIsOver() {
+		p.spend(s)
+	}
 }
 
 // count changes the calls in flight on a session.
@@ -102,8 +107,11 @@ func (p *Pool) review(s *poolSession) {
 	shared := link.gate.State()
 	paused := stats.Paused || shared.HasCredit() && link.inFlight >= shared.Limit(link.inFlight, true)
 	s.limit = stats.Limit
+	if !s.slots.gate.State().HasCredit() {
+		s.limit = min(s.limit, s.first)
+	}
 	setCounted(&s.paused, paused, &e.paused)
-	setCounted(&s.limited, paused || s.limit < s.slots.limit, &e.limited)
+	setCounted(&s.limited, paused || stats.Limit < s.slots.limit, &e.limited)
 	p.place(s)
 	p.refresh(e)
 }
@@ -132,13 +140,13 @@ func (p *Pool) open(link *poolLink) {
 	p.refresh(e)
 	p.tasks.Go(func() {
 		late := p.noteIfLate(e)
-		session, err := link.OpenSession(link.ctx, func(c *sessionConfig) {
-			c.failFast, c.discardEvents = true, true
-			c.onChange = func() { p.update(func() { p.review(s) }) }
-		})
+		config := link.config.session
+		config.failFast, config.discardEvents = true, true
+		config.onChange = func() { p.update(func() { p.review(s) }) }
+		session, credit, err := link.openSession(link.ctx, config)
 		late.Stop()
 		if err == nil {
-			p.keepSession(s, session)
+			p.keepSession(s, session, credit)
 			return
 		}
 		p.update(func() {
@@ -151,16 +159,23 @@ func (p *Pool) open(link *poolLink) {
 }
 
 // keepSession holds a session until it ends, is spent, or has been idle for too long.
-func (p *Pool) keepSession(s *poolSession, session *Session) {
+func (p *Pool) keepSession(s *poolSession, session *Session, credit int) {
 	link, e := s.link, s.link.endpoint
 	ctx, cancel := context.WithCancel(link.ctx)
 	defer cancel()
+	var left time.Duration
 	p.update(func() {
-		s.Session, s.close, s.idleSince = session, cancel, wire.Now()
+		s.Session, s.close = session, cancel
+		s.openedAt, s.idleSince = wire.Now(), wire.Now()
+		if link.slots == 0 {
+			e.foreign = isForeign(session)
+		}
+		s.first = p.firstSlots(s, credit)
+		_, left = p.idleTimeout(e)
 		p.opening--
 		e.opening--
 		e.live++
-		e.sessions, link.slots = append(e.sessions, s), session.slots.limit
+		e.sessions, link.slots = append(e.sessions, s), s.first
 		if e.link == link {
 			e.err, e.refused = nil, false
 		}
@@ -169,15 +184,11 @@ func (p *Pool) keepSession(s *poolSession, session *Session) {
 		}
 		p.review(s)
 	})
-	for left := p.limits.IdleTimeout; ctx.Err() == nil && session.Err() == nil; {
+	for ctx.Err() == nil && session.Err() == nil {
 		rest(ctx, left, session.Done())
 		p.update(func() {
 			p.review(s)
-			// A paused session stays: in its absence the pool would open another, and defeat the pause.
-			left = p.limits.IdleTimeout
-			if s.inFlight == 0 && !s.paused {
-				left -= wire.Now() - s.idleSince
-			}
+			left = p.idleTimeLeft(s)
 			if left <= 0 {
 				p.spend(s)
 			}
@@ -189,7 +200,18 @@ func (p *Pool) keepSession(s *poolSession, session *Session) {
 		p.leaving--
 		e.sessions = slices.DeleteFunc(e.sessions, func(other *poolSession) bool { return other == s })
 		p.forgetSession(link)
+		p.refresh(e)
 	})
+}
+
+// idleTimeLeft is how long a session may be left alone. With none left, it should close.
+func (p *Pool) idleTimeLeft(s *poolSession) time.Duration {
+	timeout, recheck := p.idleTimeout(s.link.endpoint)
+	// A paused session stays: in its absence the pool would open another, and defeat the pause.
+	if s.inFlight > 0 || s.paused {
+		return recheck
+	}
+	return min(timeout-(wire.Now()-s.idleSince), recheck)
 }
 
 func (p *Pool) forgetSession(link *poolLink) {

@@ -143,7 +143,7 @@ func (p *Pool) grow() {
 			if p.sessions == p.limits.MaxSessions {
 				return
 			}
-			if e.opening == 0 || e.link == nil || e.limited > 0 || e.node.Ejected() {
+			if e.opening == 0 || e.link == nil || e.limited > 0 || e.node.Ejected() || !p.mayOpen(e) {
 				continue
 			}
 			if coming := e.opening * e.link.slots * p.nodes.Healthy(); coming > 0 && coming < p.waiting() {

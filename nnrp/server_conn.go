@@ -166,6 +166,8 @@ func (c *serverConn) failHandshake(secured *tls.Conn, err error) {
 		refuseConn(secured.NetConn(), message.Violation("this port takes TLS: use nnrps://"))
 	} else if errors.Is(err, wire.ErrHTTP) {
 		refuseConn(secured.NetConn(), err)
+	} else {
+		hangUp(secured.NetConn(), nil) // the handshake has sent its alert
 	}
 	c.close(driver.LinkLost(err))
 }
@@ -281,13 +283,22 @@ func (c *serverConn) closeWithReason(reason error) {
 
 // refuseConn tells a peer why it is not served, and closes the connection.
 func refuseConn(conn net.Conn, cause error) {
-	defer conn.Close()
-	defer time.AfterFunc(wire.CloseGrace, func() { conn.Close() }).Stop()
+	var words []byte
 	if errors.Is(cause, wire.ErrHTTP) {
-		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"+
+		words = []byte("HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n" +
 			"This port speaks NNRP, not HTTP or WebSocket. Use an nnrp:// or nnrps:// address.\n")
 	} else if p, err := message.Encode(message.FatalError(cause, 0), gen.Fill{}, [][]byte{[]byte(cause.Error())}, gen.MaxPacketSize); err == nil {
-		_, _ = conn.Write(append(p.Head, p.Body[0]...))
+		words = append(p.Head, p.Body[0]...)
+	}
+	hangUp(conn, words)
+}
+
+// hangUp sends its last words, if it has any, and closes the connection so that all that was sent arrives.
+func hangUp(conn net.Conn, words []byte) {
+	defer conn.Close()
+	defer time.AfterFunc(wire.CloseGrace, func() { conn.Close() }).Stop()
+	if len(words) > 0 {
+		_, _ = conn.Write(words)
 	}
 	// Closing with unread input would reset the connection, and lose those words.
 	if wire.CloseWrite(conn) {

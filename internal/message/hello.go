@@ -3,6 +3,7 @@ package message
 import (
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -37,7 +38,7 @@ func CheckHelloAck(hello gen.ClientHelloMetadata, ack gen.ServerHelloAckMetadata
 		ack.CacheObjectBitmap&^uint32(hello.CacheObjectBitmap) != 0:
 		return Violation("the server accepted a profile, payload kind or cache object kind that was not offered")
 	case ack.AuthStatus != 0:
-		return fmt.Errorf("the server refused the hello with auth status %d", ack.AuthStatus)
+		return route.Final(fmt.Errorf("the server refused the hello with auth status %d", ack.AuthStatus))
 	}
 	return nil
 }

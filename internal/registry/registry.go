@@ -23,6 +23,9 @@ const TokenSize = 24
 // assigned is set in every id that the server chooses, and no client can ask for such an id.
 const assigned = 1 << 31
 
+// IsAssigned tells whether a session id is from the range that a registry chooses from.
+func IsAssigned(id uint32) bool { return id&assigned != 0 }
+
 // Limits bounds a Registry.
 type Limits struct {
 	Sessions, Resumable int
@@ -159,7 +162,7 @@ func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V
 func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V], *driver.Refusal) {
 	// Applications keep state by id. So a client that is somebody gets one that nobody else can ask for.
 	id := q.Open.RequestedSessionID
-	if id&assigned != 0 || q.Identity != "" {
+	if IsAssigned(id) || q.Identity != "" {
 		id = 0
 	}
 	if r.records[id] != nil {

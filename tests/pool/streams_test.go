@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
+func TestPoolWithRaisedBoundsServes200StreamsFromADefaultRustServer(t *testing.T) {
 	rust, err := ffi.Load(rustpeer.Library(t))
 	require.NoError(t, err)
 	runtimes := map[string][]nnrp.Provider{"go": append(nnrp.DefaultProviders(), quic.Provider(), websocket.Provider()), "rust": rust}
@@ -30,13 +30,42 @@ func TestPoolServes200StreamsFromADefaultRustServer(t *testing.T) {
 		for _, carrier := range rustpeer.Carriers {
 			t.Run(name+" runtime over "+string(carrier), func(t *testing.T) {
 				server := rustpeer.StartServer(t, carrier)
-				options := []nnrp.ClientOption{nnrp.WithProviders(providers...), nnrp.WithRootCertificate(server.Cert.Root())}
-				pool, err := nnrp.NewPool([]string{server.Locator}, nnrp.WithClientOptions(options...))
+				options := []nnrp.ClientOption{nnrp.WithProviders(providers...), nnrp.WithRootCertificate(server.Cert.Root()), nnrp.WithMaxInFlight(4)}
+				pool, err := nnrp.NewPool([]string{server.Locator}, nnrp.WithClientOptions(options...), nnrp.WithPoolLimits(nnrp.PoolLimits{MaxForeignSessions: 64}))
 				require.NoError(t, err)
 				defer pool.Close()
 				serve200Streams(t, pool)
 			})
 		}
+	}
+}
+
+func TestADefaultPoolTellsAGoServerFromARustOneOnBothRuntimes(t *testing.T) {
+	rust, err := ffi.Load(rustpeer.Library(t))
+	require.NoError(t, err)
+	for name, providers := range map[string][]nnrp.Provider{"go": nnrp.DefaultProviders(), "rust": rust} {
+		t.Run(name+" runtime", func(t *testing.T) {
+			poolOn := func(address string) *nnrp.Pool {
+				pool, err := nnrp.NewPool([]string{address}, nnrp.WithClientOptions(nnrp.WithProviders(providers...)))
+				require.NoError(t, err)
+				t.Cleanup(func() { pool.Close() })
+				return pool
+			}
+			serve200Streams(t, poolOn(listen(t, "nnrp", nil)))
+
+			pool := poolOn(rustpeer.StartServer(t, rustpeer.TCP).Locator)
+			var callers sync.WaitGroup
+			for range 40 {
+				callers.Go(func() {
+					_, err := nnrp.Call(t.Context(), pool, nnrp.RawRequest([]byte("words 20ms a b")))
+					assert.NoError(t, err)
+					stats := pool.Stats()
+					assert.LessOrEqual(t, stats.Sessions, 8)
+					assert.LessOrEqual(t, stats.InFlight, 2*stats.Sessions)
+				})
+			}
+			callers.Wait()
+		})
 	}
 }
 

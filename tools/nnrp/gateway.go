@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -29,9 +30,16 @@ type gateway struct {
 	clientFlags
 	listen   string
 	required tokenFlag
+	limits   nnrp.PoolLimits
+	inFlight int
 }
 
 func (a *app) gatewayCommand() *cobra.Command {
+	_, cmd := a.newGateway()
+	return cmd
+}
+
+func (a *app) newGateway() (*gateway, *cobra.Command) {
 	g := &gateway{app: a}
 	cmd := &cobra.Command{
 		Use:   "gateway ADDR...",
@@ -47,9 +55,12 @@ without one, it listens only on loopback. --timeout bounds each request.`,
 		RunE: a.action(g.run),
 	}
 	cmd.Flags().StringVar(&g.listen, "listen", "127.0.0.1:8433", "the `HOST:PORT` to serve HTTP on; port 0 picks a free one")
+	cmd.Flags().IntVar(&g.limits.MaxSessions, "max-sessions", 0, "open up to `N` sessions on all servers together (default 256)")
+	cmd.Flags().IntVar(&g.limits.MaxForeignSessions, "max-foreign-sessions", 0, "open up to `N` sessions on each server of another SDK (default 8, as the vLLM adapter serves)")
+	cmd.Flags().IntVar(&g.inFlight, "max-in-flight", 0, "run up to `N` requests on a session (default 4, or the 2 that another SDK's server grants)")
 	g.required.register(cmd, "token-file", tokenVariable, "require of callers")
 	g.registerAs(cmd, "upstream-token-file", upstreamTokenVariable)
-	return cmd
+	return g, cmd
 }
 
 func (g *gateway) run(ctx context.Context, addresses []string) error {
@@ -96,14 +107,23 @@ func (g *gateway) run(ctx context.Context, addresses []string) error {
 }
 
 func (g *gateway) pool(addresses []string) (*nnrp.Pool, error) {
+	switch {
+	case g.limits.MaxSessions < 0 || g.limits.MaxForeignSessions < 0:
+		return nil, usagef("--max-sessions and --max-foreign-sessions cannot be negative")
+	case g.inFlight < 0 || g.inFlight > math.MaxUint16:
+		return nil, usagef("--max-in-flight must be from 1 to %d", math.MaxUint16)
+	}
 	options, err := g.options()
 	if err != nil {
 		return nil, err
 	}
+	if g.inFlight > 0 {
+		options = append(options, nnrp.WithMaxInFlight(g.inFlight))
+	}
 	for i, address := range addresses {
 		addresses[i] = withScheme(address)
 	}
-	pool, err := nnrp.NewPool(addresses, nnrp.WithClientOptions(options...), nnrp.WithResolver(net.DefaultResolver, 0))
+	pool, err := nnrp.NewPool(addresses, nnrp.WithPoolLimits(g.limits), nnrp.WithClientOptions(options...), nnrp.WithResolver(net.DefaultResolver, 0))
 	return pool, blame(err)
 }
 

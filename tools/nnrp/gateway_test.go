@@ -6,10 +6,15 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/tests/rustpeer"
 )
 
 // gatewayTo runs nnrp gateway until the test ends, and returns its URL.
@@ -68,6 +73,29 @@ func TestGatewayRequiresOneTokenAndGivesAnother(t *testing.T) {
 		assert.Regexp(t, status, fetch(t, url, "a", "Authorization", header), header)
 	}
 	assert.Regexp(t, "^200 ", fetch(t, url, ""))
+}
+
+func TestGatewayFlagsRaiseThePoolsBounds(t *testing.T) {
+	address := rustpeer.StartServer(t, rustpeer.TCP).Locator
+	for flags, want := range map[string]int{
+		"": 16, "--max-foreign-sessions=10": 20, "--max-in-flight=3": 24, "--max-sessions=2": 4,
+	} {
+		g, cmd := (&app{stderr: t.Output()}).newGateway()
+		require.NoError(t, cmd.ParseFlags(strings.Fields(flags)))
+		pool, err := g.pool([]string{address})
+		require.NoError(t, err)
+		var callers sync.WaitGroup
+		for range 40 {
+			callers.Go(func() { _, _ = pool.Submit(t.Context(), nnrp.RawRequest([]byte("hold"))) })
+		}
+		settled := func() bool { stats := pool.Stats(); return stats.InFlight == want && stats.Waiting == 40-want }
+		assert.Eventually(t, settled, 30*time.Second, time.Millisecond, flags)
+		assert.Never(t, func() bool { return pool.Stats().InFlight > want }, 100*time.Millisecond, time.Millisecond, flags)
+		require.NoError(t, pool.Close())
+		callers.Wait()
+	}
+	piped(t, "", "gateway", "--max-foreign-sessions", "-1", address).failsWith(t, exitUsage, "cannot be negative")
+	piped(t, "", "gateway", "--max-in-flight", "70000", address).failsWith(t, exitUsage, "--max-in-flight must be")
 }
 
 func TestGatewayIsOpenOnlyOnLoopback(t *testing.T) {
