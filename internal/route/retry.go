@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/syserr"
 )
 
 // RetryBriefly repeats a step that failed for a transient reason, for about a third of a second.
@@ -30,7 +31,7 @@ func RetryBriefly(ctx context.Context, transient func(error) bool, step func() e
 // WebSocket handshake whenever another connection opens a session.
 func Redial(ctx context.Context, dial func() error) error {
 	hungUp := func(err error) bool {
-		return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+		return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || syserr.Is(err, syscall.ECONNRESET)
 	}
 	err := RetryBriefly(ctx, hungUp, dial)
 	if err != nil && ctx.Err() != nil {
