@@ -18,6 +18,7 @@ const (
 	abiPlatforms = "cgo && unix && !(386 || arm || mips || mipsle)"
 )
 
+// emitABI writes the binding's Go types, its cgo calls, and the Rust program that checks them against the crate.
 func emitABI(o *output) {
 	if o.abi == nil {
 		return

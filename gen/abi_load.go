@@ -8,68 +8,13 @@ import (
 	"unicode"
 )
 
-// abiModel is the C ABI of the native library.
-type abiModel struct {
-	crate     string
-	constants []*abiValue
-	enums     []*abiType
-	structs   []*abiType
-	functions []*abiFunction
-}
-
-// abiType is an integer, an enum or a struct.
-type abiType struct {
-	decl
-	c, rust     string // its names there
-	size, align int
-	number      integer  // the values that an integer or an enum can hold
-	base        *abiType // an enum's integer
-	values      []*abiValue
-	fields      []*abiField
-	wires       []*layout // the wire structs that fields are filled from, or the one that they are copied to
-	gives       bool      // the copy goes to the wire struct
-}
-
-// abiValue is a constant or one of an enum's values.
-type abiValue struct {
-	decl
-	number uint64
-	rust   string // its path in the crate, if it has one
-}
-
-// abiField is a struct's field or a function's parameter.
-type abiField struct {
-	decl
-	of      *abiType
-	pointer bool // read through in a field, written through in a parameter
-	at      int
-	wire    *wireField
-}
-
-type abiFunction struct {
-	decl
-	symbol   string
-	params   []*abiField
-	returns  *abiType
-	optional bool // a library may lack it
-	private  bool // the crate exports the symbol, but Rust code cannot name it
-}
-
-const pointerSize = 8
-
-func (f *abiField) extent() (size, align int) {
-	if f.pointer {
-		return pointerSize, pointerSize
-	}
-	return f.of.size, f.of.align
-}
-
 var nativeNaming = naming{regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`), "as in C"}
 
 // nativeKeywords are the words of C and Rust that one might take for a field's name.
 var nativeKeywords = strings.Fields("as auto case char const default double enum float fn for if in int long loop match mod ref " +
 	"register return self short signed static struct switch type union unsigned use void while")
 
+// abiLoader loads the section abi. Its names are apart from the rest of the schema's, since they go to another package.
 type abiLoader struct {
 	*loader
 	abi   *abiModel

@@ -11,19 +11,6 @@ import (
 
 // This file pairs the fields of ABI structs with those of wire structs, and emits the methods that copy between them.
 
-// wireField is the field that an ABI field is filled from or copied to.
-type wireField struct {
-	*field
-	in *layout
-}
-
-func (w *wireField) String() string {
-	if w == nil {
-		return "none"
-	}
-	return w.in.name + "." + w.name
-}
-
 // loadWires reads "takes" or "gives". It is false after a mistake, which the fields would only repeat.
 func (a *abiLoader) loadWires(s *abiType, takes, gives *node) bool {
 	before := a.mistakes()
@@ -74,11 +61,16 @@ func (a *abiLoader) loadWireField(s *abiType, f *abiField, n *node) {
 		a.errorf(n.pos, "%s is ambiguous; write %v or %v", name, found[0], found[1])
 	case f.pointer || f.of.fields != nil || !found[0].copyable():
 		a.errorf(n.pos, "only an integer, an enum or a bool can be copied between %s and %v", f.name, found[0])
-	case s.gives && slices.ContainsFunc(s.fields, func(other *abiField) bool { return other.wire.String() == found[0].String() }):
+	case s.gives && s.copies(found[0]):
 		a.errorf(n.pos, "another field gives %v already", found[0])
 	default:
 		f.wire = found[0]
 	}
+}
+
+// copies reports whether one of the struct's fields is paired with w.
+func (s *abiType) copies(w *wireField) bool {
+	return slices.ContainsFunc(s.fields, func(f *abiField) bool { return f.wire.String() == w.String() })
 }
 
 func (w *wireField) copyable() bool {

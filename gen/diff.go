@@ -47,6 +47,8 @@ var comparisons = []func(*differ){
 	(*differ).compareOutput,
 }
 
+// differ compares two models, one kind of declaration after another. It remembers which old declaration became which
+// new one, so that a rename is reported once, and not again wherever the name is used.
 type differ struct {
 	old, new *Model
 	changes  []Change
@@ -93,6 +95,7 @@ func breaksIf(condition bool, class, milder Class) Class {
 	return milder
 }
 
+// pair is one declaration as the old schema and the new one have it.
 type pair[T any] struct{ old, new T }
 
 // match pairs declarations by name. Of the rest, it pairs those that renamed says are one thing under two names.
@@ -165,7 +168,8 @@ func (d *differ) compareEnums() {
 		}
 	}
 	kept, removed, added := match(d.old.enums, d.new.enums, func(a, b *enum) bool {
-		return a.flags == b.flags && slices.EqualFunc(a.values, b.values, func(a, b *enumValue) bool { return a.name == b.name && a.number == b.number })
+		sameValue := func(a, b *enumValue) bool { return a.name == b.name && a.number == b.number }
+		return a.flags == b.flags && slices.EqualFunc(a.values, b.values, sameValue)
 	})
 	reportAll(d, APIBreaking, "enum-removed", "", "removed", removed)
 	reportAll(d, Compatible, "enum-added", "", "added", added)

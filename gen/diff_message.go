@@ -50,6 +50,7 @@ func (d *differ) compareMessage(a, b *message) {
 	}
 }
 
+// comparePermissions compares who may send the message and what a receiver tolerates. Only allowing less is a break.
 func (d *differ) comparePermissions(a, b *message) {
 	compare := func(rule, what string, before, after bool) {
 		if before && !after {
@@ -100,13 +101,16 @@ func (d *differ) compareAnswers(a, b *message) {
 	case before == nil: // a session's method for the question now waits, and has other results
 		was := find(d.old.messages, after.name)
 		d.report(breaksIf(was != nil && was.methods[onSession] != "", APIBreaking, Compatible), "answer-added", b.name, b.pos, "now answers %s", after.name)
-	case after == nil || before.name != after.name && before.code.number != after.code.number:
+	case after == nil || !sameMessage(before, after):
 		d.report(WireBreaking, "answer-changed", b.name, b.pos, "no longer answers %s", before.name)
 	default:
 		d.changed(WireBreaking, "answer-changed", b.name, b.pos, "what it is matched by", a.exchange.matchedBy(), b.exchange.matchedBy())
 		d.compareRefusal(b, cmp.Or(a.exchange.refusal, &refusal{}), cmp.Or(b.exchange.refusal, &refusal{}))
 	}
 }
+
+// sameMessage reports whether an old message and a new one are the same, though it may be renamed or renumbered.
+func sameMessage(a, b *message) bool { return a.name == b.name || a.code.number == b.code.number }
 
 func (x *exchange) matchedBy() string {
 	if x.key == nil {
@@ -125,7 +129,8 @@ func (d *differ) compareRefusal(m *message, a, b *refusal) {
 	d.changed(APIBreaking, "refusal-changed", m.name, m.pos, "when it refuses", when(a), when(b))
 	if a.when != nil && b.when != nil {
 		d.renamed("refusal-renamed", b.name, &a.decl, &b.decl)
-		if !slices.Equal(mapped(a.shows, d.currentName), mapped(b.shows, d.currentName)) || len(a.named) != len(b.named) {
+		sameFields := slices.Equal(mapped(a.shows, d.currentName), mapped(b.shows, d.currentName))
+		if !sameFields || len(a.named) != len(b.named) {
 			d.note("doc-changed", b.name, b.pos, "the error shows other fields")
 		}
 	}

@@ -47,7 +47,8 @@ func (d *differ) compareExamples(subject string, pos position, before, after []a
 		named := map[string]uint64{}
 		for f, value := range values {
 			if value != 0 {
-				named[fmt.Sprint(d.currentName(f), slices.Contains(d.old.header.fields, f) || slices.Contains(d.new.header.fields, f))] = value
+				inHeader := slices.Contains(d.old.header.fields, f) || slices.Contains(d.new.header.fields, f)
+				named[fmt.Sprint(d.currentName(f), inHeader)] = value
 			}
 		}
 		return fmt.Sprint(named)

@@ -10,7 +10,8 @@ import (
 
 func (d *differ) compareStructs() {
 	kept, removed, added := match(d.old.structs, d.new.structs, func(a, b *layout) bool {
-		return a.size == b.size && slices.EqualFunc(a.fields, b.fields, func(a, b *field) bool { return a.name == b.name && a.at == b.at })
+		sameField := func(a, b *field) bool { return a.name == b.name && a.at == b.at }
+		return a.size == b.size && slices.EqualFunc(a.fields, b.fields, sameField)
 	})
 	reportAll(d, APIBreaking, "struct-removed", "", "removed", removed)
 	reportAll(d, Compatible, "struct-added", "", "added", added)
@@ -22,6 +23,7 @@ func (d *differ) compareStructs() {
 	}
 }
 
+// compareLayout compares two structs byte by byte. A new field is compatible only where old peers had to send zeros.
 func (d *differ) compareLayout(name string, a, b *layout) {
 	d.changed(WireBreaking, "struct-resized", name, b.pos, "the size", a.size, b.size)
 	kept, removed, added := match(a.fields, b.fields, func(a, b *field) bool { return a.at == b.at && a.bytes == b.bytes })
@@ -31,20 +33,29 @@ func (d *differ) compareLayout(name string, a, b *layout) {
 		d.compareField(name+"."+f.new.name, f.old, f.new)
 	}
 	fixed := a.fixedBytes()
+	wasZero := func(at int) bool {
+		value, wasFixed := fixed[at]
+		return wasFixed && value == 0
+	}
 	for _, f := range added {
-		if f.allows(0) && holdsEverywhere(f, func(at int) bool { value, ok := fixed[at]; return ok && value == 0 }) {
+		if f.allows(0) && holdsEverywhere(f, wasZero) {
 			d.report(Compatible, "field-added", name+"."+f.name, f.pos, "added in %s, which had to be zero", span(f.at, f.end()))
 		} else {
 			d.report(WireBreaking, "field-inserted", name+"."+f.name, f.pos, "added in %s, where older peers do not send a valid value", span(f.at, f.end()))
 		}
 	}
 	now := b.fixedBytes()
+	keepsValue := func(at int) bool {
+		value, wasFixed := fixed[at]
+		return !wasFixed || value == now[at]
+	}
 	for _, f := range b.slots {
-		if f.kind >= constField && !holdsEverywhere(f, func(at int) bool { value, ok := fixed[at]; return !ok || value == now[at] }) {
+		if f.isFixed() && !holdsEverywhere(f, keepsValue) {
 			d.report(WireBreaking, "fixed-value-changed", name+"."+f.name, f.pos, "now %s", f.requirement())
 		}
 	}
-	if before, after := a.fixedRanges(), b.fixedRanges(); maps.Equal(fixed, now) && before != after {
+	before, after := a.fixedRanges(), b.fixedRanges()
+	if maps.Equal(fixed, now) && before != after {
 		d.note("fixed-range-changed", name, b.pos, fmt.Sprintf("the same fixed bytes were %s, and are now %s", before, after))
 	}
 	d.compareTails(name, a, b)
@@ -74,6 +85,7 @@ func (d *differ) compareTails(name string, a, b *layout) {
 	}
 }
 
+// holdsEverywhere reports whether the condition holds at the offset of each of the field's bytes.
 func holdsEverywhere(f *field, holds func(at int) bool) bool {
 	for at := f.at; at < f.end(); at++ {
 		if !holds(at) {
@@ -87,7 +99,7 @@ func holdsEverywhere(f *field, holds func(at int) bool) bool {
 func (s *layout) fixedBytes() map[int]byte {
 	fixed := map[int]byte{}
 	for _, f := range s.slots {
-		for i := 0; f.kind >= constField && i < f.bytes; i++ {
+		for i := 0; f.isFixed() && i < f.bytes; i++ {
 			fixed[f.at+i] = byte(f.fixed >> (8 * i))
 		}
 	}
@@ -95,7 +107,7 @@ func (s *layout) fixedBytes() map[int]byte {
 }
 
 func (s *layout) fixedRanges() string {
-	ranges := slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind < constField })
+	ranges := slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return !f.isFixed() })
 	return strings.Join(mapped(ranges, func(f *field) string { return fmt.Sprintf("%s (%s)", f.name, span(f.at, f.end())) }), ", ")
 }
 
@@ -126,7 +138,8 @@ func (d *differ) compareField(subject string, a, b *field) {
 // allowsAllOf reports whether every valid value of one field is valid in another of the same width.
 func allowsAllOf(outer, inner *field) bool {
 	if values := inner.allowedValues(); values != nil {
-		return !slices.ContainsFunc(values, func(n uint64) bool { return !outer.allows(n) || n&^outer.allowedBits() != 0 })
+		isRefused := func(n uint64) bool { return !outer.allows(n) || n&^outer.allowedBits() != 0 }
+		return !slices.ContainsFunc(values, isRefused)
 	}
 	mask := inner.allowedBits()
 	if outer.allowedValues() == nil {
@@ -140,6 +153,7 @@ func allowsAllOf(outer, inner *field) bool {
 	return false
 }
 
+// compareRules compares conditions by their form, not their meaning, so any change to one counts as a break.
 func (d *differ) compareRules(owner string, before, after []*rule) {
 	condition := func(r *rule) string {
 		return r.require.describe(func(e *expr) string { return fmt.Sprint(e.inHeader, d.currentName(e.field)) })

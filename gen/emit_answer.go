@@ -8,6 +8,9 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
+// This file emits what questions and answers need: keys, the matching of an answer, and the methods that wait for one.
+
+// emitKey writes a key's Go struct, and a getter and a setter on each struct that has it.
 func emitKey(f *jen.File, k *key) {
 	f.Add(k.comment(k.sentence())).Type().Id(k.goName).StructFunc(func(g *jen.Group) {
 		for _, p := range k.parts {

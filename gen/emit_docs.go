@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// page builds Markdown.
+// page builds one Markdown document. Text from the schema must go through prose or quoted on its way in.
 type page struct{ strings.Builder }
 
 func (p *page) paragraph(format string, args ...any) { fmt.Fprintf(p, format+"\n\n", args...) }
@@ -47,6 +47,7 @@ func quoted(text string) string {
 
 func link(name string) string { return fmt.Sprintf("[%s](#%s)", name, strings.ToLower(name)) }
 
+// emitDocs writes the protocol's reference, docs/protocol.md.
 func emitDocs(o *output) {
 	p := &page{}
 	p.paragraph("<!-- %s -->", marker)

@@ -6,6 +6,9 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
+// This file writes a rule as Go. Rules are evaluated in 64 bits, so it converts operands wherever Go would refuse
+// or overflow, and nowhere else.
+
 // operand is Go code for part of a rule, with the type that Go gives it.
 type operand struct {
 	code       *jen.Statement
@@ -14,7 +17,7 @@ type operand struct {
 	precedence int
 }
 
-// leaf writes a field or a constant.
+// leaf writes a field or a constant. The codecs and package gentest hold their values differently, so each has its own.
 type leaf func(*expr) operand
 
 // typedLeaf writes fields of the metadata m and the header h, and constants by name.
@@ -33,6 +36,7 @@ func typedLeaf(e *expr) operand {
 	return o
 }
 
+// expr writes a whole expression, with brackets only where Go or the reader needs them.
 func (write leaf) expr(e *expr) operand {
 	switch e.op {
 	case token.IDENT, token.INT:
@@ -41,7 +45,7 @@ func (write leaf) expr(e *expr) operand {
 		return operand{code: jen.Op("!").Add(write.expr(e.x).above(token.UnaryPrec)), precedence: token.UnaryPrec}
 	}
 	x, y := write.expr(e.x), write.expr(e.y)
-	if !e.x.boolean && !e.x.isSpecial() && !e.y.isSpecial() && (isArithmetic(e.op) || !x.accepts(y, e.y) && !y.accepts(x, e.x)) {
+	if mustWiden(e, x, y) {
 		wide := integer{8, e.x.signed || e.y.signed}
 		x, y = x.converted(wide), y.converted(wide)
 	}
@@ -62,9 +66,25 @@ func (write leaf) expr(e *expr) operand {
 	return result
 }
 
+// mustWiden reports whether x and y, which are e's operands, must be converted to 64 bits.
+func mustWiden(e *expr, x, y operand) bool {
+	onIntegers := !e.x.boolean && !e.x.isSpecial() && !e.y.isSpecial()
+	if !onIntegers {
+		return false
+	}
+	if isArithmetic(e.op) { // it could overflow a narrower type
+		return true
+	}
+	return !x.accepts(y, e.y) && !y.accepts(x, e.x)
+}
+
 // accepts reports whether the other operand can take this one's type without a conversion.
 func (o operand) accepts(other operand, e *expr) bool {
-	return o.typeName == other.typeName || o.typeName != "" && other.typeName == "" && o.integer.holds(e.number())
+	if o.typeName == other.typeName {
+		return true
+	}
+	meetsUntyped := o.typeName != "" && other.typeName == ""
+	return meetsUntyped && o.integer.holds(e.number())
 }
 
 func (o operand) converted(to integer) operand {

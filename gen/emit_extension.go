@@ -86,7 +86,8 @@ func (x *extension) decode(g *jen.Group) {
 func (m *Model) importedElements() (elements []*layout) {
 	for _, s := range m.structs {
 		for _, t := range s.tails {
-			if t.element != nil && m.imports && slices.Contains(m.base.structs, t.element) && !slices.Contains(elements, t.element) {
+			isImported := m.imports && slices.Contains(m.base.structs, t.element)
+			if isImported && !slices.Contains(elements, t.element) {
 				elements = append(elements, t.element)
 			}
 		}
@@ -115,7 +116,11 @@ func emitImports(o *output) {
 		}
 		for _, r := range s.rules {
 			for e := range r.require.parts {
-				if e.constant && typeNaming.pattern.MatchString(e.text) && (e.enum == nil && isImported(e.text) || e.enum != nil && isImported(e.enum.name)) {
+				isNamedConstant, declaration := e.constant && typeNaming.pattern.MatchString(e.text), e.text
+				if e.enum != nil {
+					declaration = e.enum.name
+				}
+				if isNamedConstant && isImported(declaration) {
 					constants[e.text] = true
 				}
 			}

@@ -35,6 +35,7 @@ func emitGentest(o *output) {
 	o.addGo(o.codecPath("gentest/structs.gen.go"), structs)
 }
 
+// emitGentestMessages adds the tables from which package gentest draws whole packets.
 func emitGentestMessages(o *output) {
 	o.addSupport("gentest/packets.gen.go", "packets.go.tmpl")
 	messages := o.gentestFile()
@@ -169,7 +170,7 @@ func (f *field) allBits() uint64 { return math.MaxUint64 >> (64 - 8*min(f.bytes,
 // allowedValues lists the valid values of a field that has only a few, or returns nil.
 func (f *field) allowedValues() []uint64 {
 	switch {
-	case f.kind >= constField:
+	case f.isFixed():
 		return []uint64{f.fixed}
 	case f.closed && !f.enum.flags:
 		return mapped(f.enum.values, func(v *enumValue) uint64 { return v.number })
@@ -190,7 +191,7 @@ func slotShape(f *field) jen.Code {
 	} else if f.allowedBits() != f.allBits() {
 		items = append(items, keyed("rule", jen.Lit(f.ruleID())), keyed("forbidden", hex(f.allBits()&^f.allowedBits())))
 	}
-	if f.kind >= constField {
+	if f.isFixed() {
 		items = append(items, keyed("fixed", jen.True()))
 	}
 	return jen.Values(items...)

@@ -15,6 +15,7 @@ const (
 	maxTailPartsConst   = "MaxTailParts"
 )
 
+// emitMessages writes the tables and methods by which the runtime learns what each type of message is.
 func emitMessages(o *output) {
 	o.addSupport("protocol.gen.go", protocolSupport)
 	f := o.codecFile()
@@ -212,7 +213,7 @@ func emitLayouts(o *output) {
 			}
 		}
 		list("Fields", "LayoutField", mapped(s.fields, layoutField))
-		list("Fixed", "LayoutField", mapped(slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind < constField }), layoutField))
+		list("Fixed", "LayoutField", mapped(slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return !f.isFixed() }), layoutField))
 		list("Tail", "string", mapped(s.tails, func(t *tail) jen.Code { return jen.Lit(t.length.name) }))
 		if s.hasCounted() {
 			list("TailUnits", "int", mapped(s.tails, func(t *tail) jen.Code { return jen.Lit(t.unit()) }))

@@ -15,6 +15,7 @@ const sdkDir = "nnrp"
 // receiverTypes holds the SDK's type for each receiver.
 var receiverTypes = map[string]string{onSession: "Session", onOperation: "Operation", onServerSession: "ServerSession"}
 
+// emitMethods writes the methods of package nnrp that send each message. They are thin: each calls hand-written code.
 func emitMethods(o *output) {
 	for name, receivers := range map[string][]string{"session": {onSession}, "server": {onOperation, onServerSession}} {
 		f := newFile(SDKModule+"/"+sdkDir, sdkDir)

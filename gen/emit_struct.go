@@ -8,6 +8,10 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
+// This file emits the codec of one struct. In the generated code m is the Go value and w its bytes, as an array, so that
+// one check of the length serves every field.
+
+// emitStruct writes a struct's Go type, with the methods that check, encode and decode it.
 func emitStruct(f *jen.File, s *layout) {
 	f.Add(comment(fmt.Sprintf("%sSize is the encoded length of [%[1]s], in bytes.", s.goName))).
 		Const().Add(s.sizeConst()).Op("=").Lit(s.size)
@@ -154,7 +158,7 @@ func encodeField(f *field) jen.Code {
 		return store(f, jen.Qual("math", fmt.Sprintf("Float%dbits", 8*f.bytes)).Call(member(f)))
 	case !f.isWord():
 		return jen.Clear(bytesOf(f))
-	case f.kind >= constField:
+	case f.isFixed():
 		return store(f, f.fixedValue())
 	case f.kind == boolField:
 		return store(f, jen.Id("bit").Types(jen.Id(f.storedType())).Call(member(f)))
@@ -200,7 +204,7 @@ func (s *layout) checkStored(f *field) jen.Code {
 		return s.checkField(f, whole.Clone().Op("!=").Add(array).Values(), "%#x", whole)
 	case f.kind == constField && f.source != nil && f.source.isText:
 		return s.checkField(f, load(f).Op("!=").Add(f.fixedValue()), "%q", jen.String().Call(bytesOf(f)))
-	case f.kind >= constField:
+	case f.isFixed():
 		return s.checkField(f, load(f).Op("!=").Add(f.fixedValue()), "%v", load(f))
 	case f.kind == boolField:
 		return s.checkField(f, load(f).Op(">").Lit(1), "%v", load(f))

@@ -8,6 +8,8 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
+// This file emits the code that measures, splits and checks the parts that follow a struct.
+
 // formula is the part's length in bytes, as errors and docs write it.
 func (t *tail) formula() string {
 	if t.unit() == 1 {

@@ -9,21 +9,24 @@ import (
 	"slices"
 )
 
-// expr is a checked part of a rule. Numbers are evaluated in 64 bits.
+// expr is a rule's condition, or a part of one, as a tree whose leaves are fields and constants. Its types are checked
+// already, so it can be evaluated on an example and written as Go without fail. Numbers are evaluated in 64 bits.
 type expr struct {
 	op   token.Token // IDENT for a field, INT for a constant, else an operator
-	x, y *expr
+	x, y *expr       // the operands; y is nil under a "!"
 
+	// What a leaf is.
 	field    *field
-	inHeader bool
+	inHeader bool   // the field is the header's, not the metadata's
 	text     string // how a constant is written
 	value    uint64 // of a constant, sign-extended
 
 	float int    // the width of a float, whose value is its bits
 	zeros *field // the byte string that this constant is the zero value of
 
-	constant bool
-	boolean  bool
+	// Its type.
+	constant bool // it names no field
+	boolean  bool // it is a condition, not a number
 	signed   bool
 	wide     bool  // it may not fit in an int64
 	enum     *enum // the enum that its value belongs to, if any
@@ -55,6 +58,7 @@ var opposites = map[token.Token]token.Token{
 	token.GTR: token.LEQ, token.LEQ: token.GTR,
 }
 
+// eval computes the expression for these values of its fields. A condition gives 1 or 0.
 func (e *expr) eval(values assignment) uint64 {
 	switch e.op {
 	case token.INT:
@@ -74,6 +78,7 @@ func (e *expr) eval(values assignment) uint64 {
 	return apply(e.op, x, y)
 }
 
+// apply computes one binary operator on integers.
 func apply[T int64 | uint64](op token.Token, x, y T) uint64 {
 	switch op {
 	case token.ADD:
@@ -119,7 +124,10 @@ func (e *expr) negated() *expr {
 func (e *expr) parts(yield func(*expr) bool) { e.walk(yield) }
 
 func (e *expr) walk(yield func(*expr) bool) bool {
-	return e == nil || yield(e) && e.x.walk(yield) && e.y.walk(yield)
+	if e == nil {
+		return true
+	}
+	return yield(e) && e.x.walk(yield) && e.y.walk(yield)
 }
 
 // operands returns the first mention of each field.

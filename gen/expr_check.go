@@ -18,7 +18,8 @@ import (
 // maxRuleLength bounds one rule, in bytes. The longest in NNRP/1 takes 250.
 const maxRuleLength = 4096
 
-// ruleChecker types one rule. Its methods return nil for a part with a mistake.
+// ruleChecker turns Go's syntax tree of one rule into an expr, and refuses what the rule language lacks or what would
+// mix types. Its methods return nil for a part with a mistake.
 type ruleChecker struct {
 	*loader
 	fields map[string]*field
@@ -26,6 +27,7 @@ type ruleChecker struct {
 	node   *node
 }
 
+// parseCondition parses and checks source, which is the text of n. It returns nil after a mistake.
 func (c *conditions) parseCondition(source string, n *node) *expr {
 	checker := &ruleChecker{c.loader, c.visible(), source, n}
 	if len(source) > maxRuleLength {
@@ -104,6 +106,7 @@ func (c *ruleChecker) check(n ast.Expr) *expr {
 	return c.fail(n.Pos(), "a rule holds only fields, constants and operators, so not %s", types.ExprString(n))
 }
 
+// name resolves a field or a constant.
 func (c *ruleChecker) name(n ast.Expr) *expr {
 	name := c.textOf(n)
 	if f := c.fields[name]; f != nil && f.untyped {
@@ -120,7 +123,8 @@ func (c *ruleChecker) name(n ast.Expr) *expr {
 		return e
 	}
 	if constant, declared := c.operands[name]; declared {
-		if constant == nil || constant.enum != nil && constant.enum.unsound {
+		ofUnsoundEnum := constant != nil && constant.enum != nil && constant.enum.unsound
+		if constant == nil || ofUnsoundEnum {
 			c.unresolved++
 		}
 		return constant
@@ -186,22 +190,26 @@ func isArithmetic(op token.Token) bool { return op == token.ADD || op == token.S
 func mismatch(op token.Token, x, y *expr) string {
 	_, compares := opposites[op]
 	logical := op == token.LAND || op == token.LOR
+	computes := isBitwise(op) || isArithmetic(op) || op == token.REM
+	takesConditions := logical || op == token.EQL || op == token.NEQ
+	bothConditions := x.boolean && y.boolean
+	hasPositiveDivisor := op == token.REM && y.constant && y.number().Sign() > 0
 	switch {
-	case !compares && !logical && !isBitwise(op) && !isArithmetic(op) && op != token.REM:
+	case !compares && !logical && !computes:
 		return fmt.Sprintf("rules do not have the operator %s", op)
-	case logical && (!x.boolean || !y.boolean):
+	case logical && !bothConditions:
 		return fmt.Sprintf("%s joins conditions, not numbers", op)
 	case x.boolean != y.boolean:
 		return "one side is a condition and the other a number"
-	case x.boolean && !logical && op != token.EQL && op != token.NEQ:
+	case bothConditions && !takesConditions:
 		return fmt.Sprintf("%s needs numbers, not conditions", op)
 	case x.enum != nil && y.enum != nil && x.enum != y.enum:
 		return fmt.Sprintf("one side is a %s and the other a %s", x.enum.name, y.enum.name)
-	case x.signed && y.wide || x.wide && y.signed:
+	case x.signed && y.wide, x.wide && y.signed:
 		return "a signed number cannot meet a u64"
 	case x.constant && y.constant && op != token.OR:
 		return "both sides are constant; write the result instead"
-	case op == token.REM && (!y.constant || y.number().Sign() <= 0):
+	case op == token.REM && !hasPositiveDivisor:
 		return "% needs a positive constant on its right"
 	case compares:
 		return cmp.Or(outOfRange(x, y), outOfRange(y, x))
@@ -209,6 +217,7 @@ func mismatch(op token.Token, x, y *expr) string {
 	return ""
 }
 
+// outOfRange says why the field f can never equal the constant, or returns "".
 func outOfRange(f, constant *expr) string {
 	if f.field == nil || !constant.constant || f.field.valueType().holds(constant.number()) {
 		return ""

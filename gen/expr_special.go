@@ -45,14 +45,16 @@ func (c *ruleChecker) special(n *ast.BinaryExpr, x, y *expr) *expr {
 		subject, other = y, &e.x
 	}
 	_, compares := opposites[n.Op]
+	otherFits := (*other).constant || (*other).float == subject.float
 	switch {
 	case x.is(bytesField) || y.is(bytesField):
 		isZero := (*other).constant && (*other).float == 0 && (*other).eval(nil) == 0
-		if !isZero || n.Op != token.EQL && n.Op != token.NEQ {
+		asksEquality := n.Op == token.EQL || n.Op == token.NEQ
+		if !isZero || !asksEquality {
 			return c.fail(n.OpPos, "in %s: a rule can only ask whether a byte string is all zeros, with == 0 or != 0", c.textOf(n))
 		}
 		*other = &expr{op: token.INT, constant: true, zeros: subject.field}
-	case !compares || !subject.is(floatField) || !(*other).constant && (*other).float != subject.float:
+	case !compares || !subject.is(floatField) || !otherFits:
 		return c.fail(n.OpPos, "in %s: a float field can only be compared, with a constant or a field of its own type", c.textOf(n))
 	case (*other).constant:
 		text := (*other).text

@@ -123,7 +123,8 @@ func (c *compiler) compile(files gen.Files) error {
 func checkComments(file *ast.File) error {
 	for _, group := range file.Comments {
 		for _, c := range group.List {
-			if c.Text != "//" && c.Text != "//go:noinline" && !strings.HasPrefix(c.Text, "// ") || strings.HasPrefix(c.Text, "// +build") {
+			wellFormed := c.Text == "//" || c.Text == "//go:noinline" || strings.HasPrefix(c.Text, "// ")
+			if !wellFormed || strings.HasPrefix(c.Text, "// +build") {
 				return fmt.Errorf("the comment %q is not plain text", c.Text)
 			}
 		}

@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-// section is a top-level key of a schema file.
+// This file drives the loading. Each section has a method of loader, in a file named after it, that reads the section's
+// nodes, checks them and adds to the model.
+
+// section is a top-level key of a schema file, with the method that loads it. That is given nil if the file lacks the key.
 type section struct {
 	key  string
 	load func(*loader, *node)
@@ -35,7 +38,8 @@ const builtinFile = "builtin"
 // maxFileSize bounds one schema file. The whole of NNRP/1 takes a hundredth of it.
 const maxFileSize = 16 << 20
 
-// loader builds a model and gathers the mistakes in its source.
+// loader builds one model and gathers the mistakes in its source. It goes on after a mistake, so that one run finds
+// them all, and keeps quiet about those that only follow from an earlier one. While it has findings, the model may have holes.
 type loader struct {
 	model      *Model
 	lines      map[string][]string // by file
@@ -43,13 +47,17 @@ type loader struct {
 	unresolved int      // mistakes that followed from others, and so were not reported
 	partial    bool     // some file could not be read
 	start      position // where a mistake of the whole schema is reported
-	deferred   []func()
+	deferred   []func() // see later
 
-	spellings map[string]string
-	exported  scope
-	codes     scope
-	refusals  scope
-	methods   map[string]scope // by receiver
+	spellings map[string]string // how Go names spell a word, such as "ID", by the word in lower case
+
+	// The names and numbers that are taken.
+	exported scope            // in the generated package
+	codes    scope            // by messages and extensions
+	refusals scope            // by the errors of waiting methods
+	methods  map[string]scope // by receiver
+
+	// What is declared so far, by name.
 	constants map[string]*constant
 	enums     map[string]*enum
 	structs   map[string]*layout
@@ -102,6 +110,7 @@ func (l *loader) readFile(name string, data []byte) map[string]*node {
 	return l.record(l.parseFile(name, data), "a schema file", keys...)
 }
 
+// builtin returns the sections that every schema has without writing them.
 func (l *loader) builtin() map[string]*node { return l.readFile(builtinFile, support("builtin.yaml")) }
 
 func newLoader() *loader {
@@ -129,7 +138,8 @@ func newLoader() *loader {
 // IsSchemaFile reports whether [Load] reads a file of this name. Editors leave hidden files, which it skips.
 func IsSchemaFile(name string) bool {
 	extension := strings.ToLower(path.Ext(name))
-	return (extension == ".yaml" || extension == ".yml") && !strings.HasPrefix(name, ".")
+	isYAML := extension == ".yaml" || extension == ".yml"
+	return isYAML && !strings.HasPrefix(name, ".")
 }
 
 // readFiles returns each file's sections.
@@ -189,6 +199,7 @@ func (l *loader) finishProtocol() {
 	l.checkTerminalsReached()
 }
 
+// missing reports what the whole schema lacks, unless an unreadable file may hold it.
 func (l *loader) missing(what string) {
 	if !l.partial {
 		l.errorf(l.start, "the schema needs %s", what)

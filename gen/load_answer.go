@@ -5,22 +5,6 @@ import (
 	"strings"
 )
 
-// exchange pairs a question with the message that answers it.
-type exchange struct {
-	question, answer *message
-	key              *key // nil when answers come in the order of their questions
-	refusal          *refusal
-}
-
-// refusal tells which answers say no. Its declaration is the error that the waiting method then returns.
-type refusal struct {
-	decl
-	source string
-	when   *expr
-	shows  []*field         // what the error's text gives
-	named  map[*field]*enum // for a plain number among those, the enum that names its values
-}
-
 // loadAnswers reads the "answers" of a message, once every message is known.
 func (l *loader) loadAnswers(m *message, n *node) {
 	r := l.record(n, "answers", "message", "by?", "refusal?")
@@ -29,14 +13,19 @@ func (l *loader) loadAnswers(m *message, n *node) {
 		return
 	}
 	question, pos := find(l.model.messages, name), r["message"].pos
-	switch {
-	case question == nil:
+	if question == nil {
 		l.unknown(pos, "message", name, namesOf(l.model.messages))
+		return
+	}
+	clientUnanswered := question.fromClient && !m.fromServer
+	serverUnanswered := question.fromServer && !m.fromClient
+	asksOfOperation := question.scope != nil && question.scope.name != scopeSession
+	switch {
 	case question == m || question.exchange != nil || m.exchange != nil:
 		l.errorf(pos, "a message is one question or one answer, so %s cannot answer %s", m.name, name)
-	case question.fromClient && !m.fromServer || question.fromServer && !m.fromClient:
+	case clientUnanswered || serverUnanswered:
 		l.errorf(pos, "each side that receives %s must be able to send %s", name, m.name)
-	case question.scope != nil && question.scope.name != scopeSession || m.scope.name != scopeSession:
+	case asksOfOperation || m.scope.name != scopeSession:
 		l.errorf(pos, "a question and its answer name no operation; what ends an operation is a \"terminal\"")
 	default:
 		x := &exchange{question: question, answer: m}
@@ -51,6 +40,7 @@ func (l *loader) loadAnswers(m *message, n *node) {
 	}
 }
 
+// loadMatch reads the key by which an answer finds its question. Both must hold it as the caller gave it.
 func (l *loader) loadMatch(x *exchange, n *node) {
 	name, ok := l.text(n)
 	if !ok {
@@ -73,6 +63,7 @@ func (l *loader) loadMatch(x *exchange, n *node) {
 	}
 }
 
+// loadRefusal reads when the answer m says no, and the error for that. The error shows at least the fields that decide it.
 func (l *loader) loadRefusal(m *message, n *node) *refusal {
 	r := l.record(n, "a refusal", "when", "error", "doc", "shows?")
 	f := &refusal{decl: l.declare(r["error"], r["doc"], typeNaming), source: l.doc(r["when"]), named: map[*field]*enum{}}
@@ -99,6 +90,7 @@ func (l *loader) loadRefusal(m *message, n *node) *refusal {
 	return f
 }
 
+// loadShown adds a field to those that the error shows, by the names of an enum if as gives one.
 func (l *loader) loadShown(r *refusal, f *field, as *node) {
 	if f != nil && !slices.Contains(r.shows, f) {
 		r.shows = append(r.shows, f)
@@ -112,20 +104,4 @@ func (l *loader) loadShown(r *refusal, f *field, as *node) {
 	default:
 		r.named[f] = l.enums[name]
 	}
-}
-
-// answer returns the message that answers m, or nil.
-func (m *message) answer() *message {
-	if m.exchange == nil || m.exchange.question != m {
-		return nil
-	}
-	return m.exchange.answer
-}
-
-// question returns the message that m answers, or nil.
-func (m *message) question() *message {
-	if m.exchange == nil || m.exchange.answer != m {
-		return nil
-	}
-	return m.exchange.question
 }

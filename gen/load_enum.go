@@ -12,6 +12,7 @@ func (l *loader) addEnum(e *enum) {
 	l.model.enums = append(l.model.enums, e)
 }
 
+// addValue gives the enum a value, which rules may then name.
 func (l *loader) addValue(e *enum, v *enumValue) {
 	l.export(v.goName, v.pos)
 	l.operands[v.goName] = constantExpr(v.goName, v.number, e)
@@ -24,6 +25,7 @@ func (l *loader) loadEnums(n *node, flags bool) {
 	}
 }
 
+// loadEnum reads one enum or set of flags. It is declared even with a mistake, so that its users are not reported too.
 func (l *loader) loadEnum(source entry, flags bool) {
 	before := l.mistakes()
 	r := l.record(source.value, source.key.text, "doc", "type", "values", "prefix?", "open?", "deprecated?")

@@ -7,21 +7,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/schema"
 )
 
-// extension is a kind of extension frame. Its payload is a struct, then that struct's tail.
-type extension struct {
-	decl
-	number   uint64
-	critical bool
-	layout   *layout
-}
-
-// fields returns the fields that its Go type has: the lengths follow from the parts.
-func (x *extension) fields() []*field {
-	return slices.DeleteFunc(slices.Clone(x.layout.fields), func(f *field) bool {
-		return slices.ContainsFunc(x.layout.tails, func(t *tail) bool { return t.length == f })
-	})
-}
-
 // extensionMethods are the methods of an extension's Go type.
 var extensionMethods = []string{"AppendBinary", "MarshalBinary", "UnmarshalBinary", "Validate", "ExtensionType", "ExtensionCritical"}
 
@@ -31,6 +16,7 @@ const (
 	lastOwnExtension  = "LastSDKExtension"
 )
 
+// loadExtensions reads each extension, and declares a struct for the fixed start of its payload.
 func (l *loader) loadExtensions(n *node) {
 	for _, e := range l.entries(n) {
 		before := l.mistakes()
@@ -59,6 +45,7 @@ func (l *loader) loadExtensions(n *node) {
 	}
 }
 
+// loadExtensionType reads an extension's number, which a vendor may not take from the SDK's range.
 func (l *loader) loadExtensionType(x *extension, n *node) {
 	var ok bool
 	x.number, ok = l.number(n, integers["u16"])
@@ -67,7 +54,10 @@ func (l *loader) loadExtensionType(x *extension, n *node) {
 	}
 	l.claim(l.codes, "extension type", fmt.Sprintf("%#04x", x.number), n.pos)
 	first, last := l.constants[firstOwnExtension], l.constants[lastOwnExtension]
-	if l.model.imports && first != nil && last != nil && first.number <= x.number && x.number <= last.number {
+	if !l.model.imports || first == nil || last == nil {
+		return
+	}
+	if first.number <= x.number && x.number <= last.number {
 		l.errorf(n.pos, "the types %#x to %#x are the SDK's own; choose another", first.number, last.number)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 )
 
+// loadField reads one slot of a struct. placed tells whether its offset and its width are known, despite any mistake.
 func (l *loader) loadField(n *node) (f *field, placed bool) {
 	if slices.ContainsFunc(n.entries, func(e entry) bool { return e.key.text == "reserved" }) {
 		r := l.record(n, "a reserved range", "at", "reserved", "doc?")
@@ -33,8 +34,10 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 	return f, placed
 }
 
+// numberLike matches what other languages call their numbers, such as uint32 or double.
 var numberLike = regexp.MustCompile(`^([a-z]+\d+|u?int|float|double|byte)$`)
 
+// loadFieldType reads "type" and "stored", and reports whether the field's width follows from them.
 func (l *loader) loadFieldType(f *field, r map[string]*node) bool {
 	name, ok := l.text(r["type"])
 	if !ok {
@@ -72,6 +75,7 @@ func (l *loader) loadFieldType(f *field, r map[string]*node) bool {
 	return ok
 }
 
+// checkStorage makes sure that every valid value of an enum fits the integer that it is stored in.
 func (l *loader) checkStorage(f *field, pos position) {
 	switch {
 	case f.enum == nil || f.integer == f.enum.integer:
@@ -84,6 +88,7 @@ func (l *loader) checkStorage(f *field, pos position) {
 	}
 }
 
+// loadFieldOptions reads the keys that only some types of field may have.
 func (l *loader) loadFieldOptions(f *field, r map[string]*node) {
 	plain := f.kind == numberField && !f.signed
 	applies := func(key string, ok bool, to string) bool {

@@ -2,21 +2,7 @@ package gen
 
 import "slices"
 
-// key is a set of fields that names one thing, such as a cached object, in every struct that has them all.
-type key struct {
-	decl
-	parts   []*keyPart
-	structs []*layout
-}
-
-// keyPart is one field of a key's Go struct.
-type keyPart struct {
-	decl
-	source string // the name of the field that holds it
-}
-
-func (p *keyPart) in(s *layout) *field { return find(s.fields, p.source) }
-
+// loadKeys reads each key, and gives it to the structs that have its fields.
 func (l *loader) loadKeys(n *node) {
 	for _, e := range l.entries(n) {
 		r := l.record(e.value, e.key.text, "doc", "fields", "deprecated?")
@@ -51,7 +37,9 @@ func (l *loader) findHolders(k *key) {
 		l.claim(s.members, "Go name", k.name, k.pos)
 		l.claim(s.members, "Go name", "Set"+k.name, k.pos)
 		for _, p := range k.parts {
-			if f, first := p.in(s), p.in(k.structs[0]); !f.untyped && !first.untyped && f.typeName() != first.typeName() {
+			f, first := p.in(s), p.in(k.structs[0])
+			bothTyped := !f.untyped && !first.untyped
+			if bothTyped && f.typeName() != first.typeName() {
 				l.errorf(f.pos, "%s is part of %s, so it must have the same type as at %s", f.name, k.name, first.pos)
 			} else if f.kind == floatField {
 				l.errorf(f.pos, "%s is part of %s, so it cannot be a float, which may differ from itself", f.name, k.name)

@@ -6,19 +6,6 @@ import (
 	"slices"
 )
 
-// The values of the built-in enums that the generator acts on.
-const (
-	tailNone     = "none"
-	tailFree     = "free"
-	tailDeclared = "declared"
-
-	scopeSession   = "session"
-	scopeOperation = "operation"
-	scopeFrame     = "frame"
-
-	terminalSuccess = "success"
-)
-
 // maxExampleTail bounds the body that an example asks the generated tests to build.
 const maxExampleTail = 4096
 
@@ -28,6 +15,7 @@ func (l *loader) loadMessages(n *node) {
 	}
 }
 
+// loadMessage reads one message. What needs the header or another message waits until all are loaded.
 func (l *loader) loadMessage(source entry) {
 	before := l.mistakes()
 	r := l.record(source.value, source.key.text, "doc", "code", "family", "from", "metadata?", "tail?", "scope?",
@@ -60,6 +48,7 @@ func (l *loader) loadMessage(source entry) {
 	})
 }
 
+// loadCode reads a message's number, and makes it a value of the enum of message types.
 func (l *loader) loadCode(m *message, n *node) {
 	m.code = &enumValue{decl: decl{name: upperSnake(m.name), goName: "Message" + m.name, doc: m.doc, pos: m.pos, deprecated: m.deprecated}}
 	before := l.mistakes()
@@ -83,6 +72,7 @@ func (l *loader) sortMessages() {
 	l.model.messageType.values = mapped(l.model.messages, func(m *message) *enumValue { return m.code })
 }
 
+// loadMetadata finds the message's struct, if it names one. It is false after a mistake, which the rest would only repeat.
 func (l *loader) loadMetadata(m *message, n *node) bool {
 	name, ok := l.text(n)
 	m.metadata = l.structs[name]
@@ -100,6 +90,7 @@ func (l *loader) loadMetadata(m *message, n *node) bool {
 	return false
 }
 
+// loadBody reads what may follow the metadata, and what a receiver tolerates beyond that.
 func (l *loader) loadBody(m *message, r map[string]*node) {
 	kind, declares := tailNone, len(m.tails()) > 0
 	if declares {
@@ -127,6 +118,7 @@ func (l *loader) loadBody(m *message, r map[string]*node) {
 	}
 }
 
+// loadScope reads how the message names its operation. Mostly that follows from its metadata.
 func (l *loader) loadScope(m *message, r map[string]*node) {
 	scope, names := scopeSession, m.metadata != nil && m.metadata.operation() != nil
 	if names {
@@ -146,9 +138,11 @@ func (l *loader) loadScope(m *message, r map[string]*node) {
 	}
 }
 
+// loadOutcome reads what the message does to its operation.
 func (l *loader) loadOutcome(m *message, r map[string]*node) {
 	m.terminal = l.valueOf(r["terminal"], l.enums[terminalEnum])
-	m.output = l.boolean(r["output"]) || m.terminal != nil && m.terminal.name == terminalSuccess
+	isResult := m.terminal != nil && m.terminal.name == terminalSuccess
+	m.output = l.boolean(r["output"]) || isResult
 	m.ends = l.valueOf(r["ends"], l.enums[stateEnum])
 	if m.ends != nil && m.ends.terminal == nil {
 		l.errorf(r["ends"].pos, `%s ends an operation in the state %s, which has no "terminal" mapping at %s`, m.name, m.ends.name, m.ends.pos)
@@ -171,6 +165,7 @@ func (l *loader) loadCopies(m *message, n *node) {
 	}
 }
 
+// loadMethods reads the names of the methods that send the message, each on a receiver that may send it.
 func (l *loader) loadMethods(m *message, n *node) {
 	r := l.record(n, "methods", mapped(receivers, func(receiver string) string { return receiver + "?" })...)
 	m.methods = map[string]string{}
@@ -189,6 +184,7 @@ func (l *loader) loadMethods(m *message, n *node) {
 	}
 }
 
+// loadMessageRules reads the rules that come on top of the metadata's. Without examples, the message takes its struct's.
 func (l *loader) loadMessageRules(m *message, r map[string]*node, sound bool) {
 	metadata := cmp.Or(m.metadata, &layout{examples: []assignment{{}}})
 	c := &conditions{loader: l, owner: &m.decl, layout: metadata, header: l.model.header, inherited: metadata.rules}

@@ -6,9 +6,11 @@ import (
 	"strings"
 )
 
+// headerPrefix starts the name of a header's field, in a message's rules and examples.
 const headerPrefix = "header."
 
-// conditions loads the rules and examples of a struct or a message, and tries the one on the other.
+// conditions loads the rules and examples of one struct or message, and tries the one on the other: every example must
+// meet every rule, and each rule's broken_by must break that rule first. So generated tests start from values that are known.
 type conditions struct {
 	*loader
 	owner     *decl
@@ -18,7 +20,7 @@ type conditions struct {
 	sound     bool    // no earlier mistake would make a trial misleading
 }
 
-// load returns no examples when they could not be tried.
+// load reads the rules, and the examples or else takes the defaults. It returns no examples when they could not be tried.
 func (c *conditions) load(ruleList, exampleList *node, defaults []assignment) ([]*rule, []assignment) {
 	before := c.mistakes()
 	examples, places := defaults, slices.Repeat([]position{c.owner.pos}, len(defaults))
@@ -53,8 +55,7 @@ func (c *conditions) seesUnsoundEnum() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(c.visible())), (*field).hasUnsoundEnum)
 }
 
-func (f *field) hasUnsoundEnum() bool { return f.enum != nil && f.enum.unsound }
-
+// impliedIDs returns the ids that no rule may take, since other checks report them.
 func (c *conditions) impliedIDs() scope {
 	ids := reserved(append(mapped(c.layout.slots, (*field).ruleID), mapped(c.layout.tails, (*tail).ruleID)...)...)
 	ids[ruleSize], ids[ruleTailLength] = position{}, position{}
@@ -122,6 +123,7 @@ func (c *conditions) visible() map[string]*field {
 	return fields
 }
 
+// assignment reads an example, or a rule's broken_by.
 func (c *conditions) assignment(n *node) assignment {
 	values, fields := assignment{}, c.visible()
 	for _, e := range c.entries(n) {

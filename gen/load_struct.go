@@ -60,11 +60,12 @@ func (l *loader) loadFields(s *layout, n *node) (placed []*field, all bool) {
 		l.claim(marks, "mark", f.mark, f.pos)
 	}
 	slices.SortStableFunc(s.slots, func(a, b *field) int { return a.at - b.at })
-	s.fields = slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return f.kind >= constField })
+	s.fields = slices.DeleteFunc(slices.Clone(s.slots), (*field).isFixed)
 	placed = slices.DeleteFunc(slices.Clone(s.slots), func(f *field) bool { return !known[f] })
 	return placed, n != nil && len(placed) == len(s.slots)
 }
 
+// checkOverlaps makes sure that no byte is in two slots, which must be in order of offset.
 func (l *loader) checkOverlaps(slots []*field) {
 	last := &field{}
 	for _, f := range slots {
@@ -99,6 +100,7 @@ func (l *loader) gap(pos position, s *layout, from, to int) {
 	l.errorf(pos, "%s has a gap at %s; add a field or {at: %d, reserved: %d}", s.name, span(from, to), from, to-from)
 }
 
+// span names the bytes from one offset up to, but not including, another.
 func span(from, to int) string {
 	if to-from == 1 {
 		return fmt.Sprint("byte ", from)
@@ -119,15 +121,7 @@ func (l *loader) fieldOf(s *layout, n *node) *field {
 	return nil
 }
 
-// The fields of the header that frame a packet. They follow from the message, so rules and examples leave them alone.
-const (
-	headerType    = "type"
-	headerMetaLen = "meta_len"
-	headerBodyLen = "body_len"
-)
-
-var framing = map[string]string{headerType: messageTypeEnum, headerMetaLen: "uint32", headerBodyLen: "uint32"}
-
+// resolveHeader finds the header, and makes sure that it has the fields that frame a packet.
 func (l *loader) resolveHeader() {
 	header := l.structs[headerStruct]
 	if header == nil {
@@ -137,8 +131,17 @@ func (l *loader) resolveHeader() {
 	l.model.header = header
 	for _, name := range keysOf(framing) {
 		f := find(header.fields, name)
-		if header.name != "" && (f == nil || f.typeName() != framing[name] || f.mask != 0 || f.enum != nil && !f.closed) {
+		if header.name != "" && !isPlain(f, framing[name]) {
 			l.errorf(header.pos, "%s needs a plain field %q of type %s", headerStruct, name, strings.Replace(framing[name], "uint", "u", 1))
 		}
 	}
+}
+
+// isPlain reports whether f exists, and accepts exactly the values that its Go type names or holds.
+func isPlain(f *field, typeName string) bool {
+	if f == nil || f.typeName() != typeName {
+		return false
+	}
+	isOpenEnum := f.enum != nil && !f.closed
+	return f.mask == 0 && !isOpenEnum
 }

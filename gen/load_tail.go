@@ -9,46 +9,6 @@ import (
 	"unicode"
 )
 
-// tail is a part of a body. A field gives its length in bytes, or the count of its elements.
-type tail struct {
-	decl
-	exported string // its name as a Go field
-	length   *field
-	counted  bool
-	number   *field  // the type of each element, if that is a number
-	element  *layout // or else its struct
-}
-
-// unit is how many bytes each one in the length field stands for.
-func (t *tail) unit() int {
-	switch {
-	case t.number != nil:
-		return t.number.bytes
-	case t.element != nil:
-		return t.element.size
-	}
-	return 1
-}
-
-// elementType is the Go type of an element.
-func (t *tail) elementType() string {
-	switch {
-	case t.number != nil:
-		return t.number.typeName()
-	case t.element != nil:
-		return t.element.goName
-	}
-	return "byte"
-}
-
-// ruleID names the check that each element is valid. It is empty when all are.
-func (t *tail) ruleID() string {
-	if t.element == nil {
-		return ""
-	}
-	return t.name + "_elements"
-}
-
 // The names that generated methods use, which the parameter for a part therefore cannot have.
 var (
 	methodLocals  = []string{"ctx", "m", "s", "op", "gen", "context", "operationID", "sendFor"}
@@ -56,6 +16,7 @@ var (
 	waitingLocals = []string{"event", "answer", "err", "why", "refused", "fmt"}
 )
 
+// loadTails reads the parts that follow a struct. Each has a length field of its own, but lists may share a count.
 func (l *loader) loadTails(s *layout, n *node) {
 	params, lengths := reserved(methodLocals...), scope{}
 	for _, item := range l.items(n) {
@@ -94,25 +55,29 @@ func (l *loader) loadTails(s *layout, n *node) {
 	}
 }
 
-func (s *layout) hasCounted() bool {
-	return slices.ContainsFunc(s.tails, func(t *tail) bool { return t.counted })
-}
-
+// avoidLocals makes sure that no tail, as a method's parameter, has the name of one of that method's variables.
 func (l *loader) avoidLocals(s *layout, locals []string) {
 	for _, t := range s.tails {
 		l.claim(reserved(locals...), "Go name", t.goName, t.pos)
 	}
 }
 
+// lengthField reads the name of the field that measures a tail. It returns nil after a mistake.
 func (l *loader) lengthField(s *layout, n *node) *field {
 	f := l.fieldOf(s, n)
-	if f != nil && (f.kind != numberField || f.signed || f.mask != 0 || f.mark != "" || f.bytes > u32.bytes) {
+	if f == nil {
+		return nil
+	}
+	isSmallUnsigned := f.kind == numberField && !f.signed && f.bytes <= u32.bytes
+	hasOtherMeaning := f.mask != 0 || f.mark != ""
+	if !isSmallUnsigned || hasOtherMeaning {
 		l.errorf(n.pos, "a tail's length is a plain u8, u16 or u32, and %s is not", f.name)
 		return nil
 	}
 	return f
 }
 
+// loadElement reads the type of a list's elements, once every struct is known.
 func (l *loader) loadElement(t *tail, n *node) {
 	name, ok := l.text(n)
 	t.number, t.element = numberOf(name), l.structs[name]

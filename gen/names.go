@@ -50,6 +50,7 @@ func (l *loader) declareIn(r map[string]*node, name *node, style naming) decl {
 	return d
 }
 
+// camel turns a name such as session_id into SessionID, with the schema's spellings.
 func (l *loader) camel(name string) string {
 	var out strings.Builder
 	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return strings.ContainsRune("._-", r) }) {
@@ -75,6 +76,7 @@ func withFirst(s string, convert func(rune) rune) string {
 	return string(convert(first)) + s[size:]
 }
 
+// upperSnake turns a name such as FrameSubmit into FRAME_SUBMIT.
 func upperSnake(name string) string {
 	return strings.ToUpper(wordStart.ReplaceAllString(name, "${1}${3}_${2}${4}"))
 }
@@ -82,6 +84,7 @@ func upperSnake(name string) string {
 // scope holds names that must differ. A name that the generated code itself uses has no place.
 type scope map[string]position
 
+// reserved returns a scope in which these names are taken by the generated code itself.
 func reserved(names ...string) scope {
 	s := scope{}
 	for _, name := range names {

@@ -13,6 +13,7 @@ import (
 // The readers in this file report a mistake and return a zero value, so that loading goes on and finds the rest.
 // They all take nil, for a value that is absent.
 
+// errorf notes a mistake at pos.
 func (l *loader) errorf(pos position, format string, args ...any) {
 	found := finding{pos: pos, message: fmt.Sprintf(format, args...)}
 	if lines := l.lines[pos.file]; pos.line >= 1 && pos.line <= len(lines) {
@@ -34,6 +35,7 @@ func (l *loader) mistakes() int { return len(l.findings) + l.unresolved }
 
 func keysOf[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
+// is reports whether n is of this kind. If it is of another, that is a mistake, which want puts into words.
 func (l *loader) is(n *node, kind nodeKind, want string) bool {
 	switch {
 	case n == nil:
@@ -63,6 +65,7 @@ func (l *loader) items(n *node) []*node {
 	return n.items
 }
 
+// oneOrMany reads a list, or a single value as a list of one.
 func (l *loader) oneOrMany(n *node) []*node {
 	if n == nil || n.kind == listNode || n.kind == emptyNode {
 		return l.items(n)
@@ -89,11 +92,15 @@ func (l *loader) record(n *node, what string, keys ...string) map[string]*node {
 		}
 		l.errorf(e.key.pos, "unknown key %q in %s%s", e.key.text, what, hint)
 	}
-	if n == nil || n.kind != mapNode && n.kind != emptyNode {
+	if n == nil {
+		return values
+	}
+	if n.kind != mapNode && n.kind != emptyNode { // entries has reported that
 		return values
 	}
 	for _, key := range keys {
-		if !strings.HasSuffix(key, "?") && values[key] == nil && !strings.Contains(misspelt, `"`+key+`"`) {
+		required, suggested := !strings.HasSuffix(key, "?"), strings.Contains(misspelt, `"`+key+`"`)
+		if required && values[key] == nil && !suggested {
 			l.errorf(n.pos, "%s needs the key %q", what, key)
 		}
 	}
@@ -151,6 +158,7 @@ func (l *loader) boolean(n *node) bool {
 
 var leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
 
+// parseNumber reads a whole number as Go writes it, except with a bare leading zero.
 func parseNumber(text string) (*big.Int, error) {
 	if leadingZero.MatchString(text) {
 		return nil, fmt.Errorf("the number %s is ambiguous, since a leading zero can mean octal; drop the zero, or write 0x or 0o", text)
@@ -172,6 +180,7 @@ func bitsOf(n *big.Int) uint64 {
 	return n.Uint64()
 }
 
+// number reads a whole number that fits t.
 func (l *loader) number(n *node, t integer) (uint64, bool) {
 	if !l.is(n, scalarNode, "a number") {
 		return 0, false

@@ -10,6 +10,9 @@ import (
 	"strings"
 )
 
+// This file checks a model against the SDK's hand-written code, which it reads as text and never imports. So a schema
+// edit that the runtime would mishandle fails at its line, and the generator runs even while the SDK does not build.
+
 // Check reports all that [Load] and then [GenerateSDK] would, in one list. With a nil repository, or for a schema
 // that imports the SDK's, it stands for [Generate] instead.
 func Check(fsys fs.FS, dir string, repository fs.FS) error {
@@ -69,7 +72,8 @@ func (l *loader) checkSDK(root fs.FS) error {
 		}
 	}
 	for _, m := range l.model.messages {
-		if problem := m.unhonoured(len(mentioned) == 0 || mentioned[m.code.goName] || mentioned[m.handle()]); problem != "" {
+		handledByHand := len(mentioned) == 0 || mentioned[m.code.goName] || mentioned[m.handle()]
+		if problem := m.unhonoured(handledByHand); problem != "" {
 			l.errorf(m.pos, "the runtime cannot honour %s: %s", m.name, problem)
 		}
 	}
@@ -85,14 +89,18 @@ func (m *message) unhonoured(handledByHand bool) string {
 		return "" // a mistake that is reported already
 	}
 	own := m.family.name == familyConnection
+	onSessions := m.methods[onSession] != "" || m.methods[onServerSession] != ""
+	onlyFromHandlers := m.fromServer && !onSessions
+	hasList := m.metadata != nil && m.metadata.hasCounted()
+	tailIsOneBlock := len(m.tails()) <= 1 && !hasList
 	switch {
 	case m.terminal != nil && m.ends != nil:
 		return `"terminal" finishes an operation with an answer and "ends" without one; choose one`
-	case m.terminal != nil && (!m.fromServer || m.methods[onSession] != "" || m.methods[onServerSession] != ""):
+	case m.terminal != nil && !onlyFromHandlers:
 		return `only a server finishes an operation, with a method on "operation"`
 	case m.ends != nil && m.ends.terminal != nil && m.ends.terminal.name == terminalSuccess:
 		return `an operation succeeds only with a result; use "terminal" instead of "ends"`
-	case m.capabilities && (len(m.tails()) > 1 || m.metadata != nil && m.metadata.hasCounted()):
+	case m.capabilities && !tailIsOneBlock:
 		return "a list of capabilities takes the whole body, so its tail is one part of bytes"
 	case m.forConnection && !own:
 		return `"for_connection" is only for the family connection`
@@ -100,7 +108,9 @@ func (m *message) unhonoured(handledByHand bool) string {
 	case m.scope.name != scopeSession:
 		return "a message of the family connection never reaches an operation; use the family control"
 	case m.exchange != nil && !m.forConnection:
-		if m.answer() != nil && m.methods[onServerSession] != "" || m.question() != nil && m.methods[onSession] != "" {
+		serverAsks := m.answer() != nil && m.methods[onServerSession] != ""
+		clientAnswers := m.question() != nil && m.methods[onSession] != ""
+		if serverAsks || clientAnswers {
 			return "in the family connection only the client asks, and only the server answers; use the family control"
 		}
 	case len(m.methods) > 0 || !handledByHand:
@@ -132,7 +142,8 @@ func (l *loader) checkTakenNames(fset *token.FileSet, file *ast.File) {
 // waitsWith reports whether a generated method returns the error of this name, which is then generated too.
 func (m *Model) waitsWith(refusal string) bool {
 	for _, q := range m.messages {
-		if q.answer() != nil && q.methods[onSession] != "" && q.exchange.refusal != nil && q.exchange.refusal.name == refusal {
+		hasWaitingMethod := q.answer() != nil && q.methods[onSession] != ""
+		if hasWaitingMethod && q.exchange.refusal != nil && q.exchange.refusal.name == refusal {
 			return true
 		}
 	}

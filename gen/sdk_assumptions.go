@@ -11,6 +11,7 @@ const assumesDirective = "//nnrpgen:assumes "
 // actingTraits change what the runtime does with a message, so an assumption that leaves one out rules it out.
 var actingTraits = []string{"ends", "terminal", "output", "capabilities", "for_connection"}
 
+// checkAssumptions reports each message that is no longer what a directive in this hand-written file assumes.
 func (l *loader) checkAssumptions(file string, source []byte) {
 	for i, line := range strings.Split(string(source), "\n") {
 		rest, ok := strings.CutPrefix(line, assumesDirective)
@@ -32,7 +33,8 @@ func (l *loader) checkAssumptions(file string, source []byte) {
 			}
 		}
 		for _, trait := range traits {
-			if key, _, _ := strings.Cut(trait, "="); slices.Contains(actingTraits, key) && !slices.Contains(assumed, trait) {
+			key, _, _ := strings.Cut(trait, "=")
+			if slices.Contains(actingTraits, key) && !slices.Contains(assumed, trait) {
 				l.errorf(m.pos, "the runtime assumes at %s that %s does not have %s", place, m.name, trait)
 			}
 		}

@@ -13,6 +13,9 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
+// This file is the first stage: it turns a file's text into nodes, and knows nothing of what a schema holds.
+
+// nodeKind says which of a node's fields hold its value.
 type nodeKind int
 
 const (
@@ -23,7 +26,8 @@ const (
 	brokenNode // already reported
 )
 
-// node is a YAML value with its place. Scalars stay text, because the library's own conversions lose mistakes.
+// node is a YAML value with its place, so that any later mistake can point at it. Aliases and merge keys are resolved.
+// Scalars stay text, because the library's own conversions lose mistakes. A nil node is a value that is absent.
 type node struct {
 	kind    nodeKind
 	pos     position
@@ -33,6 +37,7 @@ type node struct {
 	entries []entry
 }
 
+// entry is one key of a mapping, with its value. A mapping keeps them in the order written, and has no key twice.
 type entry struct{ key, value *node }
 
 // maxNesting bounds how deeply brackets may nest. The language needs six levels.
@@ -64,11 +69,13 @@ func (l *loader) parseFile(name string, data []byte) *node {
 	return r.onlyDocument(file)
 }
 
+// unreadable reports a mistake that hides part of the schema, after which an unknown name proves nothing.
 func (l *loader) unreadable(pos position, message string) {
 	l.partial = true
 	l.errorf(pos, "%s", message)
 }
 
+// yamlReader converts the YAML library's syntax tree of one file into nodes.
 type yamlReader struct {
 	*loader
 	file    string
@@ -106,6 +113,7 @@ func (r *yamlReader) checkLines() bool {
 	return r.mistakes() == before
 }
 
+// checkTokens refuses tags and deep nesting, before the parser meets them.
 func (r *yamlReader) checkTokens(tokens token.Tokens) bool {
 	ok, depth := true, 0
 	for _, t := range tokens {
@@ -174,6 +182,7 @@ func (r *yamlReader) convert(from ast.Node) *node {
 	return n
 }
 
+// convertMap fills n with the pairs. As in YAML, a key that is written out wins over one that is merged in.
 func (r *yamlReader) convertMap(n *node, pairs []*ast.MappingValueNode) {
 	n.kind = mapNode
 	seen := map[string]*node{}
