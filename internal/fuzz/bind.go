@@ -64,9 +64,15 @@ func Bind(p rawpacket.Packet, session, frame uint32, operation uint64) rawpacket
 	}
 	set(sessionField, uint64(session))
 	field, named := operationField(info)
-	named = named && len(p.Meta()) >= info.MetadataSize
-	if named && !set(field, operation) && info.Type != gen.MessageFrameSubmit || info.Scope == gen.ScopeSession {
-		frame = 0 // it is about no operation
+	aboutOperation := info.Scope != gen.ScopeSession
+	if named && len(p.Meta()) >= info.MetadataSize {
+		bound := set(field, operation)
+		if !bound && info.Type != gen.MessageFrameSubmit {
+			aboutOperation = false
+		}
+	}
+	if !aboutOperation {
+		frame = 0
 	}
 	set(frameField, uint64(frame))
 	return p

@@ -66,7 +66,8 @@ func (d *drawer) next() Case {
 	case 1:
 		c := caseOf(bind(d.valid(t)))
 		// A server may turn down an open on its merits, and the schema does not say what a free body must hold.
-		if c.Want == Accept && (t == gen.MessageSessionOpen || t.Info().Tail == gen.TailFree) {
+		mayBeTurnedDown := t == gen.MessageSessionOpen || t.Info().Tail == gen.TailFree
+		if c.Want == Accept && mayBeTurnedDown {
 			c.Want = Survive
 		}
 		return c

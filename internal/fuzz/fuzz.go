@@ -88,7 +88,9 @@ func Run(ctx context.Context, target Target, plan Plan, report func(Result) erro
 		// Past this many draws in a row, the kinds of case that are left are taken to be none.
 		const maxSkipped = 20_000
 		draw := newDrawer(r.suite, plan.Seed)
-		for tried, skipped := 0, 0; r.stopped == nil && skipped < maxSkipped && (tried < plan.Random || time.Since(start) < plan.Duration); {
+		tried, skipped := 0, 0
+		planWantsMore := func() bool { return tried < plan.Random || time.Since(start) < plan.Duration }
+		for r.stopped == nil && skipped < maxSkipped && planWantsMore() {
 			c := draw.next()
 			if !wanted(c) || r.isKnownToFail(c) {
 				skipped++
@@ -199,7 +201,6 @@ func (r *run) remembered(c Case) reaction {
 
 // isKnownToFail keeps random cases from finding the same fault again, which for a hang is slow.
 func (r *run) isKnownToFail(c Case) bool {
-	return r.failed[c.Name()] || slices.ContainsFunc(c.Packets, func(p Packet) bool {
-		return r.failed[Case{Message: p.raw().Type().String()}.Name()]
-	})
+	failsWhenValid := func(p Packet) bool { return r.failed[Case{Message: p.raw().Type().String()}.Name()] }
+	return r.failed[c.Name()] || slices.ContainsFunc(c.Packets, failsWhenValid)
 }

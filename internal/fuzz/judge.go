@@ -50,12 +50,13 @@ func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 const silentServer = "no reaction, from a server that does not report such faults"
 
 func (r *run) judgeBroken(c Case, seen reaction) (Verdict, string) {
+	breaksOneMessage := c.Message != headerName && !c.isSequence()
 	switch {
 	case seen.took != "":
 		return Accepted, "answered with " + seen.took
 	case r.standsOut(c, seen):
 		return Pass, seen.describe()
-	case seen.isSilent() && r.answersTwin(c) && c.Message != headerName && !c.isSequence() && r.speaksUp(c, seen):
+	case seen.isSilent() && r.answersTwin(c) && breaksOneMessage && r.speaksUp(c, seen):
 		return Hung, "neither answered nor refused, by a server that reports the like faults"
 	case seen.isSilent() && r.answersTwin(c):
 		return Pass, "never answered, though the valid message is"

@@ -109,10 +109,11 @@ func (t *talk) noteOutput(p *wire.Packet) {
 		info := sent.raw().Type().Info()
 		return info != nil && info.EndsOperation
 	})
+	saysCalledOff := reason == gen.DropPeerCancelled || reason == gen.DropSuperseded
 	switch {
 	case t.asking && t.asked == gen.MessageSessionCloseAck: // the close did that
 	case isLive && code == t.run.habits.usualDrop:
-	case callsOff && (reason == gen.DropPeerCancelled || reason == gen.DropSuperseded):
+	case callsOff && saysCalledOff:
 		t.reaction.took = code
 	default:
 		t.deny(byDrop, code, p.Body)
@@ -127,12 +128,15 @@ func (t *talk) noteAnswer(p *wire.Packet) {
 		answer, ok := answerTo(sent.raw().Type())
 		return ok && answer == kind
 	})
-	t.asking = t.asking && (!isOwn || !final)
+	if isOwn && final {
+		t.asking = false
+	}
 	if isCases && !isOwn && final {
 		t.unanswered--
 	}
+	wasAskedFor := isOwn || isCases
 	switch {
-	case refused && (isOwn || isCases):
+	case refused && wasAskedFor:
 		t.deny(byAnswer, fmt.Sprintf("%v %s", kind, why), p.Body)
 	case isCases && !isOwn:
 		t.reaction.took = kind.String()

@@ -53,7 +53,9 @@ func TestOurServerHasNoFinding(t *testing.T) {
 }
 
 func TestEachKindOfFaultIsFoundAndReplayed(t *testing.T) {
-	isBadBudget := func(p rawpacket.Packet) bool { return p.Type() == gen.MessageBudgetUpdate && p.Rule() == "flags_known" }
+	isBadBudget := func(p rawpacket.Packet) bool {
+		return p.Type() == gen.MessageBudgetUpdate && p.Rule() == "flags_known"
+	}
 	for want, fault := range map[string]func(s *subject, p rawpacket.Packet, conn net.Conn) []byte{
 		"BUDGET_UPDATE.flags_known accepted": func(*subject, rawpacket.Packet, net.Conn) []byte { return nil },
 		"BUDGET_UPDATE.flags_known died":     func(s *subject, _ rawpacket.Packet, _ net.Conn) []byte { s.crash(false); return nil },

@@ -60,12 +60,20 @@ func towards(twin, p rawpacket.Packet, keeps func(rawpacket.Packet) bool) rawpac
 	}
 	meta, body := twin.Meta(), twin.Body()
 	longer := func(part []byte) []byte { return append(slices.Clone(part), 0) }
-	if try(twin) || rule != "" && (try(twin.With(longer(meta), body)) || try(twin.With(meta, longer(body))) || try(twin.With(meta[:max(len(meta)-1, 0)], body))) {
-		return p
+	simplest := []rawpacket.Packet{twin}
+	if rule != "" { // a wrong length alone may break it
+		shorterMeta := meta[:max(len(meta)-1, 0)]
+		simplest = append(simplest, twin.With(longer(meta), body), twin.With(meta, longer(body)), twin.With(shorterMeta, body))
+	}
+	for _, candidate := range simplest {
+		if try(candidate) {
+			return p
+		}
 	}
 
 	fields := slices.Concat(rawpacket.HeaderLayout.Fields, rawpacket.HeaderLayout.Fixed)
-	fields = slices.DeleteFunc(fields, func(f gen.LayoutField) bool { return f.Name == "meta_len" || f.Name == "body_len" })
+	framesPacket := func(f gen.LayoutField) bool { return f.Name == "meta_len" || f.Name == "body_len" }
+	fields = slices.DeleteFunc(fields, framesPacket)
 	var lengths []gen.LayoutField
 	if layout := twin.Type().Info().Metadata; layout != nil && len(p.Meta()) >= layout.Size {
 		for _, field := range slices.Concat(layout.Fields, layout.Fixed) {

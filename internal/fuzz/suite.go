@@ -153,7 +153,12 @@ func (s *suite) headerCase(header []byte) Case {
 // twinOf returns the valid case that c is judged against, if a client may send its message.
 func (s *suite) twinOf(c Case) (Case, bool) {
 	t := headerCarrier
-	if c.Message != headerName && t.UnmarshalText([]byte(c.Message)) != nil || t.Info() == nil || !t.Info().FromClient {
+	if c.Message != headerName {
+		if err := t.UnmarshalText([]byte(c.Message)); err != nil {
+			return Case{}, false
+		}
+	}
+	if t.Info() == nil || !t.Info().FromClient {
 		return Case{}, false
 	}
 	return caseOf(s.twins[t]), true
@@ -164,7 +169,8 @@ func (s *suite) twinOf(c Case) (Case, bool) {
 func (s *suite) peersOf(c Case) []Case {
 	among := func(alike func(Case) bool) []Case {
 		return slices.DeleteFunc(slices.Clone(s.cases), func(other Case) bool {
-			return other.Want != Refuse || other.Message == c.Message && other.Rule == c.Rule || !alike(other)
+			isSame := other.Message == c.Message && other.Rule == c.Rule
+			return other.Want != Refuse || isSame || !alike(other)
 		})
 	}
 	if !c.isSequence() {

@@ -31,7 +31,8 @@ func TestSuiteBreaksEachRuleOnceAndAlone(t *testing.T) {
 		if !seed.Header.Type.Info().FromClient {
 			c.Rule = ruleSender
 		}
-		assert.True(t, counts[c.Name()] == 1 || c.Rule == "" && counts[c.Name()] > 0, c.Name())
+		hasValidCases := c.Rule == "" && counts[c.Name()] > 0
+		assert.True(t, counts[c.Name()] == 1 || hasValidCases, c.Name())
 	}
 	for _, seed := range gentest.Seeds(rawpacket.HeaderLayout) {
 		if seed.Rule != "" && len(seed.Data) == gen.HeaderSize {

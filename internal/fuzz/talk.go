@@ -99,7 +99,11 @@ func (t *talk) send(packets ...rawpacket.Packet) {
 func (t *talk) withCredentials(p rawpacket.Packet) rawpacket.Packet {
 	credentials, layout := t.run.Credentials, gen.MessageSessionOpen.Info().Metadata
 	tokenLength, length := inMetadata(rawpacket.Field(layout, "resume_token_bytes")), inMetadata(rawpacket.Field(layout, "auth_bytes"))
-	if len(credentials) == 0 || p.Type() != gen.MessageSessionOpen || gen.HeaderSize+len(p.Meta()) < length.Offset+length.Width || rawpacket.Get(p, length) != 0 {
+	if len(credentials) == 0 || p.Type() != gen.MessageSessionOpen {
+		return p
+	}
+	hasLengthField := gen.HeaderSize+len(p.Meta()) >= length.Offset+length.Width
+	if !hasLengthField || rawpacket.Get(p, length) != 0 {
 		return p
 	}
 	at := min(rawpacket.Get(p, tokenLength), uint64(len(p.Body())))
@@ -130,10 +134,13 @@ func (t *talk) ask(question gen.MessageType) error {
 	t.asked, t.asking = answerTo(question)
 	t.send(t.run.own[question])
 	defer func() { t.asking = false }()
-	switch answered := t.await(t.run.Wait, func() bool { return !t.asking }); {
+	answered := t.await(t.run.Wait, func() bool { return !t.asking })
+	helloFailed := question == gen.MessageClientHello && !t.greeted
+	openFailed := question == gen.MessageSessionOpen && len(t.open) == 0
+	switch {
 	case !answered:
 		return fmt.Errorf("%w to %v within %v", errSilence, question, t.run.Wait)
-	case t.asking, question == gen.MessageClientHello && !t.greeted, question == gen.MessageSessionOpen && len(t.open) == 0:
+	case t.asking, helloFailed, openFailed:
 		return fmt.Errorf("%v failed: %s", question, t.reaction.describe())
 	}
 	return nil
@@ -186,7 +193,8 @@ func (t *talk) hold(c Case, patience time.Duration, patient bool) reaction {
 	ends := !isWhole || slices.ContainsFunc(c.Packets, mayEnd) || !t.run.habits.acksClose
 	t.await(patience, func() bool {
 		hasReacted, nothingIsOwed := len(c.Packets) == 1 && !t.reaction.isSilent(), t.unanswered <= 0 && !t.live
-		return hasReacted || nothingIsOwed && !ends && !patient
+		nothingToWaitFor := nothingIsOwed && !ends && !patient
+		return hasReacted || nothingToWaitFor
 	})
 	if t.over || ends {
 		return t.reaction
@@ -196,7 +204,8 @@ func (t *talk) hold(c Case, patience time.Duration, patient bool) reaction {
 	}
 	err := t.reach(AfterClose)
 	// A packet outside the session may be handled apart from it, but not later than the next open.
-	if err == nil && c.After.reaches(AfterOpen) && slices.ContainsFunc(packets, func(p rawpacket.Packet) bool { return p.Header().SessionID != liveSession }) {
+	isOutside := func(p rawpacket.Packet) bool { return p.Header().SessionID != liveSession }
+	if err == nil && c.After.reaches(AfterOpen) && slices.ContainsFunc(packets, isOutside) {
 		err = t.reach(AfterClose)
 	}
 	if errors.Is(err, errSilence) {

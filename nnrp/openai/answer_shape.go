@@ -28,7 +28,9 @@ func (a *answer) addAlike(chunk string) (fits bool, err error) {
 	s := a.shape
 	piece, begins := strings.CutPrefix(chunk, s.before)
 	piece, ends := strings.CutSuffix(piece, s.after)
-	if s.text == nil || !begins || !ends || len(piece) <= len(`""`) || piece[0] != '"' || piece[len(piece)-1] != '"' || !json.Valid([]byte(piece)) {
+	sameShape := s.text != nil && begins && ends
+	isQuoted := len(piece) > len(`""`) && piece[0] == '"' && piece[len(piece)-1] == '"'
+	if !sameShape || !isQuoted || !json.Valid([]byte(piece)) {
 		return false, nil
 	}
 	piece = piece[1 : len(piece)-1]

@@ -44,19 +44,33 @@ func (c *toolCalls) find(piece gjson.Result, id string) *toolCall {
 		call = c.byIndex[index.Int()]
 	}
 	name := piece.Get("function.name").Str + piece.Get("custom.name").Str
+	mayContinue := call != nil || name == "" // it has a known index, or no name to start a call with
 	switch {
-	case call != nil && id != "" && (id == call.id || call.id == ""):
+	case call != nil && call.mayHaveID(id):
 		return call
-	case c.byID[id] != nil && (call != nil || name == ""):
+	case c.byID[id] != nil && mayContinue:
 		return c.byID[id]
 	case call == nil || name == "":
 		return call
 	case id != "":
 		return nil
-	case call.hasWholeArguments() && (name != unquote(call.name()) || strings.HasPrefix(piece.Get("function.arguments").String(), "{")):
+	case call.hasWholeArguments() && call.isFollowedBy(piece, name):
 		return nil
 	}
 	return call
+}
+
+// mayHaveID tells whether id, if a piece gives one, is the call's own or the first that it gets.
+func (t *toolCall) mayHaveID(id string) bool {
+	if id == "" {
+		return false
+	}
+	return id == t.id || t.id == ""
+}
+
+// isFollowedBy tells whether a piece with this name starts another call: it names another tool, or opens new arguments.
+func (t *toolCall) isFollowedBy(piece gjson.Result, name string) bool {
+	return name != unquote(t.name()) || strings.HasPrefix(piece.Get("function.arguments").String(), "{")
 }
 
 func (t *toolCall) hasWholeArguments() bool {

@@ -92,7 +92,8 @@ func (c *call) post() (*http.Response, error) {
 		if err != nil && dialled.Load() && !connected.Load() {
 			return nil, unreachedError{err}
 		}
-		if err == nil || !reused.Load() || answered.Load() || c.ctx.Err() != nil || os.IsTimeout(err) {
+		keptConnectionDied := err != nil && reused.Load() && !answered.Load()
+		if !keptConnectionDied || c.ctx.Err() != nil || os.IsTimeout(err) {
 			return response, err
 		}
 		c.out.request.repeated = true

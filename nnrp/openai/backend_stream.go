@@ -93,8 +93,10 @@ func (r *eventReader) read(body io.Reader) error {
 	if err := r.endEvent(); err != nil {
 		return err
 	}
-	switch begun := len(r.out.answer.choices) > 0; {
-	case r.out.answer.finished() || r.done && begun && r.stray == "":
+	begun := len(r.out.answer.choices) > 0
+	endedCleanly := r.done && begun && r.stray == ""
+	switch {
+	case r.out.answer.finished() || endedCleanly:
 		return nil
 	case r.stray == "":
 		return errStreamCut
@@ -113,7 +115,8 @@ func splitLines() bufio.SplitFunc {
 		}
 		line, _, lf := bytes.Cut(data, []byte("\n"))
 		line, _, cr := bytes.Cut(line, []byte("\r"))
-		if !lf && !cr && (!atEOF || len(line) == 0) {
+		endsAtEOF := atEOF && len(line) > 0
+		if !lf && !cr && !endsAtEOF {
 			return 0, nil, nil
 		}
 		afterCR = cr
@@ -171,6 +174,7 @@ func (r *eventReader) addData(line []byte) error {
 func (r *eventReader) endEvent() error {
 	name, data := r.name, r.data
 	r.name, r.data = "", r.data[:0]
+	hasOwnName := name != "" && name != "message"
 	switch {
 	case name == "error" && json.Valid(data) && !gjson.GetBytes(data, "error").Exists():
 		return reportedError(0, `{"error":`+string(data)+"}") // the form that OpenAI's clients know
@@ -178,7 +182,7 @@ func (r *eventReader) endEvent() error {
 		return reportedError(0, string(data))
 	case len(data) == 0:
 		return nil
-	case name != "" && name != "message" && !gjson.GetBytes(data, "choices").Exists() && !isError(gjson.ParseBytes(data)):
+	case hasOwnName && !gjson.GetBytes(data, "choices").Exists() && !isError(gjson.ParseBytes(data)):
 		return nil // such as a ping
 	}
 	return r.out.Chunk(data)

@@ -66,7 +66,11 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 		var answer reader
 		for message, err := range c.streamer.Stream(ctx, submit) {
 			event, ok, err := answer.next(message, err)
-			if ok && (!yield(event, err) || err != nil || event.Type.ends()) {
+			if !ok {
+				continue
+			}
+			wantsMore := yield(event, err)
+			if !wantsMore || err != nil || event.Type.ends() {
 				return
 			}
 		}

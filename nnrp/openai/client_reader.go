@@ -100,7 +100,8 @@ func (r *reader) terminalOf(result nnrp.Result) (Event, error) {
 		return Event{}, err
 	}
 	payloads, err := result.Payloads()
-	if len(result.Body()) == 0 || err == nil && len(payloads) == 0 {
+	hasNoPayloads := err == nil && len(payloads) == 0
+	if len(result.Body()) == 0 || hasNoPayloads {
 		return Event{Type: Completed}, nil
 	}
 	data, err := unwrap(payloads, err)

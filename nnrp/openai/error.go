@@ -132,10 +132,19 @@ func (e *Error) asDrop() (drop *nnrp.DropError, statusCode uint16) {
 	return &nnrp.DropError{Reason: gen.DropTransportClosed, Retryable: e.unsent}, http.StatusInternalServerError
 }
 
+func blamesRequest(status int) bool {
+	switch status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return true
+	}
+	return false
+}
+
 // isError tells whether an object that has no choices is one of the forms in which backends report errors.
 func isError(object gjson.Result) bool {
-	return object.Get("object").Str == "error" || object.Get("type").Str == "error" ||
-		object.Get("message").Str != "" || !empty(object.Get("detail")) || !empty(object.Get("error"))
+	saysSo := object.Get("object").Str == "error" || object.Get("type").Str == "error"
+	explains := object.Get("message").Str != "" || !empty(object.Get("detail")) || !empty(object.Get("error"))
+	return saysSo || explains
 }
 
 // reportedError reads what a backend said of a failure, as JSON or as text. Status is 0 for one in a stream.
@@ -156,7 +165,7 @@ func reportedError(status int, body string) *Error {
 	switch {
 	case status == http.StatusNotFound:
 		e.Type, e.Code = requestFault, codeNoModel
-	case status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge || status == http.StatusUnprocessableEntity:
+	case blamesRequest(status):
 		e.Type, e.Code = requestFault, "invalid_backend_request"
 	case isOverload(status):
 		e.Code = codeOverload

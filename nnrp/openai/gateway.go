@@ -124,12 +124,14 @@ func (g *Gateway) explain(ctx context.Context, err error) *Error {
 		g.Log.WarnContext(ctx, "openai: a request through the gateway failed", "error", err)
 	}
 	drop, dropped := errors.AsType[*nnrp.DropError](err)
+	droppedAsLate := dropped && drop.Reason == gen.DropDeadlineExpired
+	droppedForNow := dropped && drop.Retryable
 	switch {
 	case errors.Is(err, nnrp.ErrTooLarge):
 		return refusal(http.StatusRequestEntityTooLarge, "request_too_large", "the request is too large for the server")
-	case errors.Is(err, context.DeadlineExceeded) || dropped && drop.Reason == gen.DropDeadlineExpired:
+	case errors.Is(err, context.DeadlineExceeded) || droppedAsLate:
 		return &Error{Type: "timeout_error", Code: codeTimeout, Message: "the request ran out of time"}
-	case errors.Is(err, nnrp.ErrNotSent) || dropped && drop.Retryable:
+	case errors.Is(err, nnrp.ErrNotSent) || droppedForNow:
 		return serverError(codeOverload, "no server can take the request now")
 	case dropped || errors.Is(err, nnrp.ErrCancelled) || errors.Is(err, ErrNoCompletion):
 		return backendError("%v", err)

@@ -125,7 +125,8 @@ func (r *response) close() {
 func (r *response) fail(e *Error) {
 	body, theirs := []byte(e.BackendBody), gjson.ParseBytes(e.BackendBody)
 	// In a stream, clients know an error only by its field.
-	if theirs.Type != gjson.JSON || r.streaming() && empty(theirs.Get("error")) {
+	wouldBeMissed := r.streaming() && empty(theirs.Get("error"))
+	if theirs.Type != gjson.JSON || wouldBeMissed {
 		cause := fields{"type": e.Type, "code": cmp.Or(e.BackendCode, e.Code), "message": e.Message, "param": nil}
 		if e.Param != "" {
 			cause["param"] = e.Param

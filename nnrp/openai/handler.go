@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +60,7 @@ func WithLogger(log *slog.Logger) HandlerOption { return func(h *Handler) { h.lo
 func NewHandler(baseURL string, options ...HandlerOption) (*Handler, error) {
 	base, err := url.Parse(strings.TrimSpace(baseURL)) // its error would show any secret in the URL
 	switch {
-	case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
+	case err != nil || base.Host == "" || !slices.Contains([]string{"http", "https"}, base.Scheme):
 		return nil, errors.New("openai: the base URL must be like http://localhost:8080/v1")
 	case base.User != nil:
 		return nil, errors.New("openai: the base URL holds credentials; give an API key instead")
@@ -140,7 +141,8 @@ func (h *Handler) explain(ctx context.Context, op *nnrp.Operation, err error) *E
 
 // redacted returns e without the API key.
 func (h *Handler) redacted(e Error) *Error {
-	if h.key() != "" && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden) {
+	deniesAccess := e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
+	if h.key() != "" && deniesAccess {
 		e.Message, e.BackendBody = statusMessage(e.Status, ""), nil // a refusal may quote a part of the key
 	}
 	for _, text := range []*string{&e.Message, &e.Param, &e.BackendCode, &e.RetryAfter} {

@@ -25,7 +25,9 @@ func contentText(content gjson.Result) string {
 	}
 	var all strings.Builder
 	for _, part := range content.Array() {
-		if kind := part.Get("type").Str; part.IsObject() && (kind == "" || kind == "text" || kind == "output_text") {
+		kind := part.Get("type").Str
+		isText := kind == "" || kind == "text" || kind == "output_text"
+		if part.IsObject() && isText {
 			part = part.Get("text")
 		}
 		if part.Type == gjson.String {

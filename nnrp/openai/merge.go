@@ -32,14 +32,19 @@ func (r rule) continues(name string, soFar []byte, piece string) bool {
 	case "content", "input":
 		return r >= inDelta
 	case "arguments": // some backends end a call by stating it whole
-		return r >= inDelta && (piece != string(soFar) || !isWholeObject(piece))
+		restatesCall := piece == string(soFar) && isWholeObject(piece)
+		return r >= inDelta && !restatesCall
 	case "role", "type", "id", "format", "channel", "status", "model":
 		return false
 	}
 	if r < inDelta || strings.HasSuffix(name, "_id") {
 		return false
 	}
-	return piece != string(soFar) || r == inDelta && name != "name" && !strings.HasSuffix(strings.ToLower(name), "signature")
+	if piece != string(soFar) {
+		return true
+	}
+	isStatedAgain := name == "name" || strings.HasSuffix(strings.ToLower(name), "signature")
+	return r == inDelta && !isStatedAgain
 }
 
 type nodeKind uint8
@@ -160,7 +165,8 @@ func (m *merger) fill(n *node, name, value string) {
 
 func (m *merger) merge(n *node, value gjson.Result, r rule, depth int) {
 	blank := empty(value)
-	if value.Type == gjson.Null || blank && n.full {
+	wouldErase := blank && n.full
+	if value.Type == gjson.Null || wouldErase {
 		return
 	}
 	if r == inDelta && !blank {
@@ -232,8 +238,13 @@ func (m *merger) mergeList(n *node, list gjson.Result, r rule, depth int) {
 
 // holdsText tells whether a part of a message's content can be cut in two.
 func holdsText(part gjson.Result) bool {
-	kind := part.Get("type").Str
-	return kind == "thinking" || kind == "refusal" || kind != "" && part.Get("text").Exists()
+	switch part.Get("type").Str {
+	case "thinking", "refusal":
+		return true
+	case "":
+		return false
+	}
+	return part.Get("text").Exists()
 }
 
 // agreesWith tells whether an item may be more of n: neither its type nor its id says otherwise.

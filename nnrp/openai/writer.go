@@ -109,8 +109,11 @@ func (w *Writer) Completion(body []byte) error {
 		return errNoCompletion
 	}
 	completion := gjson.ParseBytes(body)
-	switch choices := completion.Get("choices"); {
-	case !empty(completion.Get("error")) || !empty(choices.Get("#(error).error")) || empty(choices) && isError(completion):
+	choices := completion.Get("choices")
+	holdsError := !empty(completion.Get("error")) || !empty(choices.Get("#(error).error"))
+	isOnlyError := empty(choices) && isError(completion)
+	switch {
+	case holdsError || isOnlyError:
 		return reportedError(0, completion.Raw)
 	case !choices.Get("0").IsObject():
 		return errNoCompletion
@@ -162,7 +165,8 @@ func (w *Writer) complete() (body []byte, err error) {
 	if !w.closed {
 		err = w.Finish("", Usage{})
 	}
-	if err == nil && (w.whole == nil || w.request.Stream) {
+	fromChunks := w.whole == nil || w.request.Stream
+	if err == nil && fromChunks {
 		body, err = w.answer.complete()
 	}
 	if err != nil {

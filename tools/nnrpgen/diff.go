@@ -42,8 +42,17 @@ a git revision at which NEW_DIR is read.`,
 // failure hides what kind of error it holds, so that a schema with mistakes does not pass for one with a break.
 type failure struct{ error }
 
+// isSchemaPath tells whether a folder or a schema file of this name exists.
+func isSchemaPath(name string) bool {
+	info, err := os.Stat(name)
+	if err != nil {
+		return false
+	}
+	return info.IsDir() || gen.IsSchemaFile(info.Name())
+}
+
 func loadOld(old, newDir string) (*gen.Model, error) {
-	if info, err := os.Stat(old); err == nil && (info.IsDir() || gen.IsSchemaFile(info.Name())) {
+	if isSchemaPath(old) {
 		return loadDir(old)
 	}
 	return loadRevision(old, newDir)

@@ -100,7 +100,8 @@ func (g *git) checkOut(revision, root string) (folder string, err error) {
 		target, _ := os.Readlink(filepath.Join(root, name))
 		linked[filepath.Base(target)] = true
 	}
-	files = slices.DeleteFunc(files, func(name string) bool { return !gen.IsSchemaFile(path.Base(name)) && !linked[path.Base(name)] })
+	isUnused := func(name string) bool { return !gen.IsSchemaFile(path.Base(name)) && !linked[path.Base(name)] }
+	files = slices.DeleteFunc(files, isUnused)
 	_, err = g.run(files, write...)
 	return filepath.Join(root, prefix, link), err
 }

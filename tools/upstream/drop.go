@@ -44,8 +44,9 @@ func (e *editor) dropWhatNoLongerFits() error {
 // drop follows a line of the file as written down to what may be dropped there, and drops that from the file.
 func (e *editor) drop(n, written *node, line int, reason string) bool {
 	var path []*node
+	holdsLine := func(kid *node) bool { return kid.line <= line && line < kid.line+len(kid.lines) }
 	for {
-		i := slices.IndexFunc(written.kids, func(kid *node) bool { return kid.line <= line && line < kid.line+len(kid.lines) })
+		i := slices.IndexFunc(written.kids, holdsLine)
 		if i < 0 {
 			return false
 		}

@@ -82,11 +82,15 @@ func (a *abiEditor) native(name string) string {
 
 // exists tells whether the schema's language can describe a type of the crate.
 func (a *abiEditor) exists(native string) bool {
-	s := a.FFI.Struct(native)
-	return integerType.MatchString(a.integer(native)) || s != nil && s.C && !slices.ContainsFunc(s.Fields, func(f *release.Member) bool {
+	if integerType.MatchString(a.integer(native)) {
+		return true
+	}
+	isIndescribable := func(f *release.Member) bool {
 		target, _ := pointee(f.Type)
 		return target == native || !a.exists(target)
-	})
+	}
+	s := a.FFI.Struct(native)
+	return s != nil && s.C && !slices.ContainsFunc(s.Fields, isIndescribable)
 }
 
 // integer returns the type that holds one of the crate's enums, and any other type as it is.
@@ -214,7 +218,8 @@ func (e *editor) noteUnbound(pinned *release.Crate) {
 		now, _ := nativeValues(&e.FFI, enum)
 		slices.SortFunc(now, func(a, b release.Value) int { return cmp.Compare(a.Number, b.Number) })
 		for _, v := range now {
-			if !slices.ContainsFunc(old, func(o release.Value) bool { return o.Name == v.Name }) && enum.get("values").get(snake(v.Name)) == nil {
+			wasPinned := slices.ContainsFunc(old, func(o release.Value) bool { return o.Name == v.Name })
+			if !wasPinned && enum.get("values").get(snake(v.Name)) == nil {
 				e.notef("The C ABI's %s has a value that the pinned release lacks: %s, %#x", enum.key, snake(v.Name), v.Number)
 			}
 		}

@@ -56,7 +56,10 @@ func (e *editor) editEnums() {
 		if agree(masked, func(u use) uint64 { return u.Mask }) && masked[0].Mask != 0 && !ours.isTrue("open") {
 			setValues(ours, e.flagsIn(masked[0], ours), true)
 		}
-		e.fitUses(ours, func(u use) bool { return !u.masked() || u.Mask == maskOf(ours) && !ours.isTrue("open") })
+		e.fitUses(ours, func(u use) bool {
+			allowsSameBits := u.Mask == maskOf(ours) && !ours.isTrue("open")
+			return !u.masked() || allowsSameBits
+		})
 	}
 }
 
@@ -68,9 +71,12 @@ func agree[T comparable](uses []use, property func(use) T) bool {
 // fitUses changes the type's width if all its fields have another, and makes a plain number of any that it cannot describe.
 func (e *editor) fitUses(ours *node, describes func(use) bool) {
 	uses, width := e.uses[ours], widthOf(ours.str("type"))
-	// A closed enum may be stored narrower than its type.
-	fits := func(u use) bool { return u.theirs.Width == width || u.closed != nil && u.theirs.Width < width }
-	if agree(uses, func(u use) int { return u.theirs.Width }) && slices.ContainsFunc(uses, func(u use) bool { return !fits(u) }) {
+	fits := func(u use) bool {
+		storedNarrower := u.closed != nil && u.theirs.Width < width // only a closed enum may be
+		return u.theirs.Width == width || storedNarrower
+	}
+	haveOneWidth := agree(uses, func(u use) int { return u.theirs.Width })
+	if haveOneWidth && slices.ContainsFunc(uses, func(u use) bool { return !fits(u) }) {
 		width = uses[0].theirs.Width
 		ours.because("was a %s", ours.str("type"))
 		ours.set("type", word(unsigned(width)))

@@ -52,7 +52,8 @@ func (e *editor) width(field *node) int {
 
 // allowedBits returns the bits that a field of the schema may set.
 func (e *editor) allowedBits(field *node) uint64 {
-	if flags := e.declaration("flags", field.str("type")); flags != nil && !flags.isTrue("open") && !field.isTrue("open") {
+	flags := e.declaration("flags", field.str("type"))
+	if flags != nil && !flags.isTrue("open") && !field.isTrue("open") {
 		return maskOf(flags)
 	}
 	return cmp.Or(field.num("mask"), math.MaxUint64)
@@ -119,8 +120,10 @@ func (u use) store(typeWidth int) {
 // giveExamples keeps the examples valid where zero, which a field that they leave out has, is not.
 func (e *editor) giveExamples(u use, isNew bool) {
 	name := u.field.str("name")
-	lacksZero := u.closed != nil && !slices.ContainsFunc(u.closed.Values, func(v release.Value) bool { return v.Number == 0 })
-	if u.Example == 0 || u.field.get("const") != nil || !isNew && !lacksZero {
+	isZero := func(v release.Value) bool { return v.Number == 0 }
+	lacksZero := u.closed != nil && !slices.ContainsFunc(u.closed.Values, isZero)
+	zeroMayBeInvalid := isNew || lacksZero
+	if u.Example == 0 || u.field.get("const") != nil || !zeroMayBeInvalid {
 		return
 	}
 	value := number(u.Example).text

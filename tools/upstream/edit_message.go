@@ -22,7 +22,11 @@ func (e *editor) editConstants() {
 	for _, ours := range e.all("constants").kids {
 		for name, c := range theirs {
 			key := c.kids[0].key
-			differs := ours.get(key) != nil && (key == "text" && ours.str(key) != c.str(key) || ours.num(key) != c.num(key))
+			if ours.get(key) == nil {
+				continue
+			}
+			textDiffers := key == "text" && ours.str(key) != c.str(key)
+			differs := textDiffers || ours.num(key) != c.num(key)
 			if differs && sameName(ours.key, strings.TrimPrefix(name, "CURRENT_")) {
 				ours.because("was %s", ours.str(key))
 				ours.set(key, c.kids[0])

@@ -47,14 +47,16 @@ func (e *editor) blank(ours *node, size int) []byte {
 var byteString = regexp.MustCompile(`^\[u8;\w+\]$`)
 
 func describable(f *release.Member) bool {
-	return f.Width > 0 && (f.Number || byteString.MatchString(f.Type))
+	hasKnownType := f.Number || byteString.MatchString(f.Type)
+	return f.Width > 0 && hasKnownType
 }
 
 // adopt finds the struct that has only changed its name, or else declares an empty one.
 func (e *editor) adopt(theirs *release.Struct, name string) *node {
 	renamed := e.all("structs").find(func(ours *node) bool {
 		lacks := func(f *release.Member) bool { return ours.get("fields").named(f.Name) == nil }
-		return e.Core.Struct(ours.key) == nil && len(e.carrying(ours.key)) > 0 && !slices.ContainsFunc(theirs.Fields, lacks)
+		isGoneMetadata := e.Core.Struct(ours.key) == nil && len(e.carrying(ours.key)) > 0
+		return isGoneMetadata && !slices.ContainsFunc(theirs.Fields, lacks)
 	})
 	if renamed != nil {
 		renamed.because("was %s", renamed.key)
@@ -167,9 +169,12 @@ func (e *editor) arrange(ours *node, slots []slot, size int) {
 	for _, old := range fields.kids {
 		s := slot{old, int(old.num("at")), e.width(old)}
 		overlaps := func(other slot) bool { return s.at < other.at+other.width && other.at < s.at+s.width }
-		switch name := old.str("name"); {
+		name := old.str("name")
+		isFixed := name == "" || old.get("const") != nil // a reserved range has no name
+		stillFits := s.at+s.width <= size && !slices.ContainsFunc(slots, overlaps)
+		switch {
 		case slices.ContainsFunc(slots, func(other slot) bool { return other.node == old }):
-		case (name == "" || old.get("const") != nil) && s.at+s.width <= size && !slices.ContainsFunc(slots, overlaps):
+		case isFixed && stillFits:
 			slots = append(slots, s)
 		case name != "":
 			ours.among("gone", name)

@@ -206,7 +206,8 @@ func (p *printer) intact(n *node) bool {
 	intact, own := n.lines != nil && n.was == n.String(), map[string]bool{"": true}
 	n.walk(func(kid *node) {
 		own[kid.anchor] = true
-		intact = intact && (own[kid.alias] || p.anchors[kid.alias])
+		aliasResolves := own[kid.alias] || p.anchors[kid.alias]
+		intact = intact && aliasResolves
 	})
 	return intact
 }
