@@ -35,9 +35,13 @@ type Sink interface {
 // ErrNotNNRP reports bytes that start no packet, nor any other protocol known here.
 var ErrNotNNRP = errors.New("it is not NNRP")
 
-// Read reads a pcap or pcapng file, or else one direction of a connection.
+// Read reads a pcap, pcapng or snoop file, or else one direction of a connection. Any may be compressed with gzip.
 func Read(input io.Reader, sink Sink) error {
-	r, buffered := &reader{sink: sink}, bufio.NewReader(input)
+	r := &reader{sink: sink}
+	buffered, err := decompressed(bufio.NewReader(input))
+	if err != nil {
+		return err
+	}
 	frames, err := openFrames(buffered)
 	switch {
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/gopacket/gopacket/layers"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -154,6 +155,7 @@ func FuzzCapture(f *testing.F) {
 		f.Add([]byte(data))
 	}
 	f.Add(sample(f, "stream.bin"))
+	f.Add(pcapOf(f, layers.LinkTypeRaw, slices.Concat(fragmentsOf(f, 4), fragmentsOf(f, 6))...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		whole, pieces := read(data), &found{}
 		pieces.err = Read(iotest.OneByteReader(bytes.NewReader(data)), pieces)

@@ -15,9 +15,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// maxDumpFrame is the longest frame that tcpdump and Wireshark save.
-const maxDumpFrame = 256 << 10
-
 // column follows the offsets of the lines that have one indent. Wireshark gives each direction its own.
 type column struct {
 	stream
@@ -46,7 +43,7 @@ func (c *column) gap(offset string) (uint64, bool) {
 }
 
 // dump reads the lines of a dump. Each offset of 0 starts a block, which is a frame of the network or
-// carries on a stream: the first block shows which.
+// carries on a stream: the first block that is known as either shows which.
 type dump struct {
 	*reader
 	columns  map[int]*column
@@ -55,6 +52,15 @@ type dump struct {
 	network  *network
 	isStream bool
 	block    []byte // unless isStream
+
+	unknown      []unknownBlock // those that came before any that is known
+	unknownBytes int
+}
+
+// unknownBlock is a frame with neither TCP nor UDP, or a part of a stream that starts with no packet.
+type unknownBlock struct {
+	column *column
+	data   []byte
 }
 
 func (r *reader) readDump(text io.Reader) error {
@@ -63,7 +69,7 @@ func (r *reader) readDump(text io.Reader) error {
 	for number := 1; r.err == nil && lines.Scan(); number++ {
 		if line, ok := parseDumpLine(lines.Text()); ok {
 			if err := d.add(line); err != nil {
-				d.endBlock()
+				d.endBlocks()
 				if d.current.stopped {
 					break // the cause has been given
 				}
@@ -79,7 +85,7 @@ func (r *reader) readDump(text io.Reader) error {
 	if d.current != nil && d.current.repeats {
 		return fmt.Errorf("the dump ends with *, and no offset tells how many lines that stands for")
 	}
-	d.endBlock()
+	d.endBlocks()
 	if d.network != nil {
 		return d.network.end()
 	}
@@ -98,6 +104,8 @@ func (d *dump) add(line dumpLine) error {
 	if isZero || d.current == nil {
 		d.endBlock()
 		c.bases, c.start, c.count = []int{16, 8, 10}, line.offset, 0
+	} else if c != d.current && d.network == nil { // only a stream goes on after the other direction has had its turn
+		d.becomeStream()
 	}
 	d.current = c
 	gap, joins := c.gap(line.offset)
@@ -138,27 +146,59 @@ func (d *dump) write(data []byte) {
 		return
 	}
 	d.block = append(d.block, data...)
-	if d.network == nil && (wire.HasMagic(d.block) || len(d.block) > maxDumpFrame) {
-		d.endBlock()
-	} else {
-		d.block = d.block[:min(len(d.block), maxDumpFrame)]
+	if d.network != nil {
+		d.block = d.block[:min(len(d.block), maxFrame)]
+	} else if wire.HasMagic(d.block) || d.unknownBytes+len(d.block) > maxFrame {
+		d.becomeStream()
 	}
 }
 
 func (d *dump) endBlock() {
-	block := d.block
+	if len(d.block) == 0 {
+		return
+	}
+	frame := guessFrame(d.block)
+	if frame == nil && d.network == nil {
+		d.holdBlock()
+		return
+	}
 	d.block = nil
-	if len(block) == 0 {
-		return
-	}
-	frame := guessFrame(block)
-	if d.network == nil && (frame == nil || wire.HasMagic(block)) {
-		d.isStream = true
-		d.current.write(block)
-		return
-	}
 	if d.network == nil {
 		d.network = newNetwork(d.reader)
+		for range d.unknown {
+			d.network.passedFrames[unknownFrame]++
+		}
+	}
+	if frame == nil {
+		d.network.passedFrames[unknownFrame]++
+		return
 	}
 	d.network.add(frame, time.Time{})
+}
+
+// unknownFrame names what guessFrame does not know.
+const unknownFrame = "neither TCP nor UDP"
+
+// endBlocks ends the last block. If none was a frame, the dump is of streams.
+func (d *dump) endBlocks() {
+	d.endBlock()
+	if d.network == nil {
+		d.becomeStream()
+	}
+}
+
+func (d *dump) holdBlock() {
+	if len(d.block) > 0 {
+		d.unknown = append(d.unknown, unknownBlock{d.current, d.block})
+	}
+	d.unknownBytes += len(d.block)
+	d.block = nil
+}
+
+func (d *dump) becomeStream() {
+	d.holdBlock()
+	for _, block := range d.unknown {
+		block.column.write(block.data)
+	}
+	d.isStream, d.unknown = true, nil
 }

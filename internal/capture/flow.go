@@ -3,6 +3,7 @@ package capture
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -19,8 +20,10 @@ type flow struct {
 	first   uint32  // the sequence number of its first byte
 	next    int64   // the position of the first byte that has not been passed on
 	waiting []piece // those beyond a gap, by position
+	early   int64   // how far before its first byte a later segment began
 
-	begun  bool // it has had bytes
+	tunnel bool // it began with a CONNECT to a proxy, or the answer to one
+	begun  bool // it has had bytes, those apart
 	tls    bool
 	socket *webSocket
 }
@@ -43,6 +46,7 @@ func (f *flow) add(p piece) {
 	if f.stopped {
 		return
 	}
+	f.early = max(f.early, -p.position)
 	at, _ := slices.BinarySearchFunc(f.waiting, p.position+1, func(other piece, position int64) int { return cmp.Compare(other.position, position) })
 	f.waiting = slices.Insert(f.waiting, at, p)
 	f.network.waitingBytes += p.cost()
@@ -81,6 +85,10 @@ func (f *flow) take(data []byte, seen time.Time) {
 		f.place.Time = seen
 	}
 	if !f.begun {
+		data = f.afterConnect(data)
+		if len(data) == 0 {
+			return
+		}
 		f.begun, f.tls = true, isTLS(data)
 		if isHTTP(data) {
 			f.socket = &webSocket{}
@@ -90,6 +98,30 @@ func (f *flow) take(data []byte, seen time.Time) {
 		f.write(data)
 	} else if !f.socket.unframe(data, f.write) {
 		f.close()
+		if f.found {
+			f.sink.Lost(f.place, errors.New("a WebSocket frame's header is invalid, so the rest of this direction is passed over"))
+		}
+	}
+}
+
+// afterConnect takes the request for a proxy's tunnel, or its answer, off a flow's first bytes.
+func (f *flow) afterConnect(data []byte) []byte {
+	isConnect := bytes.HasPrefix(data, []byte("CONNECT ")) || f.back.tunnel && isHTTP(data)
+	_, rest, whole := bytes.Cut(data, []byte(endOfHead))
+	if f.tunnel || !whole || !isConnect {
+		return data
+	}
+	f.tunnel = true
+	return rest
+}
+
+// notePassedBytes accounts, at the end, for the bytes that were in no packet and have not been reported.
+func (f *flow) notePassedBytes() {
+	f.notePassed(f.early, "that the capture has only after later ones")
+	if f.found {
+		f.notePassed(f.passed, "at the end, with no packet's start")
+	} else {
+		f.notePassed(f.next, "with no packet's start")
 	}
 }
 

@@ -3,6 +3,7 @@ package capture
 import (
 	"bufio"
 	"cmp"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +13,23 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 )
 
+// maxFrame is the longest frame that tcpdump and Wireshark save.
+const maxFrame = 256 << 10
+
 // frames returns each frame of a capture file, and then io.EOF.
 type frames func() ([]byte, gopacket.CaptureInfo, layers.LinkType, error)
+
+// decompressed undoes gzip, with which tcpdump and Wireshark save captures too.
+func decompressed(input *bufio.Reader) (*bufio.Reader, error) {
+	if magic, _ := input.Peek(2); string(magic) != "\x1f\x8b" {
+		return input, nil
+	}
+	contents, err := gzip.NewReader(input)
+	if err != nil {
+		return nil, fmt.Errorf("bad gzip file: %w", err)
+	}
+	return bufio.NewReader(contents), nil
+}
 
 // openFrames returns nil if the input is no capture file.
 func openFrames(input *bufio.Reader) (frames, error) {
@@ -24,12 +40,20 @@ func openFrames(input *bufio.Reader) (frames, error) {
 		if err != nil {
 			return nil, fmt.Errorf("bad pcap file: %w", err)
 		}
-		return func() ([]byte, gopacket.CaptureInfo, layers.LinkType, error) {
-			data, info, err := file.ReadPacketData()
-			return data, info, file.LinkType(), err
-		}, nil
+		file.SetSnaplen(max(file.Snaplen(), maxFrame)) // some programs save more than the limit that they state
+		return framesOf(file, file.LinkType()), nil
+	case "snoo":
+		file, err := pcapgo.NewSnoopReader(input)
+		if err != nil {
+			return nil, fmt.Errorf("bad snoop file: %w", err)
+		}
+		link, err := file.LinkType()
+		if err != nil {
+			return nil, fmt.Errorf("bad snoop file: %w", err)
+		}
+		return framesOf(file, *link), nil
 	case "\n\r\r\n":
-		file, err := pcapgo.NewNgReader(input, pcapgo.NgReaderOptions{WantMixedLinkType: true, SkipUnknownVersion: true})
+		file, err := pcapgo.NewNgReader(input, pcapgo.NgReaderOptions{WantMixedLinkType: true})
 		if err != nil {
 			return nil, fmt.Errorf("bad pcapng file: %w", err)
 		}
@@ -42,6 +66,14 @@ func openFrames(input *bufio.Reader) (frames, error) {
 		}, nil
 	}
 	return nil, nil
+}
+
+// framesOf reads a file whose frames are all from one link.
+func framesOf(file gopacket.PacketDataSource, link layers.LinkType) frames {
+	return func() ([]byte, gopacket.CaptureInfo, layers.LinkType, error) {
+		data, info, err := file.ReadPacketData()
+		return data, info, link, err
+	}
 }
 
 func (r *reader) readFrames(next frames) error {
@@ -58,25 +90,12 @@ func (r *reader) readFrames(next frames) error {
 			return errors.Join(n.end(), fmt.Errorf("frame %d: %w", number, err))
 		}
 		n.snapped = n.snapped || info.CaptureLength < info.Length
-		n.add(parseFrame(data, link), info.Timestamp)
+		frame := parseFrame(data, link)
+		if frame.ErrorLayer() != nil && len(frame.Layers()) == 1 {
+			n.passedFrames[fmt.Sprintf("link type %d, which could not be read", link)]++
+			continue
+		}
+		n.add(frame, info.Timestamp)
 	}
 	return cmp.Or(r.err, n.end())
-}
-
-func parseFrame(data []byte, link layers.LinkType) gopacket.Packet {
-	if link == layers.LinkTypeIPv4 || link == layers.LinkTypeIPv6 {
-		link = layers.LinkTypeRaw // gopacket has no decoder for these two
-	}
-	return gopacket.NewPacket(data, link, gopacket.DecodeOptions{Lazy: true, NoCopy: true})
-}
-
-// guessFrame parses a frame from a dump, which does not say what link it is from. It returns nil
-// unless the frame carries TCP or UDP.
-func guessFrame(data []byte) gopacket.Packet {
-	for _, link := range []layers.LinkType{layers.LinkTypeEthernet, layers.LinkTypeLinuxSLL, layers.LinkTypeLinuxSLL2, layers.LinkTypeNull, layers.LinkTypeRaw} {
-		if frame := parseFrame(data, link); frame.TransportLayer() != nil {
-			return frame
-		}
-	}
-	return nil
 }

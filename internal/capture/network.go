@@ -2,10 +2,12 @@ package capture
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
+	"maps"
 	"math"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gopacket/gopacket"
@@ -21,33 +23,19 @@ type network struct {
 	flows        map[[2]string]*flow // the latest for each source and destination
 	connections  []*flow             // one direction of each
 	waitingBytes int
-	snapped      bool // some frame was not saved whole
-	quic         int  // datagrams of a QUIC handshake
-	unread       int  // frames with no IP in them
+	fragments    fragments
+	snapped      bool           // some frame was not saved whole
+	quic         int            // datagrams of a QUIC handshake
+	passedFrames map[string]int // the other frames with no TCP, by what they hold
 }
 
-func newNetwork(r *reader) *network { return &network{reader: r, flows: map[[2]string]*flow{}} }
-
-func (n *network) add(frame gopacket.Packet, at time.Time) {
-	if frame == nil || frame.NetworkLayer() == nil {
-		n.unread++
-		return
+func newNetwork(r *reader) *network {
+	return &network{
+		reader:       r,
+		flows:        map[[2]string]*flow{},
+		fragments:    fragments{waiting: map[packetID]*partialPacket{}},
+		passedFrames: map[string]int{},
 	}
-	switch transport := frame.TransportLayer().(type) {
-	case *layers.TCP:
-		if len(transport.Contents) > 0 { // or else its header is cut short
-			n.addSegment(frame.NetworkLayer().NetworkFlow(), transport, at)
-		}
-	case *layers.UDP:
-		if isQUIC(transport.Payload) {
-			n.quic++
-		}
-	}
-}
-
-// isQUIC knows the long header of QUIC version 1 (RFC 9000, section 17.2).
-func isQUIC(datagram []byte) bool {
-	return len(datagram) > 5 && datagram[0]&0x80 != 0 && binary.BigEndian.Uint32(datagram[1:]) == 1
 }
 
 func (n *network) addSegment(hosts gopacket.Flow, tcp *layers.TCP, at time.Time) {
@@ -95,9 +83,11 @@ func (n *network) end() error {
 		}
 		switch back := f.back; {
 		case f.found || back.found:
+			f.notePassedBytes()
+			back.notePassedBytes()
 		case f.tls || back.tls:
 			secured++
-		case f.begun || back.begun:
+		default:
 			other++
 		}
 	}
@@ -107,18 +97,30 @@ func (n *network) end() error {
 	if other > 0 {
 		n.sink.Note(fmt.Sprintf("passed over %s with no NNRP packet", count(other, "TCP connection")))
 	}
-	if n.unread > 0 && n.packets == 0 {
-		n.sink.Note(fmt.Sprintf("passed over %s with no IP", count(n.unread, "frame")))
-	}
-	var hidden error
+	n.notePassedFrames()
+	var hidden []string
 	if secured > 0 {
-		hidden = fmt.Errorf("passed over %s with TLS. %w", count(secured, "TCP connection"), errTLS)
-	} else if n.quic > 0 {
-		hidden = fmt.Errorf("passed over QUIC, which always has TLS. %w", errTLS)
+		hidden = append(hidden, count(secured, "TCP connection")+" with TLS")
 	}
-	if hidden != nil && n.packets > 0 {
-		n.sink.Note(hidden.Error())
+	if n.quic > 0 {
+		hidden = append(hidden, "QUIC, which always has TLS")
+	}
+	if len(hidden) == 0 {
 		return n.err
 	}
-	return cmp.Or(n.err, hidden)
+	cause := fmt.Errorf("passed over %s. %w", strings.Join(hidden, ", and "), errTLS)
+	if n.packets > 0 {
+		n.sink.Note(cause.Error())
+		return n.err
+	}
+	return cmp.Or(n.err, cause)
+}
+
+func (n *network) notePassedFrames() {
+	if incomplete := n.fragments.incomplete(); incomplete > 0 {
+		n.sink.Note(fmt.Sprintf("passed over %s whose fragments are not all in the capture", count(incomplete, "IP packet")))
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.passedFrames)) {
+		n.sink.Note(fmt.Sprintf("passed over %s of %s", count(n.passedFrames[name], "frame"), name))
+	}
 }

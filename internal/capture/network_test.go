@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gobwas/ws"
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
@@ -40,7 +41,7 @@ func captureOf(t *testing.T, segments ...segment) []byte {
 		ip := &layers.IPv6{Version: 6, NextHeader: layers.IPProtocolTCP, SrcIP: net.IPv6loopback, DstIP: net.IPv6loopback}
 		var transport gopacket.SerializableLayer = &layers.TCP{SrcPort: cmp.Or(s.port, 1000), DstPort: gen.DefaultPort, Seq: s.seq, SYN: s.syn, FIN: s.fin}
 		if s.ack != 0 {
-			transport = &layers.TCP{SrcPort: gen.DefaultPort, DstPort: 1000, ACK: true, Ack: s.ack}
+			transport = &layers.TCP{SrcPort: gen.DefaultPort, DstPort: 1000, Seq: s.seq, ACK: true, Ack: s.ack}
 		}
 		if s.udp {
 			ip.NextHeader, transport = layers.IPProtocolUDP, &layers.UDP{SrcPort: 1000, DstPort: gen.DefaultPort}
@@ -128,4 +129,36 @@ func TestEncryptionIsNamed(t *testing.T) {
 	require.NoError(t, got.err)
 	assert.Equal(t, threePackets, got.packets)
 	assert.Regexp(t, "1 TCP connection with no NNRP packet.*1 TCP connection with TLS", fmt.Sprint(got.notes))
+}
+
+func TestTLSAndQUICAreBothNamed(t *testing.T) {
+	got := read(captureOf(t, segment{data: []byte("\x16\x03\x01\x02\x00\x01")}, segment{udp: true, data: []byte("\xc0\x00\x00\x00\x01\x08")}))
+	assert.ErrorContains(t, got.err, "1 TCP connection with TLS, and QUIC")
+}
+
+func TestBytesInNoPacketAreAccountedFor(t *testing.T) {
+	for want, segments := range map[string][]segment{
+		"passed over 100 bytes that the capture has only after later ones": {part(100, 300), part(0, 100)},
+		"passed over 50 bytes at the end, with no packet's start":          {syn, part(0, 200), part(250, 300)},
+		"passed over 60 bytes with no packet's start":                      {part(0, 300), {ack: 1, data: hundred('r')[40:]}},
+	} {
+		assert.Contains(t, fmt.Sprint(read(captureOf(t, segments...)).notes), want)
+	}
+}
+
+func TestAWebSocketIsReadThroughAProxysTunnel(t *testing.T) {
+	const connect, agreed = "CONNECT model:80 HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n"
+	frame := func(f ws.Frame) string { return string(ws.MustCompileFrame(f)) }
+	up := "GET / HTTP/1.1\r\nSec-WebSocket-Key: k\r\n\r\n" + frame(ws.MaskFrame(ws.NewBinaryFrame(hundred('a'))))
+	down := "HTTP/1.1 101\r\nSec-WebSocket-Accept: k\r\n\r\n" + frame(ws.NewBinaryFrame(hundred('r')))
+	segments := []segment{
+		{data: []byte(connect)},
+		{ack: 1, data: []byte(agreed)},
+		{seq: uint32(len(connect)), data: []byte(up)},
+		{ack: 1, seq: uint32(len(agreed)), data: []byte(down)},
+	}
+	assert.Equal(t, []rawpacket.Packet{hundred('a'), hundred('r')}, read(captureOf(t, segments...)).requireClean(t).packets)
+
+	endless := segment{seq: uint32(len(connect + up)), data: []byte("\x82\x7f\xff\xff\xff\xff\xff\xff\xff\xff")}
+	assert.Contains(t, fmt.Sprint(read(captureOf(t, append(segments, endless)...)).lost), "the rest of this direction is passed over")
 }

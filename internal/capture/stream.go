@@ -85,11 +85,17 @@ func (s *stream) seek() bool {
 	}
 	s.advance(at)
 	s.passed += int64(at)
-	if !s.seeking && s.passed > 0 {
-		s.sink.Note(fmt.Sprintf("%s > %s: passed over %s to reach a packet's start", s.place.From, s.place.To, count(int(s.passed), "byte")))
+	if !s.seeking {
+		s.notePassed(s.passed, "to reach a packet's start")
 		s.passed = 0
 	}
 	return !s.seeking
+}
+
+func (s *stream) notePassed(size int64, why string) {
+	if size > 0 {
+		s.sink.Note(fmt.Sprintf("%s > %s: passed over %s %s", s.place.From, s.place.To, count(int(size), "byte"), why))
+	}
 }
 
 func (s *stream) deliver(p rawpacket.Packet) {
@@ -126,7 +132,9 @@ func (s *stream) skip(missing int, cause error) {
 // end shows what there is of an unfinished packet.
 func (s *stream) end() {
 	switch rest := s.pending.Bytes(); {
-	case len(rest) == 0 || s.stopped || s.seeking:
+	case len(rest) == 0 || s.stopped:
+	case s.seeking:
+		s.passed += int64(len(rest))
 	case len(rest) >= gen.HeaderSize:
 		s.deliver(rest)
 	case wire.HasMagic(rest) || bytes.HasPrefix([]byte(gen.Magic), rest):

@@ -11,6 +11,9 @@ import (
 // maxUpgradeBytes bounds the HTTP request or response that starts a WebSocket.
 const maxUpgradeBytes = 64 << 10
 
+// endOfHead follows the headers of an HTTP request or response.
+const endOfHead = "\r\n\r\n"
+
 // webSocket takes the HTTP upgrade and the frames off one direction of a connection.
 type webSocket struct {
 	pending  bytes.Buffer
@@ -23,7 +26,7 @@ type webSocket struct {
 func (w *webSocket) unframe(data []byte, write func([]byte)) bool {
 	w.pending.Write(data)
 	if !w.upgraded {
-		head, _, whole := bytes.Cut(w.pending.Bytes(), []byte("\r\n\r\n"))
+		head, _, whole := bytes.Cut(w.pending.Bytes(), []byte(endOfHead))
 		if !whole {
 			return len(head) < maxUpgradeBytes
 		}
@@ -31,7 +34,7 @@ func (w *webSocket) unframe(data []byte, write func([]byte)) bool {
 		if !w.upgraded {
 			return false
 		}
-		w.pending.Next(len(head) + len("\r\n\r\n"))
+		w.pending.Next(len(head) + len(endOfHead))
 	}
 	for w.pending.Len() > 0 {
 		if w.done == w.frame.Length {
