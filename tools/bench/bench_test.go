@@ -32,6 +32,7 @@ func TestEveryContenderCarrierAndKindOfWorkloadRuns(t *testing.T) {
 		"-suite echo -carriers ipc",
 		"-suite serving -workloads worker-64,embed -chart " + chart,
 		"-suite conditions -carriers tls -workloads decode -contenders go,grpc,drpc,http",
+		"-suite rust -workloads short-stream,image-apart",
 		"-suite carriers -workloads unary",
 		"-suite sizes,tensors -workloads 0,1x3x224x224",
 		"-suite latency,api,codec,idle",
@@ -98,6 +99,16 @@ func TestServingCallsHaveDeadlines(t *testing.T) {
 		require.NoError(t, drive(t.Context(), measure.NewMeter(0)))
 		assert.Equal(t, want, hasDeadline, name)
 	}
+}
+
+func TestStockRustEndsAreNotTuned(t *testing.T) {
+	for _, c := range rustTable().rows[0].cells {
+		ends := contenders[c.contender]
+		assert.Equal(t, rustDefault, ends.server)
+		assert.NotContains(t, rustArguments(job{}.as(clientRole, ends.client)), "--nodelay")
+	}
+	assert.Equal(t, []string{"serve", "here", "--lean", "--max-in-flight", "64", "--engine"},
+		rustArguments(job{Address: "here", Workload: worker64}.as(serverRole, rustDefault)))
 }
 
 func TestRatiosUseMediansAndTheBestPeer(t *testing.T) {

@@ -13,10 +13,11 @@ import (
 type contender struct{ client, server, about string }
 
 const (
-	rustDefault = "rust-default"
-	rustTuned   = "rust-tuned"
-	oneThread   = "nnrp-one-thread"
-	noTimeout   = "nnrp-no-timeout"
+	rustDefault   = "rust-default"
+	rustTuned     = "rust-tuned"
+	rustOneThread = "rust-one-thread"
+	oneThread     = "nnrp-one-thread"
+	noTimeout     = "nnrp-no-timeout"
 )
 
 var contenders = map[string]contender{
@@ -43,9 +44,16 @@ var contenders = map[string]contender{
 	"grpc-stream":   {"grpc-stream", "grpc", "gRPC-Go tuned in the same way, with all operations on one long stream"},
 	"grpc-reuse":    {"grpc-reuse", "grpc-reuse", "grpc-stream with a codec that borrows pooled buffers, and copies nothing in the server"},
 	"bare":          {"bare", "bare", "length-prefixed messages on a buffered socket, with one reused buffer and no protocol"},
+
+	"go-to-python":     {"nnrp", pythonServer, "this SDK's client, and a server on the authors' Python SDK with a thread for each session"},
+	"python":           {pythonClient, pythonServer, "the authors' Python client on the same server, with blocking calls and a thread for each connection"},
+	"grpc-to-grpcio":   {"grpc-engine", grpcioServer, "gRPC-Go with a raw-bytes codec, and a grpcio server on threads, with default options"},
+	"grpc-to-aio":      {"grpc-engine", grpcAIOServer, "the same with grpcio's asyncio server"},
+	"go-to-stock-rust": {"nnrp", rustDefault, "this SDK's client, and the Rust server as it comes"},
+	rustOneThread:      {rustOneThread, rustDefault, "the Rust client on tokio's single-threaded runtime, and the Rust server as it comes"},
 }
 
-func isRust(end string) bool { return end == rustDefault || end == rustTuned }
+func isRust(end string) bool { return end == rustDefault || end == rustTuned || end == rustOneThread }
 
 // duel is a row in which these contenders run a workload.
 func duel(carrier string, work workload, names ...string) row {
@@ -107,8 +115,8 @@ func runPair(ctx context.Context, s *settings, name string, j job) (measured sam
 	if err := client.decode(&measured.Figures); err != nil {
 		return sample{}, err
 	}
-	if isRust(contenders[name].client) {
-		// The Rust peer prints no rates, and does not count a stream's results among its frames.
+	if end := contenders[name].client; isRust(end) || isPython(end) {
+		// These print how many operations they made, and no rates.
 		measured.Frames = measured.Ops * uint64(j.Workload.Partials+1)
 		measured.FramesPerSecond = float64(measured.Frames) / measured.Seconds
 	}
@@ -151,7 +159,10 @@ func rustArguments(j job) (args []string) {
 		args = append(args, "--key", keyFile(j.Scratch))
 	}
 	if j.Stack == rustTuned {
-		args = append(append([]string{"--single-thread"}, args...), "--nodelay")
+		args = append(args, "--nodelay")
+	}
+	if j.Stack != rustDefault {
+		args = append([]string{"--single-thread"}, args...)
 	}
 	return args
 }

@@ -1,5 +1,5 @@
-// Command bench compares this SDK with the authors' Rust SDK, gRPC-Go, DRPC, net/http and a bare socket, with each
-// client and server in a process of its own on loopback. It prints Markdown tables.
+// Command bench compares this SDK with the authors' Rust and Python SDKs, gRPC, DRPC, net/http and a bare socket, with
+// each client and server in a process of its own on loopback. It prints Markdown tables.
 package main
 
 import (
@@ -37,7 +37,7 @@ type settings struct {
 	duration, idle  time.Duration
 	rounds          int
 	profiles, chart string
-	peer            string
+	peer, python    string
 	scratch         string
 }
 
@@ -57,7 +57,7 @@ func parseFlags(args []string, stderr io.Writer) (*settings, error) {
 	var s settings
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.Var(&s.suites, "suite", "`names` of suites, with commas: main (the default), wide, or a part of either: "+strings.Join(partNames(), ", "))
+	flags.Var(&s.suites, "suite", "`names` of suites, with commas: main (the default), stock (the authors' servers, which main includes), wide, or a part: "+strings.Join(partNames(), ", "))
 	flags.Var(&s.contenders, "contenders", "run only these `names`, as in the tables' columns")
 	flags.Var(&s.workloads, "workloads", "run only these `names`, as in the tables' rows")
 	flags.Var(&s.carriers, "carriers", "run only these `names`: tcp, ipc, tls, quic, ws")
@@ -67,6 +67,7 @@ func parseFlags(args []string, stderr io.Writer) (*settings, error) {
 	flags.StringVar(&s.profiles, "profiles", "", "write the last round's CPU profile of each Go client and server into this `folder`")
 	flags.StringVar(&s.chart, "chart", "", "draw the serving table in this SVG `file`")
 	flags.StringVar(&s.peer, "peer", "../../native/target/release/nnrp-peer", "the Rust peer, which make native builds")
+	flags.StringVar(&s.python, "python", "../../bin/venv/bin/python", "an interpreter that has the packages in python/requirements.txt")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -94,6 +95,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 	defer os.RemoveAll(s.scratch)
 	if err := writeCertificate(s.scratch); err != nil {
+		return err
+	}
+	if err := os.CopyFS(s.scratch, pythonFiles); err != nil {
 		return err
 	}
 	printMachine(stdout, s)

@@ -30,7 +30,7 @@ type process struct {
 	stderr bytes.Buffer
 }
 
-// startEnd starts the Rust peer, or this program as a child.
+// startEnd starts the Rust peer, a Python program, or this program as a child.
 func startEnd(ctx context.Context, s *settings, contender string, j job) (*process, error) {
 	if isRust(j.Stack) {
 		return start(exec.CommandContext(ctx, s.peer, rustArguments(j)...))
@@ -47,6 +47,9 @@ func startEnd(ctx context.Context, s *settings, contender string, j job) (*proce
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, self)
+	if isPython(j.Stack) {
+		cmd = exec.CommandContext(ctx, s.python, pythonProgram(j))
+	}
 	cmd.Env = append(os.Environ(), jobVariable+"="+string(text))
 	return start(cmd)
 }

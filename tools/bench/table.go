@@ -123,7 +123,7 @@ func chooseTables(s *settings) ([]*table, error) {
 	for _, name := range s.suites {
 		suite := suiteNamed(name)
 		if suite == nil {
-			return nil, fmt.Errorf("there is no suite %q: want main, wide, %s", name, strings.Join(partNames(), ", "))
+			return nil, fmt.Errorf("there is no suite %q: want main, stock, wide, %s", name, strings.Join(partNames(), ", "))
 		}
 		tables = append(tables, suite...)
 	}
@@ -163,7 +163,7 @@ type part struct {
 	table func() *table
 }
 
-var mainParts = []part{{"serving", servingTable}, {"echo", echoTable}, {"relay", relayTable}}
+var mainParts = append([]part{{"serving", servingTable}, {"echo", echoTable}, {"relay", relayTable}}, stockParts...)
 
 func partNames() (all []string) {
 	for _, p := range slices.Concat(mainParts, wideParts) {
@@ -173,12 +173,12 @@ func partNames() (all []string) {
 }
 
 func suiteNamed(name string) (tables []*table) {
-	for suite, parts := range map[string][]part{"main": mainParts, "wide": wideParts} {
-		for _, p := range parts {
-			if name == suite || name == p.name {
-				tables = append(tables, p.table())
-			}
-		}
+	parts, isSuite := map[string][]part{"main": mainParts, "stock": stockParts, "wide": wideParts}[name]
+	if !isSuite {
+		parts = slices.DeleteFunc(slices.Concat(mainParts, wideParts), func(p part) bool { return p.name != name })
+	}
+	for _, p := range parts {
+		tables = append(tables, p.table())
 	}
 	return tables
 }
