@@ -107,16 +107,31 @@ conformance: ## Test against the authors' vectors and recipes (CONFORMANCE=folde
 		echo "Then run: make conformance CONFORMANCE=that/folder"; exit 1; } >&2; done
 	CONFORMANCE="$$(cd '$(CONFORMANCE)' && pwd)" go test -tags conformance -count=1 ./tests/conformance
 
-# The authors' Python SDK, and the other Python packages that talk to us.
+# One environment has every Python package. A target gets those of a requirements file by depending on $(PIP)/that/file.
 VENV := $(CURDIR)/bin/venv
+PIP := $(VENV)/requirements
+BENCH_PACKAGES := $(PIP)/tools/bench/python/requirements.txt
+EXAMPLE_PACKAGES := $(PIP)/examples/python/requirements.txt
+PYTHON_TEST := PYTHON=$(VENV)/bin/python go test
 
-$(VENV)/installed: tests/python/requirements.txt
+$(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet -r $<
-	touch $@
 
-test-python: $(VENV)/installed native-for-tests ## Test against the authors' Python SDK
-	PYTHON=$(VENV)/bin/python go test -tags python -count=1 -run Python ./tests/python
+$(PIP)/%: % | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet -r $<
+	@mkdir -p $(@D) && touch $@
+
+test-python: $(PIP)/tests/python/requirements.txt $(BENCH_PACKAGES) native-for-tests ## Test against the authors' Python SDK
+	$(PYTHON_TEST) -tags python -count=1 -run Python ./tests/python
+	$(PYTHON_TEST) -C tools/bench -tags python -count=1 -run Python .
+
+test-model: $(EXAMPLE_PACKAGES) ## Check examples/python against its model run directly; downloads 90 MB from huggingface.co
+	$(PYTHON_TEST) -tags python -count=1 -timeout=5m ./examples/python
+
+lint-python: $(PIP)/tools/lint-requirements.txt $(BENCH_PACKAGES) $(EXAMPLE_PACKAGES) ## Run ruff and mypy on the Python outside tests
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --diff
+	$(VENV)/bin/mypy
 
 # Views of tensors depend on byte order and alignment. An x86-64 Linux kernel runs 386 programs itself.
 # Under qemu-s390x the kernel refuses quic-go's segmented UDP writes, so they are turned off there.
@@ -127,6 +142,12 @@ test-arch: ## Run the Go packages' tests on 386, and on arm64 and big-endian s39
 	GOARCH=386 go test $(PORTABLE)
 	GOARCH=arm64 go test -exec qemu-aarch64 $(PORTABLE)
 	QUIC_GO_DISABLE_GSO=true GOARCH=s390x go test -exec qemu-s390x $(PORTABLE)
+
+test-windows: need-go ## Run the behaviour suite on a named pipe, and the carriers on TCP, under Wine
+	tests/windows/wine/go-test -count=1 -timeout=5m ./tests/behaviour ./tests/windows ./internal/syserr
+
+test-released: ## Run this tree against the last release, as its client and as its server (needs the clone's history)
+	go test -tags released -count=1 ./tests/released
 
 test-proxy: ## Restart servers behind HAProxy, which must be installed, a few times
 	go test -race -tags haproxy ./tests/proxy
@@ -199,11 +220,16 @@ test-ffi-idle: native ## Leave a QUIC link idle for longer than Rust allows (45 
 
 # Benchmarks. BENCH takes more flags, as in: make bench BENCH='-workloads unary -carriers tcp'. BENCH=-help lists them.
 
-bench: bench-build ## Compare our speed with the Rust SDK, gRPC-Go, DRPC and net/http, and draw docs/speed.svg
-	@bin/bench -peer native/target/release/nnrp-peer $(or $(BENCH),-chart docs/speed.svg)
+RUN_BENCH := bin/bench -peer native/target/release/nnrp-peer -python $(VENV)/bin/python
+
+bench: bench-build $(BENCH_PACKAGES) ## Compare our speed with the authors' SDKs, gRPC, DRPC and net/http, and draw docs/speed.svg
+	@$(RUN_BENCH) $(or $(BENCH),-chart docs/speed.svg)
+
+bench-stock: bench-build $(BENCH_PACKAGES) ## Run only the part of bench that calls the authors' servers as shipped (2 min)
+	@$(RUN_BENCH) -suite stock $(BENCH)
 
 bench-wide: bench-build ## Time other carriers, sizes, latency, codecs, tensors and idle sessions
-	@bin/bench -peer native/target/release/nnrp-peer -suite wide $(BENCH)
+	@$(RUN_BENCH) -suite wide $(BENCH)
 
 bench-ffi: native ## Time the binding against bare calls to the C ABI, and measure its CPU use while waiting
 	go test ./ffi -run '^$$' -bench . -benchtime 3s -count 3
