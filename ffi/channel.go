@@ -29,13 +29,11 @@ type channel struct {
 	id     uint32
 	sink   driver.Sink
 	wake   chan struct{}
-	large  wire.Turn  // lets one large body at a time wait for room
-	closed chan error // the outcome of Close
+	window *wire.Window // of queue
+	closed chan error   // the outcome of Close
 
 	mu      sync.Mutex
 	queue   []batch
-	queued  int           // bytes
-	room    chan struct{} // not nil while a sender waits
 	closing context.Context
 	stopped error // why the pump takes no more
 
@@ -69,35 +67,20 @@ type message struct {
 
 func newChannel(l *link, handle abi.Handle, id uint32) *channel {
 	c := &channel{
-		link: l, handle: handle, id: id, large: wire.NewTurn(), wake: make(chan struct{}, 1), closed: make(chan error, 1),
+		link: l, handle: handle, id: id, wake: make(chan struct{}, 1), closed: make(chan error, 1),
 		live: map[uint32]struct{}{}, event: new(abi.Event), count: new(uintptr), operation: new(abi.Handle),
 	}
+	c.window = wire.NewWindow(&c.mu, func(bytes int) bool { return bytes <= maxQueued })
 	c.nativeMu.Lock()
 	return c
 }
 
-// Reserve has nothing to do: only a Go client asks a server for room.
-func (*channel) Reserve(context.Context, <-chan struct{}, int) (driver.Room, error) { return nil, nil }
-
-func (c *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (turn wire.Turn, err error) {
-	if size > wire.TurnBytes {
-		turn, err = c.large.Take(ctx, stop)
-		if turn == nil {
-			return nil, err
-		}
-	}
-	return turn.Await(ctx, stop, func() <-chan struct{} {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.queued < maxQueued {
-			return nil
-		}
-		if c.room == nil {
-			c.room = make(chan struct{})
-		}
-		return c.room
-	})
+// Enter waits only for the queue, since only a Go client asks a server for credit.
+func (c *channel) Enter(ctx context.Context, stop <-chan struct{}, size int, _ func() bool) (wire.Room, error) {
+	return c.window.Enter(ctx, stop, size)
 }
+
+func (c *channel) TryEnter(size int) (wire.Room, bool) { return c.window.TryEnter(size) }
 
 func (c *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 	b := batch{messages: make([]message, len(packets))}
@@ -120,7 +103,8 @@ func (c *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 	if c.stopped != nil {
 		return nil, c.stopped
 	}
-	c.queue, c.queued = append(c.queue, b), c.queued+b.size
+	c.queue = append(c.queue, b)
+	c.window.Grow(b.size)
 	return b.sent, nil
 }
 
@@ -156,11 +140,7 @@ func (c *channel) finish(err error) {
 	defer c.mu.Unlock()
 	b := c.queue[0]
 	c.queue[0], c.queue = batch{}, c.queue[1:]
-	c.queued -= b.size
-	if c.room != nil && c.queued < maxQueued {
-		close(c.room)
-		c.room = nil
-	}
+	c.window.Shrink(b.size)
 	if b.sent != nil {
 		b.sent.Finish(err)
 	}

@@ -25,7 +25,8 @@ type Operation struct {
 	metadata      gen.FrameSubmitMetadata
 	body          []byte
 	hold          hold
-	firstDeadline int64 // the one that came with the request, in Unix milliseconds, or 0
+	number        uint64 // among those of its connection
+	firstDeadline int64  // the one that came with the request, in Unix milliseconds, or 0
 
 	state    atomic.Uint32
 	deadline atomic.Int64 // the client's last, likewise

@@ -27,6 +27,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 		c.logPanic("a handler", recover())
 		end = wire.Now()
 		c.inlinePolicy.record(end-start, op.is(opMayBlock))
+		c.usedAt.Store(int64(end))
 		op.finish(err)
 	}()
 	var ctx context.Context = (*operationContext)(op)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/message"
@@ -26,20 +27,18 @@ func sendFor[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageTy
 func sendNow[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageType, m *M, body [][]byte) error {
 	c, size := op.session.conn, wire.Size(body)
 	state, terminal := t.Terminal()
-	var turn wire.Turn
+	var room wire.Room
 	if terminal && state != gen.TerminalSuccess {
-		c.countUnthrottled(size)
-	} else if ctx.Err() != nil {
-		return notSent(driver.ContextError(ctx))
-	} else if size > wire.TurnBytes || c.writer.Full() || op.mayBePaused() {
+		c.countUnthrottled(size) // a drop never waits
+	} else {
 		var err error
-		turn, err = op.waitRoom(ctx, t, size)
+		room, err = op.enter(ctx, t, size)
 		if err != nil {
 			return notSent(driver.ContextError(ctx))
 		}
 	}
 	loan, err := queueFor(op, t, m, body)
-	turn.End()
+	room.Leave(err == nil)
 	if err != nil {
 		return notSent(err)
 	}
@@ -65,9 +64,13 @@ func (op *Operation) mayBePaused() bool {
 	return op.more.Load() != nil || op.session.gate.State() != nil || op.session.conn.gate.State() != nil
 }
 
-// waitRoom waits out the client's pauses and the full write queue, or until the handler's context ends.
-func (op *Operation) waitRoom(ctx context.Context, t gen.MessageType, size int) (wire.Turn, error) {
-	for t.Info().Output && !op.is(opStopped|opEnded) {
+// enter waits out the client's pauses and the full write queue, or until the handler's context ends.
+// It fails only for ctx.
+func (op *Operation) enter(ctx context.Context, t gen.MessageType, size int) (wire.Room, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for op.mayBePaused() && t.Info().Output && !op.is(opStopped|opEnded) {
 		changed := op.paused()
 		if changed == nil {
 			break
@@ -80,10 +83,10 @@ func (op *Operation) waitRoom(ctx context.Context, t gen.MessageType, size int) 
 		}
 	}
 	writer := op.session.conn.writer
-	if turn, ok := writer.TryRoom(size); ok {
-		return turn, nil
+	if room, entered := writer.TryEnter(size); entered {
+		return room, nil
 	}
-	return writer.WaitRoom(ctx, op.done(), size)
+	return writer.Enter(ctx, op.done(), size)
 }
 
 // paused returns nil if the operation may send, and otherwise a channel that closes when that may have changed.
@@ -95,17 +98,27 @@ func (op *Operation) paused() <-chan struct{} {
 	return changed
 }
 
+// flush follows a packet of the operation, and tells the writer whether another is expected soon.
 func (op *Operation) flush(terminal bool) {
 	c := op.session.conn
-	switch alone, onReader := c.running.Load() <= 1, c.inline.Load() == op; {
+	onReader := c.inline.Load() == op
+	switch {
 	case terminal && onReader: // the reader flushes, after the handlers that follow
-	case !terminal && alone && !onReader:
-		c.writer.FlushSparse()
-	case !terminal && !alone:
-		c.writer.FlushBehind()
+	case onReader || c.running.Load() > 1:
+		c.writer.Flush(false)
 	default:
-		c.writer.Flush(terminal && alone)
+		c.writer.Flush(terminal || c.outputIsSparse())
 	}
+}
+
+// outputIsSparse tells whether a lone handler's last output was a while ago, as a model's last token is.
+func (c *serverConn) outputIsSparse() bool {
+	const aWhile = time.Millisecond
+	if c.writer.Covered() {
+		return false
+	}
+	now := wire.Now()
+	return now-time.Duration(c.tokenAt.Swap(int64(now))) > aWhile
 }
 
 func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, body [][]byte) (loan *wire.Loan, err error) {

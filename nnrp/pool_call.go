@@ -22,6 +22,7 @@ type poolCall struct {
 	session  *poolSession
 	attempts int
 	mayRetry bool // after a drop
+	fullSeen int  // how often it has found its server without memory for its body
 	again    bool // the last attempt has ended, and the call goes on
 
 	drop  Event                        // the one that is being retried, if any
@@ -204,14 +205,32 @@ func (c *poolCall) planRetry(drop Event) bool {
 	p, node := c.pool, c.session.link.endpoint.node
 	// After a drain even the same address leads to another server.
 	if !c.session.Stats().Draining {
-		elsewhere := p.nodes.HasOther(node) && p.limits.MaxSessions > 1 // a second server needs a second session
-		if !elsewhere || !node.Ejected() && !p.budget.Spend() {
+		if !p.hasElsewhere(node) || !node.Ejected() && !p.budget.Spend() {
 			return false
 		}
 		c.avoid = node
 	}
 	c.drop, c.mayRetry = drop, false
 	return true
+}
+
+// leavesFullServer moves the call to another address, if its server is still full when it is asked again.
+// It moves only once, since it loses its place in the queue each time.
+func (c *poolCall) leavesFullServer() bool {
+	p, node := c.pool, c.session.link.endpoint.node
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.fullSeen++
+	if c.fullSeen == 1 || c.avoid != nil || !p.hasElsewhere(node) {
+		return false
+	}
+	c.avoid = node
+	return true
+}
+
+// hasElsewhere tells whether a call could go to another address, which also takes a second session.
+func (p *Pool) hasElsewhere(node *balance.Node[*poolEndpoint]) bool {
+	return p.nodes.HasOther(node) && p.limits.MaxSessions > 1
 }
 
 // takeBlame tells whether the session or its link is why a request was not sent, and if so keeps

@@ -189,14 +189,11 @@ func TestPoolTakesALargeBodyToTheServerWithRoom(t *testing.T) {
 			go f.pool(f.addresses[:1]).Submit(t.Context(), nnrp.RawRequest(large.Body[:800<<10])) //nolint:errcheck // it only takes up room
 		}
 		synctest.Wait()
-		result, err := pool.Submit(t.Context(), large)
+		begin := time.Now()
+		time.AfterFunc(time.Minute, func() { assert.NoError(t, pool.SetAddresses(f.addresses)) })
+		_, err := nnrp.Call(t.Context(), pool, large)
 		require.NoError(t, err)
-		require.ErrorAs(t, result.Err(), new(*nnrp.DropError))
-		require.Zero(t, result.OperationID, "it was refused before it left")
-
-		time.AfterFunc(time.Millisecond, func() { assert.NoError(t, pool.SetAddresses(f.addresses)) })
-		_, err = nnrp.Call(t.Context(), pool, large)
-		require.NoError(t, err)
+		assert.WithinRange(t, time.Now(), begin.Add(time.Minute), begin.Add(time.Minute+2*time.Second), "it waits until there is another")
 		each, _ := f.served()
 		assert.Equal(t, []int{2, 1}, each)
 	})

@@ -52,7 +52,17 @@ type Request struct {
 	implied int64
 }
 
-func (r *Request) size() int { return len(r.Body) + wire.Size(r.BodyParts) }
+// size is the bytes of all its bodies, those of its controls included.
+func (r *Request) size() int {
+	size := len(r.Body) + wire.Size(r.BodyParts)
+	if r.Trace != nil {
+		size += len(r.Trace.Attributes)
+	}
+	for _, object := range r.Objects {
+		size += len(object.Body)
+	}
+	return size
+}
 
 // asksForDeadline tells whether somebody set Deadline on purpose.
 func (r *Request) asksForDeadline() bool {

@@ -42,10 +42,10 @@ type Server struct {
 	handler  Handler
 	config   serverConfig
 	registry *registry.Registry[*ServerSession, sessionValues]
-	load     *budget.Counter   // operations and events with small bodies
-	bodies   *budget.Queue     // large bodies
+	load     *budget.Budget    // operations and events with small bodies
+	bodies   *budget.Budget    // large bodies
 	cache    *cachestore.Cache // nil without WithCache
-	backlog  atomic.Int64      // full write queues
+	backlog  atomic.Int64      // the bytes in its write queues
 	stopping chan struct{}     // closed by Shutdown or Close
 	done     chan struct{}     // closed then, or when a listener fails
 
@@ -71,8 +71,7 @@ func NewServer(handler Handler, options ...ServerOption) *Server {
 	s.registry = registry.New[*ServerSession, sessionValues](registry.Limits{
 		Sessions: limits.MaxSessions, Resumable: limits.MaxResumableSessions, ResumeWindow: limits.ResumeWindow,
 	})
-	s.load = budget.NewCounter(limits.OperationBudget)
-	s.bodies = budget.NewQueue(limits.BodyBudget, limits.StallTimeout/3)
+	s.load, s.bodies = newBudgets(limits)
 	if cache := s.config.cache; cache != nil {
 		s.cache = cachestore.New(cache.SessionBytes, cache.ServerBytes)
 	}
@@ -137,7 +136,7 @@ func (s *Server) accept(listener *net.Listener) error {
 		if passing, ok := errors.AsType[net.Error](err); !ok || !passing.Temporary() { //nolint:staticcheck // as net/http does
 			return err
 		}
-		s.evictSessionless()
+		s.evictUnused()
 		s.config.log.Warn("nnrp: accept failed", "error", err, "retry_in", pause)
 		time.Sleep(pause)
 		pause = min(2*pause, longestPause)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/budget"
+	"github.com/nnrpgo/nnrp-go/internal/credit"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
@@ -58,6 +59,7 @@ type serverConn struct {
 	recent   *ServerSession // of the last packet in this read
 	ready    []*Operation   // submitted, and not yet started
 	started  int            // how many of ready have been
+	submits  uint64         // how many operations it has had
 	arriving atomic.Int64   // the body budget taken for the packet being read; others may look
 
 	fill gen.Fill // for its operations, under the writer's lock
@@ -71,7 +73,10 @@ type serverConn struct {
 	keepAlive    atomic.Int64 // a Go client's, and 0 for any other
 	gate         flow.Gate
 	load         *budget.Share
-	reservations reservations
+	bodies       *budget.Share
+	credit       *credit.Granter
+	usedAt       atomic.Int64 // when a session last had a packet, or a handler returned
+	tokenAt      atomic.Int64 // when a lone handler last sent output to an idle link
 	opens        serial.Queue
 
 	refusing  atomic.Bool   // it takes no more submits
@@ -104,7 +109,7 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.reader = wire.NewReader(conn, wire.ReaderConfig{
 		MaxPacket: limits.MaxPacketBytes, Admit: c.admitBody, Abandoned: c.releaseArriving, StagedSubmits: true,
 	})
-	c.load = s.load.Join(c.yieldOperation)
+	c.joinBudgets()
 	c.handshake = time.AfterFunc(time.Hour, func() {
 		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))
 	})
@@ -251,8 +256,7 @@ func (c *serverConn) close(cause error) {
 		c.handshake.Stop()
 		c.watchdog.Stop()
 		c.gate.Close()
-		c.load.Leave()
-		c.releaseReservations(0)
+		c.credit.Close()
 		wire.Close(c.conn, wire.CloseGrace)
 		c.baton.Resume() // the reader gives back what it holds
 		c.server.forget(c)

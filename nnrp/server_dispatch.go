@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nnrpgo/nnrp-go/internal/budget"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/message"
@@ -103,16 +102,21 @@ func (s *ServerSession) dispatchOwn(p *wire.Packet) bool {
 	return true
 }
 
-var errShuttingDown = fmt.Errorf("%w: the server is shutting down", ErrLimit)
+var (
+	errShuttingDown = fmt.Errorf("%w: the server is shutting down", ErrLimit)
+	errStarved      = fmt.Errorf("%w: the server had no memory for the controls that came with this request", ErrLimit)
+)
 
 // submit readies an operation, which starts once the packets read with it are dispatched.
 func (s *ServerSession) submit(p *wire.Packet) error {
 	c := s.conn
-	held, err := c.holdFor(p, budget.HandlerCost)
+	held, err := c.holdFor(p, handlerCost)
 	if err != nil {
 		return err
 	}
 	op := &Operation{session: s, header: p.Header, metadata: gen.MsgFrameSubmit.Read(p.Meta), body: p.KeepBody(), hold: held}
+	c.submits++
+	op.number = c.submits
 	c.running.Add(1) // before the look at refusing, so that a drain cannot miss it
 	if err := s.admit(op); err != nil {
 		c.release(op.hold)
@@ -147,6 +151,8 @@ func (s *ServerSession) admit(op *Operation) error {
 		return message.Violation("a submit came after the session's close")
 	case s.conn.refusing.Load():
 		return errShuttingDown
+	case s.starved.Has(uint64(frame)):
+		return errStarved
 	case int(s.inFlight.Load()) >= limit:
 		return fmt.Errorf("%w: the session has %d operations in flight", ErrLimit, limit)
 	}
@@ -167,16 +173,40 @@ func (s *ServerSession) reject(p *wire.Packet, err error) {
 	switch submit := p.Header.Type == gen.MessageFrameSubmit; {
 	case submit && op == nil:
 		s.refuseSubmit(p, err)
-	case p.Header.Type == gen.MessageCachePut && errors.Is(err, driver.ErrNoRoom):
-		s.ackPut(message.ReadUnchecked(gen.MsgCachePut, p), gen.CacheAckRejected, gen.ErrorLimitExceeded)
 	case !submit && op != nil:
 		s.conn.logPeerFault("dropping an operation", err)
 		op.stop(dropFor(err), opTerminalOnly)
+	case errors.Is(err, ErrLimit) && !late:
+		s.refuseControl(p, err)
 	case !submit && late:
 		s.conn.logPeerFault("ignoring a late message", err)
 	default:
 		s.conn.logPeerFault("failing a session", err)
 		s.fail(err)
+	}
+}
+
+// refuseControl answers a message that the server has no memory for. That costs the message, or the
+// request that it comes ahead of, and never the session.
+func (s *ServerSession) refuseControl(p *wire.Packet, err error) {
+	s.conn.logPeerFault("refusing a message", err)
+	t := p.Header.Type
+	switch {
+	case t == gen.MessageCachePut:
+		// The cache has answered a put whose body came, and only the event handler misses that one.
+		if s.cache == nil || errors.Is(err, driver.ErrNoBodyBudget) {
+			s.ackPut(message.ReadUnchecked(gen.MsgCachePut, p), gen.CacheAckRejected, gen.ErrorLimitExceeded)
+		}
+	case t.Info().IsQuestion:
+		s.answerByDefault(t, p.Meta)
+	case p.Header.FrameID != 0:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.starved.Add(uint64(p.Header.FrameID))
+	default:
+		s.reply(gen.Header{}, gen.MsgErrorRecoverable.With(gen.RecoverableErrorMetadata{
+			ErrorCode: gen.ErrorLimitExceeded, ErrorScope: gen.ErrorScopeSession, SourceRole: gen.RoleServer, RelatedSessionID: s.id,
+		}), message.Clip(fmt.Sprintf("a %v was not handled: %v", t, err)))
 	}
 }
 

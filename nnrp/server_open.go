@@ -46,7 +46,7 @@ func (c *serverConn) open(p *wire.Packet, invalid error) {
 		cost, mayWait = 0, 0
 	}
 	decide := func() {
-		_, _ = c.writer.WaitRoom(c.ctx, nil, 0) // answers must not pile up for a client that reads none
+		c.awaitWindow() // answers must not pile up for a client that reads none
 		answer()
 		c.load.Give(cost)
 	}
@@ -82,7 +82,7 @@ func (s *Server) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckMetadat
 		MaxInFlightOperations:  uint16(c.limits.MaxInFlight),
 		LeaseTTLMs:             open.LeaseTTLHintMs,
 		ResumeWindowMs:         uint32(c.limits.ResumeWindow / time.Millisecond),
-		ServerSessionTag:       message.ServerTag(s.bodies.Modest()),
+		ServerSessionTag:       message.ServerTag(c.limits.BodyBudget),
 	}
 }
 

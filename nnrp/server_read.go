@@ -28,7 +28,10 @@ func (c *serverConn) read() {
 			err = c.dispatch(&packets[i])
 		}
 		c.releaseArriving()
-		c.recent = nil
+		if c.recent != nil {
+			c.usedAt.Store(int64(c.reader.HeardAt()))
+			c.recent = nil
+		}
 		if err != nil {
 			c.fail(err)
 			c.discardReady()
@@ -45,9 +48,15 @@ func (c *serverConn) throttleReplies() {
 	case !c.writer.Full():
 		c.unthrottled.Store(0)
 	case unthrottled > wire.QueueBytes/2:
-		_, _ = c.writer.WaitRoom(context.Background(), c.closed, 0)
+		c.awaitWindow()
 		c.unthrottled.Store(0)
 	}
+}
+
+// awaitWindow waits until the client has read enough for a short packet to be queued, or has gone.
+func (c *serverConn) awaitWindow() {
+	room, _ := c.writer.Enter(context.Background(), c.closed, 0)
+	room.Leave(false)
 }
 
 // startReady starts the operations of the last read, and reports whether it still holds the baton.
@@ -93,7 +102,7 @@ func (c *serverConn) discardReady() {
 // dispatch acts on one packet. An error ends the connection.
 func (c *serverConn) dispatch(p *wire.Packet) error {
 	var named uint64
-	err := driver.ErrNoRoom
+	err := driver.ErrNoBodyBudget
 	if len(p.Body) == int(p.Header.BodyLen) {
 		named, err = message.CheckInbound(p, gen.RoleClient)
 	}
@@ -127,7 +136,7 @@ func (c *serverConn) session(id uint32) *ServerSession {
 // dispatchOwn acts on a packet that belongs to no session.
 func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 	t := p.Header.Type
-	if errors.Is(invalid, driver.ErrNoRoom) {
+	if errors.Is(invalid, driver.ErrNoBodyBudget) {
 		invalid = message.Violation("a %v for no session has a body of %d bytes", t, p.Header.BodyLen)
 		if t == gen.MessageTransportProbe && message.ReadUnchecked(gen.MsgTransportProbe, p).ProbePayloadBytes == p.Header.BodyLen {
 			invalid = nil // nobody needs its padding
@@ -159,7 +168,7 @@ func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 	case t == gen.MessageClientHello, t == gen.MessageFrameSubmit:
 		return message.Violation("unexpected %v with session id 0", t)
 	case t == gen.MessageBudgetUpdate && c.goClient():
-		c.reserve(message.ReadReservation(p.Meta))
+		c.takeStatement(gen.MsgBudgetUpdate.Read(p.Meta))
 	default: // the rest is advice about the whole connection
 		if signal, ok := flow.Read(p); ok && signal.Scope == gen.FlowScopeConnection {
 			c.gate.Apply(signal)

@@ -116,13 +116,16 @@ func (s *ServerSession) takeEarly(frame uint32) *earlyControls {
 	return early
 }
 
-// hoardsControls tells whether the session holds more for submits that have not come than one request needs.
-func (s *ServerSession) hoardsControls() bool {
+// giveUpEarly frees the controls whose submits have not come, and returns what they held.
+// Those submits will be dropped.
+func (s *ServerSession) giveUpEarly() (freed hold) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var held hold
-	for _, early := range s.early {
-		held.add(early.hold)
+	for frame, early := range s.early {
+		s.starved.Add(uint64(frame))
+		freed.add(early.hold)
 	}
-	return held.small+held.large > wire.MaxBorrowed
+	s.early = nil
+	s.conn.release(freed)
+	return freed
 }

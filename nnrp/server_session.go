@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -49,7 +48,8 @@ type ServerSession struct {
 	usedFrames idset.Set
 	usedIDs    idset.Set
 	early      map[uint32]*earlyControls
-	lastFrame  uint32 // only the reader changes it
+	starved    idset.Set // frames whose submits are to be dropped, since a control that came ahead could not be kept
+	lastFrame  uint32    // only the reader changes it
 	sequence   uint64
 	epochs     flow.Epochs
 	answers    int // how many the application has sent
@@ -91,12 +91,12 @@ func (s *ServerSession) send(ctx context.Context, t gen.MessageType, m gen.Metad
 	if ctx.Err() != nil {
 		return notSent(driver.ContextError(ctx))
 	}
-	turn, err := s.conn.writer.WaitRoom(ctx, s.ctx.Done(), wire.Size(body))
+	room, err := s.conn.writer.Enter(ctx, s.ctx.Done(), wire.Size(body))
 	if err != nil {
 		return notSent(driver.ContextError(ctx))
 	}
 	loan, err := s.queue(gen.TypedMetadata{Type: t, Metadata: m}, body)
-	turn.End()
+	room.Leave(err == nil)
 	if err != nil {
 		return notSent(err)
 	}
@@ -163,10 +163,14 @@ func (s *ServerSession) operation(frame uint32) *Operation {
 	return s.ops.Get(frame)
 }
 
-// newestFirst returns the operations whose handlers have started and not returned.
-func (s *ServerSession) newestFirst() []*Operation {
+// started returns the operations whose handlers have started and not returned, in no order.
+func (s *ServerSession) started() (ops []*Operation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ops := slices.SortedFunc(s.ops.Values(), func(a, b *Operation) int { return cmp.Compare(b.header.FrameID, a.header.FrameID) })
-	return slices.DeleteFunc(ops, func(op *Operation) bool { return !op.is(opStarted) })
+	for op := range s.ops.Values() {
+		if op.is(opStarted) {
+			ops = append(ops, op)
+		}
+	}
+	return ops
 }

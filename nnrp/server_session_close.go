@@ -67,7 +67,7 @@ func (s *ServerSession) Close(code gen.ErrorCode, reason string) {
 // fail ends the session and tells the client why. The cause is the server's own text.
 func (s *ServerSession) fail(cause error) {
 	if !s.conn.goClient() { // a Rust client skips ERROR, and would wait for its results forever
-		for _, op := range s.newestFirst() {
+		for _, op := range s.started() {
 			op.stop(cause, 0)
 			op.sendTerminal(cause, &DropError{Reason: gen.DropTransportClosed, Diagnostic: cause.Error()})
 		}

@@ -81,7 +81,6 @@ type operation struct {
 	terminal      Event
 	lastHead      *eventHead // for its next event to share
 	expiry        *localExpiry
-	room          driver.Room // what the server reserved for its body
 	callHooks
 }
 
@@ -98,6 +97,8 @@ type attemptOwner interface {
 	// attemptEnded is called once, before the caller learns of the end, and under the session's lock
 	// if the request was sent. For one that was not, the result has no id and its Err is the call's.
 	attemptEnded(result Result, hadOutput bool)
+	// leavesFullServer is asked now and then, under no lock, while a large body waits for its server's memory.
+	leavesFullServer() bool
 }
 
 // resumeGap is how far a resumed session skips ahead in its operation ids. A ticket does not know of

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/credit"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -45,35 +46,39 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 	if err := s.checkExpected(m.Type); err != nil {
 		return notSent(err)
 	}
-	size := wire.Size(body)
-	room, err := s.channel.Reserve(ctx, s.done, size)
-	var turn wire.Turn
-	// A cancel must not wait behind the data that it is meant to stop.
-	if urgent := m.Type.Info().EndsOperation && operationID != 0; err == nil && !urgent {
-		turn, err = s.channel.WaitRoom(ctx, s.done, size)
-	}
-	var sent *wire.Loan
+	room, err := s.enterFor(ctx, m.Type, operationID, wire.Size(body))
 	if err != nil {
-		if err = cmp.Or(contextError(ctx), err); m.Type == gen.MessageCachePut && errors.Is(err, driver.ErrNoRoom) {
-			err = fmt.Errorf("%w: %w", ErrCacheRejected, err)
-		}
-	} else {
-		s.mu.Lock()
-		sent, err = s.queueControl(m, operationID, body)
-		if err == nil && queued != nil {
-			queued()
-		}
-		s.mu.Unlock()
-		turn.End()
+		return notSent(err)
 	}
-	if room != nil {
-		defer room.Release(err == nil)
+	s.mu.Lock()
+	sent, err := s.queueControl(m, operationID, body)
+	if err == nil && queued != nil {
+		queued()
 	}
+	s.mu.Unlock()
+	room.Leave(err == nil)
 	if err != nil {
 		return notSent(err)
 	}
 	s.channel.Flush()
 	return s.awaitSent(ctx, sent, contextError)
+}
+
+// enterFor waits until a control may be queued.
+func (s *Session) enterFor(ctx context.Context, t gen.MessageType, operationID uint64, size int) (wire.Room, error) {
+	// A cancel must not wait behind the data that it is meant to stop.
+	if t.Info().EndsOperation && operationID != 0 && !credit.IsLarge(size) {
+		return nil, nil
+	}
+	room, err := s.channel.Enter(ctx, s.done, size, nil)
+	switch {
+	case err == nil:
+		return room, nil
+	case t == gen.MessageCachePut && errors.Is(err, driver.ErrNoBodyBudget):
+		return nil, fmt.Errorf("%w: %w", ErrCacheRejected, err)
+	default:
+		return nil, cmp.Or(contextError(ctx), err)
+	}
 }
 
 func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][]byte) (*wire.Loan, error) {

@@ -64,9 +64,6 @@ func (s *Session) end(op *operation) {
 	if op.expiry != nil {
 		op.expiry.timer.Stop()
 	}
-	if op.room != nil {
-		op.room.Release(true)
-	}
 	if op.watch != nil || op.owner != nil {
 		result, _ := op.terminal.Result()
 		op.report(result)

@@ -131,8 +131,8 @@ func WithMaxInFlight(operations int) SessionOption {
 	}
 }
 
-// WithFailFast makes a submit fail with [ErrBusy] and [ErrNotSent] where it would wait for a slot
-// or for the end of a pause, so that the caller can shed it or send it elsewhere.
+// WithFailFast makes a submit fail with [ErrBusy] and [ErrNotSent] where it would wait for a slot, for
+// the end of a pause or for a Go server's memory, so that the caller can shed it or send it elsewhere.
 func WithFailFast() SessionOption {
 	return func(c *sessionConfig) { c.failFast = true }
 }

@@ -146,10 +146,12 @@ func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 // applySignal pauses, limits or resumes submits, if that is what the server's message asks.
 func (s *Session) applySignal(p *wire.Packet) {
 	switch signal, ok := flow.Read(p); {
-	case !ok || p.Header.SessionID == 0: // the client has seen that one
+	case !ok:
 	case signal.Scope == gen.FlowScopeConnection:
-		s.client.applySignal(p)
-	case signal.Scope == gen.FlowScopeSession:
+		if p.Header.SessionID != 0 { // or else the client has seen it
+			s.client.applySignal(p)
+		}
+	case signal.Scope == gen.FlowScopeSession && signal.SessionID == uint64(s.id):
 		s.slots.gate.Apply(signal)
 		s.flowChangedLocked()
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/nnrpgo/nnrp-go/internal/credit"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -184,7 +185,7 @@ func (op *operation) notSent(ctx context.Context, cause error) error {
 	}
 	err := notSent(cause)
 	outcome := lifecycleEvent(0, gen.OperationFailed, err)
-	if errors.Is(cause, driver.ErrNoRoom) {
+	if errors.Is(cause, driver.ErrNoBodyBudget) {
 		drop := dropFor(cause)
 		outcome, err = lifecycleEvent(0, droppedLocally, drop), notSent(drop)
 		op.terminal = outcome
@@ -210,52 +211,56 @@ func (s *Session) announce(op *operation, started func(*Session, uint64)) {
 // pushing back on it does not stop them.
 const maxLocalEnds = 1 << 14
 
-// launch waits for all that a request needs, and queues it. A large body waits for the server's memory
-// without a slot, and for the link only with one, so that it holds up no other request.
-func (s *Session) launch(ctx, life context.Context, request *Request, op *operation) (sent *wire.Loan, err error) {
+// launch waits for all that a request needs, and queues it.
+func (s *Session) launch(ctx, life context.Context, request *Request, op *operation) (*wire.Loan, error) {
 	if ctx.Err() != nil {
 		return nil, callError(ctx)
 	}
 	if err := request.joinExtensions(); err != nil {
 		return nil, err
 	}
-	const reservations = 3 // a server that takes its room back this often is full
 	size := request.size()
-	for range reservations {
-		op.room, err = s.channel.Reserve(ctx, s.done, size)
-		if err != nil {
-			return nil, cmp.Or(callError(ctx), err)
-		}
-		sent, err = s.queueRequest(ctx, life, request, op, size)
-		if err != nil && op.room != nil {
-			op.room.Release(false)
-		}
-		if !errors.Is(err, driver.ErrNoRoom) {
-			break
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if op.unwatched() && s.hasTooManyUnreadEnds() {
+		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
 	}
+	room, err := s.takeSlotAndEnter(ctx, op, size)
+	if err != nil {
+		return nil, err
+	}
+	sent, err := s.queueRequest(life, request, op)
+	room.Leave(err == nil)
 	return sent, err
 }
 
-// takeSlotAndTurn waits for both, for a large body. It is called with the lock held, and lets go of it while it waits.
-func (s *Session) takeSlotAndTurn(ctx context.Context, op *operation, size int) (wire.Turn, error) {
+func (s *Session) hasTooManyUnreadEnds() bool {
+	return s.localEnds >= maxLocalEnds && s.err == nil && s.events.bytes > s.client.config.limits.QueueBytes
+}
+
+// takeSlotAndEnter takes a slot first, and only then waits for what the sessions of a link share. So a
+// request that waits for its own session holds up no other. It is called with the lock held, and lets go
+// of it while it waits.
+func (s *Session) takeSlotAndEnter(ctx context.Context, op *operation, size int) (wire.Room, error) {
 	for {
 		if err := s.takeSlot(ctx, op.watch); err != nil {
 			return nil, err
 		}
-		s.mu.Unlock()
-		turn, err := s.channel.WaitRoom(ctx, s.done, size)
-		s.mu.Lock()
-		// On a slow link that took long enough for the server to change its mind.
-		switch {
-		case err != nil || s.err != nil:
-			err = cmp.Or(s.err, callError(ctx))
-		case op.room != nil && op.room.Lost():
-			err = driver.ErrNoRoom
-		case !s.Stats().Paused:
-			return turn, nil
+		if room, entered := s.channel.TryEnter(size); entered {
+			return room, nil
 		}
-		turn.End()
+		s.mu.Unlock()
+		room, err := s.channel.Enter(ctx, s.done, size, s.leavesFullServer(op))
+		s.mu.Lock()
+		if errors.Is(err, credit.ErrServerFull) {
+			err = fmt.Errorf("%w: %w", ErrBusy, err)
+		}
+		err = cmp.Or(s.err, callError(ctx), err)
+		// That may have taken long enough for the server to ask for a pause.
+		if err == nil && !s.Stats().Paused {
+			return room, nil
+		}
+		room.Leave(false)
 		s.releaseSlot()
 		if err != nil {
 			return nil, err
@@ -263,26 +268,20 @@ func (s *Session) takeSlotAndTurn(ctx context.Context, op *operation, size int) 
 	}
 }
 
-func (s *Session) queueRequest(ctx, life context.Context, request *Request, op *operation, size int) (*wire.Loan, error) {
-	if size <= wire.TurnBytes {
-		if _, err := s.channel.WaitRoom(ctx, s.done, size); err != nil {
-			return nil, callError(ctx)
-		}
+// leavesFullServer returns what decides that op waits no longer for its server's memory, or nil if nothing does.
+func (s *Session) leavesFullServer(op *operation) func() bool {
+	switch {
+	case op.owner != nil:
+		return op.owner.leavesFullServer
+	case s.config.failFast:
+		return func() bool { return true }
+	default:
+		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.localEnds >= maxLocalEnds && op.unwatched() && s.err == nil && s.events.bytes > s.client.config.limits.QueueBytes {
-		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
-	}
-	if size > wire.TurnBytes {
-		turn, err := s.takeSlotAndTurn(ctx, op, size)
-		if err != nil {
-			return nil, err
-		}
-		defer turn.End()
-	} else if err := s.takeSlot(ctx, op.watch); err != nil {
-		return nil, err
-	}
+}
+
+// queueRequest sends a request that has its slot. The caller holds the lock.
+func (s *Session) queueRequest(life context.Context, request *Request, op *operation) (*wire.Loan, error) {
 	id, frame, err := s.stageRequest(life, request, op)
 	s.client.awaited.Add(1) // before the packet can leave, so that the link stays in reading
 	sent, err := s.queueStaged(err)

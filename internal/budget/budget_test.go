@@ -13,90 +13,139 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAShareIsHalfAndTheLargestGivesWay(t *testing.T) {
+// tenant is a holder that notes what it is asked.
+type tenant struct {
+	*Share
+	asked, checked atomic.Int64
+}
+
+func join(b *Budget) *tenant {
+	t := &tenant{}
+	t.Share = b.Join(Holder{GiveWay: func(n int) { t.asked.Store(int64(n)) }, Check: func() { t.checked.Add(1) }})
+	return t
+}
+
+func served(c *Claim) bool {
+	select {
+	case <-c.Settled():
+		return true
+	default:
+		return false
+	}
+}
+
+func TestWhatCannotWaitHasItsFloorAndThenWhatTheLargestGivesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const limit = 8 << 20
-		c := NewCounter(limit)
-		var yields atomic.Int32
-		for range 2 {
-			greedy := c.Join(func() { yields.Add(1) })
-			require.True(t, greedy.Take(limit/2))
-			require.False(t, greedy.Take(1))
+		b := New(Config{Limit: 1000, Floor: 10})
+		large, rival, small := join(b), join(b), join(b)
+		require.True(t, large.Take(610))
+		require.True(t, rival.Take(410))
+		require.False(t, large.Take(1))
+		require.False(t, rival.Take(1), "it holds more than half of what the largest does")
+
+		require.True(t, small.Take(10))
+		synctest.Wait()
+		require.Zero(t, large.asked.Load(), "a floor costs nobody anything")
+		require.True(t, small.Take(200))
+		require.False(t, small.Take(1), "the largest will keep only 410")
+		synctest.Wait()
+		assert.EqualValues(t, 200, large.asked.Load())
+		assert.Zero(t, rival.asked.Load())
+
+		require.True(t, join(b).Take(60))
+		require.False(t, join(b).Take(11), "the overdraft is spent until somebody has given way")
+		require.True(t, join(b).Take(10))
+		large.Give(200)
+		assert.True(t, join(b).Take(11))
+	})
+}
+
+func TestFloorsBeyondTheirReserveComeOutOfThePool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(Config{Limit: 100, Floor: 5, Grace: time.Hour})
+		var tenants []*tenant
+		for range 25 {
+			tenants = append(tenants, join(b))
+			require.Nil(t, tenants[len(tenants)-1].TakeOrWait(5))
 		}
-		late := c.Join(func() { t.Error("the modest one had to give way") })
-		require.True(t, late.Take(limit/8))
-		synctest.Wait()
-		require.Zero(t, yields.Load(), "half of the overdraft costs nobody anything")
-		require.True(t, late.Take(limit/8))
-		require.False(t, late.Take(1))
-		synctest.Wait()
-		assert.EqualValues(t, 1, yields.Load())
-
-		last := c.Join(nil)
-		require.True(t, last.Take(modestShare), "although the overdraft is spent")
-		require.False(t, last.Take(1))
-		last.Give(modestShare)
-		late.Give(limit / 4)
-		assert.EqualValues(t, limit, c.used.Load())
+		claim := join(b).TakeOrWait(5)
+		require.False(t, served(claim))
+		tenants[0].Give(5)
+		assert.True(t, served(claim))
+		assert.Equal(t, 125, b.Held())
 	})
 }
 
-type holder struct{ asked, yielded atomic.Int64 }
-
-func (h *holder) ReleaseStalled() bool { h.asked.Add(1); return false }
-func (h *holder) Yield(n int)          { h.yielded.Store(int64(n)) }
-
-func TestAHolderGetsHalfOrOneBody(t *testing.T) {
+func TestSmallClaimsPassALargeOneButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, h := NewQueue(100, time.Second), &holder{}
-		require.False(t, q.Take(h, 101, false, nil))
-		require.True(t, q.Take(h, 90, false, nil))
-		require.False(t, q.Take(h, 5, false, nil))
-		q.Give(h, 90)
-		require.True(t, q.Take(h, 20, false, nil) && q.Take(h, 30, false, nil))
-		require.False(t, q.Take(h, 5, false, nil))
-		time.AfterFunc(time.Hour, func() { q.Give(h, 50) })
-		require.True(t, q.Take(h, 5, true, nil), "a patient one outwaits its own bodies")
-		q.Give(h, 5)
-		assert.Zero(t, q.used)
-		assert.Empty(t, q.held)
-		assert.Empty(t, q.waiters)
-		assert.Zero(t, h.asked.Load()+h.yielded.Load(), "it was in nobody's way but its own")
-	})
-}
-
-func TestSmallerBodiesGoFirst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		q, first := NewQueue(100, time.Hour), &holder{}
-		require.True(t, q.Take(first, 100, false, nil))
-		granted, done := make(chan int, 3), make(chan struct{})
-		defer close(done)
-		for _, size := range []int{90, 50, 40} {
-			go func() {
-				if q.Take(&holder{}, size, false, done) {
-					granted <- size
-				}
-			}()
-			synctest.Wait()
+		b := New(Config{Limit: 100, Grace: time.Hour})
+		first, second := join(b), join(b)
+		require.Nil(t, first.TakeOrWait(10))
+		large := join(b).TakeOrWait(100)
+		passed := 0
+		for holder, next := first, second; !served(large); holder, next = next, holder {
+			// The two overlap, so the pool is never empty unless one of them has to wait.
+			if next.TakeOrWait(10) == nil {
+				passed += 10
+			}
+			holder.Give(10)
+			require.LessOrEqual(t, passed, 200)
 		}
-		q.Give(first, 100)
-		synctest.Wait()
-		require.Len(t, granted, 2)
-		assert.ElementsMatch(t, []int{40, 50}, []int{<-granted, <-granted})
+		assert.Greater(t, passed, 100)
 	})
 }
 
-func TestOnlyTheLargestHolderYieldsAndOnlyToOneUnderHalfItsSize(t *testing.T) {
+func TestAWithdrawnClaimHoldsUpNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, large, small := NewQueue(100, 10*time.Second), &holder{}, &holder{}
-		require.True(t, q.Take(large, 60, false, nil) && q.Take(small, 40, false, nil))
-		require.True(t, q.Take(&holder{}, q.Modest(), false, nil), "a modest body never waits")
-		require.False(t, q.Take(&holder{}, 31, false, nil))
-		assert.Positive(t, large.asked.Load())
-		assert.Zero(t, large.yielded.Load())
-		require.False(t, q.Take(&holder{}, 20, false, nil))
-		assert.EqualValues(t, 23, large.yielded.Load())
-		assert.Zero(t, small.yielded.Load())
+		b := New(Config{Limit: 100, Grace: time.Hour})
+		holder, late := join(b), join(b)
+		require.Nil(t, late.TakeOrWait(40))
+		require.Nil(t, holder.TakeOrWait(20))
+		first, second := join(b).TakeOrWait(50), late.TakeOrWait(30)
+		require.False(t, served(second))
+		require.True(t, first.Withdraw())
+		require.True(t, served(second))
+		require.False(t, second.Withdraw())
+		late.Give(70)
+		holder.Give(20)
+		assert.Zero(t, b.Held())
+		assert.Empty(t, b.holders)
+		assert.Empty(t, b.ranked)
+	})
+}
+
+func TestOnlyTheLargestGivesWayToAClaimAndOnlyAfterItsGrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(Config{Limit: 100, Grace: 5 * time.Second})
+		large, small := join(b), join(b)
+		require.Nil(t, large.TakeOrWait(60))
+		require.Nil(t, small.TakeOrWait(35))
+		overHalf := join(b).TakeOrWait(31)
+		time.Sleep(time.Minute)
+		assert.Positive(t, large.checked.Load())
+		assert.Zero(t, large.asked.Load())
+
+		claim := join(b).TakeOrWait(29)
+		time.Sleep(4 * time.Second)
+		assert.Zero(t, large.asked.Load())
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 24, large.asked.Load())
+		assert.Zero(t, small.asked.Load())
+		large.Give(30)
+		assert.True(t, served(claim))
+		assert.True(t, overHalf.Withdraw())
+	})
+}
+
+func TestSpareBytesComeOnlyFromPlenty(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(Config{Limit: 100, Grace: time.Hour})
+		s := join(b)
+		require.True(t, s.TakeSpare(40))
+		require.False(t, s.TakeSpare(11))
+		claim := join(b).TakeOrWait(70)
+		assert.False(t, s.TakeSpare(1))
+		claim.Withdraw()
 	})
 }
 
@@ -114,9 +163,13 @@ func TestHoldingsAgreeWithACount(t *testing.T) {
 			held[items[i].Value] -= items[i].weight
 			items = slices.Delete(items, i, i+1)
 		}
-		owner, most := h.Largest()
-		require.Equal(t, slices.Max(slices.Collect(maps.Values(held))), most)
-		require.Equal(t, most, h.Held(owner))
-		require.Equal(t, most, held[owner])
+		most := slices.Max(slices.Collect(maps.Values(held)))
+		wanted := dice.IntN(1 + most)
+		owner, found := h.GivesWayTo(wanted)
+		require.Equal(t, most > 0 && 2*wanted <= most, found)
+		if found {
+			require.Equal(t, most, h.Held(owner))
+			require.Equal(t, most, held[owner])
+		}
 	}
 }

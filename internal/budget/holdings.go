@@ -1,15 +1,12 @@
 package budget
 
-import (
-	"container/heap"
-	"container/list"
-)
+import "container/list"
 
-// Holdings keeps items by owner, and finds the owner that holds the most in constant time.
+// Holdings keeps items by owner, and knows whose item must go when there is no space for another.
 // It has no lock of its own. Its zero value is empty.
 type Holdings[K comparable, V any] struct {
 	owners map[K]*owner[K, V]
-	ranked ranking[K, V]
+	ranked ranking[*owner[K, V]]
 	added  uint64
 }
 
@@ -23,88 +20,62 @@ type Item[K comparable, V any] struct {
 }
 
 type owner[K comparable, V any] struct {
+	standing[*owner[K, V]]
 	key   K
-	held  int
 	items list.List // of *Item, oldest first
-	rank  int
 }
 
 func (o *owner[K, V]) oldest() *Item[K, V] { return o.items.Front().Value.(*Item[K, V]) }
 
-// Add gives key an item of the given weight.
+// Add gives key an item, whose weight must be above 0.
 func (h *Holdings[K, V]) Add(key K, value V, weight int) *Item[K, V] {
+	if h.owners == nil {
+		h.owners = map[K]*owner[K, V]{}
+	}
 	o := h.owners[key]
 	if o == nil {
-		o = (&owner[K, V]{key: key})
-		if h.owners == nil {
-			h.owners = map[K]*owner[K, V]{}
-		}
+		o = &owner[K, V]{key: key}
+		o.holder = o
 		h.owners[key] = o
 	}
 	h.added++
 	item := &Item[K, V]{Value: value, weight: weight, age: h.added, owner: o}
-	item.place, o.held = o.items.PushBack(item), o.held+weight
-	if o.items.Len() == 1 {
-		heap.Push(&h.ranked, o)
-	} else {
-		heap.Fix(&h.ranked, o.rank)
-	}
+	item.place = o.items.PushBack(item)
+	h.reweigh(o, weight)
 	return item
 }
 
 // Remove takes an item from its owner. It does nothing for nil.
 func (h *Holdings[K, V]) Remove(item *Item[K, V]) {
-	if item == nil {
-		return
+	if item != nil {
+		item.owner.items.Remove(item.place)
+		h.reweigh(item.owner, -item.weight)
 	}
-	o := item.owner
-	if o.items.Len() == 1 {
-		heap.Remove(&h.ranked, o.rank)
+}
+
+func (h *Holdings[K, V]) reweigh(o *owner[K, V], change int) {
+	if o.items.Len() == 0 {
 		delete(h.owners, o.key)
-		return
+	} else {
+		o.age = o.oldest().age
 	}
-	o.items.Remove(item.place)
-	o.held -= item.weight
-	heap.Fix(&h.ranked, o.rank)
+	h.ranked.set(&o.standing, o.weight+change)
 }
 
 // Held is the weight of key's items.
 func (h *Holdings[K, V]) Held(key K) int {
 	if o := h.owners[key]; o != nil {
-		return o.held
+		return o.weight
 	}
 	return 0
 }
 
-// Largest returns the oldest item of the owner that holds the most, and how much that is, which is
-// 0 if there are no items. Among equal owners it is the one with the oldest item.
-func (h *Holdings[K, V]) Largest() (oldest V, held int) {
-	if len(h.ranked) == 0 {
-		return oldest, 0
+// GivesWayTo returns the item that must go for an owner who would then hold wanted, if any must: the
+// oldest of the owner that holds the most. For a wanted of 0 there is one, unless there are no items.
+func (h *Holdings[K, V]) GivesWayTo(wanted int) (oldest V, found bool) {
+	o, found := h.ranked.yielderTo(wanted)
+	if !found {
+		return oldest, false
 	}
-	return h.ranked[0].oldest().Value, h.ranked[0].held
-}
-
-type ranking[K comparable, V any] []*owner[K, V]
-
-func (r ranking[K, V]) Len() int { return len(r) }
-
-func (r ranking[K, V]) Less(i, j int) bool {
-	return r[i].held > r[j].held || r[i].held == r[j].held && r[i].oldest().age < r[j].oldest().age
-}
-
-func (r ranking[K, V]) Swap(i, j int) {
-	r[i], r[j] = r[j], r[i]
-	r[i].rank, r[j].rank = i, j
-}
-
-func (r *ranking[K, V]) Push(o any) {
-	o.(*owner[K, V]).rank = len(*r)
-	*r = append(*r, o.(*owner[K, V]))
-}
-
-func (r *ranking[K, V]) Pop() any {
-	last := len(*r) - 1
-	(*r)[last], *r = nil, (*r)[:last]
-	return nil
+	return o.oldest().Value, true
 }

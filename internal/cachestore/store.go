@@ -29,6 +29,13 @@ func New(storeLimit, limit int) *Cache {
 	return &Cache{storeLimit: min(storeLimit, limit), limit: limit}
 }
 
+// Held is the bytes of all objects.
+func (c *Cache) Held() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.used
+}
+
 // MaxObject is the length of the largest object that can be put.
 func (c *Cache) MaxObject() int { return max(c.storeLimit-Overhead, 0) }
 
@@ -116,8 +123,8 @@ func (s *Store) Put(m gen.CachePutMetadata, data []byte) (status gen.CacheAckSta
 
 // victim chooses what to evict for an object of this cost: one of an owner that holds far more, or the store's own.
 func (s *Store) victim(cost int) *Object {
-	oldest, most := s.cache.unused.Largest()
-	if s.used+cost <= s.cache.storeLimit && budget.Outweighs(most, s.cache.unused.Held(s.owner)+s.inUse+cost) {
+	oldest, found := s.cache.unused.GivesWayTo(s.cache.unused.Held(s.owner) + s.inUse + cost)
+	if found && s.used+cost <= s.cache.storeLimit {
 		return oldest
 	}
 	if s.recent.Len() == 0 {

@@ -81,22 +81,14 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return "session refused: " + r.Code.String() }
 
-// Room is memory that a server keeps for one large body.
-type Room interface {
-	// Lost tells whether the server has taken it back, because it went unused while others waited.
-	Lost() bool
-	// Release must be called once: when the server is done with the body, or when it turns out not to be sent.
-	Release(sent bool)
-}
-
 // Channel is one open session's side of a link.
 type Channel interface {
-	// Reserve waits until the server can take a body of size bytes without keeping its reader waiting,
-	// or stop closes. The Room is nil if none was needed.
-	Reserve(ctx context.Context, stop <-chan struct{}, size int) (Room, error)
-	// WaitRoom waits until a body of size bytes may be queued or stop closes, and fails only for ctx.
-	// The caller ends the Turn after Queue.
-	WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (wire.Turn, error)
+	// Enter waits until packets with bodies of size bytes may be queued, or stop closes. That takes space in
+	// the queue and, for a large body, a Go server's credit. The caller leaves the Room after Queue.
+	// The error is ctx's, ErrNoBodyBudget or credit.ErrServerFull; see credit.Spender.Wait for leaves.
+	Enter(ctx context.Context, stop <-chan struct{}, size int, leaves func() bool) (wire.Room, error)
+	// TryEnter is Enter if that need not wait. It may be called under the session's lock.
+	TryEnter(size int) (wire.Room, bool)
 	// Queue takes valid packets, all or none, to leave in order. It is called under the session's
 	// lock, so it never blocks or calls the sink. It keeps neither the slice nor any Head.
 	// If sent is not nil, the caller must wait on it, and until then the bodies may be read from.

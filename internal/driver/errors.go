@@ -65,5 +65,5 @@ func ContextError(ctx context.Context) error {
 // ErrDrained is in the error of a link that a Go server closed after answering all that it had accepted.
 var ErrDrained = errors.New("the server shut down")
 
-// ErrNoRoom reports a large body for which a Go server would reserve no memory.
-var ErrNoRoom = fmt.Errorf("%w: the server's budget for large bodies is spent", ErrLimit)
+// ErrNoBodyBudget reports a large body for which a Go server has no memory.
+var ErrNoBodyBudget = fmt.Errorf("%w: the server's budget for large bodies is spent, or is less than this one", ErrLimit)

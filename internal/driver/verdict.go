@@ -8,7 +8,7 @@ import (
 )
 
 // verdicts are the errors that callers, and the SDK itself, test for to learn what became of a call.
-var verdicts = []error{context.Canceled, context.DeadlineExceeded, errors.ErrUnsupported, net.ErrClosed, ErrDrained, ErrNoRoom}
+var verdicts = []error{context.Canceled, context.DeadlineExceeded, errors.ErrUnsupported, net.ErrClosed, ErrDrained, ErrNoBodyBudget}
 
 // AddVerdicts is called from the init of each package that exports such errors.
 func AddVerdicts(errs ...error) { verdicts = append(verdicts, errs...) }

@@ -100,7 +100,7 @@ func (g *Gate) Apply(signal Signal) {
 		if signal.creditIsFree {
 			s.free = signal.credit
 		}
-		if signal.retryAfter > 0 && (s.stopped || s.lifted != 0) {
+		if signal.retryAfter > 0 {
 			g.stopUntil = until
 		}
 	})

@@ -3,6 +3,7 @@
 package flow
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -11,9 +12,10 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// Signal is what a FLOW_UPDATE, BACKPRESSURE, CREDIT_UPDATE or RETRY_AFTER asks for.
+// Signal is what a FLOW_UPDATE, BACKPRESSURE, CREDIT_UPDATE, RETRY_AFTER or ERROR_RECOVERABLE asks for.
 type Signal struct {
 	Scope       gen.FlowScopeKind
+	SessionID   uint64 // at session scope
 	OperationID uint64 // at operation scope
 
 	stop, drain, backgroundOnly bool
@@ -31,9 +33,12 @@ type Signal struct {
 // Read returns the signal in a checked packet, if it is one.
 func Read(p *wire.Packet) (Signal, bool) {
 	s, ok := read(p)
-	if p.Header.SessionID == 0 && s.Scope == gen.FlowScopeSession {
+	s.SessionID = cmp.Or(s.SessionID, uint64(p.Header.SessionID))
+	if s.Scope == gen.FlowScopeSession && s.SessionID == 0 {
 		s.Scope = gen.FlowScopeConnection
 	}
+	// A retry time holds back whatever else its message allows.
+	s.stop = s.stop || s.retryAfter > 0
 	return s, ok
 }
 
@@ -52,12 +57,39 @@ func read(p *wire.Packet) (Signal, bool) {
 		s.hasCredit, s.creditIsFree = true, true
 		return s, true
 	case gen.MessageRetryAfter:
-		m := gen.MsgRetryAfter.Read(p.Meta)
-		wait := milliseconds(m.RetryAfterMs) + rand.N(milliseconds(m.JitterMs)+1)
-		return Signal{Scope: gen.FlowScopeSession, waitOnly: true, retryAfter: wait}, true
+		return fromRetryAfter(p.Header, gen.MsgRetryAfter.Read(p.Meta)), true
+	case gen.MessageErrorRecoverable:
+		return fromError(gen.MsgErrorRecoverable.Read(p.Meta))
 	default:
 		return Signal{}, false
 	}
+}
+
+// fromRetryAfter reads a scope id, which may be a session's or an operation's. A message about an
+// operation has that one's frame in its header, and one for no session can only name a session.
+func fromRetryAfter(h gen.Header, m gen.RetryAfterMetadata) Signal {
+	s := Signal{waitOnly: true, retryAfter: milliseconds(m.RetryAfterMs) + rand.N(milliseconds(m.JitterMs)+1)}
+	namesOwnSession := h.FrameID == 0 && m.ScopeID == uint64(h.SessionID)
+	switch {
+	case m.ScopeID == 0:
+		s.Scope = gen.FlowScopeConnection
+	case namesOwnSession || h.SessionID == 0:
+		s.Scope, s.SessionID = gen.FlowScopeSession, m.ScopeID
+	default:
+		s.Scope, s.OperationID = gen.FlowScopeOperation, m.ScopeID
+	}
+	return s
+}
+
+// fromError reads the retry time of an error. That of one frame is for its caller to act on.
+func fromError(m gen.RecoverableErrorMetadata) (Signal, bool) {
+	s := Signal{Scope: gen.FlowScopeSession, waitOnly: true, retryAfter: milliseconds(m.RetryAfterMs)}
+	if m.ErrorScope == gen.ErrorScopeConnection {
+		s.Scope = gen.FlowScopeConnection
+	} else {
+		s.SessionID = uint64(m.RelatedSessionID)
+	}
+	return s, m.RetryAfterMs > 0 && m.ErrorScope != gen.ErrorScopeFrame
 }
 
 func fromUpdate(m gen.FlowUpdateMetadata) Signal {

@@ -32,9 +32,11 @@ type pendingOpen struct {
 
 func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []byte, sink driver.Sink) error {
 	pending := &pendingOpen{sink: sink, answer: make(chan error, 1)}
-	if _, err := l.writer.WaitRoom(ctx, l.done, 0); err != nil {
+	room, err := l.writer.Enter(ctx, l.done, len(token))
+	if err != nil {
 		return err
 	}
+	room.Leave(true) // opens have a bound of their own
 	open.ClientSessionTag = message.ClientTag(l.config.KeepAlive)
 	credentialsAt := len(token) - int(open.AuthBytes)
 	l.mu.Lock()
@@ -42,7 +44,7 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 		l.mu.Unlock()
 		return fmt.Errorf("%w: the server has left %d opens unanswered", driver.ErrLimit, maxPendingOpens)
 	}
-	err := message.Queue(l.writer, gen.Header{}, gen.MsgSessionOpen.With(open), token[:credentialsAt], token[credentialsAt:])
+	err = message.Queue(l.writer, gen.Header{}, gen.MsgSessionOpen.With(open), token[:credentialsAt], token[credentialsAt:])
 	if err == nil {
 		l.opens = append(l.opens, pending)
 	}
@@ -89,11 +91,7 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	case !granted:
 		pending.answer <- &driver.Refusal{Code: ack.SessionErrorCode, Diagnostic: bytes.Clone(body)}
 	case wanted:
-		if allowance, isGo := message.ReadServerTag(ack.ServerSessionTag); isGo {
-			l.room.allow(allowance)
-			l.goServer.Store(true)
-			l.reader.DelayAcks()
-		}
+		ack.ServerSessionTag = l.meetServer(ack.ServerSessionTag)
 		ch.sink.Opened(ch, ack, bytes.Clone(body[:ack.ResumeTokenBytes]))
 		pending.answer <- nil
 	default:
@@ -139,10 +137,6 @@ func (l *link) drop(ch *channel) {
 }
 
 func (ch *channel) isOpen() bool { return ch != nil && !ch.closing.Load() }
-
-func (ch *channel) WaitRoom(ctx context.Context, stop <-chan struct{}, size int) (wire.Turn, error) {
-	return ch.link.writer.WaitRoom(ctx, stop, size)
-}
 
 func (ch *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 	written, err := ch.link.writer.Queue(packets...)

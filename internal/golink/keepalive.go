@@ -95,9 +95,11 @@ func (l *link) probeAcked(ack gen.TransportProbeAckMetadata) {
 
 // Ping implements driver.Pinger.
 func (l *link) Ping(ctx context.Context, stop <-chan struct{}) (answered bool) {
-	if _, err := l.writer.WaitRoom(ctx, stop, 0); err != nil {
+	room, err := l.writer.Enter(ctx, stop, 0)
+	if err != nil {
 		return false
 	}
+	room.Leave(true)
 	id := l.probe()
 	l.writer.Flush(true)
 	l.baton.Resume()

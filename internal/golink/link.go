@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/credit"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -30,7 +31,7 @@ type link struct {
 	waiters  atomic.Int32
 	burst    atomic.Int32 // the other operations in flight at the last read, and the sends since
 	goServer atomic.Bool
-	room     reservations
+	credit   atomic.Pointer[credit.Spender] // nil unless the server grants credit
 
 	// Owned by whoever holds the baton.
 	reader    *wire.Reader
@@ -126,6 +127,7 @@ func (l *link) end(err error) {
 	}
 	l.writer.Stop(err)
 	l.watchdog.Stop()
+	l.credit.Load().Close()
 	if up && errors.Is(err, driver.ErrLinkLost) {
 		l.config.Down(err)
 	}

@@ -138,8 +138,8 @@ func (l *link) handle(p *wire.Packet) error {
 		}
 	case t == gen.MessageTransportProbeAck:
 		l.probeAcked(gen.MsgTransportProbeAck.Read(p.Meta))
-	case t == gen.MessageBudgetUpdate && l.goServer.Load():
-		l.room.answered(message.ReadReservation(p.Meta))
+	case t == gen.MessageBudgetUpdate && l.credit.Load() != nil:
+		l.credit.Load().Granted(gen.MsgBudgetUpdate.Read(p.Meta))
 	case t == gen.MessagePong:
 	case t.Info().Family == gen.FamilyConnection || p.Header.FrameID != 0:
 		return message.Violation("unexpected %v with session id %d", t, p.Header.SessionID)

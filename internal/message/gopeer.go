@@ -7,12 +7,13 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// A Go peer's session tag has gen.GoPeerMark in its high half, and one number in its low half.
+// A Go peer's session tag has gen.GoPeerMark in its high half. Its low half has a number of 31 bits
+// and, from a server, the flag gen.GoGrantsCredit.
 
 func tag(number int64) uint64 { return gen.GoPeerMark<<32 | uint64(min(number, math.MaxInt32)) }
 
 func untag(tag uint64) (number int, isGo bool) {
-	return int(min(uint32(tag), math.MaxInt32)), tag>>32 == gen.GoPeerMark
+	return int(tag & math.MaxInt32), tag>>32 == gen.GoPeerMark
 }
 
 // ClientTag says that the client probes the link at least once in two spans of keepAlive, and
@@ -25,29 +26,14 @@ func ReadClientTag(tag uint64) (keepAlive time.Duration, isGo bool) {
 	return time.Duration(ms) * time.Millisecond, isGo
 }
 
-// ServerTag says how many bytes of large bodies a client may have at the server without asking for room.
-func ServerTag(allowance int) uint64 { return tag(int64(allowance)) }
+// ServerTag says that the server grants credit for large bodies, out of a budget of so many bytes.
+func ServerTag(bodyBudget int) uint64 { return tag(int64(bodyBudget)) | gen.GoGrantsCredit }
 
-// ReadServerTag is the inverse of ServerTag.
-func ReadServerTag(tag uint64) (allowance int, isGo bool) { return untag(tag) }
-
-// Reservation asks a Go server for room for one large body, and is its answer too. It travels as a
-// BUDGET_UPDATE for the whole connection. No Bytes withdraws the request, or refuses it.
-type Reservation struct {
-	ID    uint32
-	Bytes int
-}
-
-// MaxReservations is how many reservations a connection may have open.
-const MaxReservations = 1024
-
-// Message is the reservation as it is sent.
-func (r Reservation) Message() gen.TypedMetadata {
-	return gen.MsgBudgetUpdate.With(gen.BudgetMetadata{TokenBudget: r.ID, MemoryBudgetBytes: uint64(r.Bytes)})
-}
-
-// ReadReservation reads the checked metadata of such a message.
-func ReadReservation(meta []byte) Reservation {
-	m := gen.MsgBudgetUpdate.Read(meta)
-	return Reservation{ID: m.TokenBudget, Bytes: int(min(m.MemoryBudgetBytes, math.MaxInt32))}
+// ReadServerTag is the inverse of ServerTag. The budget is 0 for a server that grants no credit.
+func ReadServerTag(tag uint64) (bodyBudget int, isGo bool) {
+	bodyBudget, isGo = untag(tag)
+	if !isGo || tag&gen.GoGrantsCredit == 0 {
+		return 0, isGo
+	}
+	return bodyBudget, true
 }

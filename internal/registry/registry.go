@@ -180,7 +180,7 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 	if resumable {
 		r.resumable++
 		if r.resumable > r.limits.Resumable {
-			oldest, _ := r.parked.Largest()
+			oldest, _ := r.parked.GivesWayTo(0)
 			r.remove(oldest)
 		}
 	}
@@ -208,7 +208,7 @@ func (r *Registry[S, V]) makeRoom(conn uint64, holders *budget.Holdings[uint64, 
 	if count < limit-limit/4 || mine < fewSessions && count < limit {
 		return nil
 	}
-	if oldest, most := holders.Largest(); mine < fewSessions && budget.Outweighs(most-1, mine+1) {
+	if oldest, found := holders.GivesWayTo(mine + 1); found && mine < fewSessions {
 		grant.Evicted = oldest.session
 		r.remove(oldest)
 		return nil

@@ -6,13 +6,34 @@ import "sync"
 type batch struct {
 	buf     []byte
 	loans   []*Loan
-	lent    int // bytes
-	counted int // in the backlog
+	size    int // the bytes that are still to be written
+	counted int // the bytes of buf that are in the backlog
 
 	from, next int // how much of buf and of loans has been written
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// recycle offers the batch's memory to a later one, unless a burst has made it too large to keep.
+func (b *batch) recycle() {
+	if cap(b.buf) <= 4*QueueBytes {
+		clear(b.loans)
+		*b = batch{buf: b.buf[:0], loans: b.loans[:0]}
+		batches.Put(b)
+	}
+}
+
+// borrow adds a body that stays in its sender's memory, which mu then guards.
+func (b *batch) borrow(body [][]byte, mu *sync.Mutex) *Loan {
+	loan := &Loan{mu: mu, parts: make([][]byte, 0, len(body)), at: len(b.buf), done: make(chan struct{})}
+	for _, part := range body {
+		if len(part) > 0 {
+			loan.parts = append(loan.parts, part)
+		}
+	}
+	b.loans = append(b.loans, loan)
+	return loan
+}
 
 func (b *batch) empty() bool { return b.from == len(b.buf) && b.next == len(b.loans) }
 

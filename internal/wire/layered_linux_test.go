@@ -44,7 +44,7 @@ func TestOnlyALongBatchCorksTheSocketUnderALayer(t *testing.T) {
 		_, err := w.Queue(Outgoing{Body: [][]byte{make([]byte, size)}})
 		require.NoError(t, err)
 		w.Flush(true)
-		require.Eventually(t, w.idle, 10*time.Second, time.Millisecond)
+		require.Eventually(t, func() bool { return !w.Covered() }, 10*time.Second, time.Millisecond)
 		require.False(t, conn.corked())
 	}
 	require.Equal(t, []bool{false, true, true, false}, conn.corkedWrites)

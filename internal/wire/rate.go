@@ -1,35 +1,33 @@
 package wire
 
-import (
-	"sync/atomic"
-	"time"
-)
+import "time"
 
 // rateSpan is the time over which a link's rate is measured. It is long enough that a slow link
 // does not look fast because the system's buffer took a burst.
 const rateSpan = 8 * time.Millisecond
 
-// rateMeter measures how fast a link takes bytes. The goroutine that writes calls add, and any may ask.
+// rateMeter measures how fast a link takes bytes. It has no lock of its own.
 type rateMeter struct {
-	bytes    int64 // since the span began
-	began    atomic.Int64
-	perMilli atomic.Int64 // in the span before
+	began    time.Duration
+	bytes    int64 // since then
+	perMilli int64 // in the span before
 }
 
 func (m *rateMeter) add(n int) {
 	now := Now()
 	m.bytes += int64(n)
-	if span := now - time.Duration(m.began.Load()); span >= rateSpan {
-		if span >= 2*rateSpan { // the link was idle or stalled, and may have changed
-			m.bytes = 0
-		}
-		m.perMilli.Store(m.bytes / span.Milliseconds())
-		m.began.Store(int64(now))
-		m.bytes = 0
+	span := now - m.began
+	if span < rateSpan {
+		return
 	}
+	m.perMilli = m.bytes / span.Milliseconds()
+	if span >= 2*rateSpan { // the link was idle or stalled, and may have changed
+		m.perMilli = 0
+	}
+	m.began, m.bytes = now, 0
 }
 
 // takesInAMilli tells whether the link has just been taking at least n bytes each millisecond.
-func (m *rateMeter) takesInAMilli(n int64) bool {
-	return n <= m.perMilli.Load() && Now()-time.Duration(m.began.Load()) < 2*rateSpan
+func (m *rateMeter) takesInAMilli(n int) bool {
+	return int64(n) <= m.perMilli && Now()-m.began < 2*rateSpan
 }

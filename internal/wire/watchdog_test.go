@@ -63,7 +63,7 @@ func TestAStalledWriteIsTimedFromItsOwnStartAndFailsItsSenders(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := w.writer.WaitRoom(ctx, nil, 1)
+		_, err := w.writer.Enter(ctx, nil, 1)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Equal(t, time.Second, w.watchdog.Unread())
 		require.Error(t, first.Wait(t.Context(), nil))

@@ -2,24 +2,24 @@ package wire
 
 import (
 	"cmp"
+	"context"
 	"net"
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
 
+// A Writer's window is what its link takes in a millisecond, from QueueBytes to maxWindow. While the
+// writers of a server hold more than maxBacklog together, it is minWindow.
 const (
-	// QueueBytes is how much may wait to be written before senders wait too.
+	// QueueBytes is how much may wait to be written on a link that is not known to be fast.
 	QueueBytes = 128 << 10
-	flushBytes = 24 << 10
-	maxCopied  = 32 << 10 // a longer body is written from the sender's memory
-	maxLent    = 2 << 20  // the most that large bodies may hold together, on the fastest link
-
-	// Once a server's full queues hold this much, each of its writers makes do with less.
-	pressureBacklog = 16 << 20
-	pressureQueue   = 8 << 10
-	pressureCopied  = 1 << 10
+	maxWindow  = 2 << 20
+	minWindow  = 8 << 10
+	maxBacklog = 16 << 20
 )
+
+// maxCopied is the longest body that is copied into the queue. A longer one is a Loan.
+const maxCopied = 32 << 10
 
 // WriterConfig sets a Writer's limits and hooks.
 type WriterConfig struct {
@@ -27,7 +27,7 @@ type WriterConfig struct {
 	Failed func(error)
 	// Tap, if set, sees each packet as it is queued.
 	Tap Tap
-	// Backlog, if set, counts the memory of full queues until they are written, for all writers that share it.
+	// Backlog, if set, counts the bytes that wait in the queues of all writers that share it.
 	Backlog *atomic.Int64
 }
 
@@ -37,58 +37,75 @@ type WriteError struct{ Err error }
 func (e *WriteError) Error() string { return e.Err.Error() }
 func (e *WriteError) Unwrap() error { return e.Err }
 
-// Writer queues packets from many goroutines and writes them in order. Whatever is queued
-// during one write leaves with the next, so batches form under load and need no timer.
+// Writer queues packets from many goroutines and writes them in order. A sender calls Enter, Queue and
+// Flush. The Window is the rule for who may enter, and Flush has the rule for when to write. What must
+// not wait, such as a cancel, is queued without entering.
+//
 // Senders may hold their own locks when they queue; mu is the last that anybody takes.
 type Writer struct {
 	conn      net.Conn
 	config    WriterConfig
-	turn      Turn
-	drainSoon func() // bound once, so that starting a goroutine allocates nothing
+	window    *Window
+	writeSoon func() // bound once, so that starting a goroutine allocates nothing
 
-	scheduled    atomic.Bool // drainSoon is on its way
-	writing      atomic.Bool // a goroutine owns out
-	worthWriting atomic.Bool // pending is worth a write of its own
-	full         atomic.Bool
-	halfFull     atomic.Bool   // large bodies wait from here on, so that little is sent for callers who have left
-	lentLarge    atomic.Int64  // bytes of large bodies, until they are written
-	rate         rateMeter     // of lent bodies
-	written      atomic.Uint64 // bytes
-	blocked      stopwatch
-	sparseAt     atomic.Int64 // when FlushSparse last found the writer idle
-	out          output
-	loans        sync.Mutex // guards the memory that senders have lent
+	written atomic.Uint64 // bytes
+	blocked stopwatch
+	out     output
+	loans   sync.Mutex  // guards the memory that senders have lent
+	covered atomic.Bool // what is queued will be written with no help from its sender; see setState
 
-	mu      sync.Mutex
-	pending *batch
-	room    chan struct{} // closed when pending is taken, or a large loan ends
-	err     error
-}
-
-func (w *Writer) recycle(b *batch) {
-	if b.counted > 0 {
-		w.config.Backlog.Add(-int64(b.counted))
-	}
-	if cap(b.buf) <= 4*QueueBytes {
-		clear(b.loans)
-		*b = batch{buf: b.buf[:0], loans: b.loans[:0]}
-		batches.Put(b)
-	}
+	mu        sync.Mutex
+	pending   *batch // what the next write takes
+	writing   bool   // a goroutine owns out
+	scheduled bool   // writeSoon is on its way
+	rate      rateMeter
+	err       error
 }
 
 // NewWriter returns a Writer to conn. It runs a goroutine only while there is something to write.
 func NewWriter(conn net.Conn, config WriterConfig) *Writer {
-	w := &Writer{conn: conn, config: config, turn: NewTurn()}
+	w := &Writer{conn: conn, config: config, rate: rateMeter{began: Now()}}
 	w.config.Backlog = cmp.Or(config.Backlog, new(atomic.Int64))
-	w.rate.began.Store(int64(Now()))
+	w.window = NewWindow(&w.mu, w.fitsWindow)
+	w.writeSoon = w.yieldAndWrite
 	w.initOutput()
-	w.drainSoon = func() {
-		runtime.Gosched() // senders that are ready to run join this batch
-		w.scheduled.Store(false)
-		w.drain(w.begin())
-	}
 	return w
 }
+
+func (w *Writer) fitsWindow(bytes int) bool {
+	switch {
+	case bytes <= minWindow:
+		return true
+	case w.config.Backlog.Load() > maxBacklog:
+		return false
+	case bytes <= QueueBytes:
+		return true
+	default:
+		return bytes <= maxWindow && w.rate.takesInAMilli(bytes)
+	}
+}
+
+// TryEnter is [Window.TryEnter].
+func (w *Writer) TryEnter(body int) (Room, bool) { return w.window.TryEnter(body) }
+
+// Enter is [Window.Enter].
+func (w *Writer) Enter(ctx context.Context, stop <-chan struct{}, body int) (Room, error) {
+	if room, ok := w.window.TryEnter(body); ok {
+		return room, nil
+	}
+	w.Flush(false) // this very sender may have put that off
+	return w.window.Enter(ctx, stop, body)
+}
+
+// Full tells whether a whole window waits behind the write that is under way.
+func (w *Writer) Full() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pending != nil && !w.fitsWindow(w.pending.size)
+}
+
+// Held is [Window.Held].
+func (w *Writer) Held() int { return w.window.Held() }
 
 // Queue adds packets, all or none, and never blocks; Flush sends them. The Loan is nil if every
 // body was copied.
@@ -122,61 +139,27 @@ func (w *Writer) Unlock() { w.mu.Unlock() }
 // Add is Queue for one packet, whose head has been appended to the buffer from Lock.
 func (w *Writer) Add(withHead []byte, body [][]byte) (loan *Loan) {
 	b := w.pending
+	head, bodySize := withHead[len(b.buf):], Size(body)
 	if w.config.Tap != nil {
-		w.config.Tap(true, packetOf(withHead[len(b.buf):], body))
+		w.config.Tap(true, packetOf(head, body))
 	}
 	b.buf = withHead
-	if size := Size(body); w.lends(size, len(withHead)) {
-		loan = w.lend(b, body, size)
+	if bodySize > maxCopied {
+		loan = b.borrow(body, &w.loans)
 	} else {
 		for _, part := range body {
 			b.buf = append(b.buf, part...)
 		}
 	}
-	if size := len(b.buf) + b.lent; size >= pressureQueue {
-		w.grown(b, size)
+	b.size += len(head) + bodySize
+	// The backlog is counted in steps, since all of a server's writers share it.
+	if uncounted := len(b.buf) - b.counted; uncounted >= minWindow/2 {
+		w.config.Backlog.Add(int64(uncounted))
+		b.counted = len(b.buf)
 	}
+	w.window.Grow(len(head) + bodySize)
+	w.setState(w.writing, w.scheduled)
 	return loan
-}
-
-func (w *Writer) lend(b *batch, body [][]byte, size int) *Loan {
-	loan := &Loan{mu: &w.loans, parts: make([][]byte, 0, len(body)), at: len(b.buf), done: make(chan struct{})}
-	for _, part := range body {
-		if len(part) > 0 {
-			loan.parts = append(loan.parts, part)
-		}
-	}
-	if size > TurnBytes {
-		loan.large = size
-		w.lentLarge.Add(int64(size))
-	}
-	b.loans, b.lent = append(b.loans, loan), b.lent+size
-	return loan
-}
-
-func (w *Writer) grown(b *batch, size int) {
-	full := size >= QueueBytes || w.underPressure(size)
-	if (full || size >= flushBytes) && !w.worthWriting.Load() {
-		w.worthWriting.Store(true)
-	}
-	if full || size >= QueueBytes/2 {
-		w.halfFull.Store(true)
-	}
-	if full {
-		w.full.Store(true)
-		w.config.Backlog.Add(int64(cap(b.buf) - b.counted))
-		b.counted = cap(b.buf)
-	}
-}
-
-// lends tells whether a body is written from the sender's memory, given what the batch holds.
-func (w *Writer) lends(body, queued int) bool {
-	return body > maxCopied || body > pressureCopied && w.underPressure(queued)
-}
-
-// underPressure tells whether a batch of this size is as much as the server can spare.
-func (w *Writer) underPressure(size int) bool {
-	return size >= pressureQueue && w.config.Backlog.Load() > pressureBacklog
 }
 
 func (w *Writer) open() *batch {

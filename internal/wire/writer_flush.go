@@ -1,104 +1,102 @@
 package wire
 
-import (
-	"time"
-)
+import "runtime"
 
-// Flush starts writing what is queued, and never blocks. With alone set, no other sender is
-// expected soon. Then, or when a batch has reached flushBytes, the caller writes by itself if it can: that spares
-// a goroutine switch, and the peer can work on the batch while the caller fills the next.
+// worthAWrite is the size from which a batch gains nothing by waiting for more.
+const worthAWrite = 24 << 10
+
+// Flush starts writing what is queued, and never blocks. alone says that no other packet is expected soon.
+//
+// If nobody is writing and there is nothing to wait for, the sender writes by itself, which spares a
+// goroutine switch. Otherwise one goroutine writes. Whatever is queued during one write leaves with the
+// next, so batches form under load and need no timer.
 func (w *Writer) Flush(alone bool) {
-	if w.writing.Load() {
+	if !alone && w.covered.Load() {
 		return
 	}
-	if !alone && !w.worthWriting.Load() {
-		w.schedule()
+	w.mu.Lock()
+	switch {
+	case w.writing || w.pending == nil:
+	case alone || w.pending.size >= worthAWrite:
+		b := w.take()
+		w.mu.Unlock()
+		w.writeAsSender(b)
 		return
+	case !w.scheduled:
+		w.setState(false, true)
+		go w.writeSoon()
 	}
-	b := w.begin()
-	if b != nil && w.write(b, false) {
-		b = w.next()
-	}
-	if b != nil {
-		go w.drain(b)
-	}
-}
-
-// begin makes the caller the one who writes, unless another is or there is nothing to write.
-func (w *Writer) begin() *batch {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.pending == nil || w.writing.Swap(true) {
-		return nil
-	}
-	return w.take()
-}
-
-// Drained returns a Loan that ends once all that is queued has been written, or has failed.
-func (w *Writer) Drained() *Loan {
-	w.mu.Lock()
-	loan := w.lend(w.open(), nil, 0)
 	w.mu.Unlock()
-	w.Flush(true)
-	return loan
 }
 
+// Covered tells whether a write is under way or about to be, which will take what is queued.
+func (w *Writer) Covered() bool { return w.covered.Load() }
+
+// setState is called under the lock, and whenever the pending batch has grown.
+func (w *Writer) setState(writing, scheduled bool) {
+	w.writing, w.scheduled = writing, scheduled
+	if covered := writing || w.leftToScheduled(); covered != w.covered.Load() {
+		w.covered.Store(covered)
+	}
+}
+
+// leftToScheduled tells whether the pending batch should wait for the goroutine that is on its way.
+func (w *Writer) leftToScheduled() bool {
+	return w.scheduled && (w.pending == nil || w.pending.size < worthAWrite)
+}
+
+// take makes the caller the one who writes, and gives it the pending batch.
 func (w *Writer) take() *batch {
 	b := w.pending
 	w.pending = nil
-	if w.worthWriting.Load() {
-		w.worthWriting.Store(false)
-		w.halfFull.Store(false)
-		w.full.Store(false)
-	}
-	w.wakeSenders()
+	w.setState(true, w.scheduled)
 	return b
 }
 
-// next takes the pending batch. It ends the flush when there is none, or a short one that another will write.
+// next takes the batch that follows a write, or else ends the writing and returns nil.
 func (w *Writer) next() *batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.pending == nil || w.scheduled.Load() && !w.worthWriting.Load() {
-		w.writing.Store(false)
+	if w.pending == nil || w.leftToScheduled() {
+		w.setState(false, w.scheduled)
 		return nil
 	}
 	return w.take()
 }
 
-func (w *Writer) drain(b *batch) {
+// writeAsSender writes what the connection takes at once, and leaves the rest to a goroutine.
+func (w *Writer) writeAsSender(b *batch) {
+	if w.write(b, false) {
+		b = w.next()
+	}
+	if b != nil {
+		go w.writeAll(b)
+	}
+}
+
+func (w *Writer) yieldAndWrite() {
+	runtime.Gosched() // senders that are ready to run join this batch
+	var b *batch
+	w.mu.Lock()
+	w.setState(w.writing, false)
+	if !w.writing && w.pending != nil {
+		b = w.take()
+	}
+	w.mu.Unlock()
+	w.writeAll(b)
+}
+
+func (w *Writer) writeAll(b *batch) {
 	for ; b != nil; b = w.next() {
 		w.write(b, true)
 	}
 }
 
-// FlushSparse is Flush for a connection's only sender, which may have more to send at once. If its
-// last packet was a while ago, as a model's last token is, there is nothing to wait for.
-func (w *Writer) FlushSparse() {
-	const aWhile = time.Millisecond
-	alone := false
-	if w.idle() {
-		now := Now()
-		alone = now-time.Duration(w.sparseAt.Swap(int64(now))) > aWhile
-	}
-	w.Flush(alone)
-}
-
-// FlushBehind is Flush for one of many streams. A model's step wakes all their senders at once, so the
-// write takes its place behind the goroutines that are ready to run, and carries their packets too.
-func (w *Writer) FlushBehind() {
-	if w.worthWriting.Load() {
-		w.Flush(true)
-	} else if w.schedule() {
-		go func() {}() // the newest goroutine runs first, and sends the one before it to the back of the queue
-	}
-}
-
-// schedule has a goroutine write what is queued, and reports whether it had to start one.
-func (w *Writer) schedule() bool {
-	if w.scheduled.Load() || w.scheduled.Swap(true) {
-		return false
-	}
-	go w.drainSoon()
-	return true
+// Drained returns a Loan that ends once all that is queued has been written, or has failed.
+func (w *Writer) Drained() *Loan {
+	w.mu.Lock()
+	loan := w.open().borrow(nil, &w.loans)
+	w.mu.Unlock()
+	w.Flush(true)
+	return loan
 }

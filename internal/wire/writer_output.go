@@ -28,9 +28,10 @@ type output struct {
 
 func (w *Writer) initOutput() {
 	o := &w.out
+	o.socket = bareSocket(w.conn)
 	if stream, ok := w.conn.(tryWriter); ok {
 		o.tryWrite = stream.TryWrite
-	} else if o.socket = bareSocket(w.conn); o.socket == nil {
+	} else if o.socket == nil {
 		o.tryWrite = shortWrite(w.conn)
 	}
 	o.toSocket = func(fd uintptr) bool {
@@ -45,56 +46,65 @@ func (w *Writer) initOutput() {
 
 // write sends b, or as much as the connection takes at once, and reports whether it is done with it.
 func (w *Writer) write(b *batch, mayBlock bool) bool {
-	if b.lent > 4*writeStep && !w.out.widened {
+	if b.size > 4*writeStep && !w.out.widened {
 		w.out.widened = true
 		WidenSendBuffer(w.conn)
 	}
-	if mayBlock && w.out.socket == nil && len(b.buf)+b.lent > maxCopied {
+	if mayBlock && w.out.socket == nil && b.size > maxCopied {
 		cork(w.conn, true)
 		defer cork(w.conn, false)
 	}
-	for w.advance(b, 0); !b.empty() && w.out.torn == nil; {
+	w.finishLoans(b, 0)
+	for !b.empty() && w.out.torn == nil {
 		n, err := w.writeSome(b, mayBlock)
 		if n == 0 && !mayBlock {
 			return false // the blocking write meets any error again
 		}
 		if err != nil {
 			w.out.torn = w.fail(err)
-		} else {
-			w.written.Add(uint64(n))
-			w.advance(b, n)
+			break
+		}
+		w.written.Add(uint64(n))
+		w.dequeue(b, n)
+		w.finishLoans(b, n)
+	}
+	if w.out.torn != nil {
+		w.dequeue(b, b.size)
+		for _, loan := range b.loans[b.next:] {
+			loan.Finish(w.out.torn)
 		}
 	}
-	for _, loan := range b.loans[b.next:] {
-		w.finish(loan, w.out.torn)
+	if b.counted > 0 {
+		w.config.Backlog.Add(-int64(b.counted))
 	}
-	w.recycle(b)
+	b.recycle()
 	return true
 }
 
-func (w *Writer) advance(b *batch, n int) {
+// dequeue takes n bytes of b out of the window.
+func (w *Writer) dequeue(b *batch, n int) {
+	b.size -= n
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if n > shortBody { // a link with only short writes needs no wider window, and the clock is dear
+		w.rate.add(n)
+	}
+	w.window.Shrink(n)
+}
+
+// finishLoans passes over n written bytes of b, and ends the loans that they complete.
+func (w *Writer) finishLoans(b *batch, n int) {
 	first := b.next
 	if first == len(b.loans) {
 		b.from += n
 		return
 	}
-	w.rate.add(n)
 	w.loans.Lock()
 	b.advance(n)
 	w.loans.Unlock()
 	for _, loan := range b.loans[first:b.next] {
-		w.finish(loan, w.out.torn)
+		loan.Finish(w.out.torn)
 	}
-}
-
-func (w *Writer) finish(loan *Loan, err error) {
-	if loan.large > 0 {
-		w.mu.Lock()
-		w.lentLarge.Add(-int64(loan.large))
-		w.wakeSenders()
-		w.mu.Unlock()
-	}
-	loan.Finish(err)
 }
 
 func (w *Writer) writeSome(b *batch, mayBlock bool) (int, error) {

@@ -6,6 +6,9 @@ package gen
 // and no part of NNRP.
 const GoPeerMark = 1735356014
 
+// GoGrantsCredit is the bit of its session tag by which a Go server says that it grants credit for large bodies.
+const GoGrantsCredit = 2147483648
+
 // DropUnnamed is the drop reason, from the private range, under which this SDK sends a diagnostic or a retry
 // flag when its handler named no reason.
 const DropUnnamed = 32768

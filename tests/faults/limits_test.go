@@ -106,7 +106,7 @@ func TestASessionRuns256OperationsAtOnce(t *testing.T) {
 func TestCancelledHandlersThatLingerCountAgainstTheBudget(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		session, _ := scripted(t, nnrp.WithLimits(nnrp.Limits{OperationBudget: smallBudget})).Session()
-		for range 31 {
+		for range 76 { // the budget and a connection's floor, at a little over 16 KiB each
 			leaveStream(t, session, "deaf 1s")
 		}
 		assert.True(t, requireDrop(t, submit(t, session, say("one more")), gen.DropBackpressure).Retryable)
@@ -115,18 +115,45 @@ func TestCancelledHandlersThatLingerCountAgainstTheBudget(t *testing.T) {
 	})
 }
 
-func TestABodyWithoutBudgetIsDroppedAndItsSessionGoesOn(t *testing.T) {
+// fullFor starts a server whose budget for large bodies, of 1 MiB, is held for a while.
+func fullFor(t *testing.T, span time.Duration) *nnrptest.Server {
+	server := serve(t, func(ctx context.Context, op *nnrp.Operation) error {
+		if len(op.Body()) == 1<<20 {
+			time.Sleep(span)
+		}
+		return op.Reply(ctx, op.Body())
+	}, unlogged, nnrp.WithLimits(nnrp.Limits{BodyBudget: 1 << 20}))
+	holder, _ := server.Session()
+	start(t, holder, nnrp.RawRequest(filler(1<<20)))
+	synctest.Wait()
+	return server
+}
+
+func TestAGoClientsBodyWaitsForBudgetUnlessThereCouldNeverBeEnough(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		server := serve(t, func(ctx context.Context, op *nnrp.Operation) error {
-			if len(op.Body()) == 1<<20 {
-				time.Sleep(time.Minute)
-			}
-			return op.Reply(ctx, op.Body())
-		}, nnrp.WithLimits(nnrp.Limits{BodyBudget: 1 << 20}))
-		holder, _ := server.Session()
-		session, _ := server.Session()
-		start(t, holder, nnrp.RawRequest(filler(1<<20)))
-		synctest.Wait()
+		session, _ := fullFor(t, time.Hour).Session()
+		assert.Zero(t, timed(func() { _ = requireDrop(t, submit(t, session, nnrp.RawRequest(filler(2<<20))), gen.DropBackpressure) }))
+		assert.Equal(t, time.Hour, timed(func() { requireEcho(t, session, 600_000) }))
+	})
+}
+
+func TestFailFastDoesNotWaitForAServersMemory(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		client, _ := fullFor(t, time.Minute).Connect()
+		session := open(t, client, nnrp.WithFailFast())
+		assert.Zero(t, timed(func() {
+			_, err := session.Submit(t.Context(), nnrp.RawRequest(filler(600_000)))
+			assert.ErrorIs(t, err, nnrp.ErrBusy)
+			assert.ErrorIs(t, err, nnrp.ErrNotSent)
+		}))
+		time.Sleep(2 * time.Minute)
+		requireEcho(t, session, 600_000)
+	})
+}
+
+func TestABodyWithoutCreditIsDroppedAndItsSessionGoesOn(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		session := open(t, asAnotherServer(t, fullFor(t, time.Minute)))
 		for size, wait := range map[int]time.Duration{600_000: nnrp.DefaultLimits().StallTimeout / 3, 2 << 20: 0} {
 			assert.Equal(t, wait, timed(func() { _ = requireDrop(t, submit(t, session, nnrp.RawRequest(filler(size))), gen.DropBackpressure) }))
 			requireEcho(t, session, 1)
@@ -146,7 +173,7 @@ func TestAClientsWaitsEndAtTheirLimits(t *testing.T) {
 			return err
 		}, limits.HandshakeTimeout, "no NNRP answer within 7s"},
 		"write": {func(_ *nnrp.Client, s *nnrp.Session) error {
-			_, err := s.Submit(context.Background(), nnrp.RawRequest(filler(1<<20)))
+			_, err := s.Submit(context.Background(), nnrp.RawRequest(filler(50_000)))
 			return err
 		}, limits.StallTimeout, "it read nothing for 11s"},
 		"close":   {func(_ *nnrp.Client, s *nnrp.Session) error { return s.Close() }, limits.CloseTimeout, "not acknowledged"},
@@ -156,6 +183,7 @@ func TestAClientsWaitsEndAtTheirLimits(t *testing.T) {
 			bubble(t, func(t *testing.T) {
 				client, link := scripted(t).Connect(nnrp.WithLimits(limits))
 				session := open(t, client)
+				link.ToServer.Buffer(10_000)
 				link.ToServer.StallAfter(0)
 				took := timed(func() { assert.ErrorContains(t, c.wait(client, session), c.says) })
 				if name == "silence" { // it is looked for three times in each StallTimeout

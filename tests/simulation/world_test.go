@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/inspect"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
 
@@ -145,10 +146,9 @@ func (w *world) closeBooks() {
 		s.judge()
 	}
 	server := reflect.ValueOf(w.server)
-	for _, path := range [][]string{{"load", "used", "v"}, {"bodies", "used"}, {"backlog", "v"}, {"events", "v"}} {
-		w.check(field(server, path...).Int() == 0, "the server's %s budget was not given back", path[0])
-	}
-	w.check(field(server, "conns", "all").Len()+field(server, "load", "shares").Len() == 0, "the server kept a connection")
+	unsettled := inspect.AtRest(w.server)
+	w.check(unsettled == nil, "the server did not get everything back: %v", unsettled)
+	w.check(field(server, "conns", "all").Len() == 0, "the server kept a connection")
 	w.check(field(server, "registry", "records").Len() == int(field(server, "registry", "byExpiry", "len").Int()), "the server kept a session")
 }
 

@@ -1,8 +1,10 @@
 package wire_test
 
 import (
+	"context"
 	"io"
 	"net"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,11 +36,11 @@ func TestLargeBodiesQueueForAMillisecondOfTheLinkAtMost(t *testing.T) {
 				defer near.Close()
 				writer := wire.NewWriter(near, wire.WriterConfig{Failed: func(error) {}})
 				send := func() bool {
-					turn, ok := writer.TryRoom(size)
+					room, ok := writer.TryEnter(size)
 					if ok {
 						_, err := writer.Queue(body)
 						require.NoError(t, err)
-						turn.End()
+						room.Leave(true)
 						writer.Flush(true)
 					}
 					return ok
@@ -59,4 +61,43 @@ func TestLargeBodiesQueueForAMillisecondOfTheLinkAtMost(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSendersEnterInAFairOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const windowSize, large, small = 100_000, 1_000_000, 10_000
+		var mu sync.Mutex
+		window := wire.NewWindow(&mu, func(bytes int) bool { return bytes <= windowSize })
+		busy, _ := window.TryEnter(small)
+
+		ctx, leave := context.WithCancel(t.Context())
+		go window.Enter(ctx, nil, large) //nolint:errcheck // it leaves
+		synctest.Wait()
+		leave()
+		var rooms [2]chan wire.Room
+		for i := range rooms {
+			rooms[i] = make(chan wire.Room, 1)
+			go func() {
+				room, _ := window.Enter(t.Context(), nil, large)
+				rooms[i] <- room
+			}()
+			synctest.Wait()
+		}
+
+		// Small senders overlap, so the queue is never empty unless one of them has to wait.
+		passed := 0
+		for next, entered := window.TryEnter(small); entered; next, entered = window.TryEnter(small) {
+			busy.Leave(true)
+			busy, passed = next, passed+small
+			require.LessOrEqual(t, passed, 3*large)
+		}
+		require.Greater(t, passed, large)
+		busy.Leave(true)
+		first := <-rooms[0]
+		synctest.Wait()
+		require.Empty(t, rooms[1], "a body above the window enters an empty queue only")
+		first.Leave(true)
+		(<-rooms[1]).Leave(true)
+		require.Zero(t, window.Held())
+	})
 }
