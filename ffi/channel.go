@@ -76,11 +76,13 @@ func newChannel(l *link, handle abi.Handle, id uint32) *channel {
 }
 
 // Enter waits only for the queue, since only a Go client asks a server for credit.
-func (c *channel) Enter(ctx context.Context, stop <-chan struct{}, size int, _ func() bool) (wire.Room, error) {
-	return c.window.Enter(ctx, stop, size)
+func (c *channel) Enter(ctx context.Context, stop <-chan struct{}, bodies driver.Bodies, _ func() bool) (wire.Room, error) {
+	return c.window.Enter(ctx, stop, bodies.Bytes)
 }
 
-func (c *channel) TryEnter(size int) (wire.Room, bool) { return c.window.TryEnter(size) }
+func (c *channel) TryEnter(bodies driver.Bodies) (wire.Room, bool) {
+	return c.window.TryEnter(bodies.Bytes)
+}
 
 func (c *channel) Queue(packets []wire.Outgoing) (*wire.Loan, error) {
 	b := batch{messages: make([]message, len(packets))}

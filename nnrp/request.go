@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/body"
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -52,16 +53,18 @@ type Request struct {
 	implied int64
 }
 
-// size is the bytes of all its bodies, those of its controls included.
-func (r *Request) size() int {
-	size := len(r.Body) + wire.Size(r.BodyParts)
+func (r *Request) size() int { return len(r.Body) + wire.Size(r.BodyParts) }
+
+// bodies counts its own body and those of its controls.
+func (r *Request) bodies() (all driver.Bodies) {
+	all.Add(r.size())
 	if r.Trace != nil {
-		size += len(r.Trace.Attributes)
+		all.Add(len(r.Trace.Attributes))
 	}
 	for _, object := range r.Objects {
-		size += len(object.Body)
+		all.Add(len(object.Body))
 	}
-	return size
+	return all
 }
 
 // asksForDeadline tells whether somebody set Deadline on purpose.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/nnrpgo/nnrp-go/internal/credit"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -66,11 +65,16 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 
 // enterFor waits until a control may be queued.
 func (s *Session) enterFor(ctx context.Context, t gen.MessageType, operationID uint64, size int) (wire.Room, error) {
+	if err := s.checkSize(t, size); err != nil {
+		return nil, err
+	}
+	var bodies driver.Bodies
+	bodies.Add(size)
 	// A cancel must not wait behind the data that it is meant to stop.
-	if t.Info().EndsOperation && operationID != 0 && !credit.IsLarge(size) {
+	if t.Info().EndsOperation && operationID != 0 && bodies.Large == 0 {
 		return nil, nil
 	}
-	room, err := s.channel.Enter(ctx, s.done, size, nil)
+	room, err := s.channel.Enter(ctx, s.done, bodies, nil)
 	switch {
 	case err == nil:
 		return room, nil

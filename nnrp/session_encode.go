@@ -11,6 +11,14 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
+// checkSize refuses a body that no packet can hold, before it waits for anything.
+func (s *Session) checkSize(t gen.MessageType, body int) error {
+	if size, limit := gen.HeaderSize+t.Info().MetadataSize+body, s.client.link.MaxPacket(); size > limit {
+		return message.TooLarge(t, size, limit)
+	}
+	return nil
+}
+
 // stage adds a control to the packets that queueStaged sends together. The caller holds the lock.
 func (s *Session) stage(header gen.Header, operationID uint64, m gen.TypedMetadata, body ...[]byte) error {
 	s.fill.Header, s.fill.OperationID = header, operationID

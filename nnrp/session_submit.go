@@ -219,13 +219,15 @@ func (s *Session) launch(ctx, life context.Context, request *Request, op *operat
 	if err := request.joinExtensions(); err != nil {
 		return nil, err
 	}
-	size := request.size()
+	if err := s.checkSize(gen.MessageFrameSubmit, request.size()); err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if op.unwatched() && s.hasTooManyUnreadEnds() {
 		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
 	}
-	room, err := s.takeSlotAndEnter(ctx, op, size)
+	room, err := s.takeSlotAndEnter(ctx, op, request.bodies())
 	if err != nil {
 		return nil, err
 	}
@@ -241,16 +243,16 @@ func (s *Session) hasTooManyUnreadEnds() bool {
 // takeSlotAndEnter takes a slot first, and only then waits for what the sessions of a link share. So a
 // request that waits for its own session holds up no other. It is called with the lock held, and lets go
 // of it while it waits.
-func (s *Session) takeSlotAndEnter(ctx context.Context, op *operation, size int) (wire.Room, error) {
+func (s *Session) takeSlotAndEnter(ctx context.Context, op *operation, bodies driver.Bodies) (wire.Room, error) {
 	for {
 		if err := s.takeSlot(ctx, op.watch); err != nil {
 			return nil, err
 		}
-		if room, entered := s.channel.TryEnter(size); entered {
+		if room, entered := s.channel.TryEnter(bodies); entered {
 			return room, nil
 		}
 		s.mu.Unlock()
-		room, err := s.channel.Enter(ctx, s.done, size, s.leavesFullServer(op))
+		room, err := s.channel.Enter(ctx, s.done, bodies, s.leavesFullServer(op))
 		s.mu.Lock()
 		if errors.Is(err, credit.ErrServerFull) {
 			err = fmt.Errorf("%w: %w", ErrBusy, err)

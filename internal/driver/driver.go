@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/credit"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -81,14 +82,28 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return "session refused: " + r.Code.String() }
 
+// Bodies is the size of the bodies that are queued together.
+type Bodies struct {
+	Bytes int
+	Large int // the bytes of those among them that need credit
+}
+
+// Add counts one more body.
+func (b *Bodies) Add(size int) {
+	b.Bytes += size
+	if credit.IsLarge(size) {
+		b.Large += size
+	}
+}
+
 // Channel is one open session's side of a link.
 type Channel interface {
-	// Enter waits until packets with bodies of size bytes may be queued, or stop closes. That takes space in
+	// Enter waits until packets with these bodies may be queued, or stop closes. That takes space in
 	// the queue and, for a large body, a Go server's credit. The caller leaves the Room after Queue.
 	// The error is ctx's, ErrNoBodyBudget or credit.ErrServerFull; see credit.Spender.Wait for leaves.
-	Enter(ctx context.Context, stop <-chan struct{}, size int, leaves func() bool) (wire.Room, error)
+	Enter(ctx context.Context, stop <-chan struct{}, bodies Bodies, leaves func() bool) (wire.Room, error)
 	// TryEnter is Enter if that need not wait. It may be called under the session's lock.
-	TryEnter(size int) (wire.Room, bool)
+	TryEnter(Bodies) (wire.Room, bool)
 	// Queue takes valid packets, all or none, to leave in order. It is called under the session's
 	// lock, so it never blocks or calls the sink. It keeps neither the slice nor any Head.
 	// If sent is not nil, the caller must wait on it, and until then the bodies may be read from.

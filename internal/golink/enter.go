@@ -29,45 +29,44 @@ func (l *link) meetServer(tag uint64) uint64 {
 	return tag
 }
 
-// creditFor returns what a body of this size needs credit from, or nil if it needs none.
-// One that no packet can hold needs none, since it is about to be refused.
-func (l *link) creditFor(size int) *credit.Spender {
-	if !credit.IsLarge(size) || size > l.maxPacket {
+// creditFor returns what these bodies need credit from, or nil if they need none.
+func (l *link) creditFor(bodies driver.Bodies) *credit.Spender {
+	if bodies.Large == 0 {
 		return nil
 	}
 	return l.credit.Load()
 }
 
-func (ch *channel) TryEnter(size int) (wire.Room, bool) {
-	if ch.link.creditFor(size) != nil {
+func (ch *channel) TryEnter(bodies driver.Bodies) (wire.Room, bool) {
+	if ch.link.creditFor(bodies) != nil {
 		return nil, false
 	}
-	return ch.link.writer.TryEnter(size)
+	return ch.link.writer.TryEnter(bodies.Bytes)
 }
 
-func (ch *channel) Enter(ctx context.Context, stop <-chan struct{}, size int, leaves func() bool) (wire.Room, error) {
+func (ch *channel) Enter(ctx context.Context, stop <-chan struct{}, bodies driver.Bodies, leaves func() bool) (wire.Room, error) {
 	l := ch.link
-	spender := l.creditFor(size)
+	spender := l.creditFor(bodies)
 	if spender == nil {
-		return l.writer.Enter(ctx, stop, size)
+		return l.writer.Enter(ctx, stop, bodies.Bytes)
 	}
-	if !spender.Affords(size) {
+	if !spender.Affords(bodies.Large) {
 		return nil, driver.ErrNoBodyBudget
 	}
 	l.config.Awaited.Add(1) // so that the link stays in reading, for the grant
-	covered, err := spender.Wait(ctx, stop, size, leaves)
+	covered, err := spender.Wait(ctx, stop, bodies.Large, leaves)
 	l.config.Awaited.Add(-1)
 	if !covered {
 		return nil, err
 	}
-	room, err := l.writer.Enter(ctx, stop, size)
+	room, err := l.writer.Enter(ctx, stop, bodies.Bytes)
 	if err != nil {
-		spender.Done(size, false)
+		spender.Done(bodies.Large, false)
 		return nil, err
 	}
 	return func(used bool) {
 		room.Leave(used)
-		spender.Done(size, used)
+		spender.Done(bodies.Large, used)
 	}, nil
 }
 

@@ -26,7 +26,7 @@ func TestLargeBodiesQueueForAMillisecondOfTheLinkAtMost(t *testing.T) {
 		"a new link":                       {0, 0, 0, 1},
 		"100 Mbit/s":                       {10, 8 * time.Millisecond, 0, 1},
 		"a burst into the system's buffer": {40, 0, time.Millisecond, 1},
-		"8 Gbit/s":                         {200, 100 * time.Microsecond, 0, 10},
+		"8 Gbit/s":                         {200, 100 * time.Microsecond, 0, 9}, // the tenth's head does not fit
 		"80 Gbit/s":                        {2000, 10 * time.Microsecond, 0, 20},
 		"a link that was fast before":      {2000, 10 * time.Microsecond, 20 * time.Millisecond, 1},
 	} {
