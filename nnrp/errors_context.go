@@ -15,7 +15,7 @@ func contextError(ctx context.Context) error { return withCause(ctx, ctx.Err()) 
 // callError is contextError for an operation. A deadline makes it match [ErrExpired].
 func callError(ctx context.Context) error {
 	err := ctx.Err()
-	if err == context.DeadlineExceeded { //nolint:errorlint // a context returns it as it is
+	if err == context.DeadlineExceeded {
 		err = ErrExpired
 	}
 	return withCause(ctx, err)

@@ -48,6 +48,7 @@ type Session struct {
 	answeredFrame uint32                            // the highest that the server has ended
 	unwatched     int                               // operations that neither a Submit nor a Stream waits for
 	deadlines     map[uint64]gen.SchedulingMetadata // given before their submit
+	doubt         doubt
 	questions     []*question
 
 	events     eventQueue

@@ -90,6 +90,7 @@ func (s *Session) finish(cause error, state gen.OperationState) (first bool) {
 	s.slots.close()
 	s.grantSlots()
 	s.listener.stopTimer()
+	s.doubt.stopTimer()
 	if errors.Is(cause, driver.ErrDrained) {
 		cause = notSent(cause) // the server answered every request that it took
 	}

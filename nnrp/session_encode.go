@@ -23,6 +23,7 @@ func (s *Session) checkSize(t gen.MessageType, body int) error {
 func (s *Session) stage(header gen.Header, operationID uint64, m gen.TypedMetadata, body ...[]byte) error {
 	s.fill.Header, s.fill.OperationID = header, operationID
 	s.fill.Sequence++
+	s.noteControl(m.Type, header.FrameID)
 	return stageAny(s, m.Type, &m.Metadata, body)
 }
 

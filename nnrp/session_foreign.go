@@ -52,3 +52,42 @@ func latencyBudget(left time.Duration) uint16 {
 	}
 	return uint16((left + time.Millisecond - 1).Milliseconds())
 }
+
+// doubt follows a control for an operation, which fails a poll if the server has answered that by then.
+// An application may then close the session, of which its runtime says nothing: it only hangs up on the
+// session's next packet. A call with no deadline would wait for good, so the session sends such a packet.
+type doubt struct {
+	frame uint32      // the last one before the control; an answer to a later one shows that all is well
+	timer *time.Timer // runs until then
+}
+
+// noteControl is told of each control that is staged. The caller holds the lock.
+func (s *Session) noteControl(t gen.MessageType, frame uint32) {
+	if s.goServer || frame == 0 || t == gen.MessageFrameCancel {
+		return
+	}
+	s.doubt.frame = max(s.lastFrame, frame)
+	if s.doubt.timer == nil {
+		s.doubt.timer = time.AfterFunc(s.client.config.limits.KeepAlive, s.settleDoubt)
+	}
+}
+
+// settleDoubt sends the one packet that does nothing to a live session: a FRAME_CANCEL for a frame that was answered.
+func (s *Session) settleDoubt() {
+	s.mu.Lock()
+	defer s.unlockAndFlush()
+	if s.err != nil || s.answeredFrame > s.doubt.frame {
+		s.doubt.timer = nil
+		return
+	}
+	if s.byFrame.Len() > 0 && s.answeredFrame != 0 {
+		s.queueOwn(&operation{frame: s.answeredFrame}, gen.MsgFrameCancel.With(gen.NoMetadata{}))
+	}
+	s.doubt.timer.Reset(s.client.config.limits.KeepAlive)
+}
+
+func (d *doubt) stopTimer() {
+	if d.timer != nil {
+		d.timer.Stop()
+	}
+}

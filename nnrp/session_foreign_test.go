@@ -122,3 +122,29 @@ func TestPingTakesARoundTripAndEndsWithItsContextOrSession(t *testing.T) {
 		assert.ErrorIs(t, session.Ping(t.Context()), nnrp.ErrNotSent)
 	})
 }
+
+func TestAfterAControlThatMayHaveComeLateAWaitingSessionMakesItselfHeard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		session, server := nnrptest.ScriptServer(t)
+		first := rawText("first")
+		first.Priority = &gen.SchedulingMetadata{}
+		var submits []nnrp.Packet
+		for i, request := range []nnrp.Request{first, rawText("second"), rawText("third")} {
+			_, err := session.SubmitNoWait(t.Context(), request)
+			require.NoError(t, err)
+			submits = append(submits, server.Expect(gen.MessageFrameSubmit))
+			if i == 0 {
+				server.Expect(gen.MessagePriorityUpdate)
+			}
+		}
+		server.Result(submits[0], nil)
+		time.Sleep(10 * time.Second)
+		assert.Equal(t, submits[0].Header.FrameID, server.Expect(gen.MessageFrameCancel).Header.FrameID)
+
+		server.Result(submits[1], nil) // so it has polled past the control
+		time.Sleep(time.Minute)
+		_, err := session.SubmitNoWait(t.Context(), rawText("nothing came between"))
+		require.NoError(t, err)
+		server.Expect(gen.MessageFrameSubmit)
+	})
+}
