@@ -86,6 +86,9 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 		s.Close()
 		return nil, route.Final(fmt.Errorf("nnrp: the server's resume token has %d bytes, more than WithResumeTokenBytes(%d)", size, config.tokenCapacity))
 	}
+	if s.ticket.token != nil {
+		s.ticket.options = config.portable()
+	}
 	return sink, nil
 }
 
@@ -128,14 +131,17 @@ type resumption struct {
 	err     error
 }
 
-// ResumeSession takes up the session of a ticket, after its connection was lost or detached. Give it
-// the session's profile and schema again. Operations that were in flight are not replayed. The ticket
-// is then spent, and [Session.Ticket] has its successor. After an error it is still good.
+// ResumeSession takes up the session of a ticket, after its connection was lost or detached. Operations
+// that were in flight are not replayed. The ticket is then spent, and [Session.Ticket] has its successor.
+// After an error it is still good.
+//
+// The session keeps its options, but for its credentials and those that are given here. A ticket that was
+// stored keeps only [WithMaxInFlight] and [WithPriority], and only from a Go server: give the rest again.
 func (c *Client) ResumeSession(ctx context.Context, ticket Ticket, options ...SessionOption) (*Session, error) {
 	if ticket.token == nil {
 		return nil, errEmptyTicket
 	}
-	config := c.config.session.with(options).with([]SessionOption{WithSessionID(ticket.SessionID()), WithResume(true)})
+	config := ticket.restore(c.config.session).with(options).with([]SessionOption{WithSessionID(ticket.SessionID()), WithResume(true)})
 	if err := c.checkOpen(ctx, config); err != nil {
 		return nil, err
 	}

@@ -168,6 +168,7 @@ func (s *Server) stop() ([]*serverConn, error) {
 	listeners, conns := slices.Collect(maps.Keys(s.listeners)), slices.Collect(maps.Keys(s.conns.all))
 	clear(s.listeners)
 	s.mu.Unlock()
+	s.registry.Close(ErrServerClosed)
 	var err error
 	for _, listener := range listeners {
 		err = errors.Join(err, (*listener).Close())

@@ -56,28 +56,33 @@ func (s *ServerSession) SetValue(key, value any) {
 // sessionValues never changes once it is shared.
 type sessionValues map[any]any
 
-// valueContext has a session's values, and then its carrier's. It never ends.
+// valueContext has a session's values, and then its carrier's. It never ends. A copy shares the
+// values, and keeps neither the session nor its connection in memory.
 type valueContext struct {
 	context.Context
+	*valueStore
+}
+
+type valueStore struct {
 	mu     sync.Mutex // orders the changes
 	values atomic.Pointer[sessionValues]
 }
 
-func (c *valueContext) Value(key any) any {
+func (c valueContext) Value(key any) any {
 	if value, ok := c.current()[key]; ok {
 		return value
 	}
 	return c.Context.Value(key)
 }
 
-func (c *valueContext) current() sessionValues {
+func (c *valueStore) current() sessionValues {
 	if values := c.values.Load(); values != nil {
 		return *values
 	}
 	return nil
 }
 
-func (c *valueContext) change(apply func(sessionValues)) {
+func (c *valueStore) change(apply func(sessionValues)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	values := sessionValues{}
@@ -87,7 +92,7 @@ func (c *valueContext) change(apply func(sessionValues)) {
 }
 
 // inherit adds the values of the session that was resumed, below its own.
-func (c *valueContext) inherit(earlier sessionValues) {
+func (c *valueStore) inherit(earlier sessionValues) {
 	if len(earlier) > 0 {
 		c.change(func(values sessionValues) {
 			maps.Copy(values, earlier)

@@ -104,6 +104,7 @@ func (c *serverConn) grant(open gen.SessionOpenMetadata, token, credentials []by
 	}
 	if refusal != nil {
 		s.cancel(refusal)
+		s.life.End(refusal)
 	}
 	return refusal
 }
@@ -163,7 +164,7 @@ func (c *serverConn) register(s *ServerSession, token []byte) (grant registry.Gr
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	grant, refused := c.server.registry.Register(registry.Request[*ServerSession]{
-		Session: s, Open: s.open, Token: token, Identity: s.identity, Conn: c.number, UsedIDs: &c.usedIDs, Confirms: goClient,
+		Session: s, Life: s.life, Open: s.open, Token: token, Identity: s.identity, Conn: c.number, UsedIDs: &c.usedIDs, Confirms: goClient,
 	})
 	if refused != nil {
 		return grant, &RefusedError{refused.Code, string(refused.Diagnostic)}
@@ -175,6 +176,7 @@ func (c *serverConn) register(s *ServerSession, token []byte) (grant registry.Gr
 		grant.Values = grant.Replaced.values.current()
 	}
 	s.values.inherit(grant.Values)
+	s.life = grant.Life
 	s.id, s.unconfirmed = grant.ID, goClient && len(token) > 0
 	c.sessions[s.id] = s
 	if len(c.sessions) == 1 {

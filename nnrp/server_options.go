@@ -76,7 +76,8 @@ func WithAccept(accept func(ctx context.Context, session *ServerSession) error) 
 // WithEventHandler shows handle every control, object and cache message that is not part of a [Request],
 // and every session patch and migration, one at a time for each session and in the order they came.
 // An operation starts only after the messages before it have been
-// handled; a cancel takes effect at once. The context is the session's.
+// handled; a cancel takes effect at once. The context has the session's values, and ends
+// when the session leaves its connection; see [ServerSession.Context] for one that outlasts a resume.
 func WithEventHandler(handle func(ctx context.Context, session *ServerSession, event RuntimeEvent)) ServerOption {
 	return serverOption(func(c *serverConfig) { c.onEvent = handle })
 }

@@ -14,20 +14,21 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/idset"
 	"github.com/nnrpgo/nnrp-go/internal/idtable"
 	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/registry"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // ServerSession is a server's side of one session. A resumed session is a new ServerSession with
-// the same id.
+// the same id and values.
 type ServerSession struct {
 	conn        *serverConn
 	open        gen.SessionOpenMetadata
 	id          uint32
 	values      valueContext
 	credentials atomic.Pointer[[]byte]
-	ctx         context.Context
+	ctx         context.Context // ends when the session leaves this connection
 	cancel      context.CancelCauseFunc
 	ended       atomic.Bool
 	events      serial.Queue
@@ -42,6 +43,8 @@ type ServerSession struct {
 	// The reader, the handlers and the application share the rest.
 	mu         sync.Mutex
 	identity   string
+	life       *registry.Life
+	lifeCtx    context.Context // made by the first call of Context
 	acked      bool
 	err        error
 	ops        idtable.Table[uint32, Operation] // by frame, until the handler returns
@@ -58,9 +61,8 @@ type ServerSession struct {
 }
 
 func newServerSession(c *serverConn, open gen.SessionOpenMetadata) *ServerSession {
-	s := &ServerSession{conn: c, open: open}
-	s.values.Context = c.values
-	s.ctx, s.cancel = context.WithCancelCause(&s.values)
+	s := &ServerSession{conn: c, open: open, values: valueContext{c.values, new(valueStore)}, life: new(registry.Life)}
+	s.ctx, s.cancel = context.WithCancelCause(s.values)
 	if cache := c.server.cache; cache != nil {
 		s.cache = cache.NewStore(c.number, s.reportEviction)
 	}
@@ -77,8 +79,17 @@ func (s *ServerSession) Open() gen.SessionOpenMetadata { return s.open }
 // Peer is who asked.
 func (s *ServerSession) Peer() Peer { return s.conn.peer }
 
-// Context ends when the session does, or when it is refused; [context.Cause] says why.
-func (s *ServerSession) Context() context.Context { return s.ctx }
+// Context ends when the session is refused or has ended for good; [context.Cause] says why. That is when
+// to free what is kept for it. A session with a ticket outlives its connection for [Limits.ResumeWindow],
+// and this context then lasts through every resume.
+func (s *ServerSession) Context() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lifeCtx == nil {
+		s.lifeCtx = s.life.Context(s.values)
+	}
+	return s.lifeCtx
+}
 
 var errNotAccepted = errors.New("the session has not been accepted yet")
 

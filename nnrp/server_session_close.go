@@ -37,6 +37,7 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 		s.closing.timeout.Stop()
 		resumable = false
 	}
+	life := s.life
 	s.mu.Unlock()
 
 	c := s.conn
@@ -46,21 +47,29 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 		c.server.rank(c, noSession, "")
 	}
 	c.mu.Unlock()
-	c.server.registry.Leave(s.id, s, s.values.current(), resumable)
+	livesOn := c.server.registry.Leave(s.id, s, life, s.values.current(), resumable)
 	s.cache.Close()
 	s.cancel(cause)
+	if !livesOn {
+		life.End(cause)
+	}
 	return true
 }
 
-// Close ends the session, its operations and its ticket, as when a key is revoked. A client on the Go
-// runtime gets a [*PeerError] with the code and the reason, and any other a drop with the reason for
-// each operation in flight. To turn a session away from the function of [WithAccept], return an error there.
+// Close ends the session, its operations and its ticket, as when a key is revoked. It does so too if the
+// session waits for a resume, or has had one. A client on the Go runtime gets a [*PeerError] with the
+// code and the reason, and any other a drop with the reason for each operation in flight.
+// To turn a session away from the function of [WithAccept], return an error there.
 func (s *ServerSession) Close(code gen.ErrorCode, reason string) {
 	s.mu.Lock()
-	acked := s.acked
+	acked, life := s.acked, s.life
 	s.mu.Unlock()
-	if acked {
-		s.fail(&message.Coded{Code: code, Text: reason})
+	if !acked {
+		return
+	}
+	cause := &message.Coded{Code: code, Text: reason}
+	if current := s.conn.server.registry.Revoke(s.id, life, cause); current != nil {
+		current.fail(cause)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/registry"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -17,6 +18,27 @@ import (
 type Ticket struct {
 	header gen.TicketHeader
 	token  func() []byte // a func, so that no formatting verb can reach the bytes
+	// options is how the session was opened. A ticket that was stored has lost it.
+	options *sessionConfig
+}
+
+// portable is the part of a session's options that its ticket keeps. The rest belongs to its client:
+// credentials, above all, must not follow a ticket into other hands or to another server.
+func (c sessionConfig) portable() *sessionConfig {
+	c.credentials, c.plaintextOK, c.cacheHints = nil, false, nil
+	c.discardEvents, c.onChange = false, nil
+	return &c
+}
+
+// restore returns a client's defaults with all that the ticket knows of its session put in their place.
+func (t Ticket) restore(defaults sessionConfig) sessionConfig {
+	if t.options == nil {
+		registry.Recall(t.secret(), &defaults.open)
+		return defaults
+	}
+	c := *t.options
+	c.credentials, c.plaintextOK, c.cacheHints = defaults.credentials, defaults.plaintextOK, defaults.cacheHints
+	return c
 }
 
 var errEmptyTicket = errors.New("nnrp: the ticket is empty: get one from Session.Ticket or ParseTicket")

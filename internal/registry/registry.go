@@ -1,5 +1,6 @@
 // Package registry hands out a server's session ids and resume tokens, and keeps resumable sessions
-// between connections. Connections call it under their own lock and the session's; it calls nobody.
+// between connections. Connections call it under their own lock and the session's. It calls nobody,
+// but ends the [Life] of a session that it kept in vain.
 package registry
 
 import (
@@ -16,9 +17,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/idset"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
-
-// TokenSize is the length of a resume token.
-const TokenSize = 24
 
 // assigned is set in every id that the server chooses, and no client can ask for such an id.
 const assigned = 1 << 31
@@ -43,13 +41,21 @@ type Registry[S comparable, V any] struct {
 	parked    budget.Holdings[parker, *record[S, V]]
 	byExpiry  list.List // the parked ones, oldest first
 	resumable int
+	timer     *time.Timer // for the first of byExpiry
+	closed    bool
 }
+
+var (
+	errNotResumed = fmt.Errorf("session not resumed in time and %w", driver.ErrClosed)
+	errDisplaced  = fmt.Errorf("%w: the server keeps too many sessions for a resume", driver.ErrLimit)
+)
 
 type record[S comparable, V any] struct {
 	id       uint32
 	identity string
 	terms    terms
 	values   V
+	life     *Life
 	token    []byte
 	previous []byte // the token before, which works until the client shows that it has the new one
 
@@ -81,6 +87,7 @@ func New[S comparable, V any](limits Limits) *Registry[S, V] {
 // Request is an open or a resume that the application has accepted.
 type Request[S comparable] struct {
 	Session  S
+	Life     *Life // the session's own so far
 	Open     gen.SessionOpenMetadata
 	Token    []byte // empty for a new session
 	Identity string // empty for an anonymous client
@@ -95,7 +102,8 @@ type Request[S comparable] struct {
 type Grant[S comparable, V any] struct {
 	ID     uint32
 	Token  []byte
-	Values V // of the session that was resumed
+	Values V     // of the session that was resumed
+	Life   *Life // that session's, which has taken over the request's; or else the request's
 	// The caller ends these, if they are set: the resumed session, if its old connection still looked
 	// alive, and one whose connection had to give way.
 	Replaced, Evicted S
@@ -117,14 +125,13 @@ func (r *Registry[S, V]) Register(q Request[S]) (grant Grant[S, V], refusal *dri
 	}
 	q.UsedIDs.Add(uint64(rec.id))
 	if q.Open.SessionFlags&gen.SessionAllowResume != 0 {
-		rec.token = make([]byte, TokenSize)
-		rand.Read(rec.token)
+		rec.token = newToken(q.Open)
 	}
 	if rec.token != nil {
 		rec.ticket = r.ticketed.Add(q.Conn, rec, 1)
 	}
 	rec.session, rec.conn, rec.held = q.Session, q.Conn, r.attached.Add(q.Conn, rec, 1)
-	grant.ID, grant.Token, grant.Values = rec.id, rec.token, rec.values
+	grant.ID, grant.Token, grant.Values, grant.Life = rec.id, rec.token, rec.values, rec.life
 	return grant, nil
 }
 
@@ -146,6 +153,9 @@ func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V
 	if t := rec.terms; t != termsOf(q.Open) {
 		return nil, refuse(gen.SessionErrorResumeRejected, "the session has profile %v and schema %#x version %d: ask for those", t.profile, t.schema, t.version)
 	}
+	if rec.life.full() {
+		return nil, refuse(gen.SessionErrorResumeRejected, "the session has been resumed too often: open a new one")
+	}
 	if rec.place != nil {
 		if refusal := r.makeRoom(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
 			return nil, refusal
@@ -153,6 +163,7 @@ func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V
 	}
 	grant.Replaced, rec.identity, rec.previous = rec.session, q.Identity, nil
 	r.detach(rec)
+	rec.life.absorb(q.Life)
 	if q.Confirms {
 		rec.previous = q.Token
 	}
@@ -181,7 +192,7 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 		r.resumable++
 		if r.resumable > r.limits.Resumable {
 			oldest, _ := r.parked.GivesWayTo(0)
-			r.remove(oldest)
+			r.giveUp(oldest, errDisplaced)
 		}
 	}
 	for id == 0 {
@@ -192,7 +203,7 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 			id = 0
 		}
 	}
-	r.records[id] = &record[S, V]{id: id, identity: q.Identity, terms: termsOf(q.Open)}
+	r.records[id] = &record[S, V]{id: id, identity: q.Identity, terms: termsOf(q.Open), life: q.Life}
 	return r.records[id], nil
 }
 
@@ -226,22 +237,61 @@ func (r *Registry[S, V]) Confirm(id uint32, session S) {
 }
 
 // Leave forgets an ended session or, if it is to be kept and has a ticket, starts its resume window.
-func (r *Registry[S, V]) Leave(id uint32, session S, values V, keep bool) {
+// It tells whether the session's life goes on, in that window or on another connection.
+func (r *Registry[S, V]) Leave(id uint32, session S, life *Life, values V, keep bool) (livesOn bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch rec := r.records[id]; {
 	case rec == nil || rec.session != session:
-	case keep && rec.token != nil:
-		r.detach(rec)
-		rec.values, rec.expires = values, time.Now().Add(r.limits.ResumeWindow)
-		by := parker{identity: rec.identity}
-		if by.identity == "" {
-			by.conn = rec.conn
-		}
-		rec.parked, rec.place = r.parked.Add(by, rec, 1), r.byExpiry.PushBack(rec)
+		return rec != nil && rec.life == life
+	case keep && rec.token != nil && !r.closed:
+		rec.values = values
+		r.park(rec)
+		return true
 	default:
 		r.remove(rec)
+		return false
 	}
+}
+
+func (r *Registry[S, V]) park(rec *record[S, V]) {
+	r.detach(rec)
+	by := parker{identity: rec.identity}
+	if by.identity == "" {
+		by.conn = rec.conn
+	}
+	rec.expires = time.Now().Add(r.limits.ResumeWindow)
+	rec.parked, rec.place = r.parked.Add(by, rec, 1), r.byExpiry.PushBack(rec)
+	if r.byExpiry.Len() == 1 {
+		r.watchExpiry()
+	}
+}
+
+// Revoke ends the ticket of the session with this id and life. If a connection has the session,
+// Revoke returns it, and the caller ends it. Otherwise the life ends here.
+func (r *Registry[S, V]) Revoke(id uint32, life *Life, cause error) (attached S) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch rec := r.records[id]; {
+	case rec == nil || rec.life != life:
+	case rec.place != nil:
+		r.giveUp(rec, cause)
+	default:
+		attached = rec.session
+		r.remove(rec)
+	}
+	return attached
+}
+
+// Close ends the sessions that wait for a resume, and keeps no more.
+func (r *Registry[S, V]) Close(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	for rec := r.firstToExpire(); rec != nil; rec = r.firstToExpire() {
+		r.giveUp(rec, cause)
+	}
+	r.watchExpiry()
 }
 
 // detach takes a record from its connection, or from among the parked.
@@ -264,8 +314,39 @@ func (r *Registry[S, V]) remove(rec *record[S, V]) {
 	}
 }
 
-func (r *Registry[S, V]) expire() {
-	for r.byExpiry.Len() > 0 && time.Now().After(r.byExpiry.Front().Value.(*record[S, V]).expires) {
-		r.remove(r.byExpiry.Front().Value.(*record[S, V]))
+// giveUp removes a parked session, which no connection is there to end.
+func (r *Registry[S, V]) giveUp(rec *record[S, V], cause error) {
+	r.remove(rec)
+	rec.life.End(cause)
+}
+
+func (r *Registry[S, V]) firstToExpire() *record[S, V] {
+	if r.byExpiry.Len() == 0 {
+		return nil
 	}
+	return r.byExpiry.Front().Value.(*record[S, V])
+}
+
+func (r *Registry[S, V]) expire() {
+	for rec := r.firstToExpire(); rec != nil && time.Until(rec.expires) <= 0; rec = r.firstToExpire() {
+		r.giveUp(rec, errNotResumed)
+	}
+}
+
+// watchExpiry sets the timer for the first parked session, if there is one. Should that one leave sooner,
+// the timer comes early, and is set again.
+func (r *Registry[S, V]) watchExpiry() {
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	first := r.firstToExpire()
+	if first == nil {
+		return
+	}
+	r.timer = time.AfterFunc(time.Until(first.expires), func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.expire()
+		r.watchExpiry()
+	})
 }

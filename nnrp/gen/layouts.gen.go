@@ -36,6 +36,7 @@ var layouts = []*Layout{
 	&layoutOfResultDropReasonMetadata,
 	&layoutOfRecoverableErrorMetadata,
 	&layoutOfRetryAfterMetadata,
+	&layoutOfControlExtensionHeader,
 	&layoutOfFrameSubmitMetadata,
 	&layoutOfResultPushMetadata,
 	&layoutOfResultHintMetadata,
@@ -43,6 +44,7 @@ var layouts = []*Layout{
 	&layoutOfLabelHeader,
 	&layoutOfBareBodyMarker,
 	&layoutOfSectionShapeHeader,
+	&layoutOfGoTokenPrefix,
 	&layoutOfObjectDescriptorMetadata,
 	&layoutOfObjectReferenceMetadata,
 	&layoutOfObjectReleaseMetadata,
@@ -669,6 +671,17 @@ var layoutOfRetryAfterMetadata = Layout{
 	New: func() Codec { return new(RetryAfterMetadata) },
 }
 
+var layoutOfControlExtensionHeader = Layout{
+	Name: "ControlExtensionHeader",
+	Size: ControlExtensionHeaderSize,
+	Fields: []LayoutField{
+		{Name: "ext_type", Offset: 0, Width: 2},
+		{Name: "ext_flags", Offset: 2, Width: 2},
+		{Name: "ext_len", Offset: 4, Width: 4},
+	},
+	New: func() Codec { return new(ControlExtensionHeader) },
+}
+
 var layoutOfFrameSubmitMetadata = Layout{
 	Name: "FrameSubmitMetadata",
 	Size: FrameSubmitMetadataSize,
@@ -807,6 +820,17 @@ var layoutOfSectionShapeHeader = Layout{
 		{Name: "reserved_3", Offset: 3, Width: 1},
 	},
 	New: func() Codec { return new(SectionShapeHeader) },
+}
+
+var layoutOfGoTokenPrefix = Layout{
+	Name: "GoTokenPrefix",
+	Size: GoTokenPrefixSize,
+	Fields: []LayoutField{
+		{Name: "mark", Offset: 0, Width: 4},
+		{Name: "max_in_flight_operations", Offset: 4, Width: 2},
+		{Name: "priority_class", Offset: 6, Width: 1},
+	},
+	New: func() Codec { return new(GoTokenPrefix) },
 }
 
 var layoutOfObjectDescriptorMetadata = Layout{

@@ -272,6 +272,14 @@ func FuzzRetryAfterMetadata(f *testing.F) {
 	fuzzStruct(f, "RetryAfterMetadata")
 }
 
+func TestControlExtensionHeaderProperties(t *testing.T) {
+	checkStruct[gen.ControlExtensionHeader](t, "ControlExtensionHeader", gentest.ValidControlExtensionHeader(), gentest.BrokenControlExtensionHeader())
+}
+
+func FuzzControlExtensionHeader(f *testing.F) {
+	fuzzStruct(f, "ControlExtensionHeader")
+}
+
 func TestFrameSubmitMetadataProperties(t *testing.T) {
 	checkStruct[gen.FrameSubmitMetadata](t, "FrameSubmitMetadata", gentest.ValidFrameSubmitMetadata(), gentest.BrokenFrameSubmitMetadata(), "input_profile_known", "tile_index_mode_known", "submit_mode_known", "budget_policy_known", "loss_tolerance_policy_known", "payload_kind_bitmap_known", "operation_set", "tiles_need_tensor")
 }
@@ -326,6 +334,14 @@ func TestSectionShapeHeaderProperties(t *testing.T) {
 
 func FuzzSectionShapeHeader(f *testing.F) {
 	fuzzStruct(f, "SectionShapeHeader")
+}
+
+func TestGoTokenPrefixProperties(t *testing.T) {
+	checkStruct[gen.GoTokenPrefix](t, "GoTokenPrefix", gentest.ValidGoTokenPrefix(), gentest.BrokenGoTokenPrefix(), "priority_class_known")
+}
+
+func FuzzGoTokenPrefix(f *testing.F) {
+	fuzzStruct(f, "GoTokenPrefix")
 }
 
 func TestObjectDescriptorMetadataProperties(t *testing.T) {

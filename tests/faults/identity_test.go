@@ -186,9 +186,9 @@ func TestAResumedSessionIsTheSameAndRepeatsNoOperationID(t *testing.T) {
 		ticket := detachedTicket(t, server, tensors)
 		for range 3 {
 			client, _ := server.Connect()
-			_, err := client.ResumeSession(t.Context(), ticket)
+			_, err := client.ResumeSession(t.Context(), ticket, nnrp.WithProfile(gen.ProfileToken))
 			assert.Contains(t, requireRefusal(t, err, gen.SessionErrorResumeRejected), "profile tensor")
-			session, err := client.ResumeSession(t.Context(), ticket, tensors)
+			session, err := client.ResumeSession(t.Context(), ticket)
 			require.NoError(t, err)
 			ticket, _ = session.Ticket() // saved before the operation, which it cannot know of
 			start(t, session, say(""))

@@ -41,6 +41,7 @@ var shapes = map[string]*shape{
 	"ResultDropReasonMetadata":  &shapeOfResultDropReasonMetadata,
 	"RecoverableErrorMetadata":  &shapeOfRecoverableErrorMetadata,
 	"RetryAfterMetadata":        &shapeOfRetryAfterMetadata,
+	"ControlExtensionHeader":    &shapeOfControlExtensionHeader,
 	"FrameSubmitMetadata":       &shapeOfFrameSubmitMetadata,
 	"ResultPushMetadata":        &shapeOfResultPushMetadata,
 	"ResultHintMetadata":        &shapeOfResultHintMetadata,
@@ -48,6 +49,7 @@ var shapes = map[string]*shape{
 	"LabelHeader":               &shapeOfLabelHeader,
 	"BareBodyMarker":            &shapeOfBareBodyMarker,
 	"SectionShapeHeader":        &shapeOfSectionShapeHeader,
+	"GoTokenPrefix":             &shapeOfGoTokenPrefix,
 	"ObjectDescriptorMetadata":  &shapeOfObjectDescriptorMetadata,
 	"ObjectReferenceMetadata":   &shapeOfObjectReferenceMetadata,
 	"ObjectReleaseMetadata":     &shapeOfObjectReleaseMetadata,
@@ -1481,6 +1483,35 @@ var shapeOfRetryAfterMetadata = shape{
 	examples: []values{{}},
 }
 
+// ValidControlExtensionHeader generates valid [gen.ControlExtensionHeader] values.
+func ValidControlExtensionHeader() gopter.Gen {
+	return typed(&shapeOfControlExtensionHeader, buildControlExtensionHeader)
+}
+
+// BrokenControlExtensionHeader generates each [Sample] as an encoding of [gen.ControlExtensionHeader] that
+// breaks a rule.
+func BrokenControlExtensionHeader() gopter.Gen {
+	return shapeOfControlExtensionHeader.badSamples(nil)
+}
+
+func buildControlExtensionHeader(v values) gen.ControlExtensionHeader {
+	return gen.ControlExtensionHeader{
+		ExtType:  uint16(v[0]),
+		ExtFlags: gen.ExtensionFlags(v[1]),
+		ExtLen:   uint32(v[2]),
+	}
+}
+
+var shapeOfControlExtensionHeader = shape{
+	size: 8,
+	slots: []slot{
+		{at: 0, width: 2},
+		{at: 2, width: 2},
+		{at: 4, width: 4},
+	},
+	examples: []values{{}},
+}
+
 // ValidFrameSubmitMetadata generates valid [gen.FrameSubmitMetadata] values.
 func ValidFrameSubmitMetadata() gopter.Gen {
 	return typed(&shapeOfFrameSubmitMetadata, buildFrameSubmitMetadata)
@@ -1833,6 +1864,34 @@ var shapeOfSectionShapeHeader = shape{
 		{at: 0, width: 2},
 		{at: 2, width: 1},
 		{at: 3, width: 1, rule: "reserved_3", only: values{0x00}, fixed: true},
+	},
+	examples: []values{{}},
+}
+
+// ValidGoTokenPrefix generates valid [gen.GoTokenPrefix] values.
+func ValidGoTokenPrefix() gopter.Gen {
+	return typed(&shapeOfGoTokenPrefix, buildGoTokenPrefix)
+}
+
+// BrokenGoTokenPrefix generates each [Sample] as an encoding of [gen.GoTokenPrefix] that breaks a rule.
+func BrokenGoTokenPrefix() gopter.Gen {
+	return shapeOfGoTokenPrefix.badSamples(nil)
+}
+
+func buildGoTokenPrefix(v values) gen.GoTokenPrefix {
+	return gen.GoTokenPrefix{
+		Mark:                  uint32(v[0]),
+		MaxInFlightOperations: uint16(v[1]),
+		PriorityClass:         gen.SessionPriorityClass(v[2]),
+	}
+}
+
+var shapeOfGoTokenPrefix = shape{
+	size: 7,
+	slots: []slot{
+		{at: 0, width: 4},
+		{at: 4, width: 2},
+		{at: 6, width: 1, rule: "priority_class_known", only: values{0x00, 0x01, 0x02}},
 	},
 	examples: []values{{}},
 }
