@@ -15,7 +15,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 )
 
-const resumeWindow = 2 * time.Minute
+const resumeWindow = 2 * time.Minute // the default
 
 // keeper is a server that keeps each session that it is asked about, with the context that it had then.
 type keeper struct {
@@ -108,7 +108,7 @@ func TestASessionsContextLastsAsLongAsItCanBeResumed(t *testing.T) {
 
 func TestEachParkedSessionEndsAtItsOwnTime(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		k, start := newKeeper(t), time.Now()
+		k, start := newKeeper(t, nnrp.WithLimits(nnrp.Limits{ResumeWindow: time.Minute})), time.Now()
 		var tickets []nnrp.Ticket
 		for range 3 {
 			tickets = append(tickets, detachedTicket(t, k.Server))
@@ -117,7 +117,7 @@ func TestEachParkedSessionEndsAtItsOwnTime(t *testing.T) {
 		k.resume(t, tickets[0])
 		for i := 1; i < 3; i++ {
 			<-k.contexts[i].Done()
-			assert.Equal(t, resumeWindow+time.Duration(i)*time.Second, time.Since(start))
+			assert.Equal(t, time.Minute+time.Duration(i)*time.Second, time.Since(start))
 		}
 		assert.NoError(t, k.contexts[0].Err())
 	})

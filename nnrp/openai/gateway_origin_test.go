@@ -1,0 +1,24 @@
+package openai_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nnrpgo/nnrp-go/nnrp/openai"
+)
+
+func TestGatewayLetsInTheOriginsThatItIsToldToTrust(t *testing.T) {
+	gateway := openai.NewGateway(nil) // no request here has a body that it would send on
+	gateway.CrossOrigin = http.NewCrossOriginProtection()
+	require.NoError(t, gateway.CrossOrigin.AddTrustedOrigin("https://app.test"))
+	for origin, status := range map[string]int{"https://app.test": http.StatusBadRequest, "https://other.test": http.StatusForbidden} {
+		request, response := httptest.NewRequest(http.MethodPost, "/v1/chat/completions", nil), httptest.NewRecorder()
+		request.Header.Set("Origin", origin)
+		gateway.ServeHTTP(response, request)
+		assert.Equal(t, status, response.Code, origin)
+	}
+}
