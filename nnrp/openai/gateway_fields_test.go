@@ -1,13 +1,17 @@
 package openai_test
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
 
@@ -21,4 +25,15 @@ func TestGatewayLetsInTheOriginsThatItIsToldToTrust(t *testing.T) {
 		gateway.ServeHTTP(response, request)
 		assert.Equal(t, status, response.Code, origin)
 	}
+}
+
+func TestGatewayLogsWhatItDoesNotTellItsCaller(t *testing.T) {
+	pool, err := nnrp.NewPool(nil, nnrp.WithPoolLimits(nnrp.PoolLimits{UnreachableTimeout: time.Millisecond}))
+	require.NoError(t, err)
+	defer pool.Close()
+	var log strings.Builder
+	gateway := openai.NewGateway(pool)
+	gateway.Log = slog.New(slog.NewTextHandler(&log, nil))
+	assert.NotContains(t, post(gateway, question).Body.String(), "no address")
+	assert.Contains(t, log.String(), "no address")
 }
