@@ -48,7 +48,7 @@ func Interruptible(conn net.Conn) bool {
 	return marked || onNetwork(conn)
 }
 
-// Resumable is embedded by an in-memory connection whose reads survive a deadline.
+// Resumable is embedded by a connection of our own whose reads survive a deadline.
 type Resumable struct{}
 
 func (Resumable) resumable() {}

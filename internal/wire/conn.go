@@ -64,14 +64,15 @@ func onNetwork(conn net.Conn) bool {
 // udpStream runs on a UDP socket, and does what a stream socket can: a read survives its deadline.
 type udpStream interface{ overUDP() }
 
-// tryWriter is a udpStream that can write all of b without blocking, or nothing.
+// tryWriter is a connection of our own that can write without blocking. TryWrite counts the bytes that it
+// took, and leaves any error for the next Write.
 type tryWriter interface {
-	udpStream
+	resumable()
 	TryWrite(b []byte) int
 }
 
 // OverUDP is embedded by a carrier's connection that is a udpStream.
-type OverUDP struct{}
+type OverUDP struct{ Resumable }
 
 func (OverUDP) overUDP() {}
 

@@ -204,24 +204,52 @@ func (f *Flow) write(b []byte) (n int, err error) {
 	defer f.link.changed.Broadcast()
 	defer func() { f.writing = false }()
 	for {
-		switch {
-		case f.writerGone:
-			return n, net.ErrClosed
-		case f.link.cut:
-			return n, ErrCut
-		case f.readerGone && !f.reverse.stalled(): // the news comes the other way
-			return n, syscall.EPIPE
-		case passed(f.writeBy):
-			return n, os.ErrDeadlineExceeded
+		switch err := f.writeError(); {
+		case err != nil:
+			return n, err
 		case n == len(b):
 			return n, nil
 		case f.queued < f.buffer:
-			n += f.accept(b[n : n+min(len(b)-n, f.buffer-f.queued)])
+			n += f.fill(b[n:])
 			f.link.changed.Broadcast()
 		default:
 			f.link.wait(f.writeBy)
 		}
 	}
+}
+
+func (f *Flow) writeError() error {
+	switch {
+	case f.writerGone:
+		return net.ErrClosed
+	case f.link.cut:
+		return ErrCut
+	case f.readerGone && !f.reverse.stalled(): // the news comes the other way
+		return syscall.EPIPE
+	case passed(f.writeBy):
+		return os.ErrDeadlineExceeded
+	default:
+		return nil
+	}
+}
+
+// tryWrite writes what the buffer takes at once. An error is left for write to meet.
+func (f *Flow) tryWrite(b []byte) int {
+	f.link.mu.Lock()
+	defer f.link.mu.Unlock()
+	if f.writing || f.writeError() != nil {
+		return 0
+	}
+	defer f.link.changed.Broadcast()
+	return f.fill(b)
+}
+
+// fill takes as much of b as the buffer has space for.
+func (f *Flow) fill(b []byte) (n int) {
+	for n < len(b) && f.queued < f.buffer {
+		n += f.accept(b[n : n+min(len(b)-n, f.buffer-f.queued)])
+	}
+	return n
 }
 
 // accept takes the bytes at the start of b that belong to one packet, and counts them.

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -68,13 +69,17 @@ func (l *Link) wait(times ...time.Time) {
 
 func passed(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 
+// end is one end of a link. The SDK treats it as it does a socket: callers read their own replies,
+// quick handlers run on the reader, and a lone sender writes by itself.
 type end struct {
+	wire.Resumable
 	in, out       *Flow
 	local, remote address
 }
 
 func (e *end) Read(b []byte) (int, error)  { return e.in.read(b) }
 func (e *end) Write(b []byte) (int, error) { return e.out.write(b) }
+func (e *end) TryWrite(b []byte) int       { return e.out.tryWrite(b) }
 func (e *end) LocalAddr() net.Addr         { return e.local }
 func (e *end) RemoteAddr() net.Addr        { return e.remote }
 func (e *end) Transport() gen.TransportID  { return gen.TransportTCP }
