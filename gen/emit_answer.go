@@ -36,6 +36,7 @@ func typeMethod(f *jen.File, name string, doc ...string) *jen.Statement {
 	return f.Add(comment(doc...)).Func().Params(jen.Id("v").Id(messageTypeEnum)).Id(name).Params(jen.Id("m").Id("Metadata"))
 }
 
+// emitMatchKey writes MessageType.MatchKey, by which the runtime finds the question that an answer belongs to.
 func (o *output) emitMatchKey(f *jen.File) {
 	typeMethod(f, "MatchKey", "MatchKey returns the comparable value that a question of this type shares with its answer. "+
 		"An answer belongs to the oldest question with an equal key. The key is nil where only their order matches them.").Any().Block(
@@ -50,6 +51,7 @@ func (o *output) emitMatchKey(f *jen.File) {
 	)
 }
 
+// emitRefusal writes MessageType.Refusal, which holds the condition of every refusal.
 func (o *output) emitRefusal(f *jen.File) {
 	typeMethod(f, "Refusal", "Refusal reports whether an answer of this type says no, and gives the fields that tell why.").
 		Params(jen.Id("why").String(), jen.Id("refused").Bool()).Block(

@@ -50,6 +50,8 @@ func (c *constant) literal() string {
 	return fmt.Sprint(c.number)
 }
 
+// emitEnum writes an enum's type, its constants and the table of their names. With sentences, each value's doc goes
+// above it, as a sentence that starts with its name.
 func emitEnum(f *jen.File, e *enum, sentences bool) {
 	doc := e.sentence()
 	if e.open {
@@ -76,6 +78,7 @@ func emitEnum(f *jen.File, e *enum, sentences bool) {
 	emitEnumMethods(f, e, table)
 }
 
+// emitEnumMethods writes Known, and the methods that turn a value into text and back through the table.
 func emitEnumMethods(f *jen.File, e *enum, table *jen.Statement) {
 	method := func(doc string) *jen.Statement {
 		return f.Add(comment(doc)).Func().Params(jen.Id("v").Id(e.goName))

@@ -33,6 +33,7 @@ func emitExtension(f *jen.File, x *extension) {
 		Func().Params(jen.Id("x").Op("*").Id(x.goName)).Id("UnmarshalBinary").Params(jen.Id("data").Add(byteSlice())).Error().BlockFunc(x.decode)
 }
 
+// encode writes the body of AppendBinary. It sets the length fields from the parts, and then appends the struct and the parts.
 func (x *extension) encode(g *jen.Group) {
 	s, b := x.layout, jen.Id("b")
 	part := func(t *tail) jen.Code { return jen.Id("x").Dot(t.exported) }
@@ -58,6 +59,7 @@ func (x *extension) encode(g *jen.Group) {
 	g.Return(jen.Id("whole"), jen.Nil())
 }
 
+// decode writes the body of UnmarshalBinary. It copies parts of plain bytes, which would otherwise point into data.
 func (x *extension) decode(g *jen.Group) {
 	s, data := x.layout, jen.Id("data")
 	items := mapped(x.fields(), func(f *field) jen.Code { return keyed(f.goName, member(f)) })

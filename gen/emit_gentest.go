@@ -61,12 +61,14 @@ func (o *output) importingFile(importPath, name string) *jen.File {
 	return f
 }
 
-// places numbers the slots of some structs, one after another. A value is then a list of numbers, called v.
+// places numbers the slots of some structs, one after another, for the tables of package gentest. There a value is a
+// list of numbers called v, which unlike a Go struct can also hold what is invalid, such as a reserved byte that is set.
 type places struct {
 	slots []*field
 	index map[*field]int
 }
 
+// placesOf numbers the slots of the structs, and skips a struct that is nil.
 func placesOf(structs ...*layout) places {
 	p := places{index: map[*field]int{}}
 	for _, s := range structs {
@@ -94,6 +96,7 @@ func (p places) float(f *field) *jen.Statement {
 	return floatFromBits(f, jen.Uint32().Call(p.number(f)))
 }
 
+// leaf writes a rule's field as its place in v, and a constant as a bare number.
 func (p places) leaf(e *expr) operand {
 	switch {
 	case e.field == nil && e.float != 0:
@@ -118,6 +121,7 @@ func (p places) leaf(e *expr) operand {
 	return stored.converted(integer{8, e.signed})
 }
 
+// values writes an assignment as the elements of v that are not zero.
 func (p places) values(values assignment) *jen.Statement {
 	fields := slices.SortedFunc(maps.Keys(values), func(a, b *field) int { return p.index[a] - p.index[b] })
 	fields = slices.DeleteFunc(fields, func(f *field) bool { return values[f] == 0 })
@@ -178,6 +182,7 @@ func (f *field) allowedValues() []uint64 {
 	return nil
 }
 
+// slotShape writes where a slot lies and which values it allows, with the id of the check that refuses the others.
 func slotShape(f *field) jen.Code {
 	items := []jen.Code{keyed("at", jen.Lit(f.at)), keyed("width", jen.Lit(f.bytes))}
 	if f.signed {
@@ -197,6 +202,7 @@ func slotShape(f *field) jen.Code {
 	return jen.Values(items...)
 }
 
+// emitGenerators writes a struct's two generators: of valid Go values, and of encodings that break a rule.
 func (o *output) emitGenerators(f *jen.File, s *layout) {
 	p, shape, build := placesOf(s), jen.Id("shapeOf"+s.goName), jen.Id("build"+s.goName)
 	generator := func(name, doc string, result jen.Code) {
@@ -210,6 +216,7 @@ func (o *output) emitGenerators(f *jen.File, s *layout) {
 		jen.Return(o.codec(s.goName).Add(lines(mapped(s.fields, func(f *field) jen.Code { return keyed(f.goName, o.typedValue(f, p)) })...))))
 }
 
+// emitExtensionGenerators writes the same for an extension's whole payload, and the seeds of its fuzz target.
 func (o *output) emitExtensionGenerators(f *jen.File, x *extension) {
 	payloads := jen.Id("payloadsOf").Call(jen.Op("&").Id("shapeOf" + x.layout.goName))
 	function := func(prefix, doc string) *jen.Statement {
@@ -223,6 +230,7 @@ func (o *output) emitExtensionGenerators(f *jen.File, x *extension) {
 		Block(jen.Return(payloads.Clone().Dot("seeds").Call()))
 }
 
+// emitShape writes the table that describes a struct to the generators: its slots, tails, examples and rules.
 func emitShape(f *jen.File, s *layout) {
 	p := placesOf(s)
 	items := []jen.Code{keyed("size", jen.Lit(s.size)), keyed("slots", jen.Index().Id("slot").Add(lines(mapped(p.slots, slotShape)...)))}
@@ -238,6 +246,7 @@ func emitShape(f *jen.File, s *layout) {
 	f.Line().Var().Id("shapeOf" + s.goName).Op("=").Id("shape").Add(lines(append(items, p.conditions(s.examples, s.rules)...)...))
 }
 
+// typedValue turns a field's place in v into a value of its Go type.
 func (o *output) typedValue(f *field, p places) jen.Code {
 	number := p.number(f)
 	switch {
@@ -255,6 +264,7 @@ func (o *output) typedValue(f *field, p places) jen.Code {
 	return jen.Id(f.goType()).Call(number)
 }
 
+// messageShape writes a message's entry in the table. Its v holds the metadata's slots, and then the header's.
 func (o *output) messageShape(m *message) jen.Code {
 	p := placesOf(m.metadata, o.header)
 	var items []jen.Code

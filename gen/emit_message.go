@@ -38,6 +38,7 @@ func emitMessages(o *output) {
 // minTailParts is how many lengths Fill.Tail holds.
 const minTailParts = 2
 
+// emitHandles writes a constant for each message whose type names its struct, so that a wrong pairing does not compile.
 func (o *output) emitHandles(f *jen.File) {
 	f.Add(comment("Each type of message, tied to the struct that it carries. See [MessageOf].")).Const().DefsFunc(func(g *jen.Group) {
 		for _, m := range o.messages {
@@ -52,6 +53,7 @@ func (o *output) emitHandles(f *jen.File) {
 	f.Add(comment(maxTailPartsConst + " bounds the parts that a message's tail declares.")).Const().Id(maxTailPartsConst).Op("=").Lit(max(longest, minTailParts))
 }
 
+// emitCapabilityCount writes the function that gives a list's announced length, for the hand-written check of its body.
 func (o *output) emitCapabilityCount(f *jen.File) {
 	f.Add(comment(capabilityCountFunc+" returns how many tokens the checked metadata of a capability list announces, if it has such a field.")).
 		Func().Id(capabilityCountFunc).Params(jen.Id("t").Id(messageTypeEnum), jen.Id("meta").Add(byteSlice())).Params(jen.Uint16(), jen.Bool()).Block(
@@ -67,6 +69,7 @@ func (o *output) emitCapabilityCount(f *jen.File) {
 	)
 }
 
+// messageInfo writes one entry of the table of messages. Most traits are left out where they are zero.
 func messageInfo(m *message) jen.Code {
 	items := []jen.Code{keyed("Type", jen.Id(m.code.goName)), keyed("Name", jen.Lit(m.code.name))}
 	if m.metadata != nil {
@@ -100,6 +103,7 @@ func messageInfo(m *message) jen.Code {
 	return keyed(m.code.goName, lines(items...))
 }
 
+// emitCapabilities writes a constant for each token, and the list of them all, sorted.
 func (o *output) emitCapabilities(f *jen.File) {
 	if len(o.capabilities) > 0 {
 		f.Add(comment("The capability tokens that the release knows, each with what it stands for.")).Const().DefsFunc(func(g *jen.Group) {
@@ -112,6 +116,7 @@ func (o *output) emitCapabilities(f *jen.File) {
 	f.Line().Var().Id("capabilityTokens").Op("=").Index().String().Add(lines(mapped(sorted, func(c *decl) jen.Code { return jen.Id(c.goName) })...))
 }
 
+// emitTerminal writes the method Terminal of an enum. mapping gives each source's value, and its outcome or nil.
 func emitTerminal[T any](f *jen.File, receiver, doc string, sources []T, mapping func(T) (from, to *enumValue)) {
 	f.Add(comment(doc)).Func().Params(jen.Id("v").Id(receiver)).Id("Terminal").Params().Params(jen.Id(terminalEnum), jen.Bool()).Block(
 		jen.Switch(jen.Id("v")).BlockFunc(func(g *jen.Group) {
@@ -142,6 +147,7 @@ func codesOf(messages []*message) []jen.Code {
 	return mapped(messages, func(m *message) jen.Code { return jen.Id(m.code.goName) })
 }
 
+// emitAccepts writes MessageType.Accepts, for callers that pair a type with metadata only at run time.
 func (o *output) emitAccepts(f *jen.File) {
 	f.Add(comment("Accepts reports whether m is a value, not a pointer, of the struct that messages of this type carry.",
 		"A type without metadata accepts [NoMetadata] and nil.")).
@@ -173,6 +179,7 @@ func refuseMetadata(result jen.Code) jen.Code {
 	return jen.If(length.Clone().Op("!=").Lit(0)).Block(jen.Return(result, jen.Id("strayMetadata").Call(jen.Id("t"), length)))
 }
 
+// emitDecodeMetadata writes the function that decodes any message's metadata into an interface value.
 func (o *output) emitDecodeMetadata(f *jen.File) {
 	type decoding struct {
 		metadata *layout
@@ -224,6 +231,7 @@ func emitLayouts(o *output) {
 	o.addGo(o.codecPath("layouts.gen.go"), f)
 }
 
+// layoutField writes the description of one slot.
 func layoutField(f *field) jen.Code {
 	items := []jen.Code{keyed("Name", jen.Lit(f.name)), keyed("Offset", jen.Lit(f.at)), keyed("Width", jen.Lit(f.bytes))}
 	if f.signed {

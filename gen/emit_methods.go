@@ -42,6 +42,7 @@ func (m *message) takesOperationID(receiver string) bool {
 // waits reports whether the method waits for an answer. A server gets its answers as events.
 func (m *message) waits(receiver string) bool { return receiver == onSession && m.answer() != nil }
 
+// methodParams returns a method's parameters: a context, the metadata, each part of the body, and any operation id.
 func (o *output) methodParams(m *message, receiver string) []jen.Code {
 	params := []jen.Code{jen.Id("ctx").Qual("context", "Context")}
 	if m.metadata != nil {
@@ -93,6 +94,7 @@ func (o *output) sendCall(g *jen.Group, m *message, receiver string, results ...
 	return send.Call(append(lead, parts...)...)
 }
 
+// emitMethod writes the method that sends m from one receiver.
 func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
 	summary := fmt.Sprintf("%s sends %s, which %s", m.methods[receiver], m.code.name, m.predicate())
 	self, doc := "s", m.comment(m.methodDoc(summary, receiver)...)
@@ -110,6 +112,7 @@ func (o *output) emitMethod(f *jen.File, m *message, receiver string) {
 	}
 }
 
+// methodDoc returns the paragraphs of a method's doc, which tell its caller what the schema demands and what is filled in.
 func (m *message) methodDoc(summary, receiver string) []string {
 	var details []string
 	if m.waits(receiver) {

@@ -32,10 +32,12 @@ func (o *output) framingField(name string) *jen.Statement {
 	return jen.Id("h").Dot(find(o.header.fields, name).goName)
 }
 
+// packetParams are the parameters of a function that checks a whole packet.
 func packetParams() jen.Code {
 	return jen.Params(jen.Id("h").Op("*").Id(headerStruct), jen.List(jen.Id("meta"), jen.Id("body")).Add(byteSlice()))
 }
 
+// emitCheckMessage writes the check of a received packet. Each group holds the messages that carry one struct.
 func (o *output) emitCheckMessage(f *jen.File, groups [][]*message) {
 	zero := jen.Lit(0)
 	f.Add(comment(checkMessageFunc+" applies every rule of the message that h announces: those of its metadata, its own, "+
@@ -62,6 +64,7 @@ func checkedAlike(m *message) any {
 	return m.scope.name == scopeOperation
 }
 
+// checkMessage writes one case of CheckMessage.
 func checkMessage(g *jen.Group, m *message) {
 	zero := jen.Lit(0)
 	if m.metadata == nil {
@@ -80,6 +83,7 @@ func checkMessage(g *jen.Group, m *message) {
 	}
 }
 
+// emitUnmarshalMessage writes the method that decodes s and applies the rules of whichever message of the group carries it.
 func (o *output) emitUnmarshalMessage(f *jen.File, s *layout, group []*message) {
 	s.pointerMethod(f, "UnmarshalMessage", "is [CheckMessage] that also decodes meta into m.").Add(packetParams()).Error().BlockFunc(func(g *jen.Group) {
 		for _, m := range group {
@@ -105,6 +109,7 @@ func (o *output) rulesByType(s *layout, messages []*message, bodyLength *jen.Sta
 	})
 }
 
+// messageRules returns the results, then an error, unless the message's own rules hold and its body has the right length.
 func messageRules(g *jen.Group, m *message, bodyLength *jen.Statement, results ...jen.Code) {
 	for _, r := range m.rules {
 		g.Add(checkRule(m.code.name, r, results...))
@@ -143,6 +148,8 @@ func listed(words []string) string {
 	return strings.Join(words, "")
 }
 
+// emitAppendHead writes the method by which every packet that carries s is sent. It fills in the marked fields and the
+// lengths, applies the rules, and appends the header and the metadata. The caller adds the body.
 func (o *output) emitAppendHead(f *jen.File, s *layout, group []*message) {
 	doc := "implements [Metadata]."
 	if names := s.filled(); len(names) > 0 {
@@ -187,6 +194,7 @@ func (o *output) emitAppendHead(f *jen.File, s *layout, group []*message) {
 	})
 }
 
+// emitReaddress writes MessageType.Readdress, which undoes what AppendHead filled in, so that a proxy can send a message on.
 func (o *output) emitReaddress(f *jen.File) {
 	body := jen.Id("body")
 	parts := func(list ...jen.Code) jen.Code { return jen.Index().Add(byteSlice()).Values(list...) }

@@ -82,6 +82,7 @@ func (f *field) requirement() string {
 	return fmt.Sprintf("%s must be a value of %s", f.name, f.enum.name)
 }
 
+// checkField returns the results, then an error, when broken holds. The error shows value with the fmt verb.
 func (s *layout) checkField(f *field, broken jen.Code, verb string, value jen.Code, results ...jen.Code) jen.Code {
 	return jen.If(broken).Block(jen.Return(append(results, invalid(s.name, f.ruleID(), f.requirement(), f.name+" = "+verb, value))...))
 }
@@ -101,6 +102,7 @@ func (s *layout) checkValues(g *jen.Group, results ...jen.Code) {
 	}
 }
 
+// emitValidate writes Validate, which checks a Go value without encoding it.
 func emitValidate(f *jen.File, s *layout) {
 	s.method(f, "Validate", "returns a [*ValidationError] for the first rule that m breaks.").Params().Error().
 		BlockFunc(func(g *jen.Group) {
@@ -123,6 +125,7 @@ func load(f *field) *jen.Statement {
 	return jen.Id("le").Dot(fmt.Sprint("Uint", 8*f.bytes)).Call(bytesOf(f))
 }
 
+// store writes an unsigned integer of the field's stored width into w.
 func store(f *field, value jen.Code) jen.Code {
 	if f.bytes == 1 {
 		return load(f).Op("=").Add(value)
@@ -130,6 +133,7 @@ func store(f *field, value jen.Code) jen.Code {
 	return jen.Id("le").Dot(fmt.Sprint("PutUint", 8*f.bytes)).Call(bytesOf(f), value)
 }
 
+// storedType is the Go type that load gives and store takes.
 func (f *field) storedType() string { return integer{bytes: f.bytes}.goType() }
 
 // convert converts between a field's Go type and its stored one, if they differ.
@@ -140,6 +144,7 @@ func (f *field) convert(to string, value *jen.Statement) *jen.Statement {
 	return jen.Id(to).Call(value)
 }
 
+// fixedValue writes what a fixed field holds, by its constant's name if that is a number.
 func (f *field) fixedValue() jen.Code {
 	switch {
 	case f.source != nil && !f.source.isText:
@@ -150,6 +155,7 @@ func (f *field) fixedValue() jen.Code {
 	return hex(f.fixed)
 }
 
+// encodeField writes one slot of m into w. It writes reserved bytes too, since the caller's buffer may hold anything.
 func encodeField(f *field) jen.Code {
 	switch {
 	case f.kind == bytesField:
@@ -166,6 +172,7 @@ func encodeField(f *field) jen.Code {
 	return store(f, f.convert(f.storedType(), member(f)))
 }
 
+// emitMarshal writes MarshalBinary and AppendBinary, over one method that checks and appends.
 func emitMarshal(f *jen.File, s *layout) {
 	appended := jen.Params(byteSlice(), jen.Error())
 	s.method(f, "MarshalBinary", "validates m and returns its encoding.").Params().Add(appended).
@@ -190,11 +197,12 @@ func (s *layout) appendFields(g *jen.Group) {
 	}
 }
 
+// asArray views the start of a slice as an array of the struct's size, whose constant offsets need no bounds checks.
 func (s *layout) asArray(slice jen.Code) jen.Code {
 	return jen.Parens(jen.Op("*").Index(s.sizeConst()).Byte()).Call(slice)
 }
 
-// checkStored checks what the Go struct cannot hold.
+// checkStored checks in w what the Go struct cannot hold: fixed bytes, and a bool that is neither 0 nor 1.
 func (s *layout) checkStored(f *field) jen.Code {
 	array := jen.Index(jen.Lit(f.bytes)).Byte()
 	switch {
@@ -212,6 +220,7 @@ func (s *layout) checkStored(f *field) jen.Code {
 	return jen.Null()
 }
 
+// emitUnmarshal writes UnmarshalBinary.
 func emitUnmarshal(f *jen.File, s *layout) {
 	doc := fmt.Sprintf("decodes exactly [%sSize] bytes and validates them. After an error, m may hold the rejected values.", s.goName)
 	s.pointerMethod(f, "UnmarshalBinary", doc).Params(jen.Id("data").Add(byteSlice())).Error().BlockFunc(func(g *jen.Group) {
@@ -239,6 +248,7 @@ func (s *layout) loadFields(g *jen.Group) {
 	}
 }
 
+// decodeField reads one field from w, as its Go type.
 func decodeField(f *field) jen.Code {
 	switch f.kind {
 	case boolField:
@@ -255,6 +265,7 @@ func floatFromBits(f *field, bits jen.Code) *jen.Statement {
 	return jen.Qual("math", fmt.Sprintf("Float%dfrombits", 8*f.bytes)).Call(bits)
 }
 
+// emitRead writes the decoder without checks, for metadata that was checked when its packet came.
 func emitRead(f *jen.File, s *layout) {
 	f.Add(comment("read decodes bytes that were checked before.")).
 		Func().Params(jen.Id(s.goName)).Id("read").Params(jen.Id("data").Add(byteSlice())).Params(jen.Id("m").Id(s.goName)).BlockFunc(func(g *jen.Group) {
@@ -266,6 +277,7 @@ func emitRead(f *jen.File, s *layout) {
 	})
 }
 
+// emitOperation writes Operation, by which the runtime routes a message without knowing its struct.
 func emitOperation(f *jen.File, s *layout) {
 	doc, operation := "returns 0, since m names no operation.", jen.Lit(0)
 	if field := s.operation(); field != nil {

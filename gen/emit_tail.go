@@ -46,11 +46,13 @@ func (t *tail) cut() *jen.Statement {
 	return jen.Id("cut").Call(jen.Op("&").Id("body"), t.bytesAs("int"))
 }
 
+// badElement returns the results, then the error for a list whose element failed with err.
 func (s *layout) badElement(t *tail, results ...jen.Code) jen.Code {
 	want := fmt.Sprintf("each element of %s must be valid", t.name)
 	return returning(results, invalid(s.name, t.ruleID(), want, "%v", jen.Err()))
 }
 
+// emitSplitBody writes SplitBody, which cuts a body into the struct's tails and decodes those that are lists.
 func emitSplitBody(f *jen.File, s *layout) {
 	doc := fmt.Sprintf("checks the body that m describes, and returns its parts: %s. Bytes are not copied.",
 		listed(mapped(s.tails, func(t *tail) string { return t.name })))

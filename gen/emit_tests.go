@@ -12,6 +12,7 @@ import (
 
 func (o *output) testFile() *jen.File { return o.importingFile(o.importPath+"_test", o.pkg+"_test") }
 
+// testFunc writes a test or a fuzz target, as its name says, unless it would be empty.
 func testFunc(f *jen.File, name string, body ...jen.Code) {
 	param, kind := "t", "T"
 	if strings.HasPrefix(name, "Fuzz") {
@@ -93,6 +94,7 @@ func emitMessageTests(o *output) {
 	o.addGo(o.codecPath("messages_gen_test.go"), f)
 }
 
+// facts writes what the schema says of the message, for its test to compare with what the generated code does.
 func (m *message) facts() []jen.Code {
 	items := []jen.Code{keyed("code", hex(m.code.number)), keyed("traits", jen.Lit(m.traits()))}
 	marks, copies := map[string]string{}, map[string]string{}
