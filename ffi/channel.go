@@ -37,14 +37,14 @@ type channel struct {
 	closing context.Context
 	stopped error // why the pump takes no more
 
-	borrowed atomic.Bool // a caller has polled since the pump last looked
+	callerPolled atomic.Bool // a caller has polled since the pump last looked
 
-	nativeMu     sync.Mutex          // the pump's, unless it is lent; it guards the rest
+	nativeMu     sync.Mutex          // the pump's, unless it stands aside; it guards the rest
 	holdsWriting bool                // the holder of nativeMu holds link.writing too
 	live         map[uint32]struct{} // frames that are neither answered nor called off
 	lateEvents   bool                // packets may yet come that nobody reads, or that Rust rejects
 	pollFailedAt time.Time           // when a status that may mean a lost link was first left unexplained
-	sinkRoom     chan struct{}       // not nil while the sink is full, and closed when it has room
+	sinkFull     chan struct{}       // not nil while the sink is full, and closed when it no longer is
 	trace        []byte              // the payload of the session's last TRACE_CONTEXT
 	event        *abi.Event          // what calls write to is allocated apart, since cgo inspects the whole object around it
 	count        *uintptr

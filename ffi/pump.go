@@ -41,7 +41,7 @@ const (
 
 // pump is a session's goroutine. The ABI has no callback and locks the session while it waits, so
 // the pump takes turns at sending what is queued and polling for one event. It holds c.nativeMu throughout,
-// except in lend. The other methods of this file and of send.go run under c.nativeMu too.
+// except in standAside. The other methods of this file and of send.go run under c.nativeMu too.
 func (c *channel) pump() {
 	timer := time.NewTimer(maxIdlePause)
 	defer timer.Stop()
@@ -54,19 +54,19 @@ func (c *channel) pump() {
 			return
 		}
 		got := gotNothing
-		if c.sinkRoom == nil && (!sent || held || len(c.live) > 0) {
+		if c.sinkFull == nil && (!sent || held || len(c.live) > 0) {
 			got = c.poll()
 			c.testLinkIfDue()
 		}
 		if got == gotTerminal && len(c.live) > 0 {
 			runtime.Gosched() // whoever waited for it may submit again, ahead of the next poll
 		} else if got == gotTerminal && !held {
-			c.lend(timer)
+			c.standAside(timer)
 		}
 		if sent || got != gotNothing {
 			pause = minIdlePause
 		}
-		if expecting := held || len(c.live) > 0 || got == gotEvent || got == gotRejection; !expecting || c.sinkRoom != nil {
+		if expecting := held || len(c.live) > 0 || got == gotEvent || got == gotRejection; !expecting || c.sinkFull != nil {
 			timer.Reset(pause)
 			pause = min(2*pause, maxIdlePause)
 			c.idle(timer.C, held)
@@ -81,8 +81,8 @@ func (c *channel) idle(elapsed <-chan time.Time, held bool) {
 		select {
 		case <-c.wake:
 			continue
-		case <-c.sinkRoom:
-			c.sinkRoom = nil
+		case <-c.sinkFull:
+			c.sinkFull = nil
 		case <-elapsed:
 		case <-c.link.done:
 		}
@@ -95,7 +95,7 @@ func (c *channel) idle(elapsed <-chan time.Time, held bool) {
 func (c *channel) drain() {
 	cause := c.link.cause()
 	if errors.Is(cause, driver.ErrLinkLost) {
-		for limit := time.Now().Add(releaseTimeout); c.sinkRoom == nil && time.Now().Before(limit) && c.poll() >= gotEvent; {
+		for limit := time.Now().Add(releaseTimeout); c.sinkFull == nil && time.Now().Before(limit) && c.poll() >= gotEvent; {
 			continue
 		}
 	} else {
@@ -131,7 +131,7 @@ func (c *channel) poll() pollResult {
 	*p = packetOf(c.event)
 	c.link.notePacket(false, p)
 	got := c.track(&p.Header)
-	if c.sink.Receive(c.received[:]) && c.sinkRoom == nil {
+	if c.sink.Receive(c.received[:]) && c.sinkFull == nil {
 		c.waitForSink()
 	}
 	return got
@@ -185,11 +185,11 @@ func (c *channel) abandon(frame uint32) {
 
 // waitForSink stops the polling but not the sending, which the slow reader itself may be waiting for.
 func (c *channel) waitForSink() {
-	room := make(chan struct{})
-	c.sinkRoom, c.lateEvents = room, true
+	eased := make(chan struct{})
+	c.sinkFull, c.lateEvents = eased, true
 	go func() {
-		defer close(room)
-		c.sink.WaitRoom(false)
+		defer close(eased)
+		c.sink.AwaitConsumers(false)
 	}()
 }
 

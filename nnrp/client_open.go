@@ -92,7 +92,7 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	return sink, nil
 }
 
-// maxCredentials leaves room for a long JSON Web Token.
+// maxCredentials allows for a long JSON Web Token.
 const maxCredentials = 32 << 10
 
 func (c *Client) credentials(ctx context.Context, config sessionConfig) ([]byte, error) {

@@ -35,7 +35,8 @@ type Limits struct {
 	// spans it counts as lost.
 	KeepAlive time.Duration
 
-	// MaxConnections bounds a server's connections. One without a session makes room for a new one.
+	// MaxConnections bounds a server's connections. One that has no session, or whose sessions have
+	// been idle for StallTimeout, gives way to a new one.
 	MaxConnections int
 	// MaxSessions bounds a server's open sessions. Its last quarter, like that of
 	// MaxResumableSessions, is kept for connections that have fewer than eight.
@@ -48,13 +49,13 @@ type Limits struct {
 	ResumeWindow time.Duration
 	// MaxInFlight bounds the operations in flight on one of a server's sessions.
 	MaxInFlight int
-	// OperationBudget bounds the bytes that a server holds for running handlers and unhandled
-	// events, counting 16 KiB for each handler and leaving out large bodies. One connection may use
-	// half. Past it, submits are dropped with [gen.DropBackpressure], those of the largest holder first.
+	// OperationBudget bounds the bytes that a server's connections share for running handlers and unhandled
+	// events, counting 16 KiB for each handler and leaving out large bodies. Past it, submits are dropped
+	// with [gen.DropBackpressure]. Each connection may have 13 handlers whatever the others do.
 	OperationBudget int
-	// BodyBudget bounds the bytes that a server holds in bodies above 60 KiB, from their first part
-	// until their handler returns. One connection may use half. A body waits for other connections
-	// for a third of StallTimeout, and is then dropped with [gen.DropBackpressure].
+	// BodyBudget bounds the bytes that they share for bodies above 60 KiB, until their handlers return.
+	// A Go client keeps a body until there is memory for it. Another client's waits for a third of
+	// StallTimeout, and is then dropped with [gen.DropBackpressure].
 	BodyBudget int
 }
 
@@ -80,7 +81,7 @@ func DefaultLimits() Limits {
 	}
 }
 
-// minPacketBytes leaves room for every handshake packet and for a route's probes.
+// minPacketBytes allows for every handshake packet and for a route's probes.
 const minPacketBytes = 64 << 10
 
 // settle fills in the defaults and checks the rest.

@@ -81,14 +81,14 @@ func (e *poolEndpoint) serving() bool { return e.live > e.paused && !e.node.Ejec
 
 // refresh tells the balancer what the endpoint offers now.
 func (p *Pool) refresh(e *poolEndpoint) {
-	room := balance.NoRoom
+	vacancy := balance.NoVacancy
 	busy := e.opening > 0 || e.dialling || e.resting
 	if len(e.free) > 0 {
-		room = balance.Free
+		vacancy = balance.Free
 	} else if e.limited == 0 && !busy && p.mayOpen(e) {
-		room = balance.Growable // never past a pause or a cut in credit, which one more session would defeat
+		vacancy = balance.Growable // never past a pause or a cut in credit, which one more session would defeat
 	}
-	p.nodes.Update(e.node, e.live > 0 || e.err == nil, room)
+	p.nodes.Update(e.node, e.live > 0 || e.err == nil, vacancy)
 	setCounted(&e.reachable, e.live > 0 || e.link != nil && e.opening == 0, &p.reachable)
 }
 
@@ -110,7 +110,7 @@ func (p *Pool) extend(e *poolEndpoint) bool {
 	case p.sessions < p.limits.MaxSessions:
 		p.open(e.link)
 	default:
-		p.makeRoom(e)
+		p.rebalance(e)
 		return false
 	}
 	return true

@@ -130,7 +130,7 @@ func (p *Pool) spend(s *poolSession) {
 	p.refresh(e)
 }
 
-// open starts to open a session. The pool must have room for it.
+// open starts to open a session. The pool must be below its limit.
 func (p *Pool) open(link *poolLink) {
 	e, s := link.endpoint, &poolSession{link: link}
 	p.sessions++
@@ -222,9 +222,9 @@ func (p *Pool) forgetSession(link *poolLink) {
 	}
 }
 
-// makeRoom has a full pool give up a session for an endpoint with less than its share of them, as
+// rebalance has a full pool give up a session for an endpoint with less than its share of them, as
 // one that was added or has come back. Few go at a time, since their free slots serve nobody meanwhile.
-func (p *Pool) makeRoom(needy *poolEndpoint) {
+func (p *Pool) rebalance(needy *poolEndpoint) {
 	if p.surplus(needy) >= 0 || p.leaving > p.limits.MaxSessions/8 {
 		return
 	}

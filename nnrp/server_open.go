@@ -95,6 +95,9 @@ func (c *serverConn) grant(open gen.SessionOpenMetadata, token, credentials []by
 	if refusal == nil {
 		var grant registry.Grant[*ServerSession, sessionValues]
 		grant, refusal = c.register(s, token)
+		if grant.ServerFull && c.server.endIdleSessions(c) {
+			grant, refusal = c.register(s, token)
+		}
 		if grant.Replaced != nil {
 			grant.Replaced.fail(errResumedElsewhere)
 		}

@@ -57,14 +57,14 @@ func (s *Session) consumed(q *eventQueue) {
 	if len(q.paused) > 0 && s.backlog(q) <= s.pauseBytes()/2 {
 		s.resume(q, func(*operation) bool { return true })
 	}
-	if q.room == nil {
+	if q.eased == nil {
 		return
 	}
 	if q.drained >= s.client.config.limits.QueueBytes/2 {
 		q.drained, q.heldUp = 0, 0
 	}
 	if !s.holdsLink(q) {
-		signal(q.room)
+		signal(q.eased)
 	}
 }
 
@@ -88,7 +88,7 @@ func (s *Session) sendFlow(op *operation, reason gen.FlowUpdateReason, level gen
 	s.queueOwn(op, m)
 }
 
-func (k *sessionSink) WaitRoom(holdsPeerBack bool) {
+func (k *sessionSink) AwaitConsumers(holdsPeerBack bool) {
 	s := (*Session)(k)
 	s.mu.Lock()
 	for len(s.fullQueues) > 0 {
@@ -101,8 +101,8 @@ func (k *sessionSink) WaitRoom(holdsPeerBack bool) {
 // waitForConsumer is called with the lock held, and lets go of it while it waits.
 func (s *Session) waitForConsumer(q *eventQueue, holdsPeerBack bool) {
 	limit := s.client.config.limits.SlowConsumerTimeout
-	if q.room == nil {
-		q.room, q.drained = make(chan struct{}, 1), 0
+	if q.eased == nil {
+		q.eased, q.drained = make(chan struct{}, 1), 0
 	}
 	// Others can turn up at any time, so look for them now and then.
 	period := limit / 20
@@ -117,7 +117,7 @@ func (s *Session) waitForConsumer(q *eventQueue, holdsPeerBack bool) {
 		start := time.Now()
 		s.unlockAndFlush()
 		select {
-		case <-q.room:
+		case <-q.eased:
 		case <-look.C:
 		case <-s.done:
 		}

@@ -35,7 +35,7 @@ type eventQueue struct {
 
 	paused []uint32 // the frames of the operations that were paused for this queue
 
-	room    chan struct{} // made when the link first waits for this queue
+	eased   chan struct{} // made when the link first waits for this queue
 	heldUp  time.Duration // how long others have waited since half the limit was last read
 	drained int           // bytes read since then
 }

@@ -97,12 +97,12 @@ func TestTimeBringsATrialWhereCallsAreRare(t *testing.T) {
 
 func TestTheEjectedServeWhenNoOtherIsUp(t *testing.T) {
 	for _, lose := range []func(*fleet){
-		func(f *fleet) { f.Update(f.nodes[1], false, NoRoom) },
+		func(f *fleet) { f.Update(f.nodes[1], false, NoVacancy) },
 		func(f *fleet) { f.Remove(f.nodes[1]) },
 	} {
 		f := newFleet(1, 0)
 		f.run(10, 1)
-		f.Update(f.nodes[1], true, NoRoom)
+		f.Update(f.nodes[1], true, NoVacancy)
 		require.Nil(t, f.Pick(nil), "a healthy node that is only full is worth the wait")
 		lose(f)
 		shares, _ := f.run(100, 1)
@@ -112,10 +112,10 @@ func TestTheEjectedServeWhenNoOtherIsUp(t *testing.T) {
 
 func TestPickAndGrowAgreeWithAScan(t *testing.T) {
 	f := newFleet(make([]float64, 9)...)
-	leastLoad := func(room Room, avoid *Node[int]) int {
+	leastLoad := func(vacancy Vacancy, avoid *Node[int]) int {
 		least := math.MaxInt
 		for _, n := range f.nodes {
-			if n.room == room && n != avoid {
+			if n.vacancy == vacancy && n != avoid {
 				least = min(least, n.load)
 			}
 		}
@@ -125,7 +125,7 @@ func TestPickAndGrowAgreeWithAScan(t *testing.T) {
 		some := f.nodes[f.dice.IntN(len(f.nodes))]
 		switch f.dice.IntN(4) {
 		case 0:
-			f.Update(some, true, Room(f.dice.IntN(3)))
+			f.Update(some, true, Vacancy(f.dice.IntN(3)))
 		case 1:
 			want, got := leastLoad(Free, some), math.MaxInt
 			if n := f.Pick(some); n != nil {

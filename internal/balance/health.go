@@ -119,7 +119,7 @@ func (s *Set[T]) due(n *Node[T]) bool { return s.calls >= n.trialCall || time.Un
 // startTrial returns an ejected node that should take the next call, or nil.
 func (s *Set[T]) startTrial() *Node[T] {
 	for _, n := range s.ejected {
-		if n.room == Free && s.due(n) {
+		if n.vacancy == Free && s.due(n) {
 			s.putOffTrial(n)
 			return n
 		}

@@ -10,14 +10,14 @@ import (
 	"slices"
 )
 
-// Room is what a node can do for one more call.
-type Room uint8
+// Vacancy is what a node can do for one more call.
+type Vacancy uint8
 
-// The kinds of room.
+// The kinds of vacancy.
 const (
-	NoRoom   Room = iota // it has no free slot, and cannot ask for one now
-	Growable             // it has no free slot, but could get one
-	Free                 // it has a free slot
+	NoVacancy Vacancy = iota // it has no free slot, and cannot ask for one now
+	Growable                 // it has no free slot, but could get one
+	Free                     // it has a free slot
 )
 
 // Node is one address in a [Set]. Value is its owner's.
@@ -27,7 +27,7 @@ type Node[T any] struct {
 	load    int    // calls in flight
 	turn    uint64 // when it was last picked; the earlier wins a tie
 	up      bool
-	room    Room
+	vacancy Vacancy
 	removed bool
 	healthy bool       // it is counted in Set.healthy
 	heap    *byLoad[T] // the heap that holds it, if any
@@ -62,16 +62,16 @@ func (s *Set[T]) Add(value T) *Node[T] {
 func (s *Set[T]) Remove(n *Node[T]) {
 	s.nodes = slices.DeleteFunc(s.nodes, func(other *Node[T]) bool { return other == n })
 	s.readmit(n)
-	s.Update(n, false, NoRoom)
+	s.Update(n, false, NoVacancy)
 	n.removed = true
 }
 
 // Update records what a node offers. It is up if a call may reasonably wait for it.
-func (s *Set[T]) Update(n *Node[T], up bool, room Room) {
-	if n.removed || n.up == up && n.room == room {
+func (s *Set[T]) Update(n *Node[T], up bool, vacancy Vacancy) {
+	if n.removed || n.up == up && n.vacancy == vacancy {
 		return
 	}
-	n.up, n.room = up, room
+	n.up, n.vacancy = up, vacancy
 	s.place(n)
 	// A server that fails is better than none: its callers at least learn why.
 	for s.healthy == 0 && len(s.ejected) > 0 {
@@ -111,7 +111,7 @@ func (s *Set[T]) Pick(avoid *Node[T]) *Node[T] {
 // When grow returns true, it must have updated the node so that it is no longer Growable.
 func (s *Set[T]) Grow(below int, grow func(T) bool) {
 	for i := 0; i < len(s.ejected); i++ {
-		if n := s.ejected[i]; n.room == Growable && s.due(n) {
+		if n := s.ejected[i]; n.vacancy == Growable && s.due(n) {
 			grow(n.Value)
 		}
 	}
@@ -132,9 +132,9 @@ func (s *Set[T]) place(n *Node[T]) {
 	var want *byLoad[T]
 	switch {
 	case n.ejected:
-	case n.room == Free:
+	case n.vacancy == Free:
 		want = &s.free
-	case n.room == Growable:
+	case n.vacancy == Growable:
 		want = &s.growable
 	}
 	if n.heap != nil && n.heap != want {

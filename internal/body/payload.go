@@ -22,7 +22,7 @@ type PayloadTable struct {
 	offset uint32
 }
 
-// NewPayloadTable starts a table for count payloads that have size bytes in all. Its Bytes has room
+// NewPayloadTable starts a table for count payloads that have size bytes in all. Its Bytes has capacity
 // for spare bytes after the descriptors, which are at most size.
 func NewPayloadTable(count int, size, spare int64) (t PayloadTable, err error) {
 	if count == 0 || count > MaxPayloads {

@@ -124,11 +124,11 @@ type Sink interface {
 	// Opened comes first. The token is the sink's to keep. A limit that is not known is 0.
 	Opened(channel Channel, ack gen.SessionOpenAckMetadata, token []byte)
 	// Receive takes packets in order and never blocks. It copies what it keeps, except a body for
-	// which Packet.OwnsBody holds. If full is set, WaitRoom must come before the next Receive.
+	// which Packet.OwnsBody holds. If full is set, AwaitConsumers must come before the next Receive.
 	Receive(packets []wire.Packet) (full bool)
-	// WaitRoom returns once the full queues have been read from, or have failed for being slow.
+	// AwaitConsumers returns once the full queues have been read from, or have failed for being slow.
 	// A runtime that cannot hold its peer back says so, and the wait is then always bounded.
-	WaitRoom(holdsPeerBack bool)
+	AwaitConsumers(holdsPeerBack bool)
 	// Fail ends the session while its link lives. Channel.Close follows.
 	Fail(error)
 }

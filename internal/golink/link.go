@@ -19,14 +19,14 @@ import (
 // link is the Go runtime's client side of one connection. Sessions call it from their callers'
 // goroutines, some under their own lock; it calls them only under none of its own.
 type link struct {
-	conn      net.Conn
-	config    driver.Config
-	peerError func(*wire.Packet) error
-	writer    *wire.Writer
-	baton     *wire.Baton
-	watchdog  wire.Watchdog
-	lends     bool // a waiting caller may do the reading
-	done      chan struct{}
+	conn        net.Conn
+	config      driver.Config
+	peerError   func(*wire.Packet) error
+	writer      *wire.Writer
+	baton       *wire.Baton
+	watchdog    wire.Watchdog
+	callersRead bool // a waiting caller may do the reading
+	done        chan struct{}
 
 	waiters  atomic.Int32
 	burst    atomic.Int32 // the other operations in flight at the last read, and the sends since
@@ -49,7 +49,7 @@ type link struct {
 
 func newLink(conn net.Conn, config driver.Config, peerError func(*wire.Packet) error) *link {
 	l := &link{
-		conn: conn, config: config, peerError: peerError, lends: wire.Interruptible(conn), maxPacket: config.MaxPacket,
+		conn: conn, config: config, peerError: peerError, callersRead: wire.Interruptible(conn), maxPacket: config.MaxPacket,
 		done: make(chan struct{}), channels: map[uint32]*channel{},
 	}
 	l.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: config.MaxPacket})

@@ -20,7 +20,7 @@ func (l *link) read() {
 		packets := l.next()
 		wasBusy := l.config.Awaited.Load() > 0
 		l.dispatch(packets)
-		if l.lends && wasBusy && l.config.Awaited.Load() == 0 && len(l.full) == 0 && !l.reader.Buffered() {
+		if l.callersRead && wasBusy && l.config.Awaited.Load() == 0 && len(l.full) == 0 && !l.reader.Buffered() {
 			l.baton.Release()
 			if l.config.Awaited.Load() == 0 || !l.baton.Take() {
 				return
@@ -33,12 +33,12 @@ func (l *link) read() {
 // The baton's interruption bounds that, so the end of ctx needs no watcher.
 func (ch *channel) Await(ctx context.Context, wake <-chan struct{}) error {
 	l := ch.link
-	if !l.lends {
+	if !l.callersRead {
 		return driver.Wait(ctx, wake)
 	}
 	l.waiters.Add(1)
 	defer l.waiters.Add(-1)
-	if len(wake) == 0 && l.baton.Borrow() {
+	if len(wake) == 0 && l.baton.Visit() {
 		reading := true
 		for reading && len(wake) == 0 {
 			packets := l.next()
@@ -60,7 +60,7 @@ func (l *link) next() []wire.Packet {
 		l.burst.Store(max(l.config.Awaited.Load()-1, 0))
 		return packets
 	}
-	if l.lends && errors.Is(err, os.ErrDeadlineExceeded) {
+	if l.callersRead && errors.Is(err, os.ErrDeadlineExceeded) {
 		err = l.conn.SetReadDeadline(time.Time{})
 	}
 	if err != nil {
@@ -69,10 +69,10 @@ func (l *link) next() []wire.Packet {
 	return nil
 }
 
-// pushBack leaves the link unread until the full queues have room.
+// pushBack leaves the link unread until the full queues have been read from.
 func (l *link) pushBack() {
 	for _, sink := range l.full {
-		sink.WaitRoom(true)
+		sink.AwaitConsumers(true)
 	}
 	l.full = nil
 }

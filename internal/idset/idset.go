@@ -12,7 +12,7 @@ const MaxRanges = 4096
 
 type span struct{ first, last uint64 }
 
-// Set holds ids as ranges, so that ids counted up take no more room over time.
+// Set holds ids as ranges, so that ids counted up take no more memory over time.
 type Set struct{ spans []span }
 
 // search returns the index of the first span that ends at id or after it.

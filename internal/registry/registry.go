@@ -107,6 +107,8 @@ type Grant[S comparable, V any] struct {
 	// The caller ends these, if they are set: the resumed session, if its old connection still looked
 	// alive, and one whose connection had to give way.
 	Replaced, Evicted S
+	// ServerFull goes with a refusal for which other connections' sessions are to blame.
+	ServerFull bool
 }
 
 // Register gives a new or resumed session its id.
@@ -157,7 +159,7 @@ func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V
 		return nil, refuse(gen.SessionErrorResumeRejected, "the session has been resumed too often: open a new one")
 	}
 	if rec.place != nil {
-		if refusal := r.makeRoom(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
+		if refusal := r.findPlace(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
 			return nil, refusal
 		}
 	}
@@ -180,12 +182,12 @@ func (r *Registry[S, V]) create(q Request[S], grant *Grant[S, V]) (*record[S, V]
 		return nil, refuse(gen.SessionErrorLimitReached, "session id %d is taken", id)
 	}
 	resumable := q.Open.SessionFlags&gen.SessionAllowResume != 0
-	if resumable { // first, since an eviction for this makes room among all sessions too
-		if refusal := r.makeRoom(q.Conn, &r.ticketed, r.resumable-r.byExpiry.Len(), r.limits.Resumable, "resumable sessions", grant); refusal != nil {
+	if resumable { // first, since an eviction for this frees a place among all sessions too
+		if refusal := r.findPlace(q.Conn, &r.ticketed, r.resumable-r.byExpiry.Len(), r.limits.Resumable, "resumable sessions", grant); refusal != nil {
 			return nil, refusal
 		}
 	}
-	if refusal := r.makeRoom(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
+	if refusal := r.findPlace(q.Conn, &r.attached, r.open(), r.limits.Sessions, "sessions", grant); refusal != nil {
 		return nil, refusal
 	}
 	if resumable {
@@ -212,9 +214,9 @@ func (r *Registry[S, V]) open() int { return len(r.records) - r.byExpiry.Len() }
 // fewSessions is how many sessions a connection may reach by drawing on the reserve.
 const fewSessions = 8
 
-// makeRoom keeps the last quarter of a limit for connections with few sessions. If even that is gone,
+// findPlace keeps the last quarter of a limit for connections with few sessions. If even that is gone,
 // it evicts a session of the connection that has the most.
-func (r *Registry[S, V]) makeRoom(conn uint64, holders *budget.Holdings[uint64, *record[S, V]], count, limit int, what string, grant *Grant[S, V]) *driver.Refusal {
+func (r *Registry[S, V]) findPlace(conn uint64, holders *budget.Holdings[uint64, *record[S, V]], count, limit int, what string, grant *Grant[S, V]) *driver.Refusal {
 	mine := r.attached.Held(conn)
 	if count < limit-limit/4 || mine < fewSessions && count < limit {
 		return nil
@@ -224,6 +226,7 @@ func (r *Registry[S, V]) makeRoom(conn uint64, holders *budget.Holdings[uint64, 
 		r.remove(oldest)
 		return nil
 	}
+	grant.ServerFull = mine < fewSessions
 	return refuse(gen.SessionErrorLimitReached, "the server has %d %s", count, what)
 }
 

@@ -10,9 +10,9 @@ import (
 const BatonTick = time.Millisecond
 
 const (
-	held int32 = iota // a goroutine that does nothing else is reading
-	free              // nobody is reading
-	lent              // a caller is reading while it waits for its own reply
+	held    int32 = iota // a goroutine that does nothing else is reading
+	free                 // nobody is reading
+	visited              // a caller is reading while it waits for its own reply
 )
 
 // Baton is the right to read a connection. A goroutine switch costs as much as a loopback round
@@ -20,7 +20,7 @@ const (
 // If it is not picked up again promptly, a new goroutine takes it. It starts out held.
 type Baton struct {
 	read      func() // the read loop; entered holding the baton
-	interrupt func() // makes a borrower's read return
+	interrupt func() // makes a visitor's read return
 	schedule  func() // has tick called
 
 	state       atomic.Int32
@@ -42,7 +42,7 @@ func timerSource(tick func()) func() {
 }
 
 // Interruptible tells whether a read of conn is known to survive a deadline. Only then may its baton be
-// borrowed. A type that embeds a socket may decode what it reads, and an interruption could break that.
+// visited. A type that embeds a socket may decode what it reads, and an interruption could break that.
 func Interruptible(conn net.Conn) bool {
 	_, marked := underLayers(conn).(interface{ resumable() })
 	return marked || onNetwork(conn)
@@ -63,9 +63,9 @@ func (b *Baton) Release() {
 // Take picks the baton up for the read loop.
 func (b *Baton) Take() bool { return b.state.CompareAndSwap(free, held) }
 
-// Borrow picks the baton up for a short while. A borrower that keeps it gets a read timeout.
-func (b *Baton) Borrow() bool {
-	return b.state.Load() == free && b.state.CompareAndSwap(free, lent)
+// Visit picks the baton up for a short while. A visitor that keeps it gets a read timeout.
+func (b *Baton) Visit() bool {
+	return b.state.Load() == free && b.state.CompareAndSwap(free, visited)
 }
 
 // Resume starts the read loop now, unless somebody is reading.
@@ -90,7 +90,7 @@ func (b *Baton) tick() {
 		return
 	}
 	state := b.state.Load()
-	if !moved && state == lent {
+	if !moved && state == visited {
 		b.interrupt()
 	}
 	if moved || state != held {

@@ -76,10 +76,10 @@ type OverUDP struct{ Resumable }
 
 func (OverUDP) overUDP() {}
 
-// UnderTLS returns the connection that conn secures, or else conn.
+// UnderTLS returns the connection that conn secures, or else conn. Through a proxy, TLS may run within TLS.
 func UnderTLS(conn net.Conn) net.Conn {
 	if secured, ok := conn.(*tls.Conn); ok {
-		return secured.NetConn()
+		return UnderTLS(secured.NetConn())
 	}
 	return conn
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	smallBuffer = 4 << 10             // all that a quiet connection holds
-	largeBuffer = 64 << 10            // borrowed from a pool while data comes fast
+	largeBuffer = 64 << 10            // taken from a pool while data comes fast
 	nearlyFull  = smallBuffer * 3 / 4 // a carrier that strips its own framing never fills a buffer
 	maxBatch    = 128
 )

@@ -167,7 +167,7 @@ func TestAnUnheldBatonIsReclaimedAndThenCostsNothing(t *testing.T) {
 		near, _ := net.Pipe()
 		var reads atomic.Int32
 		baton := wire.NewBaton(near, func() { reads.Add(1) })
-		require.False(t, baton.Borrow())
+		require.False(t, baton.Visit())
 		for range 100 {
 			baton.Release()
 			time.Sleep(wire.BatonTick / 3)
@@ -184,13 +184,13 @@ func TestAnUnheldBatonIsReclaimedAndThenCostsNothing(t *testing.T) {
 	})
 }
 
-func TestABorrowerThatKeepsTheBatonIsInterrupted(t *testing.T) {
+func TestAVisitorThatKeepsTheBatonIsInterrupted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
 		resumed := make(chan struct{})
 		baton := wire.NewBaton(near, func() { close(resumed) })
 		baton.Release()
-		require.True(t, baton.Borrow())
+		require.True(t, baton.Visit())
 		start := time.Now()
 		_, err := near.Read(make([]byte, 1))
 		require.ErrorContains(t, err, "timeout")

@@ -14,7 +14,7 @@ import (
 type offloadReader struct {
 	socket  batchReader
 	drained bool           // by its last read
-	runs    []ipv4.Message // room for one read
+	runs    []ipv4.Message // the buffers of one read
 	unread  []ipv4.Message // the part of runs that is not yet handed on
 	rest    []byte         // of the first of those
 	size    int            // of each of its datagrams but the last

@@ -69,7 +69,7 @@ func (e *engine) generate(ctx context.Context, requestSize int, send func([]byte
 	if requestSize != e.work.Size {
 		return nil, fmt.Errorf("a request has %d bytes, not %d", requestSize, e.work.Size)
 	}
-	// With room for a few tokens, one handler that is late does not hold up the step.
+	// With a buffer of a few tokens, one handler that is late does not hold up the step.
 	g := &generation{tokens: make(chan []byte, min(e.work.Partials, 8))}
 	e.requests <- g
 	for {

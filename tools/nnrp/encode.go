@@ -16,7 +16,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// maxPacketJSON leaves room for the largest body in spaced hex.
+// maxPacketJSON allows for the largest body in spaced hex.
 const maxPacketJSON = 4 * gen.MaxPacketSize
 
 func (a *app) encodeCommand() *cobra.Command {

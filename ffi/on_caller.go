@@ -8,25 +8,25 @@ import (
 )
 
 // Handing each request to the pump and back costs a thread switch, and about a tenth of a round trip's CPU
-// time. So between one answer and the next request the pump lends out c.nativeMu, the right to make native
+// time. So between one answer and the next request the pump lets go of c.nativeMu, the right to make native
 // calls on the session, and callers make those calls themselves that cannot block for long.
 
 const (
-	// lendSpan is how long the pump stays away after a caller has polled.
-	lendSpan = time.Millisecond
-	// maxLentWrite fits the empty send buffer of any socket.
-	maxLentWrite = 4 << 10
+	// asideSpan is how long the pump stays away after a caller has polled.
+	asideSpan = time.Millisecond
+	// maxCallersWrite fits the empty send buffer of any socket.
+	maxCallersWrite = 4 << 10
 )
 
-// lend gives up the pump's lock for as long as callers use it.
-func (c *channel) lend(timer *time.Timer) {
+// standAside gives up the pump's lock for as long as callers use it.
+func (c *channel) standAside(timer *time.Timer) {
 	c.nativeMu.Unlock()
 	defer c.nativeMu.Lock()
 	for used := true; used; {
-		timer.Reset(lendSpan)
+		timer.Reset(asideSpan)
 		select {
 		case <-timer.C:
-			used = c.borrowed.Swap(false)
+			used = c.callerPolled.Swap(false)
 		case <-c.wake:
 			return
 		case <-c.link.done:
@@ -55,7 +55,7 @@ func (c *channel) sendOnCaller() bool {
 	}
 	defer c.nativeMu.Unlock()
 	queue, _ := c.pending()
-	if len(queue) != 1 || queue[0].sent != nil || queue[0].size > maxLentWrite || !c.link.writing.TryLock() {
+	if len(queue) != 1 || queue[0].sent != nil || queue[0].size > maxCallersWrite || !c.link.writing.TryLock() {
 		return false
 	}
 	defer c.link.writing.Unlock()
@@ -79,8 +79,8 @@ func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
 // pollOnCaller polls while answers come promptly, and leaves all else to the pump.
 func (c *channel) pollOnCaller(ctx context.Context, wake <-chan struct{}) {
 	for len(wake) == 0 && len(c.live) > 0 {
-		c.borrowed.Store(true)
-		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.sinkRoom != nil || c.poll() < gotEvent {
+		c.callerPolled.Store(true)
+		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.sinkFull != nil || c.poll() < gotEvent {
 			c.wakePump()
 			return
 		}
