@@ -32,7 +32,10 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 	}()
 	var ctx context.Context = (*operationContext)(op)
 	if observer := c.config.observer; observer != nil {
-		watch := observer.observe(ctx, op.session.id, new(op.Request()))
+		if observer.OperationStart != nil {
+			op.shareBody() // the hook may keep it
+		}
+		watch := observer.observe(ctx, op.session.id, new(op.request()))
 		op.mu.Lock()
 		op.watch, ctx = watch, watch.ctx
 		op.mu.Unlock()

@@ -110,7 +110,8 @@ func (r *PacketReader) Read() (Packet, error) {
 
 // Recycle gives the memory of a received body back, for a later large packet to be read into. It is
 // optional, and saves the allocation of bodies above 8 KiB. Nothing may use body, or a view of it,
-// afterwards. Any other slice is left alone, as is a body given twice in a row.
+// afterwards. Any other slice is left alone, as is a body that was recycled before, however long ago.
+// A handler, whose middleware may be keeping the request's body, uses [Operation.RecycleBody] instead.
 func Recycle(body []byte) { wire.Recycle(body) }
 
 // EncodeCapabilities returns the entries for [Session.NegotiateCapabilities] and its kin, sorted

@@ -153,9 +153,8 @@ func (s *Server) evictUnused() {
 	}
 }
 
-// endIdleSessions ends those of one idle connection other than c, and reports whether there was one.
-func (s *Server) endIdleSessions(c *serverConn) bool {
-	c.usedAt.Store(int64(wire.Now()))
+// endIdleSessions ends those of one idle connection, and reports whether there was one.
+func (s *Server) endIdleSessions() bool {
 	s.mu.Lock()
 	idle := s.conns.idleFor(s.config.limits.StallTimeout)
 	if idle != nil {

@@ -94,7 +94,7 @@ func (s *ServerSession) resolveReferences(op *Operation) {
 	if op.metadata.SubmitMode == gen.SubmitInline && op.metadata.ObjectRefMask == 0 {
 		return
 	}
-	references, err := op.Request().anyReferences()
+	references, err := op.request().anyReferences()
 	if err != nil {
 		op.stop(dropFor(err), 0)
 		return

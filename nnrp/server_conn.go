@@ -75,7 +75,7 @@ type serverConn struct {
 	load         *budget.Share
 	bodies       *budget.Share
 	credit       *credit.Granter
-	usedAt       atomic.Int64 // when a session last had a packet, or a handler returned
+	usedAt       atomic.Int64 // when it last had an open or a packet for a session, or a handler returned
 	tokenAt      atomic.Int64 // when a lone handler last sent output to an idle link
 	opens        serial.Queue
 

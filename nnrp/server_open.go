@@ -90,12 +90,13 @@ func (c *serverConn) grant(open gen.SessionOpenMetadata, token, credentials []by
 	if refusal := c.config.refusal(open); refusal != nil {
 		return refusal
 	}
+	c.usedAt.Store(int64(wire.Now()))
 	s := newServerSession(c, open)
 	refusal := c.ask(s, credentials)
 	if refusal == nil {
 		var grant registry.Grant[*ServerSession, sessionValues]
 		grant, refusal = c.register(s, token)
-		if grant.ServerFull && c.server.endIdleSessions(c) {
+		if grant.ServerFull && c.server.endIdleSessions() {
 			grant, refusal = c.register(s, token)
 		}
 		if grant.Replaced != nil {

@@ -27,7 +27,8 @@ func (j job) engineHandler() nnrp.Handler {
 		if j.reuses() {
 			op.RecycleBody()
 		}
-		result, err := e.generate(ctx, len(op.Body()), func(token []byte) error { return op.Partial(ctx, token) })
+		request, _ := op.BorrowRequest()
+		result, err := e.generate(ctx, len(request.Body), func(token []byte) error { return op.Partial(ctx, token) })
 		if err != nil {
 			return err
 		}
