@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -85,7 +84,7 @@ func (op *Operation) NextControl(ctx context.Context) (RuntimeEvent, error) {
 		case <-op.done():
 		case <-ctx.Done():
 			if !op.is(opStopped) {
-				return RuntimeEvent{}, driver.ContextError(ctx)
+				return RuntimeEvent{}, contextError(ctx)
 			}
 		}
 	}

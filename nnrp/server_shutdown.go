@@ -7,7 +7,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -26,7 +25,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		select {
 		case <-c.closed:
 		case <-ctx.Done():
-			return errors.Join(driver.ContextError(ctx), s.Close())
+			return errors.Join(contextError(ctx), s.Close())
 		}
 		if c.served.Load() && !c.delivered.Load() {
 			lost = append(lost, c.closeCause)
@@ -36,7 +35,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		select {
 		case <-s.eventsDone:
 		case <-ctx.Done():
-			return errors.Join(driver.ContextError(ctx), s.Close())
+			return errors.Join(contextError(ctx), s.Close())
 		}
 	}
 	signal(s.eventsDone) // for another caller

@@ -164,3 +164,21 @@ func TestABusyLinkFollowsAStepOfAnotherSDKsClock(t *testing.T) {
 		assert.Equal(t, "1h1m0s", timeLeft())
 	})
 }
+
+func TestADeadlineAllocatesNothingAtEitherEnd(t *testing.T) {
+	_, address := loopbackServer(t, "tcp://127.0.0.1:0", nnrp.HandlerFunc(func(context.Context, *nnrp.Operation) error { return nil }))
+	session, request := loopbackSession(t, address), rawText("work")
+	perCall := func(ctx context.Context) float64 {
+		const calls = 1000
+		return testing.AllocsPerRun(1, func() {
+			for range calls {
+				if _, err := session.Submit(ctx, request); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}) / calls
+	}
+	timed, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	assert.Less(t, perCall(timed), perCall(t.Context())+0.5)
+}

@@ -135,6 +135,11 @@ type Sink interface {
 
 // Wait is Channel.Await for a runtime that has nothing to do meanwhile.
 func Wait(ctx context.Context, wake <-chan struct{}) error {
+	select {
+	case <-wake: // so a lone call, which has read its own reply, does not make ctx allocate a channel
+		return nil
+	default:
+	}
 	done := ctx.Done()
 	if done == nil {
 		<-wake

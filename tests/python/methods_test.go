@@ -55,7 +55,7 @@ func TestAfterAnyCallsASessionServesUnlessItWasClosed(t *testing.T) {
 		if closed {
 			require.ErrorIs(t, session.Err(), nnrp.ErrClosed)
 		} else {
-			require.NoError(t, echo(t, session, onlyAHang), "this server ends no session; Err is %v", session.Err())
+			require.NoError(t, echo(t, session), "this server ends no session; Err is %v", session.Err())
 		}
 	})
 	tally.requireComplete(t, reflect.TypeFor[*nnrp.Session]())
@@ -68,12 +68,12 @@ func TestAfterAnyCallsAPoolServesOrIsClosed(t *testing.T) {
 		require.NoError(t, err)
 		defer pool.Close()
 		if callAll(t, pool, plan{seed: seed, address: address, withControls: true}, tally) {
-			require.ErrorIs(t, echo(t, pool, onlyAHang), nnrp.ErrClosed)
+			require.ErrorIs(t, echo(t, pool), nnrp.ErrClosed)
 			return
 		}
 		var calls sync.WaitGroup
 		for range 12 { // enough to reach each of its sessions
-			calls.Go(func() { assert.NoError(t, echo(t, pool, onlyAHang)) })
+			calls.Go(func() { assert.NoError(t, echo(t, pool)) })
 		}
 		calls.Wait()
 	})
@@ -85,7 +85,7 @@ func TestOnlyAControlForAnOperationCanFailAPoll(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		session := openSession(t, address, seed)
 		callAll(t, session, plan{seed: seed, without: slices.Concat(racing, ending)}, newTally())
-		require.NoError(t, echo(t, session, onlyAHang))
+		require.NoError(t, echo(t, session))
 	})
 }
 
@@ -94,7 +94,7 @@ func TestASessionThatItsServerClosedSaysSo(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		session := openSession(t, address, seed, nnrp.WithLimits(nnrp.Limits{KeepAlive: time.Second}))
 		callAll(t, session, plan{seed: seed, without: ending, withControls: true}, newTally())
-		err := echo(t, session, onlyAHang)
+		err := echo(t, session)
 		require.True(t, err == nil || session.Err() != nil, "it does not serve, and has not ended: %v", err)
 		if errors.Is(session.Err(), nnrp.ErrLinkLost) {
 			ended++
@@ -134,8 +134,8 @@ func openSession(t *testing.T, address string, seed uint64, clientOptions ...nnr
 	return session
 }
 
-func echo(t *testing.T, caller nnrp.Caller, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(t.Context(), limit)
+func echo(t *testing.T, caller nnrp.Caller) error {
+	ctx, cancel := context.WithTimeout(t.Context(), onlyAHang)
 	defer cancel()
 	result, err := nnrp.Call(ctx, caller, nnrp.RawRequest([]byte("still there?")))
 	if err == nil {
