@@ -68,7 +68,7 @@ type output struct {
 // emit makes the codec package, and what the further emitters add.
 func (o *output) emit(further ...func(*output)) (Files, error) {
 	o.files = Files{}
-	codec := []func(*output){emitSupport, emitTypes, emitLayouts, emitGentest, emitTests}
+	codec := []func(*output){emitSupport, emitTypes, emitLayouts, emitNeeds, emitGentest, emitTests}
 	if o.imports {
 		codec = append(codec, emitImports)
 	} else {
@@ -143,7 +143,7 @@ func emitSupport(o *output) { o.addSupport("codec.gen.go", codecSupport) }
 
 // supportNames returns the names that the codec package declares whatever the schema says.
 var supportNames = sync.OnceValue(func() scope {
-	names := reserved(checkMessageFunc, decodeMetadataFunc, capabilityCountFunc, maxTailPartsConst)
+	names := reserved(checkMessageFunc, decodeMetadataFunc, capabilityCountFunc, capabilityTokensFunc, maxTailPartsConst)
 	for _, source := range []string{codecSupport, protocolSupport} {
 		file, err := parser.ParseFile(token.NewFileSet(), "", support(source), parser.SkipObjectResolution)
 		if err != nil {

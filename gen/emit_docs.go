@@ -30,8 +30,16 @@ var markup = strings.NewReplacer(
 // prose keeps a schema's text from becoming markup.
 func prose(text string) string { return markup.Replace(text) }
 
-// prose returns the doc, and the deprecation if there is one.
-func (d *decl) prose() string { return prose(d.withDeprecation(d.doc)) }
+// prose returns the doc, with any deprecation and the capability that is needed.
+func (d *decl) prose() string { return d.withNeeds(prose(d.withDeprecation(d.doc)), "It") }
+
+// withNeeds adds to text, which is already Markdown, that the subject needs a capability.
+func (d *decl) withNeeds(text, subject string) string {
+	if d.needs != "" {
+		text += fmt.Sprintf(" %s needs the capability %s.", subject, quoted(d.needs))
+	}
+	return strings.TrimSpace(text)
+}
 
 func (d *decl) withDeprecation(doc string) string {
 	if d.deprecated != "" {
@@ -230,7 +238,7 @@ func (p *page) layout(s *layout) {
 		if f.ruleID() != "" {
 			id = quoted(f.ruleID())
 		}
-		return []string{fmt.Sprint(f.at), fmt.Sprint(f.bytes), name, typeName, prose(strings.TrimSpace(meaning)), id}
+		return []string{fmt.Sprint(f.at), fmt.Sprint(f.bytes), name, typeName, f.withNeeds(prose(meaning), "Unless zero, it"), id}
 	}))
 	p.rules(s.rules)
 }

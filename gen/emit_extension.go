@@ -111,6 +111,9 @@ func emitImports(o *output) {
 		for _, f := range s.slots {
 			if f.enum != nil && isImported(f.enum.name) {
 				types[f.enum.goName] = true
+				for _, v := range f.gatedValues() {
+					constants[v.goName] = true
+				}
 			}
 			if f.source != nil && isImported(f.source.name) {
 				constants[f.source.goName] = true

@@ -2,17 +2,17 @@ package gen
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/dave/jennifer/jen"
 )
 
 // The exported names whose definitions depend on the schema.
 const (
-	checkMessageFunc    = "CheckMessage"
-	decodeMetadataFunc  = "DecodeMetadata"
-	capabilityCountFunc = "CapabilityCount"
-	maxTailPartsConst   = "MaxTailParts"
+	checkMessageFunc     = "CheckMessage"
+	decodeMetadataFunc   = "DecodeMetadata"
+	capabilityCountFunc  = "CapabilityCount"
+	capabilityTokensFunc = "CapabilityTokens"
+	maxTailPartsConst    = "MaxTailParts"
 )
 
 // emitMessages writes the tables and methods by which the runtime learns what each type of message is.
@@ -20,8 +20,7 @@ func emitMessages(o *output) {
 	o.addSupport("protocol.gen.go", protocolSupport)
 	f := o.codecFile()
 	o.emitHandles(f)
-	f.Line().Var().Id("messageInfos").Op("=").Index(jen.Lit(256)).Op("*").Id("MessageInfo").Add(lines(mapped(o.messages, messageInfo)...))
-	o.emitCapabilities(f)
+	f.Line().Var().Id("messageInfos").Op("=").Index(jen.Lit(256)).Op("*").Id("MessageInfo").Add(lines(mapped(o.messages, o.messageInfo)...))
 	emitTerminal(f, messageTypeEnum, "Terminal returns the outcome of an operation that a message of this type finishes, if it does.",
 		o.messages, func(m *message) (*enumValue, *enumValue) { return m.code, m.terminal })
 	emitTerminal(f, stateEnum, "Terminal returns the outcome of an operation in this state, if the state is a final one.",
@@ -70,7 +69,7 @@ func (o *output) emitCapabilityCount(f *jen.File) {
 }
 
 // messageInfo writes one entry of the table of messages. Most traits are left out where they are zero.
-func messageInfo(m *message) jen.Code {
+func (o *output) messageInfo(m *message) jen.Code {
 	items := []jen.Code{keyed("Type", jen.Id(m.code.goName)), keyed("Name", jen.Lit(m.code.name))}
 	if m.metadata != nil {
 		items = append(items, keyed("Metadata", jen.Op("&").Id("layoutOf"+m.metadata.goName)), keyed("MetadataSize", m.metadata.sizeConst()))
@@ -85,6 +84,12 @@ func messageInfo(m *message) jen.Code {
 		if traits[name] {
 			items = append(items, keyed(name, jen.True()))
 		}
+	}
+	if m.needs != "" {
+		items = append(items, keyed("Needs", o.token(m.needs)))
+	}
+	if tokens := o.mayNeed(m); len(tokens) > 0 {
+		items = append(items, keyed("MayNeed", jen.Index().String().Values(mapped(tokens, o.token)...)))
 	}
 	if answer := m.answer(); answer != nil {
 		items = append(items, keyed("Answer", jen.Id(answer.code.goName)), keyed("IsQuestion", jen.True()))
@@ -104,19 +109,6 @@ func messageInfo(m *message) jen.Code {
 }
 
 // emitCapabilities writes a constant for each token, and the list of them all, sorted.
-func (o *output) emitCapabilities(f *jen.File) {
-	if len(o.capabilities) > 0 {
-		f.Add(comment("The capability tokens that the release knows, each with what it stands for.")).Const().DefsFunc(func(g *jen.Group) {
-			for _, c := range o.capabilities {
-				g.Id(c.goName).Op("=").Lit(c.name).Comment("// " + inert(c.doc))
-			}
-		})
-	}
-	sorted := slices.SortedFunc(slices.Values(o.capabilities), func(a, b *decl) int { return strings.Compare(a.name, b.name) })
-	f.Line().Var().Id("capabilityTokens").Op("=").Index().String().Add(lines(mapped(sorted, func(c *decl) jen.Code { return jen.Id(c.goName) })...))
-}
-
-// emitTerminal writes the method Terminal of an enum. mapping gives each source's value, and its outcome or nil.
 func emitTerminal[T any](f *jen.File, receiver, doc string, sources []T, mapping func(T) (from, to *enumValue)) {
 	f.Add(comment(doc)).Func().Params(jen.Id("v").Id(receiver)).Id("Terminal").Params().Params(jen.Id(terminalEnum), jen.Bool()).Block(
 		jen.Switch(jen.Id("v")).BlockFunc(func(g *jen.Group) {

@@ -54,12 +54,17 @@ var mixingMistakes = []mistake{
 
 func TestEachMistakeInTheRestOfTheLanguage(t *testing.T) { checkMistakes(t, mixing(t), mixingMistakes) }
 
-func TestTheReleasedSchemaStillLoads(t *testing.T) {
+// releasedLanguages are the folders that hold this SDK's schema as each earlier language had it.
+var releasedLanguages = []string{"testdata/language1", "testdata/language2"}
+
+func TestTheReleasedSchemasStillLoad(t *testing.T) {
 	t.Parallel()
-	released := readSource(t, os.DirFS("testdata/language1"))
-	files := released.generate(t)
-	assert.Contains(t, string(files["nnrp/session_methods.gen.go"]), "func (s *Session) NegotiateCapabilities(")
-	assert.NoError(t, newCompiler(t).compile(files))
+	c := newCompiler(t)
+	for _, dir := range releasedLanguages {
+		files := readSource(t, os.DirFS(dir)).generate(t)
+		assert.Contains(t, string(files["nnrp/session_methods.gen.go"]), "func (s *Session) NegotiateCapabilities(", dir)
+		assert.NoError(t, c.compile(files), dir)
+	}
 }
 
 func TestMethodsAndCommentsOfTheRestOfTheLanguage(t *testing.T) {

@@ -57,7 +57,7 @@ func (l *loader) loadEnum(source entry, flags bool) {
 func (l *loader) loadValue(e *enum, source entry, numbers scope) *enumValue {
 	r := map[string]*node{"value": source.value}
 	if source.value.kind == mapNode {
-		keys := []string{"value", "doc?", "deprecated?"}
+		keys := []string{"value", "doc?", "needs?", "deprecated?"}
 		if e.name == stateEnum {
 			keys = append(keys, "terminal?")
 		}

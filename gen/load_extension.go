@@ -20,7 +20,7 @@ const (
 func (l *loader) loadExtensions(n *node) {
 	for _, e := range l.entries(n) {
 		before := l.mistakes()
-		r := l.record(e.value, e.key.text, append([]string{"type", "critical?"}, structKeys...)...)
+		r := l.record(e.value, e.key.text, append([]string{"type", "critical?", "needs?"}, structKeys...)...)
 		x := &extension{decl: l.declareIn(r, e.key, typeNaming), critical: l.boolean(r["critical"])}
 		l.export(x.name, x.pos)
 		l.model.extensions = append(l.model.extensions, x)
@@ -41,7 +41,10 @@ func (l *loader) loadExtensions(n *node) {
 		for _, t := range x.layout.tails {
 			l.claim(members, "Go name", t.exported, t.pos)
 		}
-		l.later(func() { l.checkExampleTails(x.layout, x.pos, x.layout.examples, x.layout.rules) })
+		l.later(func() {
+			l.checkExampleTails(x.layout, x.pos, x.layout.examples, x.layout.rules)
+			l.claimNeedsMethod(members, x.mayNeed())
+		})
 	}
 }
 
@@ -69,7 +72,7 @@ const (
 )
 
 // protocolSections are those that only a whole protocol has.
-var protocolSections = []string{"capabilities", "messages", "abi"}
+var protocolSections = []string{"messages", "abi"}
 
 // loadImports loads the SDK's schema if a file asks for it. What that declares can then be named, but is not in the model.
 func (l *loader) loadImports(files []map[string]*node) error {

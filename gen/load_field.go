@@ -22,7 +22,7 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 		return f, placed && f.bytes > 0
 	}
 
-	r := l.record(n, "a field", "name", "at", "type", "doc?", "stored?", "open?", "mask?", "const?", "is?", "size?", "bitmap_of?", "deprecated?")
+	r := l.record(n, "a field", "name", "at", "type", "doc?", "stored?", "open?", "mask?", "const?", "is?", "size?", "bitmap_of?", "needs?", "deprecated?")
 	f = &field{decl: l.declareIn(r, r["name"], fieldNaming), integer: u64}
 	f.pos = n.pos
 	f.at, placed = l.extent(r["at"])
@@ -102,6 +102,7 @@ func (l *loader) loadFieldOptions(f *field, r map[string]*node) {
 		l.checkBitmap(f, r["bitmap_of"])
 	}
 	applies("stored", f.kind == enumField || f.kind == boolField, "an enum, flags or a bool")
+	applies("needs", r["const"] == nil, "a field that is not constant")
 	applies("open", f.kind == enumField, "an enum or flags")
 	if applies("mask", plain && r["const"] == nil, "an unsigned integer that is not constant") {
 		var ok bool

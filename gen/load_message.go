@@ -20,7 +20,7 @@ func (l *loader) loadMessage(source entry) {
 	before := l.mistakes()
 	r := l.record(source.value, source.key.text, "doc", "code", "family", "from", "metadata?", "tail?", "scope?",
 		"ends?", "terminal?", "capabilities?", "tolerates?", "methods?", "examples?", "rules?",
-		"output?", "for_connection?", "go_only?", "header?", "answers?", "deprecated?")
+		"output?", "for_connection?", "go_only?", "header?", "answers?", "needs?", "deprecated?")
 	m := &message{decl: l.declareIn(r, source.key, typeNaming)}
 	l.model.messages = append(l.model.messages, m)
 	l.loadCode(m, r["code"])

@@ -44,7 +44,15 @@ func (l *loader) loadLayout(d decl, r map[string]*node, before int) *layout {
 		c := &conditions{loader: l, owner: &s.decl, layout: s, sound: sound}
 		s.rules, s.examples = c.load(r["rules"], r["examples"], []assignment{{}})
 	})
+	l.claimNeedsMethod(s.members, s.mayNeed())
 	return s
+}
+
+// claimNeedsMethod keeps a member from having the name of the method that a type gets if it can need a capability.
+func (l *loader) claimNeedsMethod(members scope, mayNeed []string) {
+	if pos, taken := members[appendNeedsMethod]; taken && len(mayNeed) > 0 {
+		l.claim(reserved(appendNeedsMethod), "Go name", appendNeedsMethod, pos)
+	}
 }
 
 // loadFields returns the slots whose place and width are known, in order, and whether that is all of them.

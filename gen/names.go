@@ -2,6 +2,7 @@ package gen
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -40,14 +41,25 @@ func (l *loader) declare(name, doc *node, style naming) decl {
 	return d
 }
 
-// declareIn is declare for a record, which has the doc and may have a deprecation.
+// declareIn is declare for a record, which has the doc and may have a deprecation and a capability.
 func (l *loader) declareIn(r map[string]*node, name *node, style naming) decl {
 	d := l.declare(name, r["doc"], style)
 	d.deprecated = l.doc(r["deprecated"])
 	if strings.EqualFold(d.deprecated, "true") || strings.EqualFold(d.deprecated, "false") {
 		l.errorf(r["deprecated"].pos, `"deprecated" takes a sentence that says what to use instead`)
 	}
+	d.needs = l.capability(r["needs"])
 	return d
+}
+
+// capability reads a token that the schema declares.
+func (l *loader) capability(n *node) string {
+	token, ok := l.text(n)
+	if ok && !slices.Contains(l.model.tokens(), token) {
+		l.unknown(n.pos, "capability", token, l.model.tokens())
+		return ""
+	}
+	return token
 }
 
 // camel turns a name such as session_id into SessionID, with the schema's spellings.

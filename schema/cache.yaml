@@ -191,6 +191,7 @@ messages:
     code: 0x16
     family: cache
     from: [client, server]
+    needs: cache.reference
     metadata: CacheInvalidateMetadata
     methods: {session: InvalidateCache, server_session: SendCacheInvalidate}
 
@@ -199,6 +200,7 @@ messages:
     code: 0x46
     family: cache
     from: [client, server]
+    needs: cache.reference
     metadata: CacheReferenceMetadata
     methods: {session: ReferenceCache, server_session: SendCacheReference}
 
@@ -207,5 +209,6 @@ messages:
     code: 0x47
     family: cache
     from: [client, server]
+    needs: cache.reference
     metadata: CacheMissMetadata
     methods: {session: ReportCacheMiss, server_session: SendCacheMiss}

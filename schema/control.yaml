@@ -281,7 +281,7 @@ structs:
     fields:
       - {name: profile_id, at: 0, type: ProfileID, doc: The profile that they are for.}
       - {name: capability_count, at: 2, type: u16, is: capability_count, doc: How many tokens the tail holds.}
-      - {name: cost_model_id, at: 4, type: CostModel, doc: The unit of cost.}
+      - {name: cost_model_id, at: 4, type: CostModel, needs: control.capability_costs, doc: The unit of cost.}
       - {name: preference_rank, at: 6, type: u16, doc: Its place among the sender's offers.}
       - {name: limit_bytes, at: 8, type: u64, doc: The most bytes offered.}
       - {name: limit_units, at: 16, type: u64, doc: The most cost units offered.}
@@ -366,6 +366,7 @@ messages:
     code: 0x30
     family: control
     from: [client, server]
+    needs: control.cancel_abort
     metadata: ControlRequestMetadata
     ends: cancelled
     methods: {session: Cancel, operation: SendCancel}
@@ -381,6 +382,7 @@ messages:
     code: 0x31
     family: control
     from: [client, server]
+    needs: control.cancel_abort
     metadata: ControlRequestMetadata
     ends: failed
     methods: {session: Abort, operation: SendAbort}
@@ -391,6 +393,7 @@ messages:
     code: 0x32
     family: control
     from: [client, server]
+    needs: control.priority_update
     metadata: SchedulingMetadata
     methods: {session: UpdatePriority, operation: SendPriorityUpdate}
 
@@ -399,6 +402,7 @@ messages:
     code: 0x33
     family: control
     from: [client, server]
+    needs: control.deadline_expire
     metadata: SchedulingMetadata
     methods: {session: UpdateDeadline, operation: SendDeadline}
     examples: &timed
@@ -415,6 +419,7 @@ messages:
     code: 0x34
     family: control
     from: [client, server]
+    needs: control.deadline_expire
     metadata: SchedulingMetadata
     methods: {session: ExpireAt, operation: SendExpireAt}
     examples: *timed
@@ -425,6 +430,7 @@ messages:
     code: 0x35
     family: control
     from: [client, server]
+    needs: control.supersede
     metadata: SupersedeMetadata
     ends: superseded
     methods: {session: Supersede, operation: SendSupersede}
@@ -434,6 +440,7 @@ messages:
     code: 0x36
     family: control
     from: [client, server]
+    needs: control.budget_update
     metadata: BudgetMetadata
     methods: {session: UpdateBudget, operation: SendBudgetUpdate, server_session: SendBudgetUpdate}
 
@@ -442,6 +449,7 @@ messages:
     code: 0x37
     family: control
     from: [client, server]
+    needs: control.progress_partial
     metadata: ProgressMetadata
     output: true
     methods: {operation: SendProgress}
@@ -457,6 +465,7 @@ messages:
     code: 0x38
     family: control
     from: [client, server]
+    needs: control.progress_partial
     metadata: PartialResultMetadata
     output: true
     methods: {operation: SendPartialResult}
@@ -479,6 +488,7 @@ messages:
     code: 0x39
     family: control
     from: [client, server]
+    needs: control.credit_backpressure
     metadata: PressureMetadata
     tolerates: [body]
     methods: {server_session: SendBackpressure}
@@ -495,6 +505,7 @@ messages:
     code: 0x3a
     family: control
     from: [client, server]
+    needs: control.credit_backpressure
     metadata: PressureMetadata
     tolerates: [body]
     methods: {server_session: SendCreditUpdate}
@@ -513,6 +524,7 @@ messages:
     code: 0x3c
     family: control
     from: [client, server]
+    needs: control.degrade_profile
     metadata: CapabilityMetadata
     capabilities: true
     methods: {session: DegradeProfile, server_session: SendDegradeProfile}
@@ -522,6 +534,7 @@ messages:
     code: 0x3d
     family: control
     from: [client, server]
+    needs: control.route_execution_hint
     metadata: RouteHintMetadata
     methods: {session: SendRouteHint, operation: SendRouteHint, server_session: SendRouteHint}
 
@@ -530,6 +543,7 @@ messages:
     code: 0x3e
     family: control
     from: [client, server]
+    needs: control.route_execution_hint
     metadata: RouteHintMetadata
     methods: {session: SendExecutionHint, operation: SendExecutionHint, server_session: SendExecutionHint}
 
@@ -538,6 +552,7 @@ messages:
     code: 0x3f
     family: control
     from: [client, server]
+    needs: control.trace_context
     metadata: TraceContextMetadata
     header: {trace_id: trace_id}
     scope: frame
@@ -560,6 +575,7 @@ messages:
     code: 0x40
     family: control
     from: [client, server]
+    needs: control.result_drop_reason
     metadata: ResultDropReasonMetadata
     terminal: dropped
     methods: {operation: SendDropReason}
@@ -575,6 +591,7 @@ messages:
     code: 0x48
     family: control
     from: [client, server]
+    needs: control.recoverable_error
     metadata: RecoverableErrorMetadata
     methods: {server_session: SendErrorRecoverable}
 
@@ -583,5 +600,6 @@ messages:
     code: 0x49
     family: control
     from: [client, server]
+    needs: control.recoverable_error
     metadata: RetryAfterMetadata
     methods: {server_session: SendRetryAfter}

@@ -3,7 +3,7 @@
 capabilities:
   object.lifecycle: OBJECT_DECLARE, OBJECT_REF and OBJECT_RELEASE.
   object.delta: OBJECT_PATCH and OBJECT_DELTA.
-  object.cost: The size and cost of a declared object.
+  object.cost: The cost of a declared object.
   object.ownership: The ownership hint of a declared object.
 
 enums:
@@ -74,9 +74,9 @@ structs:
       - {name: consumer_role, at: 11, type: RuntimeRole, doc: Who uses it.}
       - {name: session_id, at: 12, type: u32, doc: The session that it belongs to.}
       - {name: byte_size, at: 16, type: u64, doc: Its size.}
-      - {name: compute_cost_units, at: 24, type: u32, doc: The cost of making it again.}
+      - {name: compute_cost_units, at: 24, type: u32, needs: object.cost, doc: The cost of making it again.}
       - {name: memory_location_hint, at: 28, type: MemoryLocationHint, doc: Where it lives.}
-      - {name: ownership_hint, at: 30, type: OwnershipHint, doc: Who must free it.}
+      - {name: ownership_hint, at: 30, type: OwnershipHint, needs: object.ownership, doc: Who must free it.}
       - {name: lifetime_hint_ms, at: 32, type: u32, doc: How long it should be kept.}
       - {name: metadata_bytes, at: 36, type: u32}
       - {at: 40, reserved: 8}
@@ -131,6 +131,7 @@ messages:
     code: 0x41
     family: object
     from: [client, server]
+    needs: object.lifecycle
     metadata: ObjectDescriptorMetadata
     methods: {session: DeclareObject, server_session: SendObjectDeclare}
 
@@ -139,6 +140,7 @@ messages:
     code: 0x42
     family: object
     from: [client, server]
+    needs: object.lifecycle
     metadata: ObjectReferenceMetadata
     methods: {session: ReferenceObject, operation: SendObjectRef, server_session: SendObjectRef}
 
@@ -147,6 +149,7 @@ messages:
     code: 0x43
     family: object
     from: [client, server]
+    needs: object.lifecycle
     metadata: ObjectReleaseMetadata
     methods: {session: ReleaseObject, operation: SendObjectRelease, server_session: SendObjectRelease}
 
@@ -155,6 +158,7 @@ messages:
     code: 0x44
     family: object
     from: [client, server]
+    needs: object.delta
     metadata: ObjectDeltaMetadata
     methods: {session: PatchObject, server_session: SendObjectPatch}
 
@@ -163,5 +167,6 @@ messages:
     code: 0x45
     family: object
     from: [client, server]
+    needs: object.delta
     metadata: ObjectDeltaMetadata
     methods: {session: SendObjectDelta, server_session: SendObjectDelta}

@@ -263,6 +263,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityCacheReference,
+		MayNeed:      []string{CapabilityCacheReference},
 	},
 	MessageFlowUpdate: {
 		Type:         MessageFlowUpdate,
@@ -371,6 +373,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:    true,
 		FromServer:    true,
 		TailParts:     1,
+		Needs:         CapabilityControlCancelAbort,
+		MayNeed:       []string{CapabilityControlCancelAbort},
 		Ends:          OperationCancelled,
 		EndsOperation: true,
 	},
@@ -385,6 +389,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:    true,
 		FromServer:    true,
 		TailParts:     1,
+		Needs:         CapabilityControlCancelAbort,
+		MayNeed:       []string{CapabilityControlCancelAbort},
 		Ends:          OperationFailed,
 		EndsOperation: true,
 	},
@@ -398,6 +404,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityControlPriorityUpdate,
+		MayNeed:      []string{CapabilityControlPriorityUpdate},
 	},
 	MessageDeadline: {
 		Type:         MessageDeadline,
@@ -409,6 +417,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityControlDeadlineExpire,
+		MayNeed:      []string{CapabilityControlDeadlineExpire},
 	},
 	MessageExpireAt: {
 		Type:         MessageExpireAt,
@@ -420,6 +430,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityControlDeadlineExpire,
+		MayNeed:      []string{CapabilityControlDeadlineExpire},
 	},
 	MessageSupersede: {
 		Type:          MessageSupersede,
@@ -432,6 +444,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:    true,
 		FromServer:    true,
 		TailParts:     1,
+		Needs:         CapabilityControlSupersede,
+		MayNeed:       []string{CapabilityControlSupersede},
 		Ends:          OperationSuperseded,
 		EndsOperation: true,
 	},
@@ -445,6 +459,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeOperation,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityControlBudgetUpdate,
+		MayNeed:      []string{CapabilityControlBudgetUpdate},
 	},
 	MessageProgress: {
 		Type:         MessageProgress,
@@ -458,6 +474,8 @@ var messageInfos = [256]*MessageInfo{
 		FromServer:   true,
 		TailParts:    1,
 		Output:       true,
+		Needs:        CapabilityControlProgressPartial,
+		MayNeed:      []string{CapabilityControlProgressPartial},
 	},
 	MessagePartialResult: {
 		Type:         MessagePartialResult,
@@ -471,6 +489,8 @@ var messageInfos = [256]*MessageInfo{
 		FromServer:   true,
 		TailParts:    1,
 		Output:       true,
+		Needs:        CapabilityControlProgressPartial,
+		MayNeed:      []string{CapabilityControlProgressPartial},
 	},
 	MessageBackpressure: {
 		Type:         MessageBackpressure,
@@ -482,6 +502,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityControlCreditBackpressure,
+		MayNeed:      []string{CapabilityControlCreditBackpressure},
 	},
 	MessageCreditUpdate: {
 		Type:         MessageCreditUpdate,
@@ -493,6 +515,8 @@ var messageInfos = [256]*MessageInfo{
 		Scope:        ScopeSession,
 		FromClient:   true,
 		FromServer:   true,
+		Needs:        CapabilityControlCreditBackpressure,
+		MayNeed:      []string{CapabilityControlCreditBackpressure},
 	},
 	MessageCapabilityNegotiation: {
 		Type:         MessageCapabilityNegotiation,
@@ -506,6 +530,7 @@ var messageInfos = [256]*MessageInfo{
 		FromServer:   true,
 		TailParts:    1,
 		Capabilities: true,
+		MayNeed:      []string{CapabilityControlCapabilityCosts},
 	},
 	MessageDegradeProfile: {
 		Type:         MessageDegradeProfile,
@@ -519,6 +544,8 @@ var messageInfos = [256]*MessageInfo{
 		FromServer:   true,
 		TailParts:    1,
 		Capabilities: true,
+		Needs:        CapabilityControlDegradeProfile,
+		MayNeed:      []string{CapabilityControlCapabilityCosts, CapabilityControlDegradeProfile},
 	},
 	MessageRouteHint: {
 		Type:         MessageRouteHint,
@@ -531,6 +558,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityControlRouteExecutionHint,
+		MayNeed:      []string{CapabilityControlRouteExecutionHint},
 	},
 	MessageExecutionHint: {
 		Type:         MessageExecutionHint,
@@ -543,6 +572,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityControlRouteExecutionHint,
+		MayNeed:      []string{CapabilityControlRouteExecutionHint},
 	},
 	MessageTraceContext: {
 		Type:         MessageTraceContext,
@@ -555,6 +586,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityControlTraceContext,
+		MayNeed:      []string{CapabilityControlTraceContext},
 		FillHeader: func(h Header, m Metadata) Header {
 			if m, ok := m.(TraceContextMetadata); ok {
 				h.TraceID = m.TraceID
@@ -573,6 +606,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityControlResultDropReason,
+		MayNeed:      []string{CapabilityControlResultDropReason},
 	},
 	MessageObjectDeclare: {
 		Type:         MessageObjectDeclare,
@@ -585,6 +620,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityObjectLifecycle,
+		MayNeed:      []string{CapabilityObjectCost, CapabilityObjectLifecycle, CapabilityObjectOwnership},
 	},
 	MessageObjectRef: {
 		Type:         MessageObjectRef,
@@ -597,6 +634,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityObjectLifecycle,
+		MayNeed:      []string{CapabilityObjectLifecycle},
 	},
 	MessageObjectRelease: {
 		Type:         MessageObjectRelease,
@@ -609,6 +648,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityObjectLifecycle,
+		MayNeed:      []string{CapabilityObjectLifecycle},
 	},
 	MessageObjectPatch: {
 		Type:         MessageObjectPatch,
@@ -621,6 +662,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    2,
+		Needs:        CapabilityObjectDelta,
+		MayNeed:      []string{CapabilityObjectDelta},
 	},
 	MessageObjectDelta: {
 		Type:         MessageObjectDelta,
@@ -633,6 +676,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    2,
+		Needs:        CapabilityObjectDelta,
+		MayNeed:      []string{CapabilityObjectDelta},
 	},
 	MessageCacheReference: {
 		Type:         MessageCacheReference,
@@ -645,6 +690,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityCacheReference,
+		MayNeed:      []string{CapabilityCacheReference},
 	},
 	MessageCacheMiss: {
 		Type:         MessageCacheMiss,
@@ -657,6 +704,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityCacheReference,
+		MayNeed:      []string{CapabilityCacheReference},
 	},
 	MessageErrorRecoverable: {
 		Type:         MessageErrorRecoverable,
@@ -669,6 +718,8 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityControlRecoverableError,
+		MayNeed:      []string{CapabilityControlRecoverableError},
 	},
 	MessageRetryAfter: {
 		Type:         MessageRetryAfter,
@@ -681,50 +732,9 @@ var messageInfos = [256]*MessageInfo{
 		FromClient:   true,
 		FromServer:   true,
 		TailParts:    1,
+		Needs:        CapabilityControlRecoverableError,
+		MayNeed:      []string{CapabilityControlRecoverableError},
 	},
-}
-
-// The capability tokens that the release knows, each with what it stands for.
-const (
-	CapabilityCacheReference            = "cache.reference"              // CACHE_REFERENCE, CACHE_MISS and CACHE_INVALIDATE.
-	CapabilityControlCancelAbort        = "control.cancel_abort"         // CANCEL and ABORT.
-	CapabilityControlSupersede          = "control.supersede"            // SUPERSEDE.
-	CapabilityControlPriorityUpdate     = "control.priority_update"      // PRIORITY_UPDATE.
-	CapabilityControlDeadlineExpire     = "control.deadline_expire"      // DEADLINE and EXPIRE_AT.
-	CapabilityControlProgressPartial    = "control.progress_partial"     // PROGRESS and PARTIAL_RESULT.
-	CapabilityControlCreditBackpressure = "control.credit_backpressure"  // CREDIT_UPDATE and BACKPRESSURE.
-	CapabilityControlCapabilityCosts    = "control.capability_costs"     // Costs in CAPABILITY_NEGOTIATION.
-	CapabilityControlRouteExecutionHint = "control.route_execution_hint" // ROUTE_HINT and EXECUTION_HINT.
-	CapabilityControlTraceContext       = "control.trace_context"        // TRACE_CONTEXT.
-	CapabilityControlResultDropReason   = "control.result_drop_reason"   // RESULT_DROP_REASON.
-	CapabilityControlDegradeProfile     = "control.degrade_profile"      // DEGRADE_PROFILE.
-	CapabilityControlBudgetUpdate       = "control.budget_update"        // BUDGET_UPDATE.
-	CapabilityControlRecoverableError   = "control.recoverable_error"    // ERROR_RECOVERABLE and RETRY_AFTER.
-	CapabilityObjectLifecycle           = "object.lifecycle"             // OBJECT_DECLARE, OBJECT_REF and OBJECT_RELEASE.
-	CapabilityObjectDelta               = "object.delta"                 // OBJECT_PATCH and OBJECT_DELTA.
-	CapabilityObjectCost                = "object.cost"                  // The size and cost of a declared object.
-	CapabilityObjectOwnership           = "object.ownership"             // The ownership hint of a declared object.
-)
-
-var capabilityTokens = []string{
-	CapabilityCacheReference,
-	CapabilityControlBudgetUpdate,
-	CapabilityControlCancelAbort,
-	CapabilityControlCapabilityCosts,
-	CapabilityControlCreditBackpressure,
-	CapabilityControlDeadlineExpire,
-	CapabilityControlDegradeProfile,
-	CapabilityControlPriorityUpdate,
-	CapabilityControlProgressPartial,
-	CapabilityControlRecoverableError,
-	CapabilityControlResultDropReason,
-	CapabilityControlRouteExecutionHint,
-	CapabilityControlSupersede,
-	CapabilityControlTraceContext,
-	CapabilityObjectCost,
-	CapabilityObjectDelta,
-	CapabilityObjectLifecycle,
-	CapabilityObjectOwnership,
 }
 
 // Terminal returns the outcome of an operation that a message of this type finishes, if it does.

@@ -138,6 +138,8 @@ type MessageInfo struct {
 	Output        bool           // it carries an operation's output, which is of no use once that has been called off
 	ForConnection bool           // the connection handles it, whatever session its header names
 	GoOnly        bool           // the Rust runtime's C ABI cannot send it
+	Needs         string         // the capability that every message of the type needs, if any
+	MayNeed       []string       // in order, every capability that [MessageType.AppendNeeds] can find in one
 	Answer        MessageType    // the message that answers it, if IsQuestion
 	IsQuestion    bool
 	IsAnswer      bool // [MessageType.MatchKey] tells which question it belongs to
@@ -166,8 +168,13 @@ func MessageTypes() []MessageType {
 	return types
 }
 
-// CapabilityTokens returns every known capability token, in the rising order that the wire requires.
-func CapabilityTokens() []string { return slices.Clone(capabilityTokens) }
+// joined returns the pieces as one body. It copies only if there are several.
+func joined(pieces [][]byte) []byte {
+	if len(pieces) == 1 {
+		return pieces[0]
+	}
+	return slices.Concat(pieces...)
+}
 
 // ValidationError reports a value that breaks a rule of the protocol.
 type ValidationError struct {

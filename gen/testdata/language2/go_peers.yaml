@@ -1,0 +1,5 @@
+# A private extension between a Go client and a Go server. It is no part of NNRP; docs/architecture.md describes it.
+
+constants:
+  GoPeerMark: {value: 0x676f6e6e, doc: "The high half of the session tag by which a Go peer makes itself known. It is this SDK's own, and no part of NNRP."}
+  DropUnnamed: {value: 0x8000, doc: "The drop reason, from the private range, under which this SDK sends a diagnostic or a retry flag when its handler named no reason."}
