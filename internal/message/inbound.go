@@ -17,6 +17,9 @@ func CheckInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, e
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", wire.ErrProtocol, err)
 	}
+	if info.ForConnection {
+		return operationID, CheckExtensions(p)
+	}
 	return operationID, nil
 }
 

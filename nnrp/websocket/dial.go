@@ -20,6 +20,7 @@ import (
 	"github.com/gobwas/ws"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/internal/syserr"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -162,7 +163,11 @@ func refusal(response *http.Response) error {
 	const maxShown = 200
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxShown))
 	text, _, _ := strings.Cut(string(body), "?") // an error page may repeat the query
-	return fmt.Errorf("the server answered HTTP %s, not with a WebSocket upgrade: %q", status, strings.TrimSpace(text))
+	err := fmt.Errorf("the server answered HTTP %s, not with a WebSocket upgrade: %q", status, strings.TrimSpace(text))
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
+		return route.Final(err)
+	}
+	return err
 }
 
 // statusOf gives the standard words for a status, and not the peer's.

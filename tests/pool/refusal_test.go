@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
@@ -156,5 +157,18 @@ func TestPoolWaitsForAServerThatCannotLoadItsCertificate(t *testing.T) {
 	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return nil, errors.New("not yet") }}
 	for _, scheme := range []string{"nnrps", "wss", "quic"} {
 		assert.ErrorIs(t, failedCall(t, 300*time.Millisecond, listen(t, scheme, config)), nnrp.ErrUnreachable, scheme)
+	}
+}
+
+func TestPoolWaitsOutAWebServersTroubleButNotItsRefusal(t *testing.T) {
+	for status, waits := range map[int]bool{http.StatusUnauthorized: false, http.StatusForbidden: false, http.StatusServiceUnavailable: true} {
+		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		address := strings.Replace(web.URL, "http", "ws", 1)
+		if waits {
+			assert.ErrorIs(t, failedCall(t, 300*time.Millisecond, address), nnrp.ErrUnreachable)
+		} else {
+			requireRefusedAtOnce(t, http.StatusText(status), address)
+		}
+		web.Close()
 	}
 }
