@@ -46,7 +46,7 @@ func (k *openingSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetad
 func (k *openingSink) session() *Session { return (*Session)(k.sessionSink) }
 
 func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
-	if err := cmp.Or(config.check(), c.Err(), driver.ContextError(ctx)); err != nil {
+	if err := cmp.Or(config.check(), c.Err(), contextError(ctx)); err != nil {
 		return err
 	}
 	for _, kind := range config.cacheHints {
@@ -77,7 +77,8 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	if refusal, ok := errors.AsType[*driver.Refusal](err); ok {
 		return nil, &RefusedError{Code: refusal.Code, Diagnostic: string(refusal.Diagnostic)}
 	} else if err != nil {
-		if err = cmp.Or(c.Err(), driver.ContextError(ctx), err); len(credentials) > 0 && errors.Is(err, ErrLinkLost) {
+		err = cmp.Or(c.Err(), contextError(ctx), err)
+		if len(credentials) > 0 && errors.Is(err, ErrLinkLost) {
 			err = fmt.Errorf("the server hung up on credentials, as a Rust one of release %s does: %w", gen.Release, err)
 		}
 		return nil, fmt.Errorf("nnrp: opening a session: %w", err)
@@ -162,7 +163,7 @@ func (c *Client) ResumeSession(ctx context.Context, ticket Ticket, options ...Se
 		defer c.mu.Unlock()
 		maps.DeleteFunc(c.resuming, func(_ string, r *resumption) bool { return isClosed(r.done) && r.err != nil })
 		c.resuming[key] = r
-		return nil, fmt.Errorf("nnrp: opening a session: %w", driver.ContextError(ctx))
+		return nil, fmt.Errorf("nnrp: opening a session: %w", contextError(ctx))
 	}
 	if r.err != nil {
 		return nil, r.err

@@ -29,7 +29,7 @@ type Operation struct {
 	firstDeadline int64  // the one that came with the request, in Unix milliseconds, or 0
 
 	state    atomic.Uint32
-	deadline atomic.Int64 // the client's last, likewise
+	deadline atomic.Int64 // the client's last, by wire.Now, or 0
 	more     atomic.Pointer[operationExtras]
 	waiters  contextWaiters
 
@@ -47,7 +47,7 @@ type operationExtras struct {
 	request   *Request                            // the controls that came with it
 	replaced  atomic.Pointer[Request]
 	gate      flow.Gate
-	expireAt  atomic.Int64             // in Unix milliseconds, or 0
+	expireAt  atomic.Int64             // by wire.Now, or 0
 	graceEnds int64                    // likewise, under the session's lock
 	send      atomic.Pointer[SendFunc] // the interceptors
 

@@ -133,8 +133,8 @@ func (op *Operation) leaveReader() {
 }
 
 // setCause ends the handler's context, unless it has ended, and marks the state. The caller holds the lock.
-func (op *Operation) setCause(cause error, bits uint32) (first bool) {
-	first = op.cause == nil
+func (op *Operation) setCause(cause error, bits uint32) {
+	first := op.cause == nil
 	if first {
 		op.cause = cause
 	}
@@ -142,12 +142,11 @@ func (op *Operation) setCause(cause error, bits uint32) (first bool) {
 	if first && op.is(opMayBlock) {
 		op.waiters.wake()
 	}
-	return first
 }
 
 // stop ends the handler's context. The terminal follows when the handler sends one or returns.
-func (op *Operation) stop(cause error, bits uint32) (first bool) {
+func (op *Operation) stop(cause error, bits uint32) {
 	op.mu.Lock()
 	defer op.mu.Unlock()
-	return op.setCause(cause, bits|opSettled)
+	op.setCause(cause, bits|opSettled)
 }

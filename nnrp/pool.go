@@ -120,7 +120,7 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	if isClosed(p.drained) {
 		return nil
 	}
-	return driver.ContextError(ctx)
+	return contextError(ctx)
 }
 
 // Close closes the pool's sessions and connections. Operations in flight end as cancelled, and

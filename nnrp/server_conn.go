@@ -52,6 +52,7 @@ type serverConn struct {
 	closeOnce  sync.Once
 	closeCause error // why, once it is closed
 	handshake  *time.Timer
+	spoke      atomic.Bool // it has sent a hello or a probe
 
 	// Owned by whoever holds the baton.
 	reader   *wire.Reader
@@ -101,7 +102,6 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	}
 	c.fill.Sender = gen.RoleServer
 	limits := &s.config.limits
-	lost := func(err error) { c.close(driver.LinkLost(err)) }
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.inlinePolicy.enabled = wire.Interruptible(conn)
 	c.baton = wire.NewBaton(conn, c.takeOver)
@@ -110,14 +110,32 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 		MaxPacket: limits.MaxPacketBytes, Admit: c.admitBody, Abandoned: c.releaseArriving, StagedSubmits: true,
 	})
 	c.joinBudgets()
-	c.handshake = time.AfterFunc(time.Hour, func() {
-		lost(fmt.Errorf("%w: no hello within %v", ErrStalled, limits.HandshakeTimeout))
-	})
+	c.handshake = time.AfterFunc(time.Hour, c.missHello)
 	c.handshake.Reset(limits.HandshakeTimeout)
 	c.watchdog.Start(c.reader, c.writer, wire.WatchdogConfig{
 		Period: limits.StallTimeout / 3, Report: c.keepGoClientAlive, StallTimeout: limits.StallTimeout, Stalled: c.fail,
 	})
 	return c
+}
+
+// noteSpoke ends the wait for a hello.
+func (c *serverConn) noteSpoke() {
+	c.spoke.Store(true)
+	c.handshake.Stop()
+}
+
+// missHello ends a connection that has sent neither a hello nor a probe in time. If the process was
+// paused meanwhile, they may only be unread.
+func (c *serverConn) missHello() {
+	limit := c.config.limits.HandshakeTimeout
+	if left := limit - c.watchdog.Awake(); left > limit/8 {
+		c.handshake.Reset(left)
+		return
+	}
+	if c.spoke.Load() {
+		return
+	}
+	c.close(driver.LinkLost(fmt.Errorf("%w: no hello within %v", ErrStalled, limit)))
 }
 
 // writeFailed lets the reader finish first during a shutdown: the client may have said goodbye before it left.

@@ -136,7 +136,7 @@ func (c *serverConn) checkStalled() {
 	} else {
 		c.credit.Lapse(stallTimeout)
 	}
-	stoppedSending := c.arriving.Load() > 0 && c.reader.StalledFor() > budget.Patience
+	stoppedSending := c.arriving.Load() > 0 && min(c.reader.StalledFor(), c.watchdog.Awake()) > budget.Patience
 	// A slow reader's system may take nothing for a good while, so it gets longer than a sender.
 	stoppedReading := c.watchdog.Unread() > stallTimeout*2/3
 	if stoppedSending || stoppedReading {

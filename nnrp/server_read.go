@@ -148,7 +148,7 @@ func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 	case invalid != nil:
 		return invalid
 	case t == gen.MessageTransportProbe:
-		c.handshake.Stop() // the Rust runtime may send its hello long after
+		c.noteSpoke() // the Rust runtime may send its hello long after
 		c.reply(gen.Header{}, gen.MsgTransportProbeAck.With(gen.TransportProbeAckMetadata{
 			ProbeID: gen.MsgTransportProbe.Read(p.Meta).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
 		}))
@@ -185,7 +185,7 @@ func (c *serverConn) greet(hello gen.ClientHelloMetadata) error {
 	if ack.AcceptedProfileBitmap == 0 {
 		return message.Violation("the hello offers none of the served profiles, %v", c.config.profiles)
 	}
-	c.handshake.Stop()
+	c.noteSpoke()
 	c.greeted = true
 	c.mu.Lock()
 	c.up = c.ctx.Err() == nil

@@ -118,6 +118,9 @@ func (s *ServerSession) send(ctx context.Context, t gen.MessageType, m gen.Metad
 // writeError explains what the wait for a lent body returned.
 func writeError(ctx context.Context, err error) error {
 	if err != nil && err == ctx.Err() { //nolint:errorlint // Wait returns it as it is
+		if errors.Is(context.Cause(ctx), ErrNotSent) {
+			return contextError(ctx) // that is another call's error: this body is on its way
+		}
 		return driver.ContextError(ctx)
 	}
 	return driver.SendError(err)

@@ -169,6 +169,16 @@ func (d *Watchdog) observe(now time.Duration) (stuck time.Duration) {
 // HeardAt is when a read last brought data, by Now.
 func (r *Reader) HeardAt() time.Duration { return time.Duration(r.heardAt.Load()) }
 
+// Awake is how long the watch has run since it began, or since the process was last paused. A peer is to
+// blame for no more of a wait than that.
+func (d *Watchdog) Awake() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := Now()
+	d.noticePause(now)
+	return now - d.wokeAt
+}
+
 // Unread is how long bytes have waited to leave with none of them taken, whatever the peer has sent.
 func (d *Watchdog) Unread() time.Duration {
 	d.mu.Lock()

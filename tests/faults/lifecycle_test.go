@@ -142,7 +142,7 @@ func (c ahead) Read(b []byte) (int, error) {
 	return copy(b, data), err
 }
 
-func TestDeadlinesAreSentOnTheServersClock(t *testing.T) {
+func TestAGoServerGoesByTheTimeThatIsLeft(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		left := make(chan time.Duration, 1)
 		server := serve(t, func(ctx context.Context, op *nnrp.Operation) error {
@@ -161,7 +161,7 @@ func TestDeadlinesAreSentOnTheServersClock(t *testing.T) {
 			_, err := session.Submit(ctx, say(""))
 			assert.ErrorIs(t, err, nnrp.ErrExpired)
 		}))
-		assert.Equal(t, 31*time.Second, <-left)
+		assert.Equal(t, time.Second, <-left)
 	})
 }
 
