@@ -93,7 +93,8 @@ func (p provider) connect(ctx context.Context, request abi.TransportOpenRequest)
 			request.TimeoutMs = uint32(min(max(time.Until(deadline).Milliseconds(), 0)+50, math.MaxUint32))
 		}
 		status := p.lib.TransportConnect(request, &carrier)
-		if err = status.Err(); err == nil || status.TimedOut() {
+		err = status.Err()
+		if err == nil || status.TimedOut() {
 			break
 		}
 	}

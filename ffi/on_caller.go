@@ -55,7 +55,8 @@ func (c *channel) sendOnCaller() bool {
 	}
 	defer c.nativeMu.Unlock()
 	queue, _ := c.pending()
-	if len(queue) != 1 || queue[0].sent != nil || queue[0].size > maxCallersWrite || !c.link.writing.TryLock() {
+	loneAndSmall := len(queue) == 1 && queue[0].sent == nil && queue[0].size <= maxCallersWrite
+	if !loneAndSmall || !c.link.writing.TryLock() {
 		return false
 	}
 	defer c.link.writing.Unlock()
@@ -80,7 +81,8 @@ func (c *channel) Await(ctx context.Context, wake <-chan struct{}) error {
 func (c *channel) pollOnCaller(ctx context.Context, wake <-chan struct{}) {
 	for len(wake) == 0 && len(c.live) > 0 {
 		c.callerPolled.Store(true)
-		if ctx.Err() != nil || c.hasWork() || !c.link.hasSpareCalls() || c.sinkFull != nil || c.poll() < gotEvent {
+		needsPump := c.hasWork() || !c.link.hasSpareCalls() || c.sinkFull != nil
+		if ctx.Err() != nil || needsPump || c.poll() < gotEvent {
 			c.wakePump()
 			return
 		}

@@ -54,7 +54,8 @@ func (c *channel) pump() {
 			return
 		}
 		got := gotNothing
-		if c.sinkFull == nil && (!sent || held || len(c.live) > 0) {
+		mayHaveEvents := !sent || held || len(c.live) > 0
+		if c.sinkFull == nil && mayHaveEvents {
 			got = c.poll()
 			c.testLinkIfDue()
 		}
@@ -195,7 +196,8 @@ func (c *channel) waitForSink() {
 
 // testLinkIfDue tests the link when a failed poll has gone unexplained, or QUIC needs a keepalive.
 func (c *channel) testLinkIfDue() {
-	if !c.pollFailedAt.IsZero() && time.Since(c.pollFailedAt) > linkTestDelay || c.link.keepAliveDue() {
+	unexplained := !c.pollFailedAt.IsZero() && time.Since(c.pollFailedAt) > linkTestDelay
+	if unexplained || c.link.keepAliveDue() {
 		_ = c.testLink() // a failure ends the link
 	}
 }

@@ -58,7 +58,8 @@ func (c *channel) cancelQueued(frame uint32) bool {
 	queue, _ := c.pending()
 	return slices.ContainsFunc(queue, func(b batch) bool {
 		h := &b.messages[0].Header
-		return h.FrameID == frame && (h.Type == gen.MessageFrameCancel || h.Type == gen.MessageCancel || h.Type == gen.MessageAbort)
+		cancels := h.Type == gen.MessageFrameCancel || h.Type == gen.MessageCancel || h.Type == gen.MessageAbort
+		return cancels && h.FrameID == frame
 	})
 }
 

@@ -132,6 +132,10 @@ type resumption struct {
 	err     error
 }
 
+func (r *resumption) cameToNothing() bool {
+	return isClosed(r.done) && (r.err != nil || r.session.Err() != nil)
+}
+
 // ResumeSession takes up the session of a ticket, after its connection was lost or detached. Operations
 // that were in flight are not replayed. The ticket is then spent, and [Session.Ticket] has its successor.
 // After an error it is still good.
@@ -150,7 +154,7 @@ func (c *Client) ResumeSession(ctx context.Context, ticket Ticket, options ...Se
 	c.mu.Lock()
 	r := c.resuming[key]
 	delete(c.resuming, key)
-	if r == nil || isClosed(r.done) && (r.err != nil || r.session.Err() != nil) {
+	if r == nil || r.cameToNothing() {
 		r = &resumption{done: make(chan struct{})}
 		go c.resume(context.WithoutCancel(ctx), r, config, ticket)
 	}

@@ -65,7 +65,8 @@ func (op *Operation) finish(err error) {
 	}
 	chosen, _ := errors.AsType[*DropError](err)
 	// A stopped writer means that the client has gone, and the context is about to say so.
-	if err != nil && !op.is(opStopped) && chosen == nil && !errors.Is(err, errPanicked) && !c.writer.Stopped() {
+	unexplained := err != nil && chosen == nil && !errors.Is(err, errPanicked)
+	if unexplained && !op.is(opStopped) && !c.writer.Stopped() {
 		c.config.log.Error("nnrp: a handler failed", "session", op.session.id, "operation", op.ID(), "error", err)
 	}
 	if !op.is(opEnded) {

@@ -172,8 +172,10 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, body [][]b
 
 // refusal says why a message of this type may no longer be sent, if it may not.
 func (op *Operation) refusal(t gen.MessageType, terminal bool) error {
+	mustBeTerminal := op.is(opTerminalOnly) && !terminal
+	unwanted := op.is(opEnded) || t.Info().Output || mustBeTerminal
 	switch cause := op.stoppedBy(); {
-	case cause != nil && (op.is(opEnded) || t.Info().Output || op.is(opTerminalOnly) && !terminal):
+	case cause != nil && unwanted:
 		return fmt.Errorf("%w: %w", ErrOperationEnded, cause)
 	case op.is(opEnded):
 		return ErrOperationEnded

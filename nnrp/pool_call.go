@@ -154,8 +154,9 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 	// The cause of a context may be any error, such as the loss of another link, so it blames nobody.
 	failed := err != nil && c.ctx.Err() == nil
 	invited := failed && !hadOutput && invitesRetry(err)
+	neverTaken := result.OperationID == 0 || failed && errors.Is(err, ErrNotSent)
 	p.update(func() {
-		if !invited && (result.OperationID == 0 || failed && errors.Is(err, ErrNotSent)) {
+		if neverTaken && !invited {
 			// If the context has ended, acquire reports that in the place of err.
 			c.again = !failed || p.takeBlame(s, err) && c.attempts < maxPoolAttempts
 			p.release(s, balance.Unknown)
@@ -178,8 +179,9 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 // since that is how a silent server shows. What is the callers' fault strikes all servers alike.
 func (c *poolCall) outcome(result Result, err error, hadOutput bool) balance.Outcome {
 	cancelled := result.State == gen.TerminalCancelled
+	leftMidway := hadOutput && (cancelled || errors.Is(err, ErrExpired))
 	switch {
-	case err == nil || hadOutput && (cancelled || errors.Is(err, ErrExpired)):
+	case err == nil || leftMidway:
 		return balance.Success
 	case cancelled && calledOff(c.ctx):
 		return balance.Unknown

@@ -105,7 +105,8 @@ func (p *Pool) review(s *poolSession) {
 	}
 	link, e := s.link, s.link.endpoint
 	shared := link.gate.State()
-	paused := stats.Paused || shared.HasCredit() && link.inFlight >= shared.Limit(link.inFlight, true)
+	linkFull := shared.HasCredit() && link.inFlight >= shared.Limit(link.inFlight, true)
+	paused := stats.Paused || linkFull
 	s.limit = stats.Limit
 	if !s.slots.gate.State().HasCredit() {
 		s.limit = min(s.limit, s.first)
@@ -235,7 +236,8 @@ func (p *Pool) rebalance(needy *poolEndpoint) {
 	var quietest *poolSession
 	for _, s := range donor.sessions {
 		holdsBack := s.limited && donor.limited == 1 // without it the donor would grow again
-		if !s.spent && !holdsBack && (quietest == nil || s.inFlight < quietest.inFlight) {
+		quieter := quietest == nil || s.inFlight < quietest.inFlight
+		if quieter && !s.spent && !holdsBack {
 			quietest = s
 		}
 	}

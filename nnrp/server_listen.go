@@ -123,10 +123,14 @@ func (c *serverConfig) listen(a route.Address) (net.Listener, error) {
 	}
 	var config *tls.Config
 	if a.Secure {
-		if c.tls == nil || len(c.tls.Certificates) == 0 && c.tls.GetCertificate == nil && c.tls.GetConfigForClient == nil {
+		if c.tls == nil || !hasCertificate(c.tls) {
 			return nil, errors.New("it needs a certificate; see WithTLS")
 		}
 		config = c.tls.Clone()
 	}
 	return c.carriers[i].Listen(a.URL, config)
+}
+
+func hasCertificate(config *tls.Config) bool {
+	return len(config.Certificates) > 0 || config.GetCertificate != nil || config.GetConfigForClient != nil
 }

@@ -45,7 +45,9 @@ func (s *ServerSession) attach(p *wire.Packet, op *Operation) (bool, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil || op != nil && (op.is(opStarted) || s.conn.goClient()) || op == nil && frame <= s.lastFrame {
+	comesAhead := op == nil && frame > s.lastFrame
+	comesWith := op != nil && !op.is(opStarted) && !s.conn.goClient()
+	if s.err != nil || !comesAhead && !comesWith {
 		return false, nil
 	}
 	if op == nil && s.early[frame] == nil && len(s.early) >= s.conn.config.limits.MaxInFlight {

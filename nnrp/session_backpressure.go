@@ -28,7 +28,8 @@ func (s *Session) pauseBytes() int { return s.client.config.limits.QueueBytes / 
 func (s *Session) holdsLink(q *eventQueue) bool {
 	limits := &s.client.config.limits
 	over := s.backlog(q) - limits.QueueBytes
-	if over <= 0 || s.err != nil || q.owner != nil && q.owner.ended {
+	streamEnded := q.owner != nil && q.owner.ended
+	if over <= 0 || s.err != nil || streamEnded {
 		return false
 	}
 	// A pause may have to wait behind a packet of the largest size, and another may have begun by then.
@@ -40,7 +41,9 @@ func (s *Session) produced(q *eventQueue, op *operation, sheddable bool) {
 	if s.backlog(q) <= s.pauseBytes() {
 		return
 	}
-	if s.goServer && op != nil && !op.paused && (!sheddable || s.listener.active) {
+	canPause := s.goServer && op != nil && !op.paused
+	wanted := !sheddable || s.listener.active
+	if canPause && wanted {
 		op.paused, q.paused = true, append(q.paused, op.frame)
 		s.sendFlow(op, gen.FlowReasonPause, gen.BackpressureHard)
 	}

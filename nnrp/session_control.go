@@ -14,7 +14,9 @@ import (
 // SendControl sends any runtime control that a client may send. The metadata must be a value of
 // the type that the message takes, and tail is what that type declares.
 func (s *Session) SendControl(ctx context.Context, t gen.MessageType, m gen.Metadata, tail []byte) error {
-	if info := t.Info(); info == nil || !info.FromClient || info.Family != gen.FamilyControl && t != gen.MessageFlowUpdate {
+	info := t.Info()
+	isControl := info != nil && (info.Family == gen.FamilyControl || t == gen.MessageFlowUpdate)
+	if !isControl || !info.FromClient {
 		return notSent(fmt.Errorf("%v is not a control that a client sends", t))
 	}
 	if err := checkMetadataType(t, m); err != nil {

@@ -59,7 +59,8 @@ func (s *Session) poll(terminalOnly bool) (event Event, err error) {
 		}
 	}
 	found := true
-	for found && (event.head == nil || terminalOnly && !event.head.terminal) {
+	wanted := func() bool { return event.head != nil && (event.head.terminal || !terminalOnly) }
+	for found && !wanted() {
 		event, found = s.events.pop()
 		if found && event.head.sheddable {
 			s.listener.sheddable -= event.cost()

@@ -106,8 +106,9 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 func (s *Session) receiveUnowned(p *wire.Packet, named uint64) error {
 	t, frame := p.Header.Type, p.Header.FrameID
 	_, terminal := t.Terminal()
+	lacksFrame := frame == 0 && (named != 0 || terminal)
 	switch {
-	case frame > s.lastFrame || frame == 0 && (named != 0 || terminal):
+	case frame > s.lastFrame || lacksFrame:
 		return message.Violation("%v names frame %d, which no submit had", t, frame)
 	case t.Info().Output || t == gen.MessageResultDrop:
 		return nil // late: frame ids only rise, so its operation has ended
@@ -155,7 +156,8 @@ func (s *Session) deliver(op *operation, p *wire.Packet, operationID uint64) {
 		return
 	}
 	// Whoever has used both SubmitNoWait and NextEvent wants that operation's events, however late.
-	sheddable := q.owner == nil && (op == nil || !op.unwatched() || !s.listener.seen)
+	wanted := op != nil && op.unwatched() && s.listener.seen
+	sheddable := q.owner == nil && !wanted
 	var earlier *eventHead
 	if op != nil {
 		earlier = op.lastHead

@@ -44,7 +44,8 @@ func sample(ctx context.Context, op *nnrp.Operation) error {
 		return err
 	}
 	offset, err := strconv.Atoi(string(tensor.Camera))
-	if err != nil || len(tensor.Sections) != 1 || len(tensor.TileIDs) != 1 || offset < 0 || offset >= len(tensor.Sections[0].Tiles[0]) {
+	oneImage := len(tensor.Sections) == 1 && len(tensor.TileIDs) == 1
+	if err != nil || !oneImage || offset < 0 || offset >= len(tensor.Sections[0].Tiles[0]) {
 		return &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: "want one image and an offset within it"}
 	}
 	return op.Reply(ctx, tensor.Sections[0].Tiles[0][offset:offset+1])

@@ -35,7 +35,10 @@ func Numbers[T any](memory []byte) []T {
 // Convert turns numbers of size bytes each from the wire's byte order to the machine's, or back.
 // The result is aligned for them, and is a copy only where it must be.
 func Convert(data []byte, size int) []byte {
-	if size == 1 || len(data) == 0 || !bigEndian && aligned(data, size) {
+	if size == 1 || len(data) == 0 {
+		return data
+	}
+	if !bigEndian && aligned(data, size) {
 		return data
 	}
 	data = Copy(nil, data, size)

@@ -32,8 +32,9 @@ func (c *column) gap(offset string) (uint64, bool) {
 		start, startErr := strconv.ParseUint(c.start, base, 64)
 		at, err := strconv.ParseUint(offset, base, 64)
 		gap := at - start - c.count
-		fits := gap == 0 || c.repeats && len(c.last) > 0 && gap <= gen.MaxPacketSize && gap%uint64(len(c.last)) == 0
-		fits = fits && cmp.Or(startErr, err) == nil
+		mayRepeat := c.repeats && len(c.last) > 0 && gap <= gen.MaxPacketSize
+		wholeLines := mayRepeat && gap%uint64(len(c.last)) == 0
+		fits := (gap == 0 || wholeLines) && cmp.Or(startErr, err) == nil
 		if fits {
 			gaps = append(gaps, gap)
 		}

@@ -75,7 +75,8 @@ func sniffDump(text io.Reader) (bool, io.Reader) {
 	for lines := scanLines(io.TeeReader(io.LimitReader(text, maxDumpLine), &seen)); lines.Scan(); {
 		data, err := ParseHex(lines.Text())
 		line, ok := parseDumpLine(lines.Text())
-		if ok && len(line.words) > 0 && !wire.HasMagic(data) && (line.colon || len(line.offset) > len(line.words[0]) || strings.Trim(line.offset, "0") == "") {
+		mayBeDump := ok && len(line.words) > 0 && !wire.HasMagic(data)
+		if mayBeDump && line.offsetStandsOut() {
 			return true, all
 		}
 		if len(data) > 0 && err == nil || wire.HasMagic(data) {
@@ -105,4 +106,9 @@ func (l dumpLine) data(hasText bool) ([]byte, error) {
 		left, shown = left-len(word), shown+len(more)-bytes.Count(more, []byte(" "))
 	}
 	return data, nil
+}
+
+// offsetStandsOut tells whether the first word of a line that has others is plainly an offset, and not bytes.
+func (l dumpLine) offsetStandsOut() bool {
+	return l.colon || len(l.offset) > len(l.words[0]) || strings.Trim(l.offset, "0") == ""
 }

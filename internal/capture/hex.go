@@ -38,7 +38,10 @@ func newHexReader(text io.Reader) *hexReader { return &hexReader{text: bufio.New
 // Read waits for more text only while it has no bytes to give.
 func (h *hexReader) Read(p []byte) (int, error) {
 	out := p[:0:len(p)]
-	for h.err == nil && len(out) < len(p) && (len(out) == 0 || h.text.Buffered() > 0) {
+	for h.err == nil && len(out) < len(p) {
+		if len(out) > 0 && h.text.Buffered() == 0 {
+			break // more text may be long in coming
+		}
 		out, h.err = h.step(out)
 	}
 	if len(out) > 0 {

@@ -46,7 +46,8 @@ func (n *network) addSegment(hosts gopacket.Flow, tcp *layers.TCP, at time.Time)
 		seq++
 	}
 	f := n.flows[[2]string{from, to}]
-	if f == nil || tcp.SYN && f.started && f.first != seq {
+	portsReused := f != nil && tcp.SYN && f.started && f.first != seq
+	if f == nil || portsReused {
 		f = n.newFlow(from, to)
 		f.back = n.newFlow(to, from)
 		f.back.back, f.reverse, f.back.reverse = f, &f.back.stream, &f.stream
@@ -61,7 +62,8 @@ func (n *network) addSegment(hosts gopacket.Flow, tcp *layers.TCP, at time.Time)
 	if tcp.ACK && f.back.started { // what the other end has had, it will not be sent again
 		f.back.passOn(f.back.position(tcp.Ack))
 	}
-	if f.started && (tcp.FIN || len(tcp.Payload) > 0) && !tcp.RST {
+	addsToStream := tcp.FIN || len(tcp.Payload) > 0
+	if f.started && addsToStream && !tcp.RST {
 		f.add(piece{f.position(seq), tcp.Payload, at, tcp.FIN})
 	}
 }

@@ -34,7 +34,11 @@ func (s *stream) write(data []byte) {
 		return
 	}
 	s.pending.Write(data)
-	for !s.stopped && (!s.seeking || s.seek()) && s.pending.Len() >= gen.HeaderSize {
+	for !s.stopped {
+		atPacket := !s.seeking || s.seek()
+		if !atPacket || s.pending.Len() < gen.HeaderSize {
+			break
+		}
 		p := rawpacket.Packet(s.pending.Bytes())
 		size, err := p.Size()
 		switch {
@@ -103,7 +107,9 @@ func (s *stream) deliver(p rawpacket.Packet) {
 		s.sink.Lost(s.place, s.unreported)
 	}
 	s.found = true
-	if info := p.Type().Info(); s.reverse != nil && s.place.Sender == gen.RoleUnspecified && info != nil && info.FromClient != info.FromServer {
+	info := p.Type().Info()
+	showsSender := info != nil && info.FromClient != info.FromServer
+	if showsSender && s.reverse != nil && s.place.Sender == gen.RoleUnspecified {
 		s.setClient(info.FromClient)
 	}
 	s.emit(s.place, p)
@@ -167,7 +173,11 @@ func notAPacket(data []byte) error {
 // isTLS knows a record of any type, since a capture may begin after the handshake.
 func isTLS(data []byte) bool {
 	const changeCipherSpec, applicationData, major, lastMinor = 20, 23, 3, 4
-	return len(data) >= 3 && data[0] >= changeCipherSpec && data[0] <= applicationData && data[1] == major && data[2] <= lastMinor
+	if len(data) < 3 {
+		return false
+	}
+	isRecordType := data[0] >= changeCipherSpec && data[0] <= applicationData
+	return isRecordType && data[1] == major && data[2] <= lastMinor
 }
 
 func isHTTP(data []byte) bool { return len(data) >= len(gen.Magic) && wire.LooksLikeHTTP(data) }

@@ -54,7 +54,9 @@ func (s *State) Limit(inFlight int, background bool) int {
 	switch {
 	case s == nil:
 		return unlimited
-	case s.Stopped() || s.draining || s.backgroundOnly && !background:
+	case s.Stopped(), s.draining:
+		return 0
+	case s.backgroundOnly && !background:
 		return 0
 	case s.free > 0:
 		return max(s.credit, inFlight+min(s.free, unlimited-inFlight))

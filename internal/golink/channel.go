@@ -70,7 +70,9 @@ func (l *link) Open(ctx context.Context, open gen.SessionOpenMetadata, token []b
 
 func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	granted := ack.SessionStatus == gen.SessionStatusOpened || ack.SessionStatus == gen.SessionStatusResumed
-	if granted && (ack.SessionID == 0 || int64(ack.ResumeTokenBytes) > int64(len(body)) || l.channel(ack.SessionID).isOpen()) {
+	badID := ack.SessionID == 0 || l.channel(ack.SessionID).isOpen()
+	tokenCut := int64(ack.ResumeTokenBytes) > int64(len(body))
+	if granted && (badID || tokenCut) {
 		return message.Violation("an open was granted with session id %d and %d of %d token bytes", ack.SessionID, len(body), ack.ResumeTokenBytes)
 	}
 	l.mu.Lock()

@@ -20,7 +20,9 @@ func (l *link) read() {
 		packets := l.next()
 		wasBusy := l.config.Awaited.Load() > 0
 		l.dispatch(packets)
-		if l.callersRead && wasBusy && l.config.Awaited.Load() == 0 && len(l.full) == 0 && !l.reader.Buffered() {
+		becameIdle := wasBusy && l.config.Awaited.Load() == 0
+		caughtUp := len(l.full) == 0 && !l.reader.Buffered()
+		if l.callersRead && becameIdle && caughtUp {
 			l.baton.Release()
 			if l.config.Awaited.Load() == 0 || !l.baton.Take() {
 				return
@@ -133,7 +135,8 @@ func (l *link) handle(p *wire.Packet) error {
 		l.closeAcked(p.Header.SessionID, gen.MsgSessionCloseAck.Read(p.Meta))
 	case t == gen.MessagePing:
 		// A peer that floods and never reads gets no more answers.
-		if !l.writer.Full() && (p.Header.SessionID == 0 || l.channel(p.Header.SessionID).isOpen()) {
+		live := p.Header.SessionID == 0 || l.channel(p.Header.SessionID).isOpen()
+		if live && !l.writer.Full() {
 			_ = l.send(message.Pong(p.Header))
 		}
 	case t == gen.MessageTransportProbeAck:

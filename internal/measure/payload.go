@@ -58,7 +58,8 @@ func Pattern(size int) []byte {
 func Echo(call Call, body []byte, release func([]byte)) Operation {
 	return func(ctx context.Context) (int, error) {
 		result, err := call(ctx, body, nil)
-		if err = checkEcho(result, body, err); err == nil && release != nil {
+		err = checkEcho(result, body, err)
+		if err == nil && release != nil {
 			release(result)
 		}
 		return 1, err

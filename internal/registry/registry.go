@@ -145,11 +145,18 @@ func termsOf(open gen.SessionOpenMetadata) terms {
 	return terms{open.ProfileID, open.SchemaID, open.SchemaVersion}
 }
 
+func (rec *record[S, V]) hasToken(token []byte) bool {
+	return subtle.ConstantTimeCompare(rec.token, token)|subtle.ConstantTimeCompare(rec.previous, token) == 1
+}
+
+func (rec *record[S, V]) mayGoTo(identity string) bool {
+	return rec.identity == "" || rec.identity == identity
+}
+
 func (r *Registry[S, V]) reclaim(q Request[S], grant *Grant[S, V]) (*record[S, V], *driver.Refusal) {
 	rec := r.records[q.Open.RequestedSessionID]
 	// Another identity learns nothing of a ticket that it holds.
-	if rec == nil || subtle.ConstantTimeCompare(rec.token, q.Token)|subtle.ConstantTimeCompare(rec.previous, q.Token) != 1 ||
-		rec.identity != "" && rec.identity != q.Identity {
+	if rec == nil || !rec.hasToken(q.Token) || !rec.mayGoTo(q.Identity) {
 		return nil, refuse(gen.SessionErrorResumeRejected, "the ticket is unknown, spent, expired or another's")
 	}
 	if t := rec.terms; t != termsOf(q.Open) {

@@ -119,7 +119,9 @@ func escapeZone(afterScheme string) string {
 
 func settleHost(u *url.URL, transport gen.TransportID, listening bool) error {
 	// A listener may leave the host out, if it has a port. WebSocket gets none by default.
-	if u.Hostname() == "" && (!listening || transport == gen.TransportWebSocket && u.Port() == "") {
+	hasPort := transport != gen.TransportWebSocket || u.Port() != ""
+	needsHost := !listening || !hasPort
+	if needsHost && u.Hostname() == "" {
 		return errors.New("it names no host")
 	}
 	if strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "[") {

@@ -76,7 +76,9 @@ func (c *codec) parser(typed bool) measure.Operation {
 			err = parsed.parseOne(c.packet, typed)
 		}
 		sameMetadata := parsed.partial == c.partial || parsed.submit == c.submit
-		if err == nil && (parsed.fill.Header != c.fill.Header || !bytes.Equal(parsed.body, c.body) || typed && !sameMetadata) {
+		samePacket := parsed.fill.Header == c.fill.Header && bytes.Equal(parsed.body, c.body)
+		differs := !samePacket || typed && !sameMetadata
+		if err == nil && differs {
 			err = errors.New("the packet parsed is not the one encoded")
 		}
 		return codecBatch, err

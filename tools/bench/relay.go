@@ -49,7 +49,8 @@ func runRelay(ctx context.Context, s *settings, name string, j job) (measured sa
 	var chain []*process
 	defer func() {
 		for i, p := range slices.Backward(chain) {
-			if err = errors.Join(err, p.stop()); i > 0 {
+			err = errors.Join(err, p.stop())
+			if i > 0 {
 				measured.server.cpu += p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 			}
 		}

@@ -95,7 +95,8 @@ func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error
 		return err
 	}
 	report.summary.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
-	if err = errors.Join(err, report.finish()); err == nil && report.summary.Findings > 0 {
+	err = errors.Join(err, report.finish())
+	if err == nil && report.summary.Findings > 0 {
 		err = errors.New(plural(report.summary.Findings, "finding"))
 	}
 	return err
@@ -142,7 +143,8 @@ func (a *app) readCases(ctx context.Context, path string) (cases []fuzz.Case, er
 				fuzz.Result
 				Summary json.RawMessage `json:"summary"`
 			}
-			if err = json.Unmarshal(object, &line); err == nil && line.Summary == nil && line.Verdict.IsFinding() {
+			err = json.Unmarshal(object, &line)
+			if err == nil && line.Summary == nil && line.Verdict.IsFinding() {
 				cases, err = append(cases, line.Case), line.Check()
 			}
 			if err != nil {

@@ -162,11 +162,12 @@ func admit(w http.ResponseWriter, r *http.Request, token string) bool {
 		return false
 	}
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	hasToken := strings.EqualFold(scheme, "Bearer") && sameToken([]byte(strings.TrimSpace(given)), token)
 	switch {
 	// A page whose own name is made to point at 127.0.0.1 is not cross-site to its browser.
 	case token == "" && r.Header.Get("Origin") != "" && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 		return refuse(http.StatusForbidden, "cross_site_request", "without a token, a browser must call this gateway by a loopback address")
-	case token != "" && (!strings.EqualFold(scheme, "Bearer") || !sameToken([]byte(strings.TrimSpace(given)), token)):
+	case token != "" && !hasToken:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return refuse(http.StatusUnauthorized, "invalid_api_key", "the API key is missing, or is not this gateway's token")
 	}

@@ -115,7 +115,8 @@ func (s *serve) run(ctx context.Context, _ []string) error {
 // checkAddresses refuses, before anything is bound, a server that would be more open than it looks.
 func (s *serve) checkAddresses(hasToken bool) error {
 	// A query in the base URL is how some services take their key.
-	hasKey := s.backend != "" && (strings.TrimSpace(os.Getenv(keyVariable)) != "" || strings.Contains(s.backend, "?"))
+	keyInEnvironment := strings.TrimSpace(os.Getenv(keyVariable)) != ""
+	hasKey := s.backend != "" && (keyInEnvironment || strings.Contains(s.backend, "?"))
 	anySecure := false
 	for _, text := range s.listen {
 		address, err := route.Parse(text, true)
