@@ -1,8 +1,6 @@
 """Serves sentence embeddings from all-MiniLM-L6-v2, which it downloads on its first run."""
 
 import argparse
-import asyncio
-import signal
 
 import numpy as np
 import onnxruntime
@@ -50,6 +48,4 @@ def read_texts(inputs: Tensors) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("locator", nargs="?", default="tcp://127.0.0.1:4433", help="where to listen (%(default)s)")
-    locator = parser.parse_args().locator
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the SDK's accept to time out
-    asyncio.run(serve(locator, Embedder()))
+    serve(parser.parse_args().locator, Embedder())

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from nnrp import server
 from nnrp.core import MessageType, PayloadKind, ResultPushMetadata, TransportPolicy, packet
 from nnrp.native import NativeRuntimeError, NativeWouldBlockError
 from nnrp.native import NativeRuntimeServerOperation as Operation
@@ -17,8 +19,6 @@ from nnrp.native import NativeServerEvent as Event
 from nnrp.runtime import ResultDropReasonCode as Reason
 from nnrp.runtime import ResultDropReasonMetadata, RuntimeRole
 from numpy.typing import NDArray
-
-from nnrp import server
 
 Tensors = dict[str, NDArray[Any]]
 # A model is called from several threads. It raises BadRequest for inputs that it does not take.
@@ -45,8 +45,9 @@ class SessionOver(Exception):
     """The client has closed the session, or is gone."""
 
 
-async def serve(locator: str, model: Model) -> None:
+def serve(locator: str, model: Model) -> None:
     """Listens on a locator such as tcp://127.0.0.1:4433, prints the one that it got, and serves until the process ends."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for every session's poll to time out
     options = server.NativeServerBootstrapOptions(
         "nnrp://localhost",  # only a name: the route says where to listen
         {"tcp": server.NativeServerProviderRoute(locator)},
@@ -57,7 +58,7 @@ async def serve(locator: str, model: Model) -> None:
         print(listener.bound_provider_endpoints["tcp"].uri, flush=True)
         while True:
             with suppress(NativeWouldBlockError):
-                session = await listener.accept(server.NativeServerAcceptOptions(LONG_WAIT_MS))
+                session = asyncio.run(listener.accept(server.NativeServerAcceptOptions(LONG_WAIT_MS)))
                 # The runtime accepts any number of sessions, and a poll blocks, so each gets a thread.
                 threading.Thread(target=asyncio.run, args=(serve_session(session, model),), daemon=True).start()
 

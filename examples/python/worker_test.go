@@ -6,6 +6,8 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +24,7 @@ import (
 // worker is a Python process that runs worker.py.
 type worker struct {
 	*testing.T
+	cmd     *exec.Cmd
 	address string
 	stdin   io.Writer
 	stdout  *bufio.Reader
@@ -35,7 +38,7 @@ func startWorker(t *testing.T, args ...string) *worker {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() })
-	w := &worker{T: t, stdin: stdin, stdout: bufio.NewReader(stdout)}
+	w := &worker{T: t, cmd: cmd, stdin: stdin, stdout: bufio.NewReader(stdout)}
 	w.address = w.line()
 	return w
 }
@@ -162,6 +165,14 @@ func TestAnOutputThatIsAViewArrivesInOrder(t *testing.T) {
 	outputs, err := tensor.Call(t.Context(), session, tensor.Map{"transpose": tensor.New([]int32{1, 2, 3, 4, 5, 6}, 2, 3)}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, tensor.Map{"transpose": tensor.New([]int32{1, 4, 2, 5, 3, 6}, 3, 2)}, outputs)
+}
+
+func TestAnInterruptEndsTheWorkerThoughASessionIsOpen(t *testing.T) {
+	w := startWorker(t, "testdata/counting.py")
+	_, session := w.connect()
+	require.EqualValues(t, 1, w.count(session, "sessions"))
+	require.NoError(t, w.cmd.Process.Signal(os.Interrupt))
+	assert.EqualError(t, w.cmd.Wait(), "signal: interrupt")
 }
 
 func assertDrop(t *testing.T, err error, reason gen.DropReason, diagnostic string) {

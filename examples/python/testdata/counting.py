@@ -1,6 +1,5 @@
 """Runs worker.py with a model that counts its runs and the sessions' threads. The names of its inputs tell it what to do."""
 
-import asyncio
 import itertools
 import sys
 import threading
@@ -28,4 +27,4 @@ def model(inputs):
     return {"run": np.array(run, np.int64), "sessions": np.array(sessions, np.int64)}
 
 
-asyncio.run(worker.serve("tcp://127.0.0.1:0", model))
+worker.serve("tcp://127.0.0.1:0", model)

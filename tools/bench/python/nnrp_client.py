@@ -1,6 +1,7 @@
 """Times the authors' Python client, and prints the figures as JSON.
 
 It takes the cheapest way that their API has: blocking calls with no event loop, and a body that is built once.
+It polls for one event at a time, since a batch that is not full waits 1 ms for more.
 """
 
 import asyncio
@@ -12,11 +13,10 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from job import Job, read_job
+from nnrp import client
 from nnrp.core import MessageType, PayloadKind, TransportPolicy
 from nnrp.native import NativeRuntimeSession
 from nnrp.runtime import NativeRuntimeEvent
-
-from nnrp import client
 
 PATIENCE_MS = 30_000
 

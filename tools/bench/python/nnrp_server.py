@@ -4,11 +4,10 @@ import asyncio
 import threading
 
 from job import Job, announce, check_request, read_job
+from nnrp import server
 from nnrp.core import MessageType, PayloadKind, ResultFlags, ResultPushMetadata, TransportPolicy
 from nnrp.native import NativeRuntimeServerSession
 from nnrp.runtime import PartialResultMetadata
-
-from nnrp import server
 
 RESULT = ResultPushMetadata(
     status_code=0,
