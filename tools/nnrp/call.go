@@ -119,8 +119,11 @@ func (c *call) stream(ctx context.Context, session *nnrp.Session, request nnrp.R
 		result, ended := event.Result()
 		if c.json {
 			err = writeJSON(c.stdout, viewEvent(event, piece))
-		} else if err = reply.write(piece); err == nil && c.trace && reply.terminal {
-			err = reply.endLine() // the next frame is shown on a line of its own
+		} else {
+			err = reply.write(piece)
+			if err == nil && c.trace && reply.terminal {
+				err = reply.endLine() // the next frame is shown on a line of its own
+			}
 		}
 		if ended {
 			err = errors.Join(result.Err(), err)
