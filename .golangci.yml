@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [conformance, haproxy, install, live, long, python]
+  build-tags: [conformance, haproxy, install, live, long, python, released]
 linters:
   enable: [errorlint, gocritic, misspell, revive, unconvert, unparam, nolintlint]
   settings:
