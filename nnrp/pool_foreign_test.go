@@ -150,8 +150,9 @@ func TestPoolKeepsTheAdapterBusyAndNoCallIsRefused(t *testing.T) {
 		assert.Equal(t, 16, server.mostAtOnce())
 		assert.Greater(t, served, int(16*time.Minute/adapterWork)*9/10, "taking turns costs little")
 
-		f.Cut(adapterAddress) // as in a restart of either end
-		time.Sleep(time.Millisecond)
+		f.Cut(adapterAddress)             // as in a restart of either end
+		time.Sleep(10 * time.Millisecond) // an idle link is read again within a few
+		assert.Zero(t, pool.Stats().Sessions)
 		callFor(t, pool, 96, 0)
 	})
 }
@@ -183,14 +184,16 @@ func TestPoolIsServedByAnAdapterWithFewerPlacesThanItAssumes(t *testing.T) {
 func TestPoolKeepsOnlyItsLastIdleSessionOnAForeignServer(t *testing.T) {
 	withFleet(t, 0, func(t *testing.T, f *fleet) {
 		server := startAdapter(f, 8, 2)
-		pool := f.pool([]string{adapterAddress})
+		pool := f.pool([]string{adapterAddress}, nnrp.WithPoolLimits(nnrp.PoolLimits{IdleTimeout: 10 * time.Second}))
 		callFor(t, pool, 16, 0)
 		assert.Equal(t, 8, pool.Stats().Sessions)
 		time.Sleep(1100 * time.Millisecond)
 		assert.Equal(t, 1, pool.Stats().Sessions)
 		callFor(t, pool, 1, time.Minute)
 		assert.EqualValues(t, 8, server.opens.Load(), "a lone caller never waits for an open")
-		time.Sleep(61 * time.Second)
+		time.Sleep(9 * time.Second)
+		assert.Equal(t, 1, pool.Stats().Sessions)
+		time.Sleep(1100 * time.Millisecond)
 		assert.Zero(t, pool.Stats().Sessions)
 	})
 }

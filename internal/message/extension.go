@@ -9,21 +9,21 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// CheckExtensions judges the extension block of a hello, an open, or the ack of either, whose metadata
-// has been checked. This SDK knows no extension there. So, as the specification demands, it skips
-// those that are not critical, and refuses a critical one and a block that it cannot read.
+// CheckExtensions judges the extension block of a hello, an open, or the ack of either.
+// This SDK knows no extension there. So, as the specification demands, it skips those that are
+// not critical, and refuses a critical one and a block that it cannot read.
 func CheckExtensions(p *wire.Packet) error {
 	var err error
 	switch p.Header.Type {
 	case gen.MessageClientHello:
-		err = checkHelloBody(gen.MsgClientHello.Read(p.Meta), p.Body)
+		err = checkHelloBody(ReadUnchecked(gen.MsgClientHello, p), p.Body)
 	case gen.MessageServerHelloAck:
-		err = checkBlockAt(p.Body, 0, gen.MsgServerHelloAck.Read(p.Meta).ControlExtensionBytes)
+		err = checkBlockAt(p.Body, 0, ReadUnchecked(gen.MsgServerHelloAck, p).ControlExtensionBytes)
 	case gen.MessageSessionOpen:
-		open := gen.MsgSessionOpen.Read(p.Meta)
+		open := ReadUnchecked(gen.MsgSessionOpen, p)
 		err = checkBlockAt(p.Body, int64(open.ResumeTokenBytes)+int64(open.AuthBytes), open.SessionExtensionBytes)
 	case gen.MessageSessionOpenAck:
-		ack := gen.MsgSessionOpenAck.Read(p.Meta)
+		ack := ReadUnchecked(gen.MsgSessionOpenAck, p)
 		granted := ack.SessionStatus == gen.SessionStatusOpened || ack.SessionStatus == gen.SessionStatusResumed
 		if granted && ack.SessionExtensionBytes > 0 { // a refusal has its text there
 			err = checkBlockAt(p.Body, int64(ack.ResumeTokenBytes), ack.SessionExtensionBytes)
