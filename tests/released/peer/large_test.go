@@ -118,14 +118,25 @@ func TestConnectionsShareTheBudget(t *testing.T) {
 	clients.Wait()
 }
 
-func TestCancelsAndSmallRequestsPassBodiesThatWait(t *testing.T) {
-	r := start(t, tight)
-	session := r.session(nnrp.WithMaxInFlight(64))
-	leave := r.background(session, 24, order{Do: hold}.request(payload(mib)))
-	r.await(r.session(), func(now tally) bool { return now.Running >= 7 })
+// The two builds ask for memory differently, so between them a body waits on the wire, for a third of StallTimeout.
+func TestAFullServerCostsNoSessionAndLosesNoCancel(t *testing.T) {
+	t.Parallel()
+	const count, size = 6, smallBudget/4 - kib
+	r := start(t, settings{Limits: nnrp.Limits{BodyBudget: smallBudget, StallTimeout: 3 * time.Second}})
+	session, request := r.session(nnrp.WithMaxInFlight(64)), order{Do: hold}.request(payload(size))
+	ctx, leave := context.WithCancel(r.ctx)
+	var callers sync.WaitGroup
+	for range count {
+		callers.Go(func() {
+			_, err := nnrp.Call(ctx, session, request)
+			drop, dropped := errors.AsType[*nnrp.DropError](err)
+			assert.True(t, dropped && drop.Retryable || errors.Is(err, context.Canceled), "%v", err)
+		})
+	}
+	r.await(r.session(), func(now tally) bool { return now.Running >= 2 })
 	time.Sleep(200 * time.Millisecond) // for the others to go as far as they can
-	r.served(session, order{}, payload(kib))
 	leave()
+	callers.Wait()
 	r.await(session, running(0))
 	r.served(session, order{}, payload(smallBudget*3/4))
 }
