@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
@@ -167,8 +166,8 @@ func (op *operation) judgeResult(result nnrp.Result) string {
 		op.judgeSuccess(result)
 		return "success"
 	case dropped:
-		overloaded := drop.Reason == gen.DropBackpressure && op.runs == 0 && (s.shuttingDown || s.tight && strings.Contains(drop.Diagnostic, "large bodies"))
-		op.check(overloaded || op.ending >= fails && op.ending <= drops, "5: it was dropped: %v", err)
+		turnedAway := drop.Reason == gen.DropBackpressure && op.runs == 0 && s.shuttingDown
+		op.check(turnedAway || op.ending >= fails && op.ending <= drops, "5: it was dropped: %v", err)
 		return "dropped"
 	case errors.Is(err, nnrp.ErrCancelled):
 		op.check(op.ending == cancels, "3: it was cancelled unasked")

@@ -119,11 +119,15 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
+// asSocket makes conn look like a socket, or else like a plain stream of a carrier of the user's own.
 func asSocket(conn net.Conn, wanted bool) net.Conn {
-	if wanted {
+	switch {
+	case wanted == wire.Interruptible(conn):
+		return conn
+	case wanted:
 		return socket{halfCloser: conn.(halfCloser)}
 	}
-	return conn
+	return struct{ halfCloser }{conn.(halfCloser)}
 }
 
 func (e *end) CloseWrite() error { return e.Conn.(halfCloser).CloseWrite() }

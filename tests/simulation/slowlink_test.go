@@ -2,7 +2,6 @@ package simulation_test
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"testing"
 	"time"
@@ -48,10 +47,7 @@ func TestAShortBudgetEndsNoLinkThatMoves(t *testing.T) {
 			}
 		}()
 		j := job{Size: pick[int64](t.dice, 0, 500<<10), ResultSize: pick[int64](t.dice, 0, 1<<20)}
-		if err := slow.do(ctx, j, nil); err != nil {
-			drop, _ := errors.AsType[*nnrp.DropError](err)
-			assert.True(t, j.Size > 0 && drop != nil && drop.Reason == gen.DropBackpressure, "%+v: %v; %s", j, err, slow.why())
-		}
+		assert.NoError(t, slow.do(ctx, j, nil), "%+v", j)
 		assert.NoError(t, slow.Err(), slow.why())
 	})
 }

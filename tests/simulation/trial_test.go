@@ -20,6 +20,11 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
 )
 
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+)
+
 // slowest is the rate, in bytes a second, from which no timer may end a link.
 const slowest = 8000
 

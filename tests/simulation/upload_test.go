@@ -76,7 +76,7 @@ func TestNothingWaitsBehindABodyThatWaitsForBudget(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		for range 1 + t.IntN(6) {
-			go c.do(ctx, job{Size: pick[int64](t.dice, 70<<10, 400<<10), Think: forever}, nil) //nolint:errcheck // it may be dropped
+			go c.do(ctx, job{Size: pick[int64](t.dice, 70<<10, 400<<10), Think: forever}, nil) //nolint:errcheck // it only waits
 		}
 		time.Sleep(time.Millisecond + t.span(3*time.Second))
 		begin := time.Now()
@@ -88,8 +88,8 @@ func TestNothingWaitsBehindABodyThatWaitsForBudget(t *testing.T) {
 	})
 }
 
-// A body may get its room long before it can leave, and the server may take that room back for others.
-func TestNothingWaitsBehindABodyThatLostItsRoom(t *testing.T) {
+// While a body waits for its session's slot, others fill the budget that it will need.
+func TestNothingWaitsBehindABodyThatGotItsSlotLate(t *testing.T) {
 	trials(t, func(t *trial) {
 		const budget = 1 << 20
 		t.serve(work, nnrp.Limits{BodyBudget: budget})
