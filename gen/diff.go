@@ -26,6 +26,11 @@ type Change struct {
 	Subject string `json:"subject"` // such as a struct, or "Struct.field"
 	Detail  string `json:"detail"`
 	Place   string `json:"place"` // file:line:column in the new schema, or in the old one for something removed
+
+	// Order is the rollout that this change alone forces. What is only added forces it once a new peer sends that.
+	Order Order `json:"order"`
+	// Needs is a new capability that takes the place of an order: a peer must be asked for it before the addition is sent.
+	Needs string `json:"needs,omitempty"`
 }
 
 // String returns the change as one line.
@@ -76,9 +81,16 @@ func Diff(before, after *Model) []Change {
 	return d.changes
 }
 
+// report lists a change. Unless its caller knows better, a break of the wire leaves no order that works.
 func (d *differ) report(class Class, rule, subject string, pos position, format string, args ...any) {
-	d.changes = append(d.changes, Change{class, rule, subject, fmt.Sprintf(format, args...), pos.String()})
+	d.changes = append(d.changes, Change{
+		Class: class, Rule: rule, Subject: subject, Detail: fmt.Sprintf(format, args...), Place: pos.String(),
+		Order: AllAtOnce.onlyIf(class == WireBreaking),
+	})
 }
+
+// last returns the change that was just reported.
+func (d *differ) last() *Change { return &d.changes[len(d.changes)-1] }
 
 // changed reports a value that differs.
 func (d *differ) changed(class Class, rule, subject string, pos position, what string, before, after any) {
@@ -197,11 +209,14 @@ func (d *differ) compareEnum(a, b *enum, stored, checked bool) {
 	}
 	d.changed(breaksIf(stored && a.flags != b.flags, WireBreaking, APIBreaking), "enum-type-changed", b.name, b.pos, "the type", a.kind(), b.kind())
 	kept, removed, added := match(a.values, b.values, func(a, b *enumValue) bool { return a.number == b.number })
-	reportAll(d, breaksIf(checked && !b.open, WireBreaking, APIBreaking), "value-removed", b.name+".", "removed", removed)
+	d.forcing(AnyOrder, func() { // until orderValues meets a field that holds the enum
+		reportAll(d, breaksIf(checked && !b.open, WireBreaking, APIBreaking), "value-removed", b.name+".", "removed", removed)
+	})
 	reportAll(d, Compatible, "value-added", b.name+".", "added", added)
 	for _, v := range kept {
 		subject := b.name + "." + v.new.name
 		d.renamed("value-renamed", subject, &v.old.decl, &v.new.decl)
+		d.compareNeeds(subject, &v.old.decl, &v.new.decl, traffic{})
 		d.changed(breaksIf(stored, WireBreaking, APIBreaking), "value-renumbered", subject, v.new.pos, "the number", v.old.number, v.new.number)
 		d.valueChanged(APIBreaking, "terminal-changed", subject, v.new.pos, "the terminal state", v.old.terminal, v.new.terminal)
 	}

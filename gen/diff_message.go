@@ -7,10 +7,27 @@ import (
 	"strings"
 )
 
+func (d *differ) matchMessages() (kept []pair[*message], removed, added []*message) {
+	return match(d.old.messages, d.new.messages, func(a, b *message) bool { return a.code.number == b.code.number })
+}
+
 func (d *differ) compareMessages() {
-	kept, removed, added := match(d.old.messages, d.new.messages, func(a, b *message) bool { return a.code.number == b.code.number })
-	reportAll(d, WireBreaking, "message-removed", "", "removed", removed)
-	reportAll(d, Compatible, "message-added", "", "added", added)
+	kept, removed, added := d.matchMessages()
+	// An answer is sent only when asked for, so one that comes or goes with its question forces no order of its own.
+	for _, m := range removed {
+		order := trafficOf(m, m).sendersFirst()
+		if question := m.question(); question != nil {
+			order = AllAtOnce.onlyIf(!slices.Contains(removed, question))
+		}
+		d.forcing(order, func() { d.report(WireBreaking, "message-removed", m.name, m.pos, "removed") })
+	}
+	for _, m := range added {
+		d.report(Compatible, "message-added", m.name, m.pos, "added")
+		if question := m.question(); !slices.Contains(added, question) {
+			d.orderAddition(d.last(), &m.decl, trafficOf(m, m))
+			d.compareAnswers(&message{}, m)
+		}
+	}
 	for _, m := range kept {
 		d.compareMessage(m.old, m.new)
 		d.comparePermissions(m.old, m.new)
@@ -28,7 +45,9 @@ func (m *message) metadataName() string {
 }
 
 func (d *differ) compareMessage(a, b *message) {
+	t := trafficOf(a, b)
 	d.renamed("message-renamed", b.name, &a.decl, &b.decl)
+	d.compareNeeds(b.name, &a.decl, &b.decl, t)
 	d.changed(WireBreaking, "message-renumbered", b.name, b.pos, "the code", fmt.Sprintf("%#02x", a.code.number), fmt.Sprintf("%#02x", b.code.number))
 	switch {
 	case a.metadata == nil || b.metadata == nil:
@@ -36,33 +55,49 @@ func (d *differ) compareMessage(a, b *message) {
 	case d.structs[a.metadata] != b.metadata:
 		// Whether the bytes change too shows in the comparison of the two structs.
 		d.changed(APIBreaking, "metadata-changed", b.name, b.pos, "the metadata", a.metadataName(), b.metadataName())
-		d.compareLayout(b.name, a.metadata, b.metadata)
+		d.compareLayout(b.name, a.metadata, b.metadata, t)
 	}
-	d.valueChanged(WireBreaking, "message-tail-changed", b.name, b.pos, "the tail", a.tail, b.tail)
+	d.compareBodies(a, b, t)
 	d.changed(WireBreaking, "message-tail-changed", b.name, b.pos, "capabilities", a.capabilities, b.capabilities)
 	d.valueChanged(WireBreaking, "scope-changed", b.name, b.pos, "the scope", a.scope, b.scope)
 	d.valueChanged(WireBreaking, "outcome-changed", b.name, b.pos, "the state it ends an operation in", a.ends, b.ends)
 	d.valueChanged(WireBreaking, "outcome-changed", b.name, b.pos, "the terminal state", a.terminal, b.terminal)
 	d.valueChanged(APIBreaking, "family-changed", b.name, b.pos, "the family", a.family, b.family)
-	d.compareRules(b.name, a.rules, b.rules)
+	d.compareRules(b.name, ruleSet{a.rules, a.metadata}, ruleSet{b.rules, b.metadata}, t)
 	if a.ownExamples || b.ownExamples {
 		d.compareExamples(b.name, b.pos, a.examples, b.examples)
 	}
 }
 
+// compareBodies compares the kind of body. The parts of a declared one are compared with its struct.
+func (d *differ) compareBodies(a, b *message, t traffic) {
+	class, order := WireBreaking, AllAtOnce
+	switch before, after := a.tail.name, b.tail.name; {
+	case (a.metadata == nil) != (b.metadata == nil):
+	case before == tailNone && after == tailFree:
+		class, order = APIBreaking, t.receiversFirst().onlyIf(!a.strayBody)
+	case before == tailFree && after == tailNone:
+		order = t.sendersFirst().onlyIf(!b.strayBody)
+	case before != tailFree && after != tailFree:
+		class, order = APIBreaking, AnyOrder
+	}
+	d.forcing(order, func() { d.valueChanged(class, "message-tail-changed", b.name, b.pos, "the tail", a.tail, b.tail) })
+}
+
 // comparePermissions compares who may send the message and what a receiver tolerates. Only allowing less is a break.
 func (d *differ) comparePermissions(a, b *message) {
-	compare := func(rule, what string, before, after bool) {
+	compare := func(rule, what string, before, after bool, ifRemoved, ifAdded Order) {
 		if before && !after {
-			d.report(WireBreaking, rule+"-removed", b.name, b.pos, "no longer %s", what)
+			d.forcing(ifRemoved, func() { d.report(WireBreaking, rule+"-removed", b.name, b.pos, "no longer %s", what) })
 		} else if after && !before {
-			d.report(Compatible, rule+"-added", b.name, b.pos, "now %s", what)
+			d.forcing(ifAdded, func() { d.report(Compatible, rule+"-added", b.name, b.pos, "now %s", what) })
 		}
 	}
-	compare("sender", "sent by the client", a.fromClient, b.fromClient)
-	compare("sender", "sent by the server", a.fromServer, b.fromServer)
-	compare("tolerance", "tolerates longer metadata", a.longerMetadata, b.longerMetadata)
-	compare("tolerance", "tolerates a body", a.strayBody, b.strayBody)
+	compare("sender", "sent by the client", a.fromClient, b.fromClient, ClientsFirst, ServersFirst)
+	compare("sender", "sent by the server", a.fromServer, b.fromServer, ServersFirst, ClientsFirst)
+	sendersFirst := trafficOf(a, b).sendersFirst()
+	compare("tolerance", "tolerates longer metadata", a.longerMetadata, b.longerMetadata, sendersFirst, AnyOrder)
+	compare("tolerance", "tolerates a body", a.strayBody, b.strayBody, sendersFirst, AnyOrder)
 }
 
 func (d *differ) compareMethods(a, b *message) {
@@ -101,6 +136,7 @@ func (d *differ) compareAnswers(a, b *message) {
 	case before == nil: // a session's method for the question now waits, and has other results
 		was := find(d.old.messages, after.name)
 		d.report(breaksIf(was != nil && was.methods[onSession] != "", APIBreaking, Compatible), "answer-added", b.name, b.pos, "now answers %s", after.name)
+		d.last().Order = ServersFirst.onlyIf(was != nil) // a new client would wait in vain for an old server
 	case after == nil || !sameMessage(before, after):
 		d.report(WireBreaking, "answer-changed", b.name, b.pos, "no longer answers %s", before.name)
 	default:
@@ -156,13 +192,19 @@ func (d *differ) compareExtensions() {
 	for _, x := range removed {
 		d.report(breaksIf(x.critical, WireBreaking, APIBreaking), "extension-removed", x.name, x.pos, "removed")
 	}
-	reportAll(d, Compatible, "extension-added", "", "added", added)
+	for _, x := range added {
+		d.report(Compatible, "extension-added", x.name, x.pos, "added")
+		if x.critical { // any other is skipped
+			d.orderAddition(d.last(), &x.decl, anyTraffic)
+		}
+	}
 	for _, x := range kept {
 		d.renamed("extension-renamed", x.new.name, &x.old.decl, &x.new.decl)
+		d.compareNeeds(x.new.name, &x.old.decl, &x.new.decl, anyTraffic)
 		d.changed(WireBreaking, "extension-renumbered", x.new.name, x.new.pos, "the type", fmt.Sprintf("%#04x", x.old.number), fmt.Sprintf("%#04x", x.new.number))
 		d.changed(breaksIf(x.new.critical, WireBreaking, APIBreaking), "extension-critical-changed", x.new.name, x.new.pos, "critical", x.old.critical, x.new.critical)
 		if d.structs[x.old.layout] != x.new.layout {
-			d.compareLayout(x.new.name, x.old.layout, x.new.layout)
+			d.compareLayout(x.new.name, x.old.layout, x.new.layout, anyTraffic)
 		}
 	}
 }

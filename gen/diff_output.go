@@ -11,7 +11,7 @@ import (
 
 // note reports such a change, unless the same subject turns out to have a weightier one.
 func (d *differ) note(rule, subject string, pos position, detail string) {
-	d.notes = append(d.notes, Change{Compatible, rule, subject, detail, pos.String()})
+	d.notes = append(d.notes, Change{Class: Compatible, Rule: rule, Subject: subject, Detail: detail, Place: pos.String(), Order: AnyOrder})
 }
 
 func (d *differ) addNotes() {

@@ -63,7 +63,7 @@ func TestDiff(t *testing.T) {
 		"message renamed":         {edits{"  Stop:", "  Halt:"}, "Go-API message-renamed Halt"},
 		"message replaced":        {edits{"  Stop:", "  Halt:", "code: 0x02", "code: 0x03"}, "wire message-removed Stop; compatible message-added Halt"},
 		"senders":                 {edits{"from: [client]", "from: [server]"}, "wire sender-removed Stop; compatible sender-added Stop"},
-		"body":                    {edits{"scope: frame", "scope: frame\n    tail: free"}, "wire message-tail-changed Stop"},
+		"body":                    {edits{"scope: frame", "scope: frame\n    tail: free"}, "Go-API message-tail-changed Stop"},
 		"tolerance":               {edits{"scope: frame", "scope: frame\n    tolerates: body"}, "compatible tolerance-added Stop"},
 		"outcome":                 {edits{"ends: stopped", "ends: done"}, "wire outcome-changed Stop"},
 		"family":                  {edits{"family: data", "family: control"}, "Go-API family-changed Stop"},
