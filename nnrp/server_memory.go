@@ -106,6 +106,9 @@ func (c *serverConn) waitOnWire(size int) bool {
 	if claim == nil {
 		return true
 	}
+	if c.credit.InUse() { // it gave way or stalled, and a Go client's cancels never wait behind a body
+		return !claim.Withdraw()
+	}
 	select {
 	case <-claim.Settled():
 	case <-time.After(c.config.limits.waitOnWire()):

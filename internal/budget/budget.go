@@ -12,7 +12,7 @@ type Config struct {
 	// Floor is what a connection may hold without drawing on the pool. The floors have a reserve of
 	// their own, a quarter of Limit, and only what overflows that comes out of the pool.
 	Floor int
-	// Grace is how long somebody waits in line before the largest holder must give way.
+	// Grace is how long somebody waits in a line that stands still before the largest holder must give way.
 	Grace time.Duration
 }
 
@@ -27,6 +27,7 @@ type Budget struct {
 	ranked   ranking[*Share]
 	holders  map[*Share]struct{} // those that hold anything, if they have a Holder.Check
 	line     Line[*Claim]
+	movedAt  time.Time   // when the line last moved with nobody giving way
 	patrol   *time.Timer // runs while anyone waits
 }
 

@@ -137,6 +137,27 @@ func TestOnlyTheLargestGivesWayToAClaimAndOnlyAfterItsGrace(t *testing.T) {
 	})
 }
 
+func TestNobodyGivesWayWhileTheLineMoves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(Config{Limit: 100, Grace: 5 * time.Second})
+		large, holder := join(b), join(b)
+		require.Nil(t, large.TakeOrWait(90))
+		require.Nil(t, holder.TakeOrWait(10))
+		var claims []*Claim
+		for range 5 {
+			claims = append(claims, join(b).TakeOrWait(10))
+		}
+		last := holder.Share
+		for _, claim := range claims {
+			time.Sleep(4 * time.Second)
+			last.Give(10)
+			require.True(t, served(claim))
+			last = claim.share
+		}
+		assert.Zero(t, large.asked.Load())
+	})
+}
+
 func TestSpareBytesComeOnlyFromPlenty(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(Config{Limit: 100, Grace: time.Hour})

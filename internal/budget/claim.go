@@ -11,10 +11,11 @@ const patrolEvery = 250 * time.Millisecond
 
 // Claim is a wait for bytes of a Budget.
 type Claim struct {
-	share   *Share
-	spot    *Spot[*Claim]
-	since   time.Time
-	settled chan struct{}
+	share    *Share
+	spot     *Spot[*Claim]
+	since    time.Time
+	settled  chan struct{}
+	promoted bool // another was asked to give way to it
 }
 
 // TakeOrWait takes n bytes, which must be within the budget's limit, for something that can wait.
@@ -68,6 +69,9 @@ func (b *Budget) serveLine() {
 		b.line.Served(first.Size)
 		claim.share.change(first.Size, 0)
 		close(claim.settled)
+		if !claim.promoted {
+			b.movedAt = time.Now()
+		}
 	}
 }
 
@@ -85,6 +89,9 @@ func (b *Budget) reclaim() {
 			go s.holder.Check()
 		}
 	}
+	if time.Since(b.movedAt) < b.config.Grace {
+		return // a line that moves serves everybody, and the least demanding first
+	}
 	for spot := range b.line.All() {
 		share := spot.Value.share
 		wanted := share.held + spot.Size
@@ -94,6 +101,7 @@ func (b *Budget) reclaim() {
 		}
 		missing := share.poolWith(spot.Size) - b.config.Limit - b.owed
 		yielder.askBack(min(missing, yielder.standing.weight-wanted))
+		spot.Value.promoted = true
 		b.line.Promote(spot) // or what comes back might go to the one who gave it
 		b.serveLine()
 		return

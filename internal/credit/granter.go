@@ -8,7 +8,8 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// bodiesAhead is how many more bodies of the last one's size a client gets credit for unasked, within the Window.
+// bodiesAhead is how many more bodies of the last one's size a client gets credit for unasked: as many
+// as the Window holds, but at least one.
 const bodiesAhead = 16
 
 // Granter is a server's side of the credit on one connection. All that it grants is taken from the
@@ -25,6 +26,7 @@ type Granter struct {
 	claim     *budget.Claim // for the last statement, while that waits
 	claimed   int
 	closed    bool
+	asked     bool // the client has asked for credit, so it sends no large body without
 }
 
 // NewGranter returns a Granter that draws on share, of a budget of limit bytes. send must not block.
@@ -45,6 +47,7 @@ func (g *Granter) Stated(m gen.BudgetMetadata) {
 	statement := Read(m)
 	g.counts = Counts{Spent: statement.Spent, Until: statement.Spent}
 	need := int(min(statement.left(), uint64(g.limit)))
+	g.asked = g.asked || need > 0
 	if claim := g.share.TakeOrWait(need); claim != nil {
 		g.claim, g.claimed = claim, need
 		go g.await(claim)
@@ -88,12 +91,16 @@ func (g *Granter) Spend(size int) bool {
 
 // topUp grants ahead of need while the server has plenty, before the client runs out or lets its credit go.
 func (g *Granter) topUp(lastSize int) {
+	if lastSize > g.limit/8 {
+		return // a round trip is little beside such a body
+	}
 	target := Window(g.limit)
 	if lastSize < target/bodiesAhead {
 		target = lastSize * bodiesAhead
 	}
+	target = max(target, lastSize)
 	runsLow := g.held <= target/2 || time.Since(g.grantedAt) > shelfLife/4
-	if lastSize > target || !runsLow {
+	if !runsLow {
 		return
 	}
 	if more := max(target-g.held, 0); g.share.TakeSpare(more) {
@@ -103,7 +110,7 @@ func (g *Granter) topUp(lastSize int) {
 }
 
 // Lapse stops holding memory for credit that was granted at least age ago, and returns how much that
-// was. The client is not told: a body that it sends on that credit waits as another SDK's does.
+// was. The client is not told: a body that it sends on that credit is dropped unless there is memory at once.
 func (g *Granter) Lapse(age time.Duration) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -111,6 +118,13 @@ func (g *Granter) Lapse(age time.Duration) int {
 		return 0
 	}
 	return g.release()
+}
+
+// InUse tells whether the client waits for credit. A body of its that has none was sent on credit that has lapsed.
+func (g *Granter) InUse() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.asked
 }
 
 func (g *Granter) release() (bytes int) {
