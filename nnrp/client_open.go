@@ -18,32 +18,12 @@ import (
 // OpenSession opens a session. If the server refuses, the error is a [*RefusedError] and the
 // client stays usable.
 func (c *Client) OpenSession(ctx context.Context, options ...SessionOption) (*Session, error) {
-	s, _, err := c.openSession(ctx, c.config.session.with(options))
-	return s, err
-}
-
-// openSession also returns the credit in the server's ack, which a session by itself takes as advice.
-func (c *Client) openSession(ctx context.Context, config sessionConfig) (s *Session, credit int, err error) {
-	opened, err := c.open(ctx, config, Ticket{})
+	s, err := c.open(ctx, c.config.session.with(options), Ticket{})
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	s, err = c.adopt(opened.session())
-	return s, opened.credit, err
+	return c.adopt(s)
 }
-
-// openingSink is a session's sink, which also notes the credit in its ack.
-type openingSink struct {
-	*sessionSink
-	credit int
-}
-
-func (k *openingSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetadata, token []byte) {
-	k.credit = int(ack.GrantedOperationCredit)
-	k.sessionSink.Opened(channel, ack, token)
-}
-
-func (k *openingSink) session() *Session { return (*Session)(k.sessionSink) }
 
 func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
 	if err := cmp.Or(config.check(), c.Err(), contextError(ctx)); err != nil {
@@ -58,7 +38,7 @@ func (c *Client) checkOpen(ctx context.Context, config sessionConfig) error {
 }
 
 // open returns a session that the client does not yet count as its own.
-func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket) (*openingSink, error) {
+func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket) (*Session, error) {
 	if err := c.checkOpen(ctx, config); err != nil {
 		return nil, err
 	}
@@ -70,9 +50,8 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	}
 	config.open.AuthBytes = uint32(len(credentials))
 	s := newSession(c, config, resumed)
-	sink := &openingSink{sessionSink: (*sessionSink)(s)}
 	c.awaited.Add(1)
-	err = c.link.Open(ctx, config.open, slices.Concat(resumed.secret(), credentials), sink)
+	err = c.link.Open(ctx, config.open, slices.Concat(resumed.secret(), credentials), (*sessionSink)(s))
 	c.awaited.Add(-1)
 	if refusal, ok := errors.AsType[*driver.Refusal](err); ok {
 		return nil, &RefusedError{Code: refusal.Code, Diagnostic: string(refusal.Diagnostic)}
@@ -90,7 +69,7 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	if s.ticket.token != nil {
 		s.ticket.options = config.portable()
 	}
-	return sink, nil
+	return s, nil
 }
 
 // maxCredentials allows for a long JSON Web Token.
@@ -188,11 +167,8 @@ func (c *Client) resume(ctx context.Context, r *resumption, config sessionConfig
 		refused, ok := errors.AsType[*RefusedError](err)
 		return ok && refused.Code == gen.SessionErrorResumeRejected
 	}
-	r.err = route.RetryBriefly(ctx, tooSoon, func() error {
-		opened, err := c.open(ctx, config, ticket)
-		if err == nil {
-			r.session = opened.session()
-		}
+	r.err = route.RetryBriefly(ctx, tooSoon, func() (err error) {
+		r.session, err = c.open(ctx, config, ticket)
 		return err
 	})
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/internal/registry"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
-	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // A foreign server is one of another SDK. The authors' runtime acks every session, though the
@@ -33,27 +32,13 @@ func isForeign(first *Session) bool {
 	return !registry.IsAssigned(first.id)
 }
 
-// choosesInFlight tells whether the options have a [WithMaxInFlight], even one that asks for the default.
-func choosesInFlight(options []ClientOption) bool {
-	// Only an option that sets the field brings two different starts to the same end.
-	endFrom := func(start uint16) uint16 {
-		c := clientConfig{routes: map[gen.TransportID]Route{}}
-		c.session.open.MaxInFlightOperations = start
-		for _, option := range options {
-			option.applyToClient(&c)
-		}
-		return c.session.open.MaxInFlightOperations
-	}
-	return endFrom(1) == endFrom(2)
-}
-
 // firstSlots is how many calls a session takes until its server sends credit. The adapter counts a
 // call for a moment after its result, so it refuses some at the limit that it acks, and none at its credit.
-func (p *Pool) firstSlots(s *poolSession, credit int) int {
-	if !s.link.endpoint.foreign || p.inFlightChosen {
+func (p *Pool) firstSlots(s *poolSession) int {
+	if !s.link.endpoint.foreign || s.config.inFlightChosen {
 		return s.slots.limit
 	}
-	return min(s.slots.limit, cmp.Or(credit, usualCredit))
+	return min(s.slots.limit, cmp.Or(s.ackCredit, usualCredit))
 }
 
 // mayOpen tells whether an endpoint is below its own bound. A session counts until its close is acked.

@@ -43,8 +43,6 @@ type poolConfig struct {
 	retryShare  float64
 	resolver    Resolver
 	lookupEvery time.Duration
-
-	inFlightChosen bool // by the user, whose word then counts above a foreign server's credit
 }
 
 func newPoolConfig(options []PoolOption) (poolConfig, error) {
@@ -52,7 +50,6 @@ func newPoolConfig(options []PoolOption) (poolConfig, error) {
 	for _, option := range options {
 		option(&c)
 	}
-	c.inFlightChosen = choosesInFlight(c.client)
 	const day = 24 * time.Hour
 	l := &c.limits
 	err := errors.Join(

@@ -141,13 +141,13 @@ func (p *Pool) open(link *poolLink) {
 	p.refresh(e)
 	p.tasks.Go(func() {
 		late := p.noteIfLate(e)
-		config := link.config.session
-		config.failFast, config.discardEvents = true, true
-		config.onChange = func() { p.update(func() { p.review(s) }) }
-		session, credit, err := link.openSession(link.ctx, config)
+		session, err := link.OpenSession(link.ctx, func(c *sessionConfig) {
+			c.failFast, c.discardEvents = true, true
+			c.onChange = func() { p.update(func() { p.review(s) }) }
+		})
 		late.Stop()
 		if err == nil {
-			p.keepSession(s, session, credit)
+			p.keepSession(s, session)
 			return
 		}
 		p.update(func() {
@@ -160,7 +160,7 @@ func (p *Pool) open(link *poolLink) {
 }
 
 // keepSession holds a session until it ends, is spent, or has been idle for too long.
-func (p *Pool) keepSession(s *poolSession, session *Session, credit int) {
+func (p *Pool) keepSession(s *poolSession, session *Session) {
 	link, e := s.link, s.link.endpoint
 	ctx, cancel := context.WithCancel(link.ctx)
 	defer cancel()
@@ -171,7 +171,7 @@ func (p *Pool) keepSession(s *poolSession, session *Session, credit int) {
 		if link.slots == 0 {
 			e.foreign = isForeign(session)
 		}
-		s.first = p.firstSlots(s, credit)
+		s.first = p.firstSlots(s)
 		_, left = p.idleTimeout(e)
 		p.opening--
 		e.opening--

@@ -27,6 +27,7 @@ type Session struct {
 	channel    driver.Channel
 	id         uint32
 	ticket     Ticket
+	ackCredit  int  // the credit in its ack, which is only advice
 	goServer   bool // it has the extension between Go peers
 	done       chan struct{}
 	released   chan struct{} // closed when the runtime is done with the session
@@ -123,6 +124,7 @@ type sessionSink Session
 
 func (k *sessionSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetadata, token []byte) {
 	k.channel, k.id = channel, ack.SessionID
+	k.ackCredit = int(ack.GrantedOperationCredit)
 	_, k.goServer = message.ReadServerTag(ack.ServerSessionTag)
 	k.slots.limit = min(cmp.Or(k.slots.limit, math.MaxUint16), cmp.Or(int(ack.MaxInFlightOperations), math.MaxUint16))
 	if len(token) > 0 {

@@ -18,15 +18,16 @@ type SessionOption func(*sessionConfig)
 func (o SessionOption) applyToClient(c *clientConfig) { o(&c.session) }
 
 type sessionConfig struct {
-	open          gen.SessionOpenMetadata
-	tokenCapacity uint32
-	cacheHints    []gen.CacheObjectKind
-	failFast      bool
-	expected      []gen.MessageType
-	deadline      time.Duration // of a call that has none, if the user set it
-	credentials   func(context.Context) ([]byte, error)
-	plaintextOK   bool // for the credentials
-	err           error
+	open           gen.SessionOpenMetadata
+	tokenCapacity  uint32
+	cacheHints     []gen.CacheObjectKind
+	inFlightChosen bool // by the user, whose word then counts above a foreign server's credit
+	failFast       bool
+	expected       []gen.MessageType
+	deadline       time.Duration // of a call that has none, if the user set it
+	credentials    func(context.Context) ([]byte, error)
+	plaintextOK    bool // for the credentials
+	err            error
 
 	// For a Pool.
 	discardEvents bool   // nobody will call NextEvent
@@ -124,6 +125,7 @@ func WithPlaintextCredentials() SessionOption {
 // is 4, above which a default Rust server refuses the session. With 0 the server's limit applies.
 func WithMaxInFlight(operations int) SessionOption {
 	return func(c *sessionConfig) {
+		c.inFlightChosen = true
 		if operations < 0 || operations > math.MaxUint16 {
 			c.err = errors.Join(c.err, fmt.Errorf("WithMaxInFlight(%d) is outside 0 to %d", operations, math.MaxUint16))
 		}
