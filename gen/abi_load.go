@@ -30,7 +30,7 @@ func (l *loader) loadABI(n *node) {
 		l.errorf(n.pos, "another file describes the ABI already")
 		return
 	}
-	r := l.record(n, "the ABI", "crate", "type_prefix", "function_prefix", "constants?", "enums?", "structs?", "functions")
+	r := l.record(n, "the ABI", abiForm)
 	a := &abiLoader{loader: l, abi: &abiModel{}, types: abiIntegers(), names: reserved(libraryInterface, "Open", "C")}
 	l.model.abi, a.abi.crate = a.abi, a.native(r["crate"])
 	typePrefix, functionPrefix := a.native(r["type_prefix"]), a.native(r["function_prefix"])
@@ -62,7 +62,7 @@ func abiIntegers() map[string]*abiType {
 func (a *abiLoader) native(n *node) string { return a.declare(n, nil, nativeNaming).name }
 
 func (a *abiLoader) loadConstant(source entry) {
-	r := a.record(source.value, "a constant", "doc", "value", "native?")
+	r := a.record(source.value, "a constant", abiConstantForm)
 	v := &abiValue{decl: a.declare(source.key, r["doc"], typeNaming), rust: a.native(r["native"])}
 	v.number, _ = a.number(r["value"], u32)
 	a.claim(a.names, "Go name", v.goName, v.pos)
@@ -70,7 +70,7 @@ func (a *abiLoader) loadConstant(source entry) {
 }
 
 func (a *abiLoader) loadEnum(source entry) {
-	r := a.record(source.value, source.key.text, "doc", "type", "values", "native?", "native_prefix?")
+	r := a.record(source.value, source.key.text, abiEnumForm)
 	stored, ok := a.unsigned(r["type"])
 	if !ok {
 		stored = u64
@@ -80,7 +80,7 @@ func (a *abiLoader) loadEnum(source entry) {
 	a.claim(a.names, "Go name", e.goName, e.pos)
 	rustEnum, rustPrefix, numbers := a.native(r["native"]), a.native(r["native_prefix"]), scope{}
 	for _, value := range a.entries(r["values"]) {
-		keys := a.record(value.value, "a value", "value", "doc")
+		keys := a.record(value.value, "a value", abiValueForm)
 		v := &abiValue{decl: a.declare(value.key, keys["doc"], fieldNaming)}
 		if rustEnum != "" {
 			v.rust = rustEnum + "::" + new(loader).camel(v.name) // Rust has no special spellings
@@ -100,7 +100,7 @@ func (a *abiLoader) loadEnum(source entry) {
 
 func (a *abiLoader) loadStruct(source entry, prefix string) {
 	before := a.mistakes()
-	r := a.record(source.value, source.key.text, "doc", "size", "fields", "native?", "takes?", "gives?")
+	r := a.record(source.value, source.key.text, abiStructForm)
 	s := &abiType{decl: a.declare(source.key, r["doc"], typeNaming), align: 1}
 	a.claim(a.names, "Go name", s.goName, s.pos)
 	s.c = cmp.Or(a.native(r["native"]), prefix+s.name)
@@ -109,7 +109,7 @@ func (a *abiLoader) loadStruct(source entry, prefix string) {
 	copies := a.loadWires(s, r["takes"], r["gives"])
 	names := reserved(append(nativeKeywords, takeMethod, giveMethod)...)
 	for _, item := range a.items(r["fields"]) {
-		keys := a.record(item, "a field", "name", "at", "doc", "type?", "points_to?", "wire?")
+		keys := a.record(item, "a field", abiFieldForm)
 		f := a.loadMember(item, keys, "points_to", names)
 		f.at, _ = a.extent(keys["at"])
 		if copies {
@@ -168,7 +168,7 @@ func (a *abiLoader) checkPlaces(s *abiType, sizePos position) {
 }
 
 func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
-	r := a.record(source.value, source.key.text, "doc", "returns", "params?", "private?", "optional?")
+	r := a.record(source.value, source.key.text, abiFunctionForm)
 	f := &abiFunction{decl: a.declare(source.key, r["doc"], fieldNaming), returns: a.typeOf(r["returns"])}
 	f.symbol, f.private, f.optional = prefix+f.name, a.boolean(r["private"]), a.boolean(r["optional"])
 	if f.optional { // under the same name, a caller that drops the result would go on compiling
@@ -177,7 +177,7 @@ func (a *abiLoader) loadFunction(source entry, prefix string, methods scope) {
 	a.claim(methods, "Go name", f.goName, f.pos)
 	names := reserved(append(nativeKeywords, "l", "result", "ok", "unsafe", "function")...)
 	for _, item := range a.items(r["params"]) {
-		p := a.loadMember(item, a.record(item, "a parameter", "name", "type?", "out?"), "out", names)
+		p := a.loadMember(item, a.record(item, "a parameter", abiParamForm), "out", names)
 		p.goName = a.lowerCamel(p.name)
 		if token.IsKeyword(p.goName) {
 			p.goName = "the" + withFirst(p.goName, unicode.ToUpper)

@@ -33,6 +33,7 @@
 //
 // # Adding a key to the language
 //
-// Give the model's type a field for it, read and check it in the matching load file, and use it in the emitters. Then have
-// the matching diff file compare it, and describe it in docs/schema.md. A schema without the key must mean what it did.
+// Add it to its form in grammar.go, from which the loader, the JSON Schema and the manual learn of it. Give the model's type
+// a field for it, read and check it in the matching load file, and use it in the emitters. Then have the matching diff file
+// compare it. A schema without the key must mean what it did.
 package gen

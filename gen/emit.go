@@ -48,7 +48,7 @@ func GenerateSDK(m *Model, repository fs.FS) (Files, error) {
 	if err := l.err(); err != nil {
 		return nil, err
 	}
-	return m.sdkOutput().emit(emitMethods, emitBodies, emitDocs, emitABI)
+	return m.sdkOutput().emit(emitMethods, emitBodies, emitDocs, emitGrammar, emitABI)
 }
 
 // sdkOutput starts an output whose paths are relative to the root of the SDK's repository.

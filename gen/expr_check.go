@@ -9,6 +9,7 @@ import (
 	"go/scanner"
 	"go/token"
 	"go/types"
+	"math/bits"
 	"slices"
 	"strings"
 	"unicode"
@@ -167,6 +168,9 @@ func (c *ruleChecker) binary(n *ast.BinaryExpr) *expr {
 	if x.isSpecial() || y.isSpecial() {
 		return c.special(n, x, y)
 	}
+	if n.Op == token.SHL {
+		return c.shift(n, x, y)
+	}
 	if problem := mismatch(n.Op, x, y); problem != "" {
 		return c.fail(n.OpPos, "in %s: %s", c.textOf(n), problem)
 	}
@@ -180,6 +184,18 @@ func (c *ruleChecker) binary(n *ast.BinaryExpr) *expr {
 		e.enum = cmp.Or(x.enum, y.enum)
 	}
 	return e
+}
+
+// shift works out a constant such as 1 << WireFormat, so that nothing after the loader meets the operator.
+func (c *ruleChecker) shift(n *ast.BinaryExpr, x, y *expr) *expr {
+	if !x.constant || !y.constant || x.signed || y.signed {
+		return c.fail(n.OpPos, "in %s: << needs a constant that is not negative on each side", c.textOf(n))
+	}
+	number, by := x.eval(nil), y.eval(nil)
+	if by > uint64(bits.LeadingZeros64(number)) {
+		return c.fail(n.OpPos, "%s does not fit in 64 bits", c.textOf(n))
+	}
+	return constantExpr(fmt.Sprint(number<<by), number<<by, nil)
 }
 
 func isBitwise(op token.Token) bool { return op == token.AND || op == token.OR || op == token.AND_NOT }

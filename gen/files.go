@@ -35,7 +35,8 @@ type Difference struct {
 // A backup or a copy under another name is the user's.
 var generatedSuffixes = []string{".gen.go", "_gen_test.go", ".gen.h", ".gen.c", ".gen.rs"}
 
-func isGenerated(content []byte) bool {
+// IsGenerated reports whether nnrpgen wrote a file with this content.
+func IsGenerated(content []byte) bool {
 	first, _, _ := bytes.Cut(content, []byte("\n"))
 	return bytes.Contains(first, []byte(marker))
 }
@@ -52,7 +53,7 @@ func (files Files) Compare(root string) ([]Difference, error) {
 			differences = append(differences, Difference{name, Missing})
 		case err != nil:
 			return nil, err
-		case len(current) > 0 && !isGenerated(current):
+		case len(current) > 0 && !IsGenerated(current):
 			return nil, fmt.Errorf("%s is in the way: its first line does not say %q; move it or delete it", filepath.Join(root, name), marker)
 		case !bytes.Equal(bytes.ReplaceAll(current, []byte("\r\n"), []byte("\n")), files[name]): // git may check out CRLF
 			differences = append(differences, Difference{name, Stale})
@@ -83,7 +84,7 @@ func (files Files) orphansIn(root, folder string) (orphans []Difference, err err
 		if err != nil {
 			return nil, err
 		}
-		if isGenerated(content) {
+		if IsGenerated(content) {
 			orphans = append(orphans, Difference{name, Orphaned})
 		}
 	}

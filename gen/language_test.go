@@ -128,6 +128,30 @@ func TestTheRuntimesAssumptionsHold(t *testing.T) {
 	assert.ErrorContains(t, check("  Stop:", "  Halt:"), `nnrp/a.go:2:1: unknown message "Stop"`)
 }
 
+func TestAssumptionsOfFieldsAndConstantsHold(t *testing.T) {
+	runtime := fstest.MapFS{"nnrp/a.go": {Data: []byte(`package nnrp
+//nnrpgen:assumes Header.version at=1 type=u8 const=HeaderSize
+//nnrpgen:requires MaxCoats < 1<<4 && len(Edition) == 5
+`)}}
+	valid := small(t).edited(t, "const: 1", "const: HeaderSize")
+	check := func(edits ...string) error { return gen.Check(valid.edited(t, edits...).fs(), "", runtime) }
+	assert.NoError(t, check("size: 16", "size: 20", "reserved: 4", "reserved: 8"))
+	assert.NoError(t, check("const: HeaderSize", "const: 16"))
+	assert.ErrorContains(t, check("const: HeaderSize", "const: 17"), "assumes at nnrp/a.go:2:1 that Header.version has const=HeaderSize")
+	assert.ErrorContains(t, check("name: version", "name: edition"), "that Header has the field version")
+	assert.ErrorContains(t, check("text: first", "text: second"), "paint.yaml:4:3: the runtime requires at nnrp/a.go:3:1 that MaxCoats < 1<<4")
+	assert.ErrorContains(t, check("  Edition:", "  Print:"), "undefined: Edition")
+}
+
+func TestAShiftFollowsItsConstant(t *testing.T) {
+	shifted := small(t).edited(t, "coats <= MaxCoats", "coats <= 1 << MaxCoats", "value: 9", "value: 3")
+	assert.Contains(t, string(shifted.generate(t)["nnrp/gen/paint_types.gen.go"]), "m.Coats > 8")
+	checkMistakes(t, shifted, []mistake{
+		{"of a field", "1 << MaxCoats", "1 ‸<< coats", "<< needs a constant"},
+		{"too far", "1 << MaxCoats", "2 ‸<< 63", "does not fit in 64 bits"},
+	})
+}
+
 func TestCheckListsTakenNamesWithOtherMistakes(t *testing.T) {
 	sdk := fstest.MapFS{"nnrp/a.go": {Data: []byte("package nnrp\nvar ErrSpoiled error\nfunc (s *Session) Paint() {}")}}
 	var findings gen.Findings

@@ -14,22 +14,24 @@ import (
 
 // section is a top-level key of a schema file, with the method that loads it. That is given nil if the file lacks the key.
 type section struct {
-	key  string
+	formKey
 	load func(*loader, *node)
 }
 
 // sections are loaded in this order, each from every file, so one may refer to those above it.
 var sections = []section{
-	{"spellings", (*loader).loadSpellings},
-	{"constants", (*loader).loadConstants},
-	{"capabilities", (*loader).loadCapabilities},
-	{"enums", func(l *loader, n *node) { l.loadEnums(n, false) }},
-	{"flags", func(l *loader, n *node) { l.loadEnums(n, true) }},
-	{"structs", (*loader).loadStructs},
-	{"extensions", (*loader).loadExtensions},
-	{"keys", (*loader).loadKeys},
-	{"messages", (*loader).loadMessages},
-	{"abi", (*loader).loadABI},
+	{optional("spellings", listOf(named(typeNaming)), "Words with their own capitals in Go names. With `[ID]`, `operation_id` becomes `OperationID`."),
+		(*loader).loadSpellings},
+	{optional("constants", mapOf(typeNaming, is(constantForm)), "Named numbers and texts."), (*loader).loadConstants},
+	{optional("capabilities", mapOf(tokenNaming, textShape), "The tokens that peers negotiate, as `token: doc`. Each becomes a Go constant."),
+		(*loader).loadCapabilities},
+	{optional("enums", mapOf(typeNaming, is(enumForm)), "Sets of named numbers."), func(l *loader, n *node) { l.loadEnums(n, false) }},
+	{optional("flags", mapOf(typeNaming, is(enumForm)), "Sets of named bits."), func(l *loader, n *node) { l.loadEnums(n, true) }},
+	{optional("structs", mapOf(typeNaming, is(structForm)), "Layouts of a fixed size."), (*loader).loadStructs},
+	{optional("extensions", mapOf(typeNaming, is(extensionForm)), "Types of extension frame."), (*loader).loadExtensions},
+	{optional("keys", mapOf(typeNaming, is(keyForm)), "Sets of fields that name one thing in several structs."), (*loader).loadKeys},
+	{optional("messages", mapOf(typeNaming, is(messageForm)), "Types of packet."), (*loader).loadMessages},
+	{optional("abi", is(abiForm), "The native library's C ABI. Only one file may have it."), (*loader).loadABI},
 }
 
 // builtinFile is the name given to the declarations that every schema has.
@@ -99,15 +101,14 @@ func (l *loader) load(fsys fs.FS, dir string) error {
 func (l *loader) loadSections(files ...map[string]*node) {
 	for _, s := range sections {
 		for _, file := range files {
-			s.load(l, file[s.key])
+			s.load(l, file[s.name])
 		}
 	}
 }
 
 // readFile returns a file's sections.
 func (l *loader) readFile(name string, data []byte) map[string]*node {
-	keys := append(mapped(sections, func(s section) string { return s.key + "?" }), importsKey+"?")
-	return l.record(l.parseFile(name, data), "a schema file", keys...)
+	return l.record(l.parseFile(name, data), "a schema file", fileForm())
 }
 
 // builtin returns the sections that every schema has without writing them.
@@ -215,7 +216,7 @@ func (l *loader) loadSpellings(n *node) {
 
 func (l *loader) loadConstants(n *node) {
 	for _, e := range l.entries(n) {
-		r := l.record(e.value, "a constant", "doc", "value?", "text?", "informative?", "deprecated?")
+		r := l.record(e.value, "a constant", constantForm)
 		c := &constant{decl: l.declareIn(r, e.key, typeNaming), informative: l.boolean(r["informative"])}
 		if (r["value"] == nil) == (r["text"] == nil) {
 			l.errorf(c.pos, `a constant needs either "value" or "text"`)

@@ -7,7 +7,7 @@ import (
 
 // loadAnswers reads the "answers" of a message, once every message is known.
 func (l *loader) loadAnswers(m *message, n *node) {
-	r := l.record(n, "answers", "message", "by?", "refusal?")
+	r := l.record(n, "answers", answersForm)
 	name, ok := l.text(r["message"])
 	if !ok {
 		return
@@ -65,7 +65,7 @@ func (l *loader) loadMatch(x *exchange, n *node) {
 
 // loadRefusal reads when the answer m says no, and the error for that. The error shows at least the fields that decide it.
 func (l *loader) loadRefusal(m *message, n *node) *refusal {
-	r := l.record(n, "a refusal", "when", "error", "doc", "shows?")
+	r := l.record(n, "a refusal", refusalForm)
 	f := &refusal{decl: l.declare(r["error"], r["doc"], typeNaming), source: l.doc(r["when"]), named: map[*field]*enum{}}
 	l.claim(l.refusals, "error", f.name, f.pos)
 	if f.name != "" && !strings.HasPrefix(f.name, "Err") {

@@ -28,7 +28,7 @@ func (l *loader) loadEnums(n *node, flags bool) {
 // loadEnum reads one enum or set of flags. It is declared even with a mistake, so that its users are not reported too.
 func (l *loader) loadEnum(source entry, flags bool) {
 	before := l.mistakes()
-	r := l.record(source.value, source.key.text, "doc", "type", "values", "prefix?", "open?", "deprecated?")
+	r := l.record(source.value, source.key.text, enumForm)
 	e := &enum{decl: l.declareIn(r, source.key, typeNaming), flags: flags, open: l.boolean(r["open"])}
 	var ok bool
 	e.integer, ok = l.unsigned(r["type"])
@@ -57,11 +57,11 @@ func (l *loader) loadEnum(source entry, flags bool) {
 func (l *loader) loadValue(e *enum, source entry, numbers scope) *enumValue {
 	r := map[string]*node{"value": source.value}
 	if source.value.kind == mapNode {
-		keys := []string{"value", "doc?", "needs?", "deprecated?"}
-		if e.name == stateEnum {
-			keys = append(keys, "terminal?")
-		}
-		r = l.record(source.value, "a value of "+e.name, keys...)
+		r = l.record(source.value, "a value of "+e.name, valueForm)
+	}
+	if r["terminal"] != nil && e.name != stateEnum {
+		l.errorf(r["terminal"].pos, `"terminal" is only for a value of %s`, stateEnum)
+		delete(r, "terminal")
 	}
 	v := &enumValue{decl: l.declareIn(r, source.key, fieldNaming)}
 	l.later(func() { v.terminal = l.valueOf(r["terminal"], l.enums[terminalEnum]) })

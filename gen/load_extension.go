@@ -20,7 +20,7 @@ const (
 func (l *loader) loadExtensions(n *node) {
 	for _, e := range l.entries(n) {
 		before := l.mistakes()
-		r := l.record(e.value, e.key.text, append([]string{"type", "critical?", "needs?"}, structKeys...)...)
+		r := l.record(e.value, e.key.text, extensionForm)
 		x := &extension{decl: l.declareIn(r, e.key, typeNaming), critical: l.boolean(r["critical"])}
 		l.export(x.name, x.pos)
 		l.model.extensions = append(l.model.extensions, x)

@@ -8,21 +8,21 @@ import (
 )
 
 // loadField reads one slot of a struct. placed tells whether its offset and its width are known, despite any mistake.
-func (l *loader) loadField(n *node) (f *field, placed bool) {
-	if slices.ContainsFunc(n.entries, func(e entry) bool { return e.key.text == "reserved" }) {
-		r := l.record(n, "a reserved range", "at", "reserved", "doc?")
+func (l *loader) loadField(s *layout, n *node) (f *field, placed bool) {
+	if n.get(reservedKey) != nil {
+		r := l.record(n, "a reserved range", reservedForm)
 		f = &field{kind: reservedField}
 		f.at, placed = l.extent(r["at"])
 		var sized bool
-		f.bytes, sized = l.extent(r["reserved"])
+		f.bytes, sized = l.extent(r[reservedKey])
 		if sized && f.bytes == 0 {
-			l.errorf(r["reserved"].pos, "a reserved range takes at least one byte")
+			l.errorf(r[reservedKey].pos, "a reserved range takes at least one byte")
 		}
 		f.decl = decl{name: fmt.Sprint("reserved_", f.at), doc: l.doc(r["doc"]), pos: n.pos}
 		return f, placed && f.bytes > 0
 	}
 
-	r := l.record(n, "a field", "name", "at", "type", "doc?", "stored?", "open?", "mask?", "const?", "is?", "size?", "bitmap_of?", "needs?", "deprecated?")
+	r := l.record(n, "a field", fieldForm)
 	f = &field{decl: l.declareIn(r, r["name"], fieldNaming), integer: u64}
 	f.pos = n.pos
 	f.at, placed = l.extent(r["at"])
@@ -30,7 +30,7 @@ func (l *loader) loadField(n *node) (f *field, placed bool) {
 	if f.untyped {
 		return f, false
 	}
-	l.loadFieldOptions(f, r)
+	l.loadFieldOptions(s, f, r)
 	return f, placed
 }
 
@@ -89,7 +89,7 @@ func (l *loader) checkStorage(f *field, pos position) {
 }
 
 // loadFieldOptions reads the keys that only some types of field may have.
-func (l *loader) loadFieldOptions(f *field, r map[string]*node) {
+func (l *loader) loadFieldOptions(s *layout, f *field, r map[string]*node) {
 	plain := f.kind == numberField && !f.signed
 	applies := func(key string, ok bool, to string) bool {
 		if r[key] != nil && !ok {
@@ -112,9 +112,9 @@ func (l *loader) loadFieldOptions(f *field, r map[string]*node) {
 		}
 	}
 	if applies("const", plain, "an unsigned integer") {
-		l.loadFixedValue(f, r["const"])
+		l.loadFixedValue(s, f, r["const"])
 	}
-	f.mark = l.choice(r["is"], markOperation, markSequence, markSender, markCapabilities)
+	f.mark = l.choice(r["is"], fieldMarks...)
 	if f.mark == markSender {
 		applies("is", f.typeName() == roleEnum, "a "+roleEnum+", when it is "+f.mark)
 	} else if f.mark == markCapabilities {
@@ -138,14 +138,17 @@ func (l *loader) checkBitmap(f *field, n *node) {
 	}
 }
 
-// loadFixedValue reads a number or a constant's name. A text constant stands for its bytes.
-func (l *loader) loadFixedValue(f *field, n *node) {
+// loadFixedValue reads a number, a constant's name or that of the struct's size. A text constant stands for its bytes.
+func (l *loader) loadFixedValue(s *layout, f *field, n *node) {
 	f.kind = constField
 	if !typeNaming.pattern.MatchString(n.text) {
 		f.fixed, _ = l.number(n, f.integer)
 		return
 	}
 	f.source = l.constants[n.text]
+	if size := s.sizeConstant(); n.text == size.name {
+		f.source = size
+	}
 	switch {
 	case f.source == nil:
 		l.unknown(n.pos, "constant", n.text, keysOf(l.constants))

@@ -5,7 +5,7 @@ import "slices"
 // loadKeys reads each key, and gives it to the structs that have its fields.
 func (l *loader) loadKeys(n *node) {
 	for _, e := range l.entries(n) {
-		r := l.record(e.value, e.key.text, "doc", "fields", "deprecated?")
+		r := l.record(e.value, e.key.text, keyForm)
 		k := &key{decl: l.declareIn(r, e.key, typeNaming)}
 		l.export(k.name, k.pos)
 		l.model.keys = append(l.model.keys, k)

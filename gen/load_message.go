@@ -18,14 +18,12 @@ func (l *loader) loadMessages(n *node) {
 // loadMessage reads one message. What needs the header or another message waits until all are loaded.
 func (l *loader) loadMessage(source entry) {
 	before := l.mistakes()
-	r := l.record(source.value, source.key.text, "doc", "code", "family", "from", "metadata?", "tail?", "scope?",
-		"ends?", "terminal?", "capabilities?", "tolerates?", "methods?", "examples?", "rules?",
-		"output?", "for_connection?", "go_only?", "header?", "answers?", "needs?", "deprecated?")
+	r := l.record(source.value, source.key.text, messageForm)
 	m := &message{decl: l.declareIn(r, source.key, typeNaming)}
 	l.model.messages = append(l.model.messages, m)
 	l.loadCode(m, r["code"])
 	m.family = l.valueOf(r["family"], l.enums["Family"])
-	from := l.choices(r["from"], "client", "server")
+	from := l.choices(r["from"], senders...)
 	m.fromClient, m.fromServer = from["client"], from["server"]
 	if r["from"] != nil && len(from) == 0 {
 		l.errorf(r["from"].pos, "a message needs a sender: client, server or both")
@@ -96,7 +94,7 @@ func (l *loader) loadBody(m *message, r map[string]*node) {
 	if declares {
 		kind = tailDeclared
 	}
-	if written := l.choice(r["tail"], tailNone, tailFree, tailDeclared); written != "" {
+	if written := l.choice(r["tail"], tailKinds...); written != "" {
 		if declares != (written == tailDeclared) {
 			l.errorf(r["tail"].pos, `the tail is "declared" exactly when the metadata's struct lists a tail`)
 		}
@@ -108,7 +106,7 @@ func (l *loader) loadBody(m *message, r map[string]*node) {
 	if m.capabilities && kind == tailNone {
 		l.errorf(r["capabilities"].pos, "a list of capabilities needs a tail to go in")
 	}
-	tolerated := l.choices(r["tolerates"], "longer_metadata", "body")
+	tolerated := l.choices(r["tolerates"], tolerances...)
 	m.longerMetadata, m.strayBody = tolerated["longer_metadata"], tolerated["body"]
 	if m.strayBody && kind != tailNone {
 		l.errorf(r["tolerates"].pos, "only a message without a tail can tolerate a body")
@@ -124,7 +122,7 @@ func (l *loader) loadScope(m *message, r map[string]*node) {
 	if names {
 		scope = scopeOperation
 	}
-	if written := l.choice(r["scope"], scopeSession, scopeOperation, scopeFrame); written != "" {
+	if written := l.choice(r["scope"], scopes...); written != "" {
 		if names != (written == scopeOperation) {
 			l.errorf(r["scope"].pos, `the scope is "operation" exactly when a field of the metadata has "is: operation"`)
 		}
@@ -167,7 +165,7 @@ func (l *loader) loadCopies(m *message, n *node) {
 
 // loadMethods reads the names of the methods that send the message, each on a receiver that may send it.
 func (l *loader) loadMethods(m *message, n *node) {
-	r := l.record(n, "methods", mapped(receivers, func(receiver string) string { return receiver + "?" })...)
+	r := l.record(n, "methods", methodsForm)
 	m.methods = map[string]string{}
 	for receiver, name := range r {
 		method := l.declare(name, nil, typeNaming)

@@ -66,7 +66,7 @@ func (c *conditions) impliedIDs() scope {
 }
 
 func (c *conditions) rule(n *node, ids scope) *rule {
-	source := c.record(n, "a rule", "id", "require", "broken_by", "doc?")
+	source := c.record(n, "a rule", ruleForm)
 	r := &rule{decl: c.declare(source["id"], source["doc"], fieldNaming), brokenBy: c.assignment(source["broken_by"])}
 	r.broken = r.brokenBy
 	c.claim(ids, "rule id", r.name, r.pos)

@@ -9,12 +9,10 @@ import (
 // structMethods are the methods that a generated struct may have, so no field can share their names.
 var structMethods = []string{"AppendBinary", "AppendHead", "MarshalBinary", "UnmarshalBinary", "UnmarshalMessage", "Validate", "Operation", "SplitBody"}
 
-var structKeys = []string{"doc", "size", "fields", "tail?", "examples?", "rules?", "deprecated?"}
-
 func (l *loader) loadStructs(n *node) {
 	for _, e := range l.entries(n) {
 		before := l.mistakes()
-		r := l.record(e.value, e.key.text, structKeys...)
+		r := l.record(e.value, e.key.text, structForm)
 		l.loadLayout(l.declareIn(r, e.key, typeNaming), r, before)
 	}
 }
@@ -61,7 +59,7 @@ func (l *loader) loadFields(s *layout, n *node) (placed []*field, all bool) {
 	s.members = reserved(structMethods...)
 	marks := scope{}
 	for _, item := range l.items(n) {
-		f, ok := l.loadField(item)
+		f, ok := l.loadField(s, item)
 		known[f] = ok
 		s.slots = append(s.slots, f)
 		l.claim(s.members, "Go name", f.goName, f.pos)

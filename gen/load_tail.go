@@ -20,7 +20,7 @@ var (
 func (l *loader) loadTails(s *layout, n *node) {
 	params, lengths := reserved(methodLocals...), scope{}
 	for _, item := range l.items(n) {
-		r := l.record(item, "a tail", "name", "doc", "length?", "count?", "of?")
+		r := l.record(item, "a tail", tailForm)
 		t := &tail{decl: l.declare(r["name"], r["doc"], fieldNaming), counted: r["count"] != nil}
 		t.exported, t.goName = t.goName, l.lowerCamel(t.name)
 		t.doc = strings.TrimSuffix(withFirst(t.doc, unicode.ToLower), ".")

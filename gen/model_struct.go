@@ -16,6 +16,11 @@ type layout struct {
 	members  scope        // the Go names of its fields and methods
 }
 
+// sizeConstant is the constant that the struct declares for its size.
+func (s *layout) sizeConstant() *constant {
+	return &constant{decl: decl{name: s.name + "Size", goName: s.goName + "Size", pos: s.pos}, number: uint64(s.size)}
+}
+
 // operation returns the field that names the operation, or nil.
 func (s *layout) operation() *field { return s.marked(markOperation) }
 

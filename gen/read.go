@@ -73,10 +73,10 @@ func (l *loader) oneOrMany(n *node) []*node {
 	return []*node{n}
 }
 
-// record reads a mapping with fixed keys. A key is required unless it is listed with a final "?".
-func (l *loader) record(n *node, what string, keys ...string) map[string]*node {
+// record reads a mapping with fixed keys.
+func (l *loader) record(n *node, what string, f *form) map[string]*node {
 	values := map[string]*node{}
-	known := mapped(keys, func(key string) string { return strings.TrimSuffix(key, "?") })
+	known := mapped(f.keys, func(key formKey) string { return key.name })
 	misspelt := ""
 	for _, e := range l.entries(n) {
 		if slices.Contains(known, e.key.text) {
@@ -98,10 +98,10 @@ func (l *loader) record(n *node, what string, keys ...string) map[string]*node {
 	if n.kind != mapNode && n.kind != emptyNode { // entries has reported that
 		return values
 	}
-	for _, key := range keys {
-		required, suggested := !strings.HasSuffix(key, "?"), strings.Contains(misspelt, `"`+key+`"`)
-		if required && values[key] == nil && !suggested {
-			l.errorf(n.pos, "%s needs the key %q", what, key)
+	for _, key := range f.keys {
+		suggested := strings.Contains(misspelt, `"`+key.name+`"`)
+		if key.required && values[key.name] == nil && !suggested {
+			l.errorf(n.pos, "%s needs the key %q", what, key.name)
 		}
 	}
 	return values
@@ -205,7 +205,7 @@ func (l *loader) extent(n *node) (int, bool) {
 
 // unsigned reads the name of an unsigned integer type.
 func (l *loader) unsigned(n *node) (integer, bool) {
-	t, ok := integers[l.choice(n, "u8", "u16", "u32", "u64")]
+	t, ok := integers[l.choice(n, unsignedTypes...)]
 	return t, ok
 }
 

@@ -57,7 +57,7 @@ func (l *loader) checkSDK(root fs.FS) error {
 			if err != nil {
 				return err
 			}
-			if isGenerated(source) || strings.HasSuffix(name, "_test.go") {
+			if IsGenerated(source) || strings.HasSuffix(name, "_test.go") {
 				continue
 			}
 			// A file that does not parse is the compiler's to report, and must not keep the generator from running.

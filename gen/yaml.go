@@ -1,6 +1,7 @@
 package gen
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -35,10 +36,32 @@ type node struct {
 	start   position // where a scalar's text begins, past any quote or block marker
 	items   []*node
 	entries []entry
+
+	// How it was written, which only ParseYAML passes on.
+	anchor, alias string
+	inline        bool // its entries or items do not each start a line of their own
+	dashLine      int  // for an item of a list that is not inline
+}
+
+// aliased returns n as it appears where it is named by an anchor. The copy shares what n holds.
+func (n *node) aliased(anchor string) *node {
+	alias := *n
+	alias.anchor, alias.alias, alias.inline = "", anchor, true
+	return &alias
 }
 
 // entry is one key of a mapping, with its value. A mapping keeps them in the order written, and has no key twice.
 type entry struct{ key, value *node }
+
+// get returns the value of a mapping's key, or nil.
+func (n *node) get(key string) *node {
+	for _, e := range n.entries {
+		if e.key.text == key {
+			return e.value
+		}
+	}
+	return nil
+}
 
 // maxNesting bounds how deeply brackets may nest. The language needs six levels.
 const maxNesting = 32
@@ -154,22 +177,28 @@ func (r *yamlReader) convert(from ast.Node) *node {
 	case *ast.NullNode:
 	case *ast.AnchorNode:
 		n = r.convert(from.Value)
-		r.anchors[from.Name.GetToken().Value] = n
+		n.anchor = from.Name.GetToken().Value
+		r.anchors[n.anchor] = n
 	case *ast.AliasNode:
 		name := from.Value.GetToken().Value
 		if target := r.anchors[name]; target != nil {
-			return target
+			return target.aliased(name)
 		}
 		r.errorf(n.pos, "no anchor %q comes before this in the file%s", name, suggest(name, keysOf(r.anchors)))
 		n.kind = brokenNode
 	case *ast.MappingKeyNode:
 		return r.convert(from.Value)
 	case *ast.MappingNode:
+		n.inline = from.IsFlowStyle
 		r.convertMap(n, from.Values)
 	case *ast.MappingValueNode:
 		r.convertMap(n, []*ast.MappingValueNode{from})
 	case *ast.SequenceNode:
 		n.kind, n.items = listNode, mapped(from.Values, r.convert)
+		n.inline = from.IsFlowStyle
+		for i := 0; i < len(n.items) && !n.inline; i++ {
+			n.items[i].dashLine = r.posOf(from.Entries[i].Start).line
+		}
 	case *ast.LiteralNode:
 		n.kind, n.text, n.start = scalarNode, from.Value.Value, position{r.file, n.pos.line + 1, 1}
 	default:
@@ -197,9 +226,7 @@ func (r *yamlReader) convertMap(n *node, pairs []*ast.MappingValueNode) {
 		}
 		switch first := seen[key.text]; {
 		case pair.Key.IsMergeKey():
-			for _, source := range r.oneOrMany(value) {
-				merged = append(merged, r.entries(source)...)
-			}
+			n.inline, merged = true, append(merged, r.mergedFrom(value)...)
 		case key.kind != scalarNode:
 			r.errorf(key.pos, "a key must be a word; put it in quotes")
 		case first != nil:
@@ -215,4 +242,18 @@ func (r *yamlReader) convertMap(n *node, pairs []*ast.MappingValueNode) {
 			n.entries = append(n.entries, e)
 		}
 	}
+}
+
+// mergedFrom returns the entries that a merge key with this value brings.
+func (r *yamlReader) mergedFrom(value *node) (merged []entry) {
+	for _, source := range r.oneOrMany(value) {
+		anchor := cmp.Or(value.alias, source.alias)
+		for _, e := range r.entries(source) {
+			if anchor != "" {
+				e.value = e.value.aliased(anchor)
+			}
+			merged = append(merged, e)
+		}
+	}
+	return merged
 }

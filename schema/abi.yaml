@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # The part of the Rust runtime's C ABI that the ffi package binds. Offsets are those of 64-bit platforms.
 
 spellings: [ABI, SDK, DER, API, IO]

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # The blocks inside the body of a submit or a result. The runtime delivers bodies without parsing them.
 
 constants:

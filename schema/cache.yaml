@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # Content that a peer keeps under a 128-bit key.
 
 capabilities:

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # What every packet shares: versions, the header, roles, profiles and the states of an operation.
 
 spellings: [ID, TTL, QUIC, TCP, IPC, WebSocket, DType, FPS, EOS, FP8, FP16, FP32, E4M3, E5M2, NHWC, NCHW, CPU, GPU, NUMA]
@@ -109,7 +111,7 @@ structs:
       - {name: version_major, at: 4, type: u8, const: VersionMajor}
       - {name: wire_format, at: 5, type: u8, const: WireFormat}
       - {name: type, at: 6, type: MessageType, doc: What the packet is.}
-      - {name: header_len, at: 7, type: u8, const: 40}
+      - {name: header_len, at: 7, type: u8, const: HeaderSize}
       - {name: flags, at: 8, type: HeaderFlags, doc: Delivery hints.}
       - {name: meta_len, at: 12, type: u32, doc: Bytes of metadata.}
       - {name: body_len, at: 16, type: u32, doc: Bytes of body.}

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # Setting up, probing, moving and ending a connection.
 
 enums:
@@ -58,7 +60,7 @@ structs:
         broken_by: {min_version_major: 2, max_version_major: 2}
       - id: wire_format_offered
         doc: The current wire format must be offered.
-        require: supported_wire_format_bitmap & 1 != 0
+        require: supported_wire_format_bitmap & (1 << WireFormat) != 0
         broken_by: {supported_wire_format_bitmap: 2}
       - id: profile_offered
         doc: At least one profile must be offered.

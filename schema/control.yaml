@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # Steering operations while they run: cancelling, scheduling, progress, pressure, tracing.
 
 capabilities:

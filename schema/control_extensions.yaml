@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # The extension blocks of the handshake. The Rust runtime takes none; the specification and the Python SDK have this layout.
 
 constants:

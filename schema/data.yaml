@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # Submits, results and flow control.
 
 enums:

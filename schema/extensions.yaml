@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # What this SDK adds to bodies by the protocol's own means: three extension frames, none of them
 # critical, and one payload schema. The protocol assigns no numbers to either, so these are ours.
 

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # What a Go server puts in its resume tokens. It is no part of NNRP, to which a token is opaque.
 
 structs:

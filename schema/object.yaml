@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # Objects that peers share by id instead of sending again.
 
 capabilities:

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # The drop reasons, from the protocol's private range, by which a tensor handler of this SDK says what is wrong
 # with a request. They are no part of NNRP.
 

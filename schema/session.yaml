@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # Opening, changing, closing and resuming a session.
 
 constants:

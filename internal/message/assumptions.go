@@ -37,3 +37,28 @@ package message
 //nnrpgen:assumes CacheAck from=server
 //nnrpgen:assumes CacheInvalidate family=cache
 //nnrpgen:assumes CacheMiss from=server
+
+// A reader knows NNRP from other protocols by its first four bytes, and peers judge a header by the rest of these.
+//
+//nnrpgen:assumes Header.magic at=0 type=u32 const=Magic
+//nnrpgen:assumes Header.version_major const=VersionMajor
+//nnrpgen:assumes Header.wire_format const=WireFormat
+//nnrpgen:assumes Header.header_len const=HeaderSize
+
+// The compiler checks that a constant fits where it is used. These are the bounds that it cannot see: those of a port and
+// of TLS, a packet that holds a probe and whose size fits any int, padding by a mask, the session tags' bits, a range, and a reason that is set.
+//
+//nnrpgen:requires DefaultPort > 0 && DefaultPort <= 65535
+//nnrpgen:requires len(ALPN) > 0 && len(ALPN) <= 255
+//nnrpgen:requires MaxPacketSize >= 1<<20 && MaxPacketSize < 1<<31
+//nnrpgen:requires BodyAlignment > 0 && BodyAlignment&(BodyAlignment-1) == 0
+//nnrpgen:requires GoPeerMark != 0
+//nnrpgen:requires GoGrantsCredit == 1<<31
+//nnrpgen:requires FirstSDKExtension <= LastSDKExtension
+//nnrpgen:requires DropUnnamed != 0
+
+// A client tells a handler's refusals apart by these reasons.
+//
+//nnrpgen:requires DropUnnamed < DropInvalidBody && DropInvalidBody < DropBareBody && DropBareBody < DropNotInBody
+//nnrpgen:requires DropNotInBody < DropUnknownExtension && DropUnknownExtension < DropDTypeMismatch
+//nnrpgen:requires DropDTypeMismatch < DropShape && DropShape < DropSizeMismatch

@@ -479,7 +479,7 @@ func (m *Header) appendTo(b []byte) ([]byte, error) {
 	w[4] = VersionMajor
 	w[5] = WireFormat
 	w[6] = uint8(m.Type)
-	w[7] = 0x28
+	w[7] = HeaderSize
 	le.PutUint32(w[8:12], uint32(m.Flags))
 	le.PutUint32(w[12:16], m.MetaLen)
 	le.PutUint32(w[16:20], m.BodyLen)
@@ -507,7 +507,7 @@ func (m *Header) UnmarshalBinary(data []byte) error {
 	if w[5] != WireFormat {
 		return invalid("Header", "wire_format_constant", "wire_format must be 0", "wire_format = %v", w[5])
 	}
-	if w[7] != 0x28 {
+	if w[7] != HeaderSize {
 		return invalid("Header", "header_len_constant", "header_len must be 40", "header_len = %v", w[7])
 	}
 	m.Type = MessageType(w[6])

@@ -35,7 +35,7 @@ Files that nnrpgen generated earlier and no longer does are removed. No other fi
 	}
 	cmd.Flags().StringVar(&options.schema, "schema", "", "the `folder` of the schema (default \"schema\")")
 	cmd.Flags().StringVar(&options.out, "out", "", "the `folder` of the package to generate")
-	cmd.Flags().StringVar(&options.pkg, "package", "", "the `name` of that package (default: the folder's)")
+	cmd.Flags().StringVar(&options.pkg, "package", "", "the `name` of that package (default: that of the Go files there, or else the folder's)")
 	cmd.Flags().BoolVar(&options.check, "check", false, "write nothing, and fail if a file is stale, missing or orphaned")
 	return cmd
 }
@@ -86,7 +86,11 @@ func (o generateOptions) codecFiles(importPath string) (gen.Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	return gen.Generate(model, importPath, cmp.Or(o.pkg, path.Base(importPath)))
+	name, err := packageName(o.out, o.pkg, path.Base(importPath))
+	if err != nil {
+		return nil, err
+	}
+	return gen.Generate(model, importPath, name)
 }
 
 func (o generateOptions) sdkFiles(root string) (gen.Files, error) {

@@ -32,7 +32,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(checkCommand(), generateCommand(), diffCommand(), initCommand())
+	root.AddCommand(checkCommand(), generateCommand(), diffCommand(), initCommand(), editorCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

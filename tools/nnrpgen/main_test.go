@@ -95,6 +95,51 @@ func TestInitRefusesAFolderWithAnyFileThatWouldJoinTheSchema(t *testing.T) {
 	assert.Contains(t, stderr, "already holds MINE.YAML")
 }
 
+func TestEachModelineFindsTheJSONSchema(t *testing.T) {
+	enterSmallModule(t)
+	nnrpgen(t, 0, "init", "protocol")
+	stdout, _ := nnrpgen(t, 0, "json-schema")
+	assert.Contains(t, stdout, gen.Modeline)
+	modeline, _, _ := strings.Cut(read(t, "protocol/common.yaml"), "\n")
+	_, target, _ := strings.Cut(modeline, "# yaml-language-server: $schema=")
+	for _, dir := range []string{"protocol", "schema"} {
+		assert.JSONEq(t, read(t, filepath.Join(repository, "schema", gen.JSONSchemaFile)), read(t, filepath.Join(dir, strings.TrimSpace(target))))
+	}
+}
+
+func TestThePackageIsNamedAsTheFilesBesideIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		files         map[string]string
+		flag          string
+		want, refusal string
+	}{
+		"a file":                {files: map[string]string{"doc.go": "package wire"}, want: "wire"},
+		"an external test":      {files: map[string]string{"a_test.go": "package wire_test"}, want: "wire"},
+		"another system's file": {files: map[string]string{"a_plan9.go": "package wire"}, want: "wire"},
+		"a script":              {files: map[string]string{"make.go": "//go:build ignore\n\npackage main", "_old.go": "package old"}, want: "v2"},
+		"the same flag":         {files: map[string]string{"doc.go": "package wire"}, flag: "wire", want: "wire"},
+		"another flag":          {files: map[string]string{"doc.go": "package wire"}, flag: "codec", refusal: "doc.go belongs to package wire, but --package says codec"},
+		"two packages":          {files: map[string]string{"a.go": "package a", "b.go": "package b"}, refusal: "a folder holds one package"},
+		"a command":             {files: map[string]string{"main.go": "package main"}, refusal: "main.go makes the folder a command"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			enterSmallModule(t)
+			nnrpgen(t, 0, "generate", "--out", "v2", "--package", "earlier")
+			for name, text := range test.files {
+				write(t, filepath.Join("v2", name), text)
+			}
+			generate := []string{"generate", "--out", "v2", "--package", test.flag}
+			if test.refusal != "" {
+				_, stderr := nnrpgen(t, 2, generate...)
+				assert.Contains(t, stderr, test.refusal)
+				return
+			}
+			nnrpgen(t, 0, generate...)
+			assert.Contains(t, read(t, "v2/codec.gen.go"), "\npackage "+test.want+"\n")
+		})
+	}
+}
+
 func TestGenerateAndCheck(t *testing.T) {
 	enterSmallModule(t)
 	generate := []string{"generate", "--out", "my-codec", "--package", "codec"}

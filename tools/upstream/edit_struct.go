@@ -38,7 +38,11 @@ func (e *editor) blank(ours *node, size int) []byte {
 	for _, f := range ours.get("fields").entries() {
 		if at, width := int(f.num("at")), e.width(f); f.get("const") != nil && at+width <= size {
 			named := e.declaration("constants", f.str("const"))
-			copy(release.Put(data, at, width, cmp.Or(f.num("const"), named.num("value")))[at:], named.str("text"))
+			value := cmp.Or(f.num("const"), named.num("value"))
+			if f.str("const") == ours.key+"Size" {
+				value = uint64(size)
+			}
+			copy(release.Put(data, at, width, value)[at:], named.str("text"))
 		}
 	}
 	return data

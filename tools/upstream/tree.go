@@ -4,14 +4,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nnrpgo/nnrp-go/gen"
 )
 
-type kind int
+type kind = gen.YAMLKind
 
 const (
-	scalar kind = iota
-	list
-	mapping
+	scalar  = gen.YAMLScalar
+	list    = gen.YAMLList
+	mapping = gen.YAMLMapping
 )
 
 // node is a YAML value that can be edited. It remembers its source, so that whatever an edit leaves

@@ -6,32 +6,22 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	"github.com/nnrpgo/nnrp-go/gen"
 )
 
 // This file reads a schema file into nodes, and writes them back. The YAML library's own printer
 // would lose the blank lines and reflow the text.
 
-type reader struct {
-	lines   []string
-	anchors map[string]*node
-}
+type reader struct{ lines []string }
 
 // parse reads a file that the schema's loader has accepted.
 func parse(text string) (*node, error) {
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	file, err := parser.ParseBytes([]byte(text), 0)
+	tree, err := gen.ParseYAML("", []byte(text))
 	if err != nil {
 		return nil, err
 	}
-	r := reader{strings.Split(strings.TrimSuffix(text, "\n"), "\n"), map[string]*node{}}
-	root := &node{kind: mapping}
-	for _, doc := range file.Docs {
-		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
-			root = r.convert(doc.Body)
-		}
-	}
+	r, root := reader{strings.Split(strings.TrimSuffix(text, "\n"), "\n")}, editable(tree)
 	r.attach(root, 0, len(r.lines))
 	if len(root.kids) > 0 && !root.flow { // what heads the file stays, even if its first entry goes
 		root.comments, root.kids[0].comments = r.lines[:root.kids[0].line-1], nil
@@ -40,64 +30,18 @@ func parse(text string) (*node, error) {
 	return root, nil
 }
 
-func (r reader) convert(from ast.Node) *node {
-	switch from := from.(type) {
-	case *ast.NullNode:
-		return &node{kind: mapping}
-	case *ast.AnchorNode:
-		n := r.convert(from.Value)
-		n.anchor = from.Name.GetToken().Value
-		r.anchors[n.anchor] = n
-		return n
-	case *ast.AliasNode:
-		name := from.Value.GetToken().Value
-		n := r.anchors[name].clone()
-		n.alias = name
-		return n
-	case *ast.MappingNode:
-		return r.convertMap(from.Values, from.IsFlowStyle)
-	case *ast.MappingValueNode:
-		return r.convertMap([]*ast.MappingValueNode{from}, false)
-	case *ast.SequenceNode:
-		n := &node{kind: list, flow: from.IsFlowStyle}
-		for i, value := range from.Values {
-			item := r.convert(value)
-			item.key = ""
-			if !n.flow {
-				item.line = from.Entries[i].Start.Position.Line
-			}
+func editable(from *gen.YAML) *node {
+	n := &node{key: from.Key, kind: from.Kind, text: from.Text, flow: !from.Block, anchor: from.Anchor}
+	for _, kid := range from.Kids {
+		n.kids = append(n.kids, editable(kid))
+	}
+	if from.Alias != "" { // what it holds has its source elsewhere
+		n = n.clone()
+	}
+	n.alias, n.line = from.Alias, from.Line
+	if n.kind == list {
+		for _, item := range n.kids {
 			item.flow = true // its first key shares a line with the dash
-			n.kids = append(n.kids, item)
-		}
-		return n
-	case *ast.LiteralNode:
-		return word(strings.TrimSpace(from.Value.Value))
-	}
-	return word(from.GetToken().Value)
-}
-
-func (r reader) convertMap(pairs []*ast.MappingValueNode, flow bool) *node {
-	n := &node{kind: mapping, flow: flow}
-	var merged []*node
-	for _, pair := range pairs {
-		value := r.convert(pair.Value)
-		switch {
-		case !pair.Key.IsMergeKey():
-			value.key, value.line = pair.Key.GetToken().Value, pair.Key.GetToken().Position.Line
-			n.kids = append(n.kids, value)
-		case value.kind == list:
-			merged = append(merged, value.kids...)
-		default:
-			merged = append(merged, value)
-		}
-	}
-	for _, source := range merged {
-		n.flow = true
-		for _, kid := range source.clone().kids {
-			kid.alias = source.alias
-			if n.get(kid.key) == nil {
-				n.kids = append(n.kids, kid)
-			}
 		}
 	}
 	return n
