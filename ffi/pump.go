@@ -154,7 +154,10 @@ func (c *channel) releaseEvent() {
 // packetOf borrows the event's bytes, except for a body that the sink will keep.
 func packetOf(event *abi.Event) wire.Packet {
 	p, payload := wire.Packet{Header: event.Header.Wire()}, event.Payload.Bytes()
-	split := min(p.Header.Type.Info().MetadataSize, len(payload))
+	split := 0
+	if info := p.Header.Type.Info(); info != nil { // a later library may know more types
+		split = min(info.MetadataSize, len(payload))
+	}
 	p.Meta, p.Body = payload[:split], payload[split:]
 	p.Header.MetaLen, p.Header.BodyLen = uint32(len(p.Meta)), uint32(len(p.Body))
 	if p.OwnsBody() {
@@ -172,7 +175,7 @@ func (c *channel) track(h *gen.Header) pollResult {
 		c.link.unread.CompareAndSwap(uint64(key), allRead)
 		return gotTerminal
 	}
-	if h.Type.Info().EndsOperation && h.FrameID != 0 {
+	if info := h.Type.Info(); info != nil && info.EndsOperation && h.FrameID != 0 {
 		c.abandon(h.FrameID)
 	}
 	return gotEvent

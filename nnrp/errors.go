@@ -95,7 +95,8 @@ func (e *RefusedError) Error() string {
 	return "the server refused the session: " + e.Code.String() + message.Quoted(e.Diagnostic)
 }
 
-// PeerError is an ERROR message with which the peer ended an operation, a session or a connection.
+// PeerError is an ERROR message with which the peer ended an operation, a session or a connection,
+// or its refusal of one message.
 type PeerError struct {
 	Code       gen.ErrorCode
 	Diagnostic string
@@ -103,6 +104,11 @@ type PeerError struct {
 
 func (e *PeerError) Error() string {
 	return "the peer reported " + e.Code.String() + message.Quoted(e.Diagnostic)
+}
+
+// Is makes the code unsupported_capability match [errors.ErrUnsupported].
+func (e *PeerError) Is(target error) bool {
+	return e.Code == gen.ErrorUnsupportedCapability && target == errors.ErrUnsupported
 }
 
 func notSent(err error) error { return fmt.Errorf("%w: %w", ErrNotSent, err) }

@@ -68,6 +68,9 @@ func (o *Observer) tap() wire.Tap {
 		return nil
 	}
 	return func(sent bool, p wire.Packet) {
+		if p.Header.Validate() != nil {
+			return // a hook may take it that every type has its Info
+		}
 		if holdsSecret(&p) {
 			p.Body = nil
 		}
@@ -78,7 +81,8 @@ func (o *Observer) tap() wire.Tap {
 // holdsSecret tells whether the packet's body may have credentials or a resume token.
 func holdsSecret(p *wire.Packet) bool {
 	if p.Header.Type == gen.MessageSessionOpenAck {
-		return message.ReadUnchecked(gen.MsgSessionOpenAck, p).ResumeTokenBytes != 0
+		ack, _ := message.Salvage(p).(gen.SessionOpenAckMetadata)
+		return ack.ResumeTokenBytes != 0
 	}
 	return p.Header.Type == gen.MessageSessionOpen
 }

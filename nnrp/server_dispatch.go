@@ -26,6 +26,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		return nil
 	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
 		s.restateTime(p)
+	case t == gen.MessageErrorRecoverable:
+		s.conn.hearRefusal(p)
 	case info.Family == gen.FamilyConnection && s.dispatchOwn(p):
 		return nil
 	}
@@ -151,6 +153,8 @@ func (s *ServerSession) admit(op *Operation) error {
 		return message.Violation("a submit came after the session's close")
 	case s.conn.refusing.Load():
 		return errShuttingDown
+	case s.refusedAhead != nil && s.refusedAhead[frame] != nil:
+		return s.refusedAhead[frame]
 	case s.starved.Has(uint64(frame)):
 		return errStarved
 	case int(s.inFlight.Load()) >= limit:
@@ -198,15 +202,13 @@ func (s *ServerSession) refuseControl(p *wire.Packet, err error) {
 			s.ackPut(message.ReadUnchecked(gen.MsgCachePut, p), gen.CacheAckRejected, gen.ErrorLimitExceeded)
 		}
 	case t.Info().IsQuestion:
-		s.answerByDefault(t, p.Meta)
+		s.answerByDefault(p.Header, p.Meta)
 	case p.Header.FrameID != 0:
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.starved.Add(uint64(p.Header.FrameID))
 	default:
-		s.reply(gen.Header{}, gen.MsgErrorRecoverable.With(gen.RecoverableErrorMetadata{
-			ErrorCode: gen.ErrorLimitExceeded, ErrorScope: gen.ErrorScopeSession, SourceRole: gen.RoleServer, RelatedSessionID: s.id,
-		}), message.Clip(fmt.Sprintf("a %v was not handled: %v", t, err)))
+		s.sendRefusal(p.Header, fmt.Errorf("a %v was not handled: %w", t, err))
 	}
 }
 
@@ -226,18 +228,17 @@ func (s *ServerSession) refuseSubmit(p *wire.Packet, err error) {
 	if early := s.takeEarly(p.Header.FrameID); early != nil {
 		s.conn.release(early.hold)
 	}
+	delete(s.refusedAhead, p.Header.FrameID)
 	s.mu.Unlock()
 	header := gen.Header{FrameID: p.Header.FrameID, TraceID: p.Header.TraceID}
-	if id := message.ReadUnchecked(gen.MsgFrameSubmit, p).OperationID; id != 0 {
+	if id := message.Salvage(p).Operation(); id != 0 {
 		m, diagnostic := dropFor(err).message()
 		m.OperationID, m.SourceRole = id, gen.RoleServer
 		s.reply(header, gen.MsgResultDropReason.With(m), diagnostic)
 		return
 	}
-	// A drop reason must name the operation, which malformed metadata does not give.
-	s.reply(header, gen.MsgErrorRecoverable.With(gen.RecoverableErrorMetadata{
-		ErrorCode: message.ErrorCode(err), ErrorScope: gen.ErrorScopeFrame, SourceRole: gen.RoleServer,
-		RelatedSessionID: s.id, RelatedFrameID: header.FrameID,
-	}), message.Clip(err.Error()))
+	// A drop reason must name the operation, which this submit does not.
+	refusal, diagnostic := message.Refusal(p.Header, gen.RoleServer, err)
+	s.reply(header, refusal, diagnostic)
 	s.reply(header, gen.MsgResultDrop.With(gen.NoMetadata{}))
 }

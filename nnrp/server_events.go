@@ -14,7 +14,7 @@ import (
 func (s *ServerSession) publish(p *wire.Packet, operationID uint64) error {
 	c := s.conn
 	if c.config.onEvent == nil {
-		s.answerByDefault(p.Header.Type, p.Meta)
+		s.answerByDefault(p.Header, p.Meta)
 		return nil
 	}
 	held, err := c.holdFor(p, eventCost)
@@ -48,7 +48,7 @@ func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
 			s.fail(errors.New("the server could not handle a " + event.Header.Type.String()))
 		}
 		if s.answersSent() == answers {
-			s.answerByDefault(event.Header.Type, event.meta)
+			s.answerByDefault(event.Header, event.meta)
 		}
 		c.release(held)
 		if c.server.events.Add(-1) == 0 {
@@ -66,8 +66,8 @@ func (s *ServerSession) answersSent() int {
 }
 
 // answerByDefault keeps a client from waiting for an answer that the application did not give.
-func (s *ServerSession) answerByDefault(t gen.MessageType, meta []byte) {
-	switch t {
+func (s *ServerSession) answerByDefault(question gen.Header, meta []byte) {
+	switch t := question.Type; t {
 	case gen.MessageCachePut:
 		if s.cache == nil {
 			s.ackPut(gen.MsgCachePut.Read(meta), gen.CacheAckRejected, gen.ErrorUnsupportedCapability)
@@ -87,7 +87,7 @@ func (s *ServerSession) answerByDefault(t gen.MessageType, meta []byte) {
 		s.reply(gen.Header{}, gen.MsgSessionMigrateAck.With(ack))
 	default:
 		if t.Info().IsQuestion {
-			s.fail(&message.Coded{Code: gen.ErrorUnsupportedCapability, Text: "the server's application did not answer a " + t.String()})
+			s.sendRefusal(question, &message.Coded{Code: gen.ErrorUnsupportedCapability, Text: "the server's application did not answer a " + t.String()})
 		}
 	}
 }

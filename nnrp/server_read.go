@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -102,23 +103,27 @@ func (c *serverConn) discardReady() {
 // dispatch acts on one packet. An error ends the connection.
 func (c *serverConn) dispatch(p *wire.Packet) error {
 	var named uint64
-	err := driver.ErrNoBodyBudget
-	if len(p.Body) == int(p.Header.BodyLen) {
-		named, err = message.CheckInbound(p, gen.RoleClient)
+	var unreadable, err error
+	if len(p.Body) == int(p.Header.BodyLen) || p.Header.Validate() != nil {
+		named, unreadable = message.CheckInbound(p, gen.RoleClient)
+	} else {
+		err = driver.ErrNoBodyBudget
 	}
-	if p.Header.SessionID == 0 || !c.greeted || p.Header.Type.Info().ForConnection {
-		return c.dispatchOwn(p, err)
+	info := p.Header.Type.Info()
+	if p.Header.SessionID == 0 || !c.greeted || info != nil && info.ForConnection {
+		return c.dispatchOwn(p, cmp.Or(unreadable, err))
 	}
-	s := c.session(p.Header.SessionID)
-	// A packet for a closed session was on its way, and any answer would kill a Rust client's link.
-	if s == nil {
-		return nil
-	}
-	if err == nil {
-		err = s.dispatch(p, named)
-	}
-	if err != nil {
-		s.reject(p, err)
+	switch s := c.session(p.Header.SessionID); {
+	case s == nil: // a packet for a closed session was on its way, and any answer would kill a Rust client's link
+	case unreadable != nil:
+		s.refuse(p, unreadable)
+	default:
+		if err == nil {
+			err = s.dispatch(p, named)
+		}
+		if err != nil {
+			s.reject(p, err)
+		}
 	}
 	return nil
 }
@@ -146,7 +151,7 @@ func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 	case t == gen.MessageSessionOpen && c.greeted:
 		c.open(p, invalid)
 	case invalid != nil:
-		return invalid
+		return c.refuseOwn(p, invalid)
 	case t == gen.MessageTransportProbe:
 		c.noteSpoke() // the Rust runtime may send its hello long after
 		c.reply(gen.Header{}, gen.MsgTransportProbeAck.With(gen.TransportProbeAckMetadata{
@@ -170,6 +175,7 @@ func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 	case t == gen.MessageBudgetUpdate && c.goClient():
 		c.takeStatement(gen.MsgBudgetUpdate.Read(p.Meta))
 	default: // the rest is advice about the whole connection
+		c.hearRefusal(p)
 		if signal, ok := flow.Read(p); ok && signal.Scope == gen.FlowScopeConnection {
 			c.gate.Apply(signal)
 		}

@@ -41,23 +41,24 @@ type ServerSession struct {
 	nextDeadline earlyDeadline
 
 	// The reader, the handlers and the application share the rest.
-	mu         sync.Mutex
-	identity   string
-	life       *registry.Life
-	lifeCtx    context.Context // made by the first call of Context
-	acked      bool
-	err        error
-	ops        idtable.Table[uint32, Operation] // by frame, until the handler returns
-	usedFrames idset.Set
-	usedIDs    idset.Set
-	early      map[uint32]*earlyControls
-	starved    idset.Set // frames whose submits are to be dropped, since a control that came ahead could not be kept
-	lastFrame  uint32    // only the reader changes it
-	sequence   uint64
-	epochs     flow.Epochs
-	answers    int // how many the application has sent
-	expiry     expiry
-	closing    *pendingClose
+	mu           sync.Mutex
+	identity     string
+	life         *registry.Life
+	lifeCtx      context.Context // made by the first call of Context
+	acked        bool
+	err          error
+	ops          idtable.Table[uint32, Operation] // by frame, until the handler returns
+	usedFrames   idset.Set
+	usedIDs      idset.Set
+	early        map[uint32]*earlyControls
+	starved      idset.Set        // frames whose submits are to be dropped, since a control that came ahead could not be kept
+	refusedAhead map[uint32]error // likewise, since one could not be read; at most Limits.MaxInFlight
+	lastFrame    uint32           // only the reader changes it
+	sequence     uint64
+	epochs       flow.Epochs
+	answers      int // how many the application has sent
+	expiry       expiry
+	closing      *pendingClose
 }
 
 func newServerSession(c *serverConn, open gen.SessionOpenMetadata) *ServerSession {

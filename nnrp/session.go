@@ -51,6 +51,8 @@ type Session struct {
 	deadlines     map[uint64]gen.SchedulingMetadata // given before their submit
 	doubt         doubt
 	questions     []*question
+	lastQuestion  uint16 // its number
+	refusals      message.RefusalQuota
 
 	events     eventQueue
 	listener   listener

@@ -36,11 +36,11 @@ func (s *Session) CancelOperation(ctx context.Context, operationID uint64) error
 // send encodes one message and queues it, waiting while the write queue is full. Every generated control,
 // object and cache method calls it. operationID names the operation of a message whose metadata does not.
 func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint64, m gen.Metadata, body ...[]byte) error {
-	return s.sendThen(ctx, gen.TypedMetadata{Type: t, Metadata: m}, cmp.Or(operationID, m.Operation()), body, nil)
+	return s.sendAsking(ctx, gen.TypedMetadata{Type: t, Metadata: m}, cmp.Or(operationID, m.Operation()), body, nil)
 }
 
-// sendThen is send with an optional step under the lock, once the message is queued.
-func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID uint64, body [][]byte, queued func()) error {
+// sendAsking is send for a message that may be a question. If q is not nil, it is listed once the message is queued.
+func (s *Session) sendAsking(ctx context.Context, m gen.TypedMetadata, operationID uint64, body [][]byte, q *question) error {
 	if ctx.Err() != nil {
 		return notSent(contextError(ctx))
 	}
@@ -52,9 +52,15 @@ func (s *Session) sendThen(ctx context.Context, m gen.TypedMetadata, operationID
 		return notSent(err)
 	}
 	s.mu.Lock()
-	sent, err := s.queueControl(m, operationID, body)
-	if err == nil && queued != nil {
-		queued()
+	var header gen.Header
+	if q != nil && s.goServer {
+		s.lastQuestion++
+		header.ViewID = s.lastQuestion
+	}
+	sent, err := s.queueControl(header, m, operationID, body)
+	if err == nil && q != nil {
+		q.number, q.listed = s.fill.Header.ViewID, true
+		s.questions = append(s.questions, q)
 	}
 	s.mu.Unlock()
 	room.Leave(err == nil)
@@ -87,8 +93,7 @@ func (s *Session) enterFor(ctx context.Context, t gen.MessageType, operationID u
 	}
 }
 
-func (s *Session) queueControl(m gen.TypedMetadata, operationID uint64, body [][]byte) (*wire.Loan, error) {
-	var header gen.Header
+func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operationID uint64, body [][]byte) (*wire.Loan, error) {
 	op := s.byID.Get(operationID)
 	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
 	switch {

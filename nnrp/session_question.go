@@ -15,10 +15,19 @@ import (
 // question is a message that waits for its answer, under its session's lock. It stays listed if its
 // caller gives up, so that its answer is not taken for a later one's.
 type question struct {
+	asks       gen.MessageType
 	answerType gen.MessageType
 	key        any
+	number     uint16 // a Go server gets it as the header's view id, and names it in a refusal
+	listed     bool
 	answer     Event
+	err        error // why no answer will come
 	wake       chan struct{}
+}
+
+func (q *question) fail(err error) {
+	q.err = err
+	signal(q.wake)
 }
 
 // maxQuestions bounds the messages of one session that wait for their answers.
@@ -32,11 +41,9 @@ func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, bo
 	}
 	s.client.awaited.Add(1)
 	defer s.client.awaited.Add(-1)
-	q, listed := &question{answerType: t.Info().Answer, key: t.MatchKey(m), wake: make(chan struct{}, 1)}, false
-	err := s.sendThen(ctx, gen.TypedMetadata{Type: t, Metadata: m}, m.Operation(), body, func() {
-		s.questions, listed = append(s.questions, q), true
-	})
-	if !listed {
+	q := &question{asks: t, answerType: t.Info().Answer, key: t.MatchKey(m), wake: make(chan struct{}, 1)}
+	err := s.sendAsking(ctx, gen.TypedMetadata{Type: t, Metadata: m}, m.Operation(), body, q)
+	if !q.listed {
 		s.unanswered.Add(-1)
 	}
 	if err != nil {
@@ -48,7 +55,7 @@ func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, bo
 	if answer, ok := q.answer.Runtime(); ok {
 		return answer, nil
 	}
-	return RuntimeEvent{}, s.Err()
+	return RuntimeEvent{}, cmp.Or(q.err, s.Err())
 }
 
 // Ping makes one round trip on the session's connection, with a TRANSPORT_PROBE. The server's runtime
@@ -73,15 +80,27 @@ func (s *Session) Ping(ctx context.Context) error {
 // answered gives an answer to the oldest question that it fits, if there is one.
 func (s *Session) answered(p *wire.Packet, operationID uint64) bool {
 	m, _ := gen.DecodeMetadata(p.Header.Type, p.Meta)
-	key := p.Header.Type.MatchKey(m)
-	i := slices.IndexFunc(s.questions, func(q *question) bool { return q.answerType == p.Header.Type && q.key == key })
+	q := s.takeQuestionOf(p.Header.Type, m)
+	if q != nil {
+		q.answer = keepAlone(p, operationID)
+		signal(q.wake)
+	}
+	return q != nil
+}
+
+// takeQuestionOf removes the oldest question that this answer fits, if there is one.
+func (s *Session) takeQuestionOf(answer gen.MessageType, m gen.Metadata) *question {
+	key := answer.MatchKey(m)
+	return s.takeQuestion(slices.IndexFunc(s.questions, func(q *question) bool { return q.answerType == answer && q.key == key }))
+}
+
+// takeQuestion removes the question at index i, unless that is negative.
+func (s *Session) takeQuestion(i int) *question {
 	if i < 0 {
-		return false
+		return nil
 	}
 	q := s.questions[i]
 	s.questions = slices.Delete(s.questions, i, i+1)
 	s.unanswered.Add(-1)
-	q.answer = keepAlone(p, operationID)
-	signal(q.wake)
-	return true
+	return q
 }

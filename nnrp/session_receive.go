@@ -47,13 +47,18 @@ func (s *Session) wake(caller chan struct{}) {
 	}
 }
 
-// reject fails the smallest thing that a bad packet touches.
+// reject fails the smallest thing that a valid packet touches, when it is out of place.
 func (s *Session) reject(p *wire.Packet, op *operation, err error) {
 	if op != nil {
 		s.cancelLocked(op, gen.OperationFailed, err)
-	} else if late := p.Header.FrameID != 0 && p.Header.FrameID <= s.lastFrame; !late {
+	} else if !s.isLate(p) {
 		s.fail(err)
 	}
+}
+
+// isLate tells whether a packet whose frame has no live operation is for one that has ended.
+func (s *Session) isLate(p *wire.Packet) bool {
+	return p.Header.FrameID != 0 && p.Header.FrameID <= s.lastFrame
 }
 
 // receive routes one packet. op is the live operation of its frame, if any, and live tells
@@ -61,7 +66,8 @@ func (s *Session) reject(p *wire.Packet, op *operation, err error) {
 func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) {
 	named, err := message.CheckInbound(p, gen.RoleServer)
 	if err != nil {
-		return false, err
+		s.refuse(p, op, err)
+		return false, nil
 	}
 	t := p.Header.Type
 	info := t.Info()
@@ -70,7 +76,7 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 		s.answeredFrame = max(s.answeredFrame, p.Header.FrameID)
 	}
 	switch {
-	case info.IsAnswer && s.answered(p, named):
+	case info.IsAnswer && s.answered(p, named), t == gen.MessageErrorRecoverable && s.refusesQuestion(p):
 		return false, nil
 	case info.Family == gen.FamilyConnection:
 		return false, s.receiveFault(p)

@@ -1,6 +1,9 @@
+# yaml-language-server: $schema=./nnrp.schema.json
+
 # A private extension between a Go client and a Go server. It is no part of NNRP; docs/architecture.md describes it.
 
 constants:
   GoPeerMark: {value: 0x676f6e6e, doc: "The high half of the session tag by which a Go peer makes itself known. It is this SDK's own, and no part of NNRP."}
   GoGrantsCredit: {value: 0x80000000, doc: "The bit of its session tag by which a Go server says that it grants credit for large bodies."}
   DropUnnamed: {value: 0x8000, doc: "The drop reason, from the private range, under which this SDK sends a diagnostic or a retry flag when its handler named no reason."}
+  GoRefusal: {value: 0xbf00, doc: "Plus the code of a message, the recovery action, from the private range, of the ERROR_RECOVERABLE by which this SDK refuses that message."}

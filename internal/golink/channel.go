@@ -76,12 +76,11 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 		return message.Violation("an open was granted with session id %d and %d of %d token bytes", ack.SessionID, len(body), ack.ResumeTokenBytes)
 	}
 	l.mu.Lock()
-	if len(l.opens) == 0 {
+	pending := l.nextOpen()
+	if pending == nil {
 		l.mu.Unlock()
 		return message.Violation("a %v came unasked", gen.MessageSessionOpenAck)
 	}
-	pending := l.opens[0]
-	l.opens[0], l.opens = nil, l.opens[1:]
 	wanted := !pending.claimed.Swap(true)
 	ch := &channel{link: l, id: ack.SessionID, sink: pending.sink, closed: make(chan error, 1)}
 	if granted && wanted {
@@ -102,20 +101,30 @@ func (l *link) opened(ack gen.SessionOpenAckMetadata, body []byte) error {
 	return nil
 }
 
-func (l *link) closeAcked(id uint32, ack gen.SessionCloseAckMetadata) {
-	ch := l.channel(id)
-	if ch == nil || ch.isOpen() {
-		return
+// nextOpen removes the open that the next ack is for, if there is one. The caller holds the lock.
+func (l *link) nextOpen() (pending *pendingOpen) {
+	if len(l.opens) > 0 {
+		pending = l.opens[0]
+		l.opens[0], l.opens = nil, l.opens[1:]
 	}
+	return pending
+}
+
+func (l *link) closeAcked(id uint32, ack gen.SessionCloseAckMetadata) {
 	switch ack.CloseStatus {
 	case gen.CloseStatusClosed:
-		ch.closed <- nil
+		l.endClose(id, nil)
 	case gen.CloseStatusRejected:
-		ch.closed <- errors.New("the server rejected the close: " + ack.SessionErrorCode.String())
-	default:
-		return
+		l.endClose(id, errors.New("the server rejected the close: "+ack.SessionErrorCode.String()))
 	}
-	l.drop(ch)
+}
+
+// endClose gives the close of a session its outcome, if one is waiting.
+func (l *link) endClose(id uint32, outcome error) {
+	if ch := l.channel(id); ch != nil && !ch.isOpen() {
+		ch.closed <- outcome
+		l.drop(ch)
+	}
 }
 
 func (l *link) channel(id uint32) *channel {

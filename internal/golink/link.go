@@ -38,6 +38,7 @@ type link struct {
 	full      []driver.Sink
 	helloAck  chan gen.ServerHelloAckMetadata // nil once the ack has come
 	maxPacket int
+	refusals  message.RefusalQuota
 
 	mu       sync.Mutex
 	channels map[uint32]*channel
@@ -52,7 +53,9 @@ func newLink(conn net.Conn, config driver.Config, peerError func(*wire.Packet) e
 		conn: conn, config: config, peerError: peerError, callersRead: wire.Interruptible(conn), maxPacket: config.MaxPacket,
 		done: make(chan struct{}), channels: map[uint32]*channel{},
 	}
-	l.reader = wire.NewReader(conn, wire.ReaderConfig{MaxPacket: config.MaxPacket})
+	l.reader = wire.NewReader(conn, wire.ReaderConfig{
+		MaxPacket: config.MaxPacket, PassesUnknown: true, Admit: func(h gen.Header) bool { return h.Validate() == nil },
+	})
 	l.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: l.writeFailed, Tap: config.Tap})
 	l.baton = wire.NewBaton(conn, l.read)
 	return l

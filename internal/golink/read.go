@@ -102,7 +102,8 @@ func (l *link) dispatch(packets []wire.Packet) {
 }
 
 func forLink(h *gen.Header) bool {
-	return h.SessionID == 0 || h.Type == gen.MessagePing || h.Type.Info().ForConnection
+	info := h.Type.Info()
+	return h.SessionID == 0 || h.Type == gen.MessagePing || info != nil && info.ForConnection
 }
 
 func (l *link) deliver(ch *channel, packets []wire.Packet) {
@@ -114,7 +115,7 @@ func (l *link) deliver(ch *channel, packets []wire.Packet) {
 // handle acts on a packet that is the link's own business. An error ends the link.
 func (l *link) handle(p *wire.Packet) error {
 	if _, err := message.CheckInbound(p, gen.RoleServer); err != nil {
-		return err
+		return l.refuse(p, err)
 	}
 	switch t := p.Header.Type; {
 	case t == gen.MessageError:

@@ -1,8 +1,6 @@
 package message
 
 import (
-	"fmt"
-
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -10,12 +8,16 @@ import (
 // CheckInbound validates a packet from sender and returns the operation that it names.
 func CheckInbound(p *wire.Packet, sender gen.RuntimeRole) (operationID uint64, err error) {
 	info := p.Header.Type.Info()
-	if sender == gen.RoleServer && !info.FromServer || sender == gen.RoleClient && !info.FromClient {
+	switch {
+	case info == nil || !p.Header.Flags.Known():
+		err = p.Header.Validate()
+	case sender == gen.RoleServer && !info.FromServer, sender == gen.RoleClient && !info.FromClient:
 		return 0, Violation("a %v may not send %v", sender, p.Header.Type)
+	default:
+		operationID, err = Check(p)
 	}
-	operationID, err = Check(p)
 	if err != nil {
-		return 0, fmt.Errorf("%w: %w", wire.ErrProtocol, err)
+		return 0, Violation("cannot read message %v: %w", p.Header.Type, err)
 	}
 	if info.ForConnection {
 		return operationID, CheckExtensions(p)

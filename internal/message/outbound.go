@@ -1,6 +1,6 @@
 // Package message holds what a client and a server both know of a message: how to encode it, what
 // to check when it arrives, the hello, capability lists, and what Go peers add to the protocol.
-// It has no state and takes no lock. Packages nnrp and golink call it.
+// It keeps no state of its own and takes no lock. Packages nnrp and golink call it.
 package message
 
 import (

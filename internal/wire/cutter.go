@@ -13,7 +13,7 @@ type Cutter struct {
 // Between tells whether the next byte starts a packet.
 func (c *Cutter) Between() bool { return c.have == 0 }
 
-// Type is that of the last whole header.
+// Type is that of the last whole header, and may be unknown.
 func (c *Cutter) Type() gen.MessageType { return c.header.Type }
 
 // Take passes over the bytes at the start of b that belong to the current packet, and counts them.
@@ -25,7 +25,7 @@ func (c *Cutter) Take(b []byte) (n int, err error) {
 		if c.have < gen.HeaderSize {
 			return n, nil
 		}
-		if err := c.header.UnmarshalBinary(c.head[:]); err != nil {
+		if err := c.header.UnmarshalBinary(c.head[:]); err != nil && !isFramed(err) {
 			return n, badHeader(c.head[:], err)
 		}
 		c.left = int64(c.header.MetaLen) + int64(c.header.BodyLen)

@@ -24,6 +24,8 @@ var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 // ReaderConfig sets a Reader's limits. Only MaxPacket is required.
 type ReaderConfig struct {
 	MaxPacket int
+	// PassesUnknown returns packets whose type or flags are unknown, which are otherwise an error.
+	PassesUnknown bool
 	// Admit is asked before a large body is allocated, and may wait. If it declines, the body
 	// is read past and the packet comes with BodyLen set and no Body.
 	Admit func(gen.Header) bool
@@ -117,7 +119,7 @@ func (r *Reader) split() error {
 		r.batch = slices.Grow(r.batch, 1)
 		p := &r.batch[:len(r.batch)+1][len(r.batch)]
 		header := &p.Header
-		if err := header.UnmarshalBinary(data[:gen.HeaderSize]); err != nil {
+		if err := header.UnmarshalBinary(data[:gen.HeaderSize]); err != nil && (!r.config.PassesUnknown || !isFramed(err)) {
 			return badHeader(data, err)
 		}
 		size := gen.HeaderSize + int64(header.MetaLen) + int64(header.BodyLen)
@@ -140,6 +142,13 @@ func (r *Reader) split() error {
 		r.start, r.wasLarge = r.start+int(size), false
 	}
 	return nil
+}
+
+// isFramed tells whether a header that failed with err still says where its packet ends. Its constants
+// are checked, and its fields read, before these two rules.
+func isFramed(err error) bool {
+	broken, ok := errors.AsType[*gen.ValidationError](err)
+	return ok && (broken.Rule == "type_known" || broken.Rule == "flags_known")
 }
 
 func badHeader(data []byte, err error) error {

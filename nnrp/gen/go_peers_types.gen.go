@@ -12,3 +12,7 @@ const GoGrantsCredit = 2147483648
 // DropUnnamed is the drop reason, from the private range, under which this SDK sends a diagnostic or a retry
 // flag when its handler named no reason.
 const DropUnnamed = 32768
+
+// GoRefusal plus the code of a message, the recovery action, from the private range, of the ERROR_RECOVERABLE by
+// which this SDK refuses that message.
+const GoRefusal = 48896

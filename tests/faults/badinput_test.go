@@ -46,13 +46,16 @@ func badInputs(t *testing.T) map[string]badInput {
 	}
 	unknownType := encoded(t, cancel(1, 1))
 	unknownType[6] = 0xee
+	otherLength := encoded(t, cancel(1, 1))
+	otherLength[7]++
 	return map[string]badInput{
-		"short metadata on a frame":   {cutShort(cancel(1, 1)), hitsOperation, "ControlRequestMetadata"},
-		"another operation's id":      {encoded(t, cancel(1, 7)), hitsOperation, "names operation 7"},
-		"short metadata on a session": {cutShort(cancel(0, 0)), hitsSession, "ControlRequestMetadata"},
-		"unknown type":                {unknownType, hitsConnection, "Header"},
-		"not a packet":                {[]byte("\x1b[2J and more"), hitsConnection, `"\x1b[2J"`},
-		"too large":                   {announcement(t, 1, gen.MaxPacketSize), hitsConnection, "the limit is 67108864"},
+		"short metadata on a frame": {cutShort(cancel(1, 1)), hitsOperation, "ControlRequestMetadata"},
+		"another operation's id":    {encoded(t, cancel(1, 7)), hitsOperation, "names operation 7"},
+		"a close with metadata":     {encoded(t, nnrp.Packet{Header: gen.Header{Type: gen.MessageClose, SessionID: 1}, Meta: []byte{1}}), hitsSession, "takes no metadata"},
+		"unknown type":              {unknownType, hitsOperation, "0xee"},
+		"another header length":     {otherLength, hitsConnection, "header_len"},
+		"not a packet":              {[]byte("\x1b[2J and more"), hitsConnection, `"\x1b[2J"`},
+		"too large":                 {announcement(t, 1, gen.MaxPacketSize), hitsConnection, "the limit is 67108864"},
 	}
 }
 

@@ -83,6 +83,7 @@ func TestABadPacketCostsItsNeighboursInAReadNothing(t *testing.T) {
 		bad := packet(t, gen.Header{Type: gen.MessageCancel, SessionID: peer.SessionID, FrameID: 1}, cancelOf(1))
 		bad.Meta = nil
 		inject(t, peer, encoded(t, submitPacket(t, peer.SessionID, 2, nil), bad))
+		peer.Expect(gen.MessageErrorRecoverable)
 		peer.Expect(gen.MessageResultPush)
 	})
 }
