@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -125,12 +126,20 @@ func (op *Operation) sendTerminal(err error, chosen *DropError) {
 		chosen = op.dropForCause()
 	}
 	if *chosen == (DropError{}) {
-		_, _ = queueTerminal(op, gen.MsgResultDrop, gen.NoMetadata{})
+		queueLastResort(op, gen.MsgResultDrop, gen.NoMetadata{})
 		return
 	}
 	m, diagnostic := chosen.message()
 	op.session.conn.countUnthrottled(len(diagnostic))
-	_, _ = queueTerminal(op, gen.MsgResultDropReason, m, diagnostic)
+	queueLastResort(op, gen.MsgResultDropReason, m, diagnostic)
+}
+
+// queueLastResort queues the terminal without which the client would wait on. It may find the operation or the link ended.
+func queueLastResort[M gen.MetadataOf[M]](op *Operation, t gen.MessageOf[M], m M, body ...[]byte) {
+	_, err := queueTerminal(op, t, m, body...)
+	if _, invalid := errors.AsType[*gen.ValidationError](err); invalid {
+		go op.session.conn.closeUnsendable(message.Unsendable(t.Type(), err))
+	}
 }
 
 func queueTerminal[M gen.MetadataOf[M]](op *Operation, t gen.MessageOf[M], m M, body ...[]byte) (*wire.Loan, error) {

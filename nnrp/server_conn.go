@@ -219,8 +219,14 @@ func (c *serverConn) linkInfo() LinkInfo {
 // that: it stops reading from a peer that lets such replies pile up.
 func (c *serverConn) reply(header gen.Header, m gen.TypedMetadata, body ...[]byte) {
 	c.countUnthrottled(wire.Size(body))
-	_ = message.Queue(c.writer, header, m, body...) // a failed writer closes the connection
+	message.QueueOwn(c.writer, c.closeUnsendable, header, m, body...)
 	c.writer.Flush(false)
+}
+
+// closeUnsendable ends the connection for a message of the server's own that is invalid, and that the client may wait for.
+func (c *serverConn) closeUnsendable(err error) {
+	c.config.log.Error("nnrp: closing a connection", "peer", fmt.Sprint(c.conn.RemoteAddr()), "error", err)
+	c.closeWithReason(err)
 }
 
 func (c *serverConn) allSessions() []*ServerSession {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -35,7 +36,15 @@ func (s *Session) cancelLocked(op *operation, state gen.OperationState, cause er
 // queueOwn queues a control that the session sends of its own accord. The caller holds the lock,
 // and lets go of it with unlockAndFlush.
 func (s *Session) queueOwn(op *operation, m gen.TypedMetadata) {
-	_, _ = s.queueStaged(s.stage(gen.Header{FrameID: op.frame}, op.id, m)) // on a dead link there is nobody to tell
+	invalid := s.stage(gen.Header{FrameID: op.frame}, op.id, m)
+	if invalid != nil { // the server would never learn of it
+		go func() { // once the caller has finished with op
+			s.mu.Lock()
+			defer s.unlockAndFlush()
+			s.fail(message.Unsendable(m.Type, invalid))
+		}()
+	}
+	_, _ = s.queueStaged(invalid) // on a dead link there is nobody to tell
 	s.mustFlush = true
 }
 

@@ -165,7 +165,9 @@ func (ch *channel) Flush() {
 }
 
 func (ch *channel) sendClose(m gen.SessionCloseMetadata) error {
-	return ch.link.send(gen.Header{SessionID: ch.id}, gen.MsgSessionClose.With(m))
+	err := message.Queue(ch.link.writer, gen.Header{SessionID: ch.id}, gen.MsgSessionClose.With(m))
+	ch.link.writer.Flush(true)
+	return err
 }
 
 func (ch *channel) Close(ctx context.Context, m gen.SessionCloseMetadata) error {

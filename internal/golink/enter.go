@@ -22,8 +22,8 @@ func (l *link) meetServer(tag uint64) uint64 {
 	}
 	if bodyBudget > 0 && l.credit.Load() == nil {
 		l.credit.Store(credit.NewSpender(bodyBudget, func(m gen.BudgetMetadata) {
-			_ = l.send(gen.Header{}, gen.MsgBudgetUpdate.With(m)) // a failure ends the link
-			l.baton.Resume()                                      // somebody must read the answer
+			l.send(gen.Header{}, gen.MsgBudgetUpdate.With(m)) // a failure ends the link
+			l.baton.Resume()                                  // somebody must read the answer
 		}))
 	}
 	return tag

@@ -68,7 +68,7 @@ func (l *link) probe() (id uint32) {
 		p.timed, p.timedAt = p.sent, p.sentAt
 	}
 	m := gen.TransportProbeMetadata{ProbeID: p.sent, ClientSendTsUs: uint64(p.sentAt.UnixMicro())}
-	_ = message.Queue(l.writer, gen.Header{}, gen.MsgTransportProbe.With(m)) // a failed writer ends the link
+	message.QueueOwn(l.writer, l.fail, gen.Header{}, gen.MsgTransportProbe.With(m))
 	return p.sent
 }
 

@@ -71,7 +71,7 @@ func (l *link) greet(ctx context.Context) error {
 	hello := message.NewHello(l.config.CacheHints)
 	l.probe() // its ack comes first, with the server's time
 	// The trace id ends a line, so that an HTTP server answers at once and the mix-up can be named.
-	_ = l.send(gen.Header{TraceID: '\n'}, gen.MsgClientHello.With(hello)) // a failure closes done
+	l.send(gen.Header{TraceID: '\n'}, gen.MsgClientHello.With(hello)) // a failure closes done
 	select {
 	case ack := <-acked:
 		if err := message.CheckHelloAck(hello, ack); err != nil {
@@ -98,10 +98,9 @@ func (l *link) greet(ctx context.Context) error {
 }
 
 // send writes one of the link's own messages.
-func (l *link) send(header gen.Header, m gen.TypedMetadata, body ...[]byte) error {
-	err := message.Queue(l.writer, header, m, body...)
+func (l *link) send(header gen.Header, m gen.TypedMetadata, body ...[]byte) {
+	message.QueueOwn(l.writer, l.fail, header, m, body...)
 	l.writer.Flush(true)
-	return err
 }
 
 // writeFailed lets the reader finish first: what the peer sent before it left is still good.
@@ -112,7 +111,7 @@ func (l *link) writeFailed(err error) {
 
 func (l *link) fail(cause error) {
 	if message.IsBadInput(cause) {
-		_ = l.send(gen.Header{}, message.FatalError(cause, 0), []byte(cause.Error()))
+		l.send(gen.Header{}, message.FatalError(cause, 0), []byte(cause.Error()))
 	}
 	l.end(driver.LinkLost(cause))
 }
@@ -171,7 +170,7 @@ func (l *link) flushAndClose() {
 // The end of the stream would not prove that, since a proxy may have made it up.
 func (l *link) sayGoodbye() {
 	if l.goServer.Load() {
-		_ = l.send(gen.Header{}, gen.MsgClose.With(gen.NoMetadata{}))
+		l.send(gen.Header{}, gen.MsgClose.With(gen.NoMetadata{}))
 	}
 }
 

@@ -138,7 +138,7 @@ func (l *link) handle(p *wire.Packet) error {
 		// A peer that floods and never reads gets no more answers.
 		live := p.Header.SessionID == 0 || l.channel(p.Header.SessionID).isOpen()
 		if live && !l.writer.Full() {
-			_ = l.send(message.Pong(p.Header))
+			l.send(message.Pong(p.Header))
 		}
 	case t == gen.MessageTransportProbeAck:
 		l.probeAcked(gen.MsgTransportProbeAck.Read(p.Meta))

@@ -1,6 +1,8 @@
 package golink
 
 import (
+	"cmp"
+
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -12,45 +14,50 @@ func (l *link) refuse(p *wire.Packet, cause error) error {
 	if l.helloAck != nil || message.IsHandshake(t) || message.IsFarewell(p) {
 		return cause
 	}
-	l.sendRefusal(p.Header, cause)
 	if ack, isOpenAck := gen.MsgSessionOpenAck.From(t, message.Salvage(p)); isOpenAck {
-		return l.failOpen(ack.SessionID, cause)
+		return l.failOpen(p.Header, ack.SessionID, cause)
 	}
+	l.sendRefusal(p.Header, l.anyOpenSession(), cause)
 	if t == gen.MessageSessionCloseAck {
 		l.endClose(p.Header.SessionID, cause)
 	}
 	return nil
 }
 
-// sendRefusal tells the server. A Rust one hangs up on a message for no session, so it hears through any that is open.
-func (l *link) sendRefusal(refused gen.Header, cause error) {
-	if !l.refusals.Take(gen.RoleClient, refused.Type) {
-		return
+// sendRefusal tells the server. A Rust one hangs up on a message for no session, so it hears only through an open one.
+func (l *link) sendRefusal(refused gen.Header, openSession uint32, cause error) {
+	var header gen.Header
+	if !l.goServer.Load() {
+		header.SessionID = openSession
 	}
-	m, diagnostic := message.Refusal(refused, gen.RoleClient, cause)
-	if l.goServer.Load() {
-		_ = l.send(gen.Header{}, m, diagnostic) // a failure ends the link
-		return
-	}
-	for _, ch := range l.allChannels() {
-		if ch.isOpen() {
-			_ = l.send(gen.Header{SessionID: ch.id}, m, diagnostic)
-			return
-		}
+	canHear := l.goServer.Load() || openSession != 0
+	if canHear && l.refusals.Take(gen.RoleClient, refused.Type) {
+		m, diagnostic := message.Refusal(refused, gen.RoleClient, cause)
+		l.send(header, m, diagnostic)
 	}
 }
 
+// anyOpenSession returns 0 if there is none.
+func (l *link) anyOpenSession() uint32 {
+	for _, ch := range l.allChannels() {
+		if ch.isOpen() {
+			return ch.id
+		}
+	}
+	return 0
+}
+
 // failOpen fails the open whose ack was unreadable, and closes the session that the ack seems to grant.
-func (l *link) failOpen(granted uint32, cause error) error {
+func (l *link) failOpen(ack gen.Header, granted uint32, cause error) error {
 	l.mu.Lock()
 	pending := l.nextOpen()
 	l.mu.Unlock()
 	if pending == nil {
 		return cause
 	}
+	l.sendRefusal(ack, cmp.Or(granted, l.anyOpenSession()), cause)
 	if granted != 0 && l.channel(granted) == nil {
-		orphan := channel{link: l, id: granted}
-		_ = orphan.sendClose(gen.SessionCloseMetadata{CloseReason: gen.CloseProtocolError})
+		l.send(gen.Header{SessionID: granted}, gen.MsgSessionClose.With(gen.SessionCloseMetadata{CloseReason: gen.CloseProtocolError}))
 	}
 	pending.answer <- cause
 	return nil

@@ -6,6 +6,7 @@ package message
 import (
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -47,6 +48,25 @@ func Queue(w *wire.Writer, header gen.Header, m gen.TypedMetadata, body ...[]byt
 		_, err = w.Queue(p)
 	}
 	return err
+}
+
+// QueueOwn is Queue where no caller hears of a failure. A stopped writer ends the connection by itself. A message that
+// breaks a rule would only be waited for, so it stops the writer and calls end, on a goroutine that holds no lock.
+func QueueOwn(w *wire.Writer, end func(error), header gen.Header, m gen.TypedMetadata, body ...[]byte) {
+	p, err := Encode(m, gen.Fill{Header: header}, body, gen.MaxPacketSize)
+	if err == nil {
+		_, _ = w.Queue(p)
+		return
+	}
+	err = Unsendable(m.Type, err)
+	if w.Stop(driver.LinkLost(err)) {
+		go end(err)
+	}
+}
+
+// Unsendable is the error for a message that the runtime made itself, and that the schema's rules refuse.
+func Unsendable(t gen.MessageType, cause error) error {
+	return fmt.Errorf("the SDK cannot send its own %v: %w", t, cause)
 }
 
 // Pong returns what answers a PING with this header.

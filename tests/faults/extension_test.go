@@ -55,6 +55,8 @@ func extendingServer(t *testing.T, link *nnrptest.Link, helloBlock, openBlock st
 		switch m, _ := p.Metadata(); m := m.(type) {
 		case gen.ErrorMetadata:
 			return m.ErrorCode
+		case gen.RecoverableErrorMetadata: // an open's ack costs only that open
+			return m.ErrorCode
 		case gen.ClientHelloMetadata:
 			ack := gen.ServerHelloAckMetadata{SelectedVersionMajor: gen.VersionMajor, ControlExtensionBytes: uint32(len(helloBlock))}
 			answer = packet(t, gen.Header{Type: gen.MessageServerHelloAck}, ack, []byte(helloBlock))
