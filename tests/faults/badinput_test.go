@@ -37,20 +37,20 @@ type badInput struct {
 
 // badInputs are wrong from either side, when session 1 has operation 1 in flight on frame 1.
 func badInputs(t *testing.T) map[string]badInput {
-	cancel := func(frame uint32, id uint64) nnrp.Packet {
-		return packet(t, gen.Header{Type: gen.MessageCancel, SessionID: 1, FrameID: frame}, cancelOf(id))
+	cancel := func(id uint64) nnrp.Packet {
+		return packet(t, gen.Header{Type: gen.MessageCancel, SessionID: 1, FrameID: 1}, cancelOf(id))
 	}
 	cutShort := func(p nnrp.Packet) []byte {
 		p.Meta = p.Meta[:8]
 		return encoded(t, p)
 	}
-	unknownType := encoded(t, cancel(1, 1))
+	unknownType := encoded(t, cancel(1))
 	unknownType[6] = 0xee
-	otherLength := encoded(t, cancel(1, 1))
+	otherLength := encoded(t, cancel(1))
 	otherLength[7]++
 	return map[string]badInput{
-		"short metadata on a frame": {cutShort(cancel(1, 1)), hitsOperation, "ControlRequestMetadata"},
-		"another operation's id":    {encoded(t, cancel(1, 7)), hitsOperation, "names operation 7"},
+		"short metadata on a frame": {cutShort(cancel(1)), hitsOperation, "ControlRequestMetadata"},
+		"another operation's id":    {encoded(t, cancel(7)), hitsOperation, "names operation 7"},
 		"a close with metadata":     {encoded(t, nnrp.Packet{Header: gen.Header{Type: gen.MessageClose, SessionID: 1}, Meta: []byte{1}}), hitsSession, "takes no metadata"},
 		"unknown type":              {unknownType, hitsOperation, "0xee"},
 		"another header length":     {otherLength, hitsConnection, "header_len"},

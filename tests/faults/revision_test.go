@@ -117,10 +117,7 @@ func eachRevision(t *testing.T, revisions map[string]revision, test func(t *test
 
 func requireDropFor(t *testing.T, result nnrp.Result, says string) {
 	t.Helper()
-	drop, dropped := errors.AsType[*nnrp.DropError](result.Err())
-	require.True(t, dropped, "%v", result.Err())
-	assert.Equal(t, gen.DropCapabilityMismatch, drop.Reason)
-	assert.Contains(t, drop.Diagnostic, says)
+	assert.Contains(t, requireDrop(t, result, gen.DropCapabilityMismatch).Diagnostic, says)
 }
 
 func readRefusal(t *testing.T, event nnrp.RuntimeEvent, says string) gen.RecoverableErrorMetadata {
