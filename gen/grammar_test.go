@@ -110,3 +110,9 @@ func TestTheJSONSchemaAndTheLoaderAgreeOnEveryKey(t *testing.T) {
 	}
 	assert.Greater(t, unknown, 200)
 }
+
+func TestOurFilesPointEditorsAtTheJSONSchema(t *testing.T) {
+	for name, text := range whole(t) {
+		assert.True(t, strings.HasPrefix(text, gen.Modeline), "start %s with %s", name, gen.Modeline)
+	}
+}

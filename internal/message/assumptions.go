@@ -1,5 +1,7 @@
 package message
 
+import "github.com/nnrpgo/nnrp-go/nnrp/gen"
+
 // What the hand-written runtime takes for granted of the messages that it sends or acts on by itself. The compiler
 // checks their structs; nnrpgen reads these lines, and refuses a schema that differs in the rest. Change a line only
 // together with the code that names its message. docs/schema.md explains the words.
@@ -46,7 +48,7 @@ package message
 //nnrpgen:assumes Header.header_len const=HeaderSize
 
 // The compiler checks that a constant fits where it is used. These are the bounds that it cannot see: those of a port and
-// of TLS, a packet that holds a probe and whose size fits any int, padding by a mask, the session tags' bits, a range, and a reason that is set.
+// of TLS, a packet that holds a probe and whose size fits any int, padding by a mask, the session tags' bits, and a range.
 //
 //nnrpgen:requires DefaultPort > 0 && DefaultPort <= 65535
 //nnrpgen:requires len(ALPN) > 0 && len(ALPN) <= 255
@@ -55,10 +57,11 @@ package message
 //nnrpgen:requires GoPeerMark != 0
 //nnrpgen:requires GoGrantsCredit == 1<<31
 //nnrpgen:requires FirstSDKExtension <= LastSDKExtension
-//nnrpgen:requires DropUnnamed != 0
 
-// A client tells a handler's refusals apart by these reasons.
-//
-//nnrpgen:requires DropUnnamed < DropInvalidBody && DropInvalidBody < DropBareBody && DropBareBody < DropNotInBody
-//nnrpgen:requires DropNotInBody < DropUnknownExtension && DropUnknownExtension < DropDTypeMismatch
-//nnrpgen:requires DropDTypeMismatch < DropShape && DropShape < DropSizeMismatch
+// A client tells the SDK's own drop reasons apart, and from none. Two that are equal stop the build here.
+func _(reason gen.DropReason) {
+	switch reason {
+	case 0, gen.DropUnnamed, gen.DropInvalidBody, gen.DropBareBody, gen.DropNotInBody,
+		gen.DropUnknownExtension, gen.DropDTypeMismatch, gen.DropShape, gen.DropSizeMismatch:
+	}
+}
