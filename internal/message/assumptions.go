@@ -47,16 +47,24 @@ import "github.com/nnrpgo/nnrp-go/nnrp/gen"
 //nnrpgen:assumes Header.wire_format const=WireFormat
 //nnrpgen:assumes Header.header_len const=HeaderSize
 
-// The compiler checks that a constant fits where it is used. These are the bounds that it cannot see: those of a port and
-// of TLS, a packet that holds a probe and whose size fits any int, padding by a mask, the session tags' bits, and a range.
+// The compiler checks that a constant fits where it is used. The rest are bounds that it cannot see.
+
+// A port and a TLS protocol name have their limits, and a packet must hold a probe and have a size that fits any int.
 //
 //nnrpgen:requires DefaultPort > 0 && DefaultPort <= 65535
 //nnrpgen:requires len(ALPN) > 0 && len(ALPN) <= 255
 //nnrpgen:requires MaxPacketSize >= 1<<20 && MaxPacketSize < 1<<31
+
+// Padding is worked out with a mask, and the SDK's extension types are a range.
+//
 //nnrpgen:requires BodyAlignment > 0 && BodyAlignment&(BodyAlignment-1) == 0
+//nnrpgen:requires FirstSDKExtension <= LastSDKExtension
+
+// Go peers tell their marks from fields left zero. A tag's flag lies above its number, and a refusal's low byte is a type.
+//
 //nnrpgen:requires GoPeerMark != 0
 //nnrpgen:requires GoGrantsCredit == 1<<31
-//nnrpgen:requires FirstSDKExtension <= LastSDKExtension
+//nnrpgen:requires GoRefusal != 0 && GoRefusal&0xff == 0
 
 // A client tells the SDK's own drop reasons apart, and from none. Two that are equal stop the build here.
 func _(reason gen.DropReason) {
