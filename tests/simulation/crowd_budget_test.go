@@ -19,7 +19,7 @@ const (
 	objectCost     = 256
 	operationFloor = 13 * handlerCost // what a connection may always have
 
-	// creditLife is how long a client may keep credit, a 32nd of the body budget, that it has not used.
+	// creditLife is how long a client may keep credit that it has not used.
 	creditLife = 2*time.Second + transit
 	// transit is the longest that a packet is on its way in a crowd.
 	transit = 200 * time.Millisecond
@@ -120,7 +120,7 @@ func (d *demand) gaveWay() bool {
 // bodyBudgetWanted tells whether the demand and those around it can have wanted more than the body budget.
 func (d *demand) bodyBudgetWanted() bool {
 	budget, wanted := d.lane.member.crowd.limits.BodyBudget, d.largeBytes()
-	withCredit := map[*member]bool{}
+	credit := map[*member]int{}
 	for _, o := range d.fellows() {
 		end := o.returned
 		if o.started != never {
@@ -132,11 +132,19 @@ func (d *demand) bodyBudgetWanted() bool {
 		if end+transit >= d.at {
 			wanted += o.largeBytes()
 		}
-		if end+creditLife >= d.at {
-			withCredit[o.lane.member] = true
+		if o.earnsCredit() && end+creditLife >= d.at {
+			credit[o.lane.member] = max(credit[o.lane.member], budget/32, min(o.largeBytes(), budget/8))
 		}
 	}
-	return d.largeBytes() > 0 && wanted+len(withCredit)*budget/32 > budget
+	for _, unused := range credit {
+		wanted += unused
+	}
+	return d.largeBytes() > 0 && wanted > budget
+}
+
+// earnsCredit tells whether the server may have answered the demand with credit for more like it.
+func (d *demand) earnsCredit() bool {
+	return !errors.Is(d.err, nnrp.ErrNotSent) && d.smallestLargePart() <= d.lane.member.crowd.limits.BodyBudget/8
 }
 
 func (d *demand) smallestLargePart() int {

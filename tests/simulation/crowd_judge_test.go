@@ -206,6 +206,9 @@ func (c *crowd) judgeIdleness() {
 		} else if !errors.Is(d.err, nnrp.ErrNotSent) { // it may have stored it, or refused it
 			work = append(work, span{d.returned, d.returned})
 		}
+		if d.earnsCredit() { // a body that needs nearly all of the budget waits for that to come back
+			work = append(work, span{d.waitsUntil(), d.waitsUntil() + creditLife})
+		}
 	}
 	slices.SortFunc(work, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	idleFrom := time.Duration(0)
