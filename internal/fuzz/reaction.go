@@ -81,8 +81,13 @@ func endsOperation(t gen.MessageType) bool {
 }
 
 func (t *talk) noteError(p *wire.Packet, code gen.ErrorCode, fatal bool) {
+	refused, _, namesPacket := message.ReadRefusal(p)
+	_, isQuestion := answerTo(refused.Type)
+	malformed := code == gen.ErrorMalformedHeader || code == gen.ErrorMalformedBody
+	// A question also gets this code when the application has no answer to it.
+	unknown := namesPacket && code == gen.ErrorUnsupportedCapability && !isQuestion
 	how := byDrop
-	if fatal || code == gen.ErrorMalformedHeader || code == gen.ErrorMalformedBody {
+	if fatal || malformed || unknown {
 		how = byProtest
 	}
 	t.deny(how, fmt.Sprintf("%v %v", p.Header.Type, code), p.Body)

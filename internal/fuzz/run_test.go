@@ -96,6 +96,20 @@ func TestEachKindOfFaultIsFoundAndReplayed(t *testing.T) {
 	}
 }
 
+func TestAServerThatLacksATypeRefusesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, echo)
+		s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
+			if p.Type() == gen.MessageCreditUpdate {
+				rawpacket.Put(p, rawpacket.Field(rawpacket.HeaderLayout, "type"), 0xee)
+			}
+			return p
+		}
+		got := run(t, s.target(), fuzz.Plan{Only: only(gen.MessageCreditUpdate)})
+		assert.Contains(t, got.findings(), "CREDIT_UPDATE.valid refused")
+	})
+}
+
 // These checks are hand-written, so tests/fuzz cannot switch them off. A server without one says nothing.
 func TestAMissingHandWrittenCheckIsFound(t *testing.T) {
 	for _, c := range fuzz.Cases() {
