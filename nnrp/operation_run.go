@@ -143,7 +143,7 @@ func queueLastResort[M gen.MetadataOf[M]](op *Operation, t gen.MessageOf[M], m M
 }
 
 func queueTerminal[M gen.MetadataOf[M]](op *Operation, t gen.MessageOf[M], m M, body ...[]byte) (*wire.Loan, error) {
-	return queueFor(op, t.Type(), &m, body)
+	return queueFor(op, nil, t.Type(), &m, body) // the operation must end, whatever the client lacks
 }
 
 func (op *Operation) dropForCause() *DropError {

@@ -37,7 +37,7 @@ func sendNow[M gen.Metadata](ctx context.Context, op *Operation, t gen.MessageTy
 			return notSent(driver.ContextError(ctx))
 		}
 	}
-	loan, err := queueFor(op, t, m, body)
+	loan, err := queueFor(op, op.session.peer.Load(), t, m, body)
 	room.Leave(err == nil)
 	if err != nil {
 		return notSent(err)
@@ -121,7 +121,8 @@ func (c *serverConn) outputIsSparse() bool {
 	return now-time.Duration(c.tokenAt.Swap(int64(now))) > aWhile
 }
 
-func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, body [][]byte) (loan *wire.Loan, err error) {
+// queueFor encodes a message into the write queue, unless it needs what peer lacks.
+func queueFor[M gen.Metadata](op *Operation, peer *message.Peer, t gen.MessageType, m *M, body [][]byte) (loan *wire.Loan, err error) {
 	c, info := op.session.conn, t.Info()
 	_, terminal := t.Terminal()
 	if c.config.observer != nil || info.EndsOperation { // for the watch, or the cause
@@ -157,6 +158,9 @@ func queueFor[M gen.Metadata](op *Operation, t gen.MessageType, m *M, body [][]b
 	fill.Header.Type, fill.Header.Flags = t, 0
 	fill.OperationID, fill.Sequence = op.ID(), *sent+1
 	withHead, err := message.AppendHead(queue, m, fill, body, c.config.limits.MaxPacketBytes)
+	if err == nil && peer.MayLack(t) {
+		err = peer.Check(withHead[len(queue):], body)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,9 @@ type serverConn struct {
 	closeOnce  sync.Once
 	closeCause error // why, once it is closed
 	handshake  *time.Timer
-	spoke      atomic.Bool // it has sent a hello or a probe
+
+	answersCapabilities bool        // the client does; set by its hello
+	spoke               atomic.Bool // it has sent a hello or a probe
 
 	// Owned by whoever holds the baton.
 	reader   *wire.Reader

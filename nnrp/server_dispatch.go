@@ -26,6 +26,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		return nil
 	case t == gen.MessageDeadline, t == gen.MessageExpireAt:
 		s.restateTime(p)
+	case t == gen.MessageCapabilityNegotiation && s.takeCapabilities(p):
+		return nil
 	case t == gen.MessageErrorRecoverable:
 		s.conn.hearRefusal(p)
 	case info.Family == gen.FamilyConnection && s.dispatchOwn(p):
@@ -202,7 +204,7 @@ func (s *ServerSession) refuseControl(p *wire.Packet, err error) {
 			s.ackPut(message.ReadUnchecked(gen.MsgCachePut, p), gen.CacheAckRejected, gen.ErrorLimitExceeded)
 		}
 	case t.Info().IsQuestion:
-		s.answerByDefault(p.Header, p.Meta)
+		s.answerByDefault(p.Header, p.Meta, p.Body)
 	case p.Header.FrameID != 0:
 		s.mu.Lock()
 		defer s.mu.Unlock()

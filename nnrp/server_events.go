@@ -14,7 +14,7 @@ import (
 func (s *ServerSession) publish(p *wire.Packet, operationID uint64) error {
 	c := s.conn
 	if c.config.onEvent == nil {
-		s.answerByDefault(p.Header, p.Meta)
+		s.answerByDefault(p.Header, p.Meta, p.Body)
 		return nil
 	}
 	held, err := c.holdFor(p, eventCost)
@@ -48,13 +48,16 @@ func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
 			s.fail(errors.New("the server could not handle a " + event.Header.Type.String()))
 		}
 		if s.answersSent() == answers {
-			s.answerByDefault(event.Header, event.meta)
+			s.answerByDefault(event.Header, event.meta, event.Body)
 		}
 		c.release(held)
 		if c.server.events.Add(-1) == 0 {
 			signal(c.server.eventsDone)
 		}
 	}()
+	if event.Header.Type == gen.MessageCapabilityNegotiation {
+		s.showOffer(event.Header)
+	}
 	c.config.onEvent(s.ctx, s, event)
 	returned = true
 }
@@ -66,8 +69,10 @@ func (s *ServerSession) answersSent() int {
 }
 
 // answerByDefault keeps a client from waiting for an answer that the application did not give.
-func (s *ServerSession) answerByDefault(question gen.Header, meta []byte) {
+func (s *ServerSession) answerByDefault(question gen.Header, meta, body []byte) {
 	switch t := question.Type; t {
+	case gen.MessageCapabilityNegotiation:
+		s.answerOffer(question, gen.MsgCapabilityNegotiation.Read(meta), body)
 	case gen.MessageCachePut:
 		if s.cache == nil {
 			s.ackPut(gen.MsgCachePut.Read(meta), gen.CacheAckRejected, gen.ErrorUnsupportedCapability)

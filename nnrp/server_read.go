@@ -158,6 +158,7 @@ func (c *serverConn) dispatchOwn(p *wire.Packet, invalid error) error {
 			ProbeID: gen.MsgTransportProbe.Read(p.Meta).ProbeID, ServerRecvTsUs: uint64(time.Now().UnixMicro()),
 		}))
 	case t == gen.MessageClientHello && !c.greeted:
+		c.answersCapabilities = p.Header.TraceID == message.HelloTrace
 		return c.greet(gen.MsgClientHello.Read(p.Meta))
 	case t == gen.MessageClose:
 		c.delivered.Store(true)

@@ -33,8 +33,9 @@ type ServerSession struct {
 	ended       atomic.Bool
 	events      serial.Queue
 	gate        flow.Gate
-	inFlight    atomic.Int32      // operations that neither side has ended
-	cache       *cachestore.Store // nil without WithCache
+	inFlight    atomic.Int32                 // operations that neither side has ended
+	cache       *cachestore.Store            // nil without WithCache
+	peer        atomic.Pointer[message.Peer] // nil until the client has said what it supports
 
 	// Owned by the connection's reader.
 	unconfirmed  bool // it was resumed, and its old ticket still works
@@ -57,6 +58,7 @@ type ServerSession struct {
 	sequence     uint64
 	epochs       flow.Epochs
 	answers      int // how many the application has sent
+	negotiation  negotiation
 	expiry       expiry
 	closing      *pendingClose
 }
@@ -139,11 +141,22 @@ func (s *ServerSession) queue(m gen.TypedMetadata, body [][]byte) (*wire.Loan, e
 	if update, ok := gen.MsgFlowUpdate.From(m.Type, m.Metadata); ok && update.ScopeKind == gen.FlowScopeConnection && s.conn.goClient() {
 		fill.Header.SessionID = 0 // which would break a Rust client's next open
 	}
+	isOffer := m.Type == gen.MessageCapabilityNegotiation
+	if isOffer {
+		fill.Header.ViewID = s.negotiation.view
+	}
 	p, err := message.Encode(m, fill, body, s.conn.config.limits.MaxPacketBytes)
+	if peer := s.peer.Load(); err == nil && peer.MayLack(m.Type) {
+		err = peer.Check(p.Head, body)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if m.Type.Info().IsAnswer {
+	isAnswer := m.Type.Info().IsAnswer
+	if isOffer {
+		isAnswer = s.negotiation.sent()
+	}
+	if isAnswer {
 		s.answers++
 	}
 	loan, err := s.conn.writer.Queue(p)

@@ -33,26 +33,30 @@ type Session struct {
 	released   chan struct{} // closed when the runtime is done with the session
 	unanswered atomic.Int32  // questions, listed or about to be
 
+	answersCapabilities bool                         // the server does
+	peer                atomic.Pointer[message.Peer] // nil until it has
+
 	// Callers and the link's reader share the rest.
 	mu      sync.Mutex
 	err     error
 	slots   slots
 	drained chan struct{} // set by Shutdown, and signalled when nothing is in flight
 
-	byFrame       idtable.Table[uint32, operation]
-	byID          idtable.Table[uint64, operation]
-	usedIDs       idset.Set
-	lastChosenID  uint64
-	highestID     uint64
-	answeredID    uint64 // the highest that the server has ended
-	lastFrame     uint32
-	answeredFrame uint32                            // the highest that the server has ended
-	unwatched     int                               // operations that neither a Submit nor a Stream waits for
-	deadlines     map[uint64]gen.SchedulingMetadata // given before their submit
-	doubt         doubt
-	questions     []*question
-	lastQuestion  uint16 // its number
-	refusals      message.RefusalQuota
+	byFrame          idtable.Table[uint32, operation]
+	byID             idtable.Table[uint64, operation]
+	usedIDs          idset.Set
+	lastChosenID     uint64
+	highestID        uint64
+	answeredID       uint64 // the highest that the server has ended
+	lastFrame        uint32
+	answeredFrame    uint32                            // the highest that the server has ended
+	unwatched        int                               // operations that neither a Submit nor a Stream waits for
+	deadlines        map[uint64]gen.SchedulingMetadata // given before their submit
+	doubt            doubt
+	questions        []*question
+	lastQuestion     uint16 // its number
+	toldCapabilities bool
+	refusals         message.RefusalQuota
 
 	events     eventQueue
 	listener   listener
@@ -128,6 +132,7 @@ func (k *sessionSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetad
 	k.channel, k.id = channel, ack.SessionID
 	k.ackCredit = int(ack.GrantedOperationCredit)
 	_, k.goServer = message.ReadServerTag(ack.ServerSessionTag)
+	k.answersCapabilities = message.ServerAnswersCapabilities(ack.ServerSessionTag)
 	k.slots.limit = min(cmp.Or(k.slots.limit, math.MaxUint16), cmp.Or(int(ack.MaxInFlightOperations), math.MaxUint16))
 	if len(token) > 0 {
 		k.ticket = newTicket(gen.TicketHeader{SessionID: ack.SessionID, ResumeWindowMs: ack.ResumeWindowMs}, token)

@@ -44,7 +44,7 @@ func (s *Session) sendAsking(ctx context.Context, m gen.TypedMetadata, operation
 	if ctx.Err() != nil {
 		return notSent(contextError(ctx))
 	}
-	if err := s.checkExpected(m.Type); err != nil {
+	if err := cmp.Or(s.checkExpected(m.Type), s.checkTypes(m.Type)); err != nil {
 		return notSent(err)
 	}
 	room, err := s.enterFor(ctx, m.Type, operationID, wire.Size(body))
@@ -55,7 +55,7 @@ func (s *Session) sendAsking(ctx context.Context, m gen.TypedMetadata, operation
 	var header gen.Header
 	if q != nil && s.goServer {
 		s.lastQuestion++
-		header.ViewID = s.lastQuestion
+		header.ViewID = cmp.Or(q.number, s.lastQuestion)
 	}
 	sent, err := s.queueControl(header, m, operationID, body)
 	if err == nil && q != nil {
@@ -112,7 +112,11 @@ func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operation
 	given := m
 	s.correctTime(&header, &m)
 	s.epochs.Number(&m)
-	sent, err := s.queueStaged(s.stage(header, operationID, m, body...))
+	err := s.stage(header, operationID, m, body...)
+	if err == nil {
+		err = s.checkStaged()
+	}
+	sent, err := s.queueStaged(err)
 	if err != nil {
 		return nil, err
 	}

@@ -36,9 +36,14 @@ func (s *Session) cancelLocked(op *operation, state gen.OperationState, cause er
 // queueOwn queues a control that the session sends of its own accord. The caller holds the lock,
 // and lets go of it with unlockAndFlush.
 func (s *Session) queueOwn(op *operation, m gen.TypedMetadata) {
-	invalid := s.stage(gen.Header{FrameID: op.frame}, op.id, m)
+	s.queueUnasked(gen.Header{FrameID: op.frame}, op.id, m)
+}
+
+// queueUnasked is queueOwn for any message.
+func (s *Session) queueUnasked(header gen.Header, operationID uint64, m gen.TypedMetadata, body ...[]byte) {
+	invalid := s.stage(header, operationID, m, body...)
 	if invalid != nil { // the server would never learn of it
-		go func() { // once the caller has finished with op
+		go func() { // once the caller has finished
 			s.mu.Lock()
 			defer s.unlockAndFlush()
 			s.fail(message.Unsendable(m.Type, invalid))

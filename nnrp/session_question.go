@@ -25,6 +25,11 @@ type question struct {
 	wake       chan struct{}
 }
 
+func (q *question) settle(answer Event) {
+	q.answer = answer
+	signal(q.wake)
+}
+
 func (q *question) fail(err error) {
 	q.err = err
 	signal(q.wake)
@@ -35,14 +40,19 @@ const maxQuestions = 4096
 
 // ask sends a message and waits for the one that the schema says answers it. Every generated method that waits calls it.
 func (s *Session) ask(ctx context.Context, t gen.MessageType, m gen.Metadata, body ...[]byte) (RuntimeEvent, error) {
+	return s.await(ctx, &question{asks: t, answerType: t.Info().Answer, key: t.MatchKey(m)}, m, body...)
+}
+
+// await sends the message of q, and waits until q is settled.
+func (s *Session) await(ctx context.Context, q *question, m gen.Metadata, body ...[]byte) (RuntimeEvent, error) {
 	if s.unanswered.Add(1) > maxQuestions {
 		s.unanswered.Add(-1)
 		return RuntimeEvent{}, notSent(fmt.Errorf("%w: %d messages wait for their answers", ErrLimit, maxQuestions))
 	}
 	s.client.awaited.Add(1)
 	defer s.client.awaited.Add(-1)
-	q := &question{asks: t, answerType: t.Info().Answer, key: t.MatchKey(m), wake: make(chan struct{}, 1)}
-	err := s.sendAsking(ctx, gen.TypedMetadata{Type: t, Metadata: m}, m.Operation(), body, q)
+	q.wake = make(chan struct{}, 1)
+	err := s.sendAsking(ctx, gen.TypedMetadata{Type: q.asks, Metadata: m}, m.Operation(), body, q)
 	if !q.listed {
 		s.unanswered.Add(-1)
 	}
@@ -82,8 +92,7 @@ func (s *Session) answered(p *wire.Packet, operationID uint64) bool {
 	m, _ := gen.DecodeMetadata(p.Header.Type, p.Meta)
 	q := s.takeQuestionOf(p.Header.Type, m)
 	if q != nil {
-		q.answer = keepAlone(p, operationID)
-		signal(q.wake)
+		q.settle(keepAlone(p, operationID))
 	}
 	return q != nil
 }

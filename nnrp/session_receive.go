@@ -76,11 +76,14 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 		s.answeredFrame = max(s.answeredFrame, p.Header.FrameID)
 	}
 	switch {
-	case info.IsAnswer && s.answered(p, named), t == gen.MessageErrorRecoverable && s.refusesQuestion(p):
+	case info.IsAnswer && s.answered(p, named):
 		return false, nil
 	case info.Family == gen.FamilyConnection:
 		return false, s.receiveFault(p)
 	case info.Scope == gen.ScopeSession:
+		if s.refusesQuestion(p) || s.takeCapabilities(p) {
+			return false, nil
+		}
 		s.applySignal(p)
 	case op == nil:
 		return false, s.receiveUnowned(p, named)

@@ -31,8 +31,7 @@ func (s *Session) sendRefusal(refused gen.Header, cause error) {
 		return
 	}
 	m, diagnostic := message.Refusal(refused, gen.RoleClient, cause)
-	_, _ = s.queueStaged(s.stage(gen.Header{}, 0, m, diagnostic)) // on a dead link there is nobody to tell
-	s.mustFlush = true
+	s.queueUnasked(gen.Header{}, 0, m, diagnostic)
 }
 
 // refusesQuestion reports whether p is the server's refusal of a question, and fails that question.

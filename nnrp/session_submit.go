@@ -285,6 +285,9 @@ func (s *Session) leavesFullServer(op *operation) func() bool {
 // queueRequest sends a request that has its slot. The caller holds the lock.
 func (s *Session) queueRequest(life context.Context, request *Request, op *operation) (*wire.Loan, error) {
 	id, frame, err := s.stageRequest(life, request, op)
+	if err == nil && s.peer.Load() != nil {
+		err = s.checkStaged()
+	}
 	s.client.awaited.Add(1) // before the packet can leave, so that the link stays in reading
 	sent, err := s.queueStaged(err)
 	if err != nil {

@@ -69,9 +69,8 @@ func (l *link) greet(ctx context.Context) error {
 	l.helloAck = acked
 	go l.read()
 	hello := message.NewHello(l.config.CacheHints)
-	l.probe() // its ack comes first, with the server's time
-	// The trace id ends a line, so that an HTTP server answers at once and the mix-up can be named.
-	l.send(gen.Header{TraceID: '\n'}, gen.MsgClientHello.With(hello)) // a failure closes done
+	l.probe()                                                                       // its ack comes first, with the server's time
+	l.send(gen.Header{TraceID: message.HelloTrace}, gen.MsgClientHello.With(hello)) // a failure closes done
 	select {
 	case ack := <-acked:
 		if err := message.CheckHelloAck(hello, ack); err != nil {

@@ -37,3 +37,13 @@ func ReadServerTag(tag uint64) (bodyBudget int, isGo bool) {
 	}
 	return bodyBudget, true
 }
+
+// ServerAnswersCapabilities tells whether the server with this tag does.
+func ServerAnswersCapabilities(tag uint64) bool {
+	_, isGo := untag(tag)
+	return isGo && tag&gen.GoGrantsCredit != 0
+}
+
+// HelloTrace is the trace id of the hello of a Go client that answers a question about its capabilities;
+// its tag has no bit to spare. The first byte ends a line, so that an HTTP server answers at once and the mix-up can be named.
+const HelloTrace = gen.GoPeerMark<<32 | '\n'

@@ -6,7 +6,8 @@ package gen
 // and no part of NNRP.
 const GoPeerMark = 1735356014
 
-// GoGrantsCredit is the bit of its session tag by which a Go server says that it grants credit for large bodies.
+// GoGrantsCredit is the bit of its session tag by which a Go server says that it grants credit for large bodies,
+// and answers a question about its capabilities.
 const GoGrantsCredit = 2147483648
 
 // DropUnnamed is the drop reason, from the private range, under which this SDK sends a diagnostic or a retry
@@ -16,3 +17,11 @@ const DropUnnamed = 32768
 // GoRefusal plus the code of a message, the recovery action, from the private range, of the ERROR_RECOVERABLE by
 // which this SDK refuses that message.
 const GoRefusal = 48896
+
+// GoAsksServer is the view id of the CAPABILITY_NEGOTIATION by which a Go client asks for all of a Go server's
+// capabilities, and of its answer.
+const GoAsksServer = 48896
+
+// GoAsksClient is the view id of the CAPABILITY_NEGOTIATION by which a Go server asks for all of a Go client's
+// capabilities, and of its answer.
+const GoAsksClient = 48897
