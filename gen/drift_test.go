@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,8 +104,20 @@ func TestNoEditDriftsSilently(t *testing.T) {
 	t.Logf("%d edits refused by the generator, %d by the compiler, and %d tried between a client and a server", refused, uncompiled, arrived)
 }
 
-// probe runs testdata/drift on the SDK with these generated files in the place of its own.
+// probe sends every message between a client and a server that both have these generated files.
 func probe(t *testing.T, s source, files gen.Files) ([]byte, error) {
+	return buildProbe(t, s, files).run("-test.skip=^Test(Peer|Pairs)$")
+}
+
+// builtProbe is testdata/drift, built on one revision of the SDK.
+type builtProbe struct {
+	Program string
+	Methods string // in JSON, the names of each message's methods, by its code
+}
+
+// buildProbe puts these generated files in the place of the SDK's own. The build is most of a trial's cost, so it does
+// without vet, optimisation and debugging data.
+func buildProbe(t *testing.T, s source, files gen.Files) builtProbe {
 	root, replaced := t.TempDir(), map[string]string{}
 	for name, text := range files {
 		place, err := filepath.Abs(filepath.Join("..", name))
@@ -122,7 +135,16 @@ func probe(t *testing.T, s source, files gen.Files) ([]byte, error) {
 	}
 	listing, err := json.Marshal(methods)
 	require.NoError(t, err)
-	test := exec.Command("go", "test", "-vet=off", "-count=1", "-failfast", "-gcflags="+gen.SDKModule+"/...=-N -l", "-overlay", filepath.Join(root, "overlay.json"), "./testdata/drift")
-	test.Env = append(os.Environ(), "METHODS="+string(listing))
+	p := builtProbe{Program: filepath.Join(root, "probe.exe"), Methods: string(listing)}
+	output, err := exec.Command("go", "test", "-c", "-o", p.Program, "-vet=off", "-gcflags="+gen.SDKModule+"/...=-N -l -dwarf=false", "-ldflags=-s -w",
+		"-overlay", filepath.Join(root, "overlay.json"), "./testdata/drift").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return p
+}
+
+// run runs the probe's tests that a flag selects, with more in their environment.
+func (p builtProbe) run(selection string, environment ...string) ([]byte, error) {
+	test := exec.Command(p.Program, "-test.timeout=10m", selection)
+	test.Env = slices.Concat(os.Environ(), environment, []string{"METHODS=" + p.Methods})
 	return test.CombinedOutput()
 }

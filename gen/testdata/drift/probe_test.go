@@ -1,5 +1,5 @@
-// Package drift sends every message that has a method between a real client and server. It knows the schema only
-// through the generated tables, so it compiles against any revision.
+// Package drift sends messages between a real client and server: of one revision in probe_test.go, and of two in
+// pairs_test.go. It knows the schema only through the generated tables, so it compiles against any revision.
 package drift
 
 import (
@@ -103,48 +103,58 @@ func receive[T any](r *rig, from <-chan T) (value T) {
 // send calls a generated method with random valid arguments, until it takes some. It returns the message and the
 // method's results. change, unless nil, is given a pointer to the metadata first.
 func (r *rig) send(receiver any, name string, t gen.MessageType, change func(reflect.Value)) (message, []reflect.Value) {
-	info, method := t.Info(), reflect.ValueOf(receiver).MethodByName(name)
-	_, forSession := receiver.(*nnrp.ServerSession)
 	for range 200 {
-		p, id := gentest.Packets(t)(r.random).Result.(gentest.Packet), r.op.ID()
-		if forSession {
-			id = 0
-		}
-		drawn, _ := gen.DecodeMetadata(t, p.Meta)
-		m, _ := t.Readdress(p.Meta, p.Body, id)
-		// The runtime also fills in an epoch that is left zero.
-		if flow, ok := gen.MsgFlowUpdate.From(t, m); ok && flow.CreditEpoch == 0 || info.Scope == gen.ScopeOperation && m.Operation() != id {
-			continue
-		}
-		args := []reflect.Value{reflect.ValueOf(r.ctx)}
-		if info.Metadata != nil {
-			value := reflect.New(reflect.TypeOf(m))
-			value.Elem().Set(reflect.ValueOf(m))
-			if change != nil {
-				change(value)
-			}
-			m, args = value.Elem().Interface().(gen.Metadata), append(args, value.Elem())
-		}
-		switch {
-		case info.Capabilities:
-			p.Body, _ = nnrp.EncodeCapabilities(gen.CapabilityTokens()[:2]...)
-			fallthrough
-		case info.Tail == gen.TailFree:
-			args = append(args, reflect.ValueOf(p.Body))
-		case info.Tail == gen.TailDeclared:
-			args = append(args, reflect.ValueOf(drawn).MethodByName("SplitBody").Call([]reflect.Value{reflect.ValueOf(p.Body)})[:info.TailParts]...)
-		}
-		if len(args) < method.Type().NumIn() {
-			args = append(args, reflect.ValueOf(id))
-		}
-		results := method.Call(args)
-		err, _ := results[len(results)-1].Interface().(error)
-		if _, invalid := errors.AsType[*gen.ValidationError](err); !invalid { // what is filled in may break a rule
-			return message{t, string(encode(m)), string(p.Body)}, results
+		p := gentest.Packets(t)(r.random).Result.(gentest.Packet)
+		if sent, results := call(r.ctx, receiver, name, p, r.op.ID(), change); results != nil {
+			return sent, results
 		}
 	}
 	require.FailNow(r, "the method takes no valid message")
 	return message{}, nil
+}
+
+// call gives a generated method the packet's metadata and body, for an operation. It returns no results if the method
+// cannot send them.
+func call(ctx context.Context, receiver any, name string, p gentest.Packet, id uint64, change func(reflect.Value)) (message, []reflect.Value) {
+	t := p.Header.Type
+	info, method := t.Info(), reflect.ValueOf(receiver).MethodByName(name)
+	if _, forSession := receiver.(*nnrp.ServerSession); forSession {
+		id = 0
+	}
+	drawn, _ := gen.DecodeMetadata(t, p.Meta)
+	m, _ := t.Readdress(p.Meta, p.Body, id)
+	// The runtime also fills in an epoch that is left zero.
+	if flow, ok := gen.MsgFlowUpdate.From(t, m); ok && flow.CreditEpoch == 0 || info.Scope == gen.ScopeOperation && m.Operation() != id {
+		return message{}, nil
+	}
+	args := []reflect.Value{reflect.ValueOf(ctx)}
+	if info.Metadata != nil {
+		value := reflect.New(reflect.TypeOf(m))
+		value.Elem().Set(reflect.ValueOf(m))
+		if change != nil {
+			change(value)
+		}
+		m, args = value.Elem().Interface().(gen.Metadata), append(args, value.Elem())
+	}
+	switch {
+	case info.Capabilities:
+		p.Body, _ = nnrp.EncodeCapabilities(gen.CapabilityTokens()[:2]...)
+		fallthrough
+	case info.Tail == gen.TailFree:
+		args = append(args, reflect.ValueOf(p.Body))
+	case info.Tail == gen.TailDeclared:
+		args = append(args, reflect.ValueOf(drawn).MethodByName("SplitBody").Call([]reflect.Value{reflect.ValueOf(p.Body)})[:info.TailParts]...)
+	}
+	if len(args) < method.Type().NumIn() {
+		args = append(args, reflect.ValueOf(id))
+	}
+	results := method.Call(args)
+	err, _ := results[len(results)-1].Interface().(error)
+	_, invalid := errors.AsType[*gen.ValidationError](err) // what is filled in may break a rule
+	if invalid {
+		return message{}, nil
+	}
+	return message{t, string(encode(m)), string(p.Body)}, results
 }
 
 func (r *rig) seen(e nnrp.RuntimeEvent) message {
