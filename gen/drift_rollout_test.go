@@ -1,6 +1,7 @@
 package gen_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/gen"
 )
 
-var rolloutEdits = flag.Int("rollouts", 30, "how many random edits of the SDK's schema to try between an old peer and a new one")
+var rolloutEdits = flag.Int("rollouts", len(wireEdits), "how many random edits of the SDK's schema to try between an old peer and a new one")
 
 // verdictsPerBuild is how many edits share one build. No two of them touch the same message.
 const verdictsPerBuild = 40
@@ -29,6 +30,7 @@ type verdict struct {
 	Codes   [2][]int // of the messages that it touches, before and after
 	Changes string
 	Order   gen.Order
+	Needs   string // the capability that a sender must ask for first
 }
 
 // TestVerdictsHoldBetweenOldAndNewPeers builds the SDK before and after random edits, and pairs each client with the
@@ -90,6 +92,7 @@ func reviseApart(t *testing.T, r *rand.Rand, original source, named map[string]b
 		said := verdict{Name: kind + " in " + strings.Join(touched, " and "), Order: gen.Rollout(changes)}
 		for _, c := range changes {
 			said.Changes += fmt.Sprintln(c)
+			said.Needs = cmp.Or(c.Needs, said.Needs)
 		}
 		for _, name := range touched {
 			taken[name] = true

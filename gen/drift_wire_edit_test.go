@@ -265,6 +265,18 @@ func (v *wireRevision) addSpecimen() object {
 	return m
 }
 
+// withCapability makes an addition that needs a new capability.
+func withCapability(add func(*wireRevision) object) func(*wireRevision) bool {
+	return func(v *wireRevision) bool {
+		added := add(v)
+		if added != nil {
+			token := v.name("specimen.token")
+			v.files["control.yaml"]["capabilities"].(object)[token], added["needs"] = "A capability.", token
+		}
+		return added != nil
+	}
+}
+
 var wireEdits = map[string]func(*wireRevision) bool{
 	"fill reserved bytes": func(v *wireRevision) bool { return v.fill(pick(v.inventor, "u8", "i8", "bool")) != nil },
 	"fill reserved bytes under a rule": func(v *wireRevision) bool {
@@ -322,7 +334,10 @@ var wireEdits = map[string]func(*wireRevision) bool{
 	"rename a value":   ofEnum(func(_, values object) { values["d"] = values["c"]; delete(values, "c") }),
 	"open or close it": ofEnum(func(enum, _ object) { enum["open"] = enum["open"] != true }),
 
-	"add a message": func(v *wireRevision) bool { return v.addSpecimen() != nil },
+	"add a message":       func(v *wireRevision) bool { return v.addSpecimen() != nil },
+	"add a gated message": withCapability((*wireRevision).addSpecimen),
+	"add a gated value":   withCapability((*wireRevision).addValue),
+	"add a gated field":   withCapability(func(v *wireRevision) object { return v.fill("u8") }),
 	"add an exchange": func(v *wireRevision) bool {
 		metadata := v.add("structs", "Asked", object{"doc": "The metadata.", "size": 1, "fields": []any{object{"name": "n", "at": 0, "type": "u8"}}})
 		add := func(side string) (string, object) {

@@ -27,6 +27,7 @@ type edit struct {
 	Codes   [2][]int // of the messages that it touches
 	Changes string
 	Order   string
+	Needs   string
 }
 
 // remote is a Peer in another process.
@@ -117,6 +118,12 @@ func (p pairing) judgeSamples(samples []Sample) (failures int) {
 			misread = append(misread, s)
 		}
 	}
+	if p.Needs != "" && len(refused) > 0 {
+		result := p.tryOne(refused, false)
+		require.True(p, result.sender.Withheld, "it was sent to a peer that lacks %s: %v", p.Needs, result)
+		require.True(p, result.client.Succeeded[target] && result.client.Succeeded[bystander], "%v", result)
+		refused = nil
+	}
 	if p.allowed {
 		require.Empty(p, misread, "diff allows this pair")
 		require.Empty(p, refused, "diff allows this pair")
@@ -147,7 +154,9 @@ func (p pairing) ends(s Sample) (sender, receiver remote) {
 // trial is what came of sending one message on a new connection. The client is also one of the other two.
 type trial struct{ sender, receiver, client Outcome }
 
-func (t *trial) arrived() bool { return slices.ContainsFunc(t.receiver.Received, t.sender.Sent.agrees) }
+func (t *trial) arrived() bool {
+	return !t.sender.Withheld && slices.ContainsFunc(t.receiver.Received, t.sender.Sent.agrees)
+}
 
 func (t *trial) String() string {
 	return fmt.Sprintf("\nsent: %+v\nsender: %+v\nreceiver: %+v", t.sender.Sent, t.sender, t.receiver)
@@ -158,6 +167,9 @@ func (p pairing) tryOne(samples []Sample, refused bool) *trial {
 	for _, s := range samples {
 		sender, _ := p.ends(s)
 		ask[bool](p.T, p.client, "Connect", ask[string](p.T, p.server, "Listen", true))
+		if p.Needs != "" && sender.revision == 1 {
+			require.False(p, ask[bool](p.T, sender, "Supports", Question{s.fromClient(), p.Needs}), "an old peer claims %s", p.Needs)
+		}
 		ask[bool](p.T, sender, "Send", s)
 		ask[bool](p.T, p.client, "Settle", true)
 		if refused {
@@ -168,7 +180,7 @@ func (p pairing) tryOne(samples []Sample, refused bool) *trial {
 		if s.fromClient() {
 			result.sender, result.receiver = client, server
 		}
-		if result.sender.Sent != nil {
+		if result.sender.Sent != nil || result.sender.Withheld {
 			return result
 		}
 	}

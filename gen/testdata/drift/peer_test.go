@@ -101,6 +101,7 @@ const (
 type Outcome struct {
 	Sent        *Meaning // as it left, with what the runtime filled in
 	OnOperation bool     // it was sent on an operation's frame
+	Withheld    bool     // it was not sent, since the other end lacks a capability
 	Told        string   // why the other end refused something
 	Received    []Meaning
 	Succeeded   map[string]bool // a client's requests, by body
@@ -264,20 +265,41 @@ func (p *Peer) Send(s Sample, _ *bool) error {
 	}
 	e, t := p.endOf(s.fromClient()), packet.Header.Type
 	e.record(func(*Outcome) { e.sending = t })
+	var results []reflect.Value
 	switch method := methods[uint8(t)][s.Receiver]; {
 	case t == gen.MessageFrameSubmit:
 		m := gen.MsgFrameSubmit.Read(packet.Meta)
 		m.OperationID = 0
-		_, _ = e.session.Submit(e.ctx, nnrp.Request{Metadata: m})
+		_, err = e.session.Submit(e.ctx, nnrp.Request{Metadata: m})
 	case s.fromClient():
-		call(e.ctx, e.session, method, packet, e.ids[target], nil)
+		_, results = call(e.ctx, e.session, method, packet, e.ids[target], nil)
 	case s.Receiver == "operation":
 		op := e.operations[target]()
-		call(e.ctx, op, method, packet, op.ID(), nil)
+		_, results = call(e.ctx, op, method, packet, op.ID(), nil)
 	default:
-		call(e.ctx, e.operations[target]().Session(), method, packet, 0, nil)
+		_, results = call(e.ctx, e.operations[target]().Session(), method, packet, 0, nil)
 	}
+	if results != nil {
+		err, _ = results[len(results)-1].Interface().(error)
+	}
+	e.record(func(o *Outcome) { o.Withheld = errors.Is(err, errors.ErrUnsupported) && o.Sent == nil })
 	return nil
+}
+
+// Question is for a client or a server to put to the other end.
+type Question struct {
+	Client     bool
+	Capability string
+}
+
+// Supports asks whether the other end has a capability.
+func (p *Peer) Supports(q Question, has *bool) (err error) {
+	if q.Client {
+		*has, err = p.client.session.Supports(p.client.ctx, q.Capability)
+	} else {
+		*has, err = p.server.operations[target]().Session().Supports(p.server.ctx, q.Capability)
+	}
+	return err
 }
 
 func (p *Peer) endOf(client bool) *end {
