@@ -35,6 +35,8 @@ import "github.com/nnrpgo/nnrp-go/nnrp/gen"
 //nnrpgen:assumes FlowUpdate scope=session from=client from=server
 //nnrpgen:assumes Backpressure scope=session
 //nnrpgen:assumes CreditUpdate scope=session
+//nnrpgen:assumes ErrorRecoverable scope=session from=client from=server
+//nnrpgen:assumes CapabilityNegotiation scope=session from=client from=server capabilities
 //nnrpgen:assumes CachePut family=cache answer=CACHE_ACK
 //nnrpgen:assumes CacheAck from=server
 //nnrpgen:assumes CacheInvalidate family=cache
@@ -65,6 +67,7 @@ import "github.com/nnrpgo/nnrp-go/nnrp/gen"
 //nnrpgen:requires GoPeerMark != 0
 //nnrpgen:requires GoGrantsCredit == 1<<31
 //nnrpgen:requires GoRefusal != 0 && GoRefusal&0xff == 0
+//nnrpgen:requires GoAsksServer != 0 && GoAsksClient != 0 && GoAsksServer != GoAsksClient
 
 // A client tells the SDK's own drop reasons apart, and from none. Two that are equal stop the build here.
 func _(reason gen.DropReason) {
