@@ -128,8 +128,8 @@ func (p pairing) judgeSamples(samples []Sample) (failures int) {
 		require.Empty(p, misread, "diff allows this pair")
 		require.Empty(p, refused, "diff allows this pair")
 	}
-	if result := p.tryOne(plain, false); result != nil && p.allowed {
-		require.True(p, result.arrived(), "diff allows this pair: %v", result)
+	if result := p.tryOne(plain, false); result != nil {
+		require.True(p, result.arrived(), "a message that both revisions read alike was lost: %v", result)
 		require.True(p, result.client.Succeeded[bystander], "%v", result)
 	}
 	if result := p.tryOne(misread, false); result != nil && !result.arrived() {
