@@ -165,7 +165,7 @@ func (v *wireRevision) isPlain(f object) bool {
 		return false
 	}
 	all, name := v.all("messages"), f["name"].(string)
-	text, _ := json.Marshal(v.layout)
+	text, _ := json.Marshal([]any{v.layout, v.all("keys")})
 	for _, carrier := range v.touched {
 		more, _ := json.Marshal(all[carrier])
 		text = append(text, more...)
