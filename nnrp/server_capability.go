@@ -17,7 +17,7 @@ type negotiation struct {
 	handling bool   // the event handler has an offer, and has not answered it
 	view     uint16 // of that offer, which its answer repeats
 	offered  bool   // the application has sent an offer of its own, which the client's next one answers
-	answered int    // offers that a client's program made, and that the server answered by itself
+	answered int    // offers that a client's program made, and that were sure of an answer
 }
 
 // maxDefaultOffers bounds negotiation.answered, since a program may answer each offer that it gets with another.
@@ -83,11 +83,29 @@ func (s *ServerSession) takeCapabilities(p *wire.Packet) bool {
 	return isAnswer
 }
 
-// showOffer notes that the event handler is about to get an offer.
-func (s *ServerSession) showOffer(offer gen.Header) {
+// forgoesAnswer tells whether a message that has just come is an offer that only the application may answer.
+func (s *ServerSession) forgoesAnswer(h *gen.Header) bool {
+	if h.Type != gen.MessageCapabilityNegotiation || h.ViewID == gen.GoAsksServer {
+		return false
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.negotiation.handling, s.negotiation.view = true, offer.ViewID
+	n := &s.negotiation
+	// A Rust client that waits for a result fails on any other event.
+	mayAwaitResult := !s.conn.goClient() && s.inFlight.Load() > 0
+	forgoes := n.offered || mayAwaitResult || n.answered == maxDefaultOffers
+	n.offered = false
+	if !forgoes {
+		n.answered++
+	}
+	return forgoes
+}
+
+// setHandling notes whether the event handler has an offer, and that offer's view id.
+func (s *ServerSession) setHandling(handling bool, view uint16) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.negotiation.handling, s.negotiation.view = handling, view
 }
 
 // sent notes a CAPABILITY_NEGOTIATION of the application's, and reports whether that answers an offer.
@@ -101,17 +119,6 @@ func (n *negotiation) sent() (isAnswer bool) {
 // answerOffer answers for an application that did not, with those of the offered capabilities that the server has.
 // So the answer names none that the client's runtime would reject.
 func (s *ServerSession) answerOffer(offer gen.Header, m gen.CapabilityMetadata, entries []byte) {
-	s.mu.Lock()
-	n := &s.negotiation
-	n.handling, n.view = false, 0
-	wanted := true
-	if offer.ViewID != gen.GoAsksServer {
-		wanted, n.offered = !n.offered && n.answered < maxDefaultOffers, false
-		n.answered = min(n.answered+1, maxDefaultOffers)
-	}
-	s.mu.Unlock()
-	if wanted {
-		common, _ := message.EncodeCapabilities(message.CommonCapabilities(entries)...) // they are all registered
-		s.reply(gen.Header{ViewID: offer.ViewID}, gen.MsgCapabilityNegotiation.With(gen.CapabilityMetadata{ProfileID: m.ProfileID}), common)
-	}
+	common, _ := message.EncodeCapabilities(message.CommonCapabilities(entries)...) // they are all registered
+	s.reply(gen.Header{ViewID: offer.ViewID}, gen.MsgCapabilityNegotiation.With(gen.CapabilityMetadata{ProfileID: m.ProfileID}), common)
 }

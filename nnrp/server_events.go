@@ -13,8 +13,11 @@ import (
 // publish queues a message for the application's event handler.
 func (s *ServerSession) publish(p *wire.Packet, operationID uint64) error {
 	c := s.conn
+	mayAnswer := !s.forgoesAnswer(&p.Header)
 	if c.config.onEvent == nil {
-		s.answerByDefault(p.Header, p.Meta, p.Body)
+		if mayAnswer {
+			s.answerByDefault(p.Header, p.Meta, p.Body)
+		}
 		return nil
 	}
 	held, err := c.holdFor(p, eventCost)
@@ -24,7 +27,7 @@ func (s *ServerSession) publish(p *wire.Packet, operationID uint64) error {
 	event, _ := keepAlone(p, operationID).Runtime()
 	limits := &c.config.limits
 	c.server.events.Add(1)
-	queued := s.events.Add(held.small, func() { s.handleEvent(event, held) })
+	queued := s.events.Add(held.small, func() { s.handleEvent(event, held, mayAnswer) })
 	if queued <= limits.QueueBytes {
 		return nil
 	}
@@ -39,7 +42,7 @@ func (s *ServerSession) publish(p *wire.Packet, operationID uint64) error {
 	return nil
 }
 
-func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
+func (s *ServerSession) handleEvent(event RuntimeEvent, held hold, mayAnswer bool) {
 	c := s.conn
 	answers, returned := s.answersSent(), false
 	defer func() {
@@ -47,7 +50,7 @@ func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
 		if !returned {
 			s.fail(errors.New("the server could not handle a " + event.Header.Type.String()))
 		}
-		if s.answersSent() == answers {
+		if mayAnswer && s.answersSent() == answers {
 			s.answerByDefault(event.Header, event.meta, event.Body)
 		}
 		c.release(held)
@@ -56,7 +59,8 @@ func (s *ServerSession) handleEvent(event RuntimeEvent, held hold) {
 		}
 	}()
 	if event.Header.Type == gen.MessageCapabilityNegotiation {
-		s.showOffer(event.Header)
+		s.setHandling(true, event.Header.ViewID)
+		defer s.setHandling(false, 0)
 	}
 	c.config.onEvent(s.ctx, s, event)
 	returned = true

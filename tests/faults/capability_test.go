@@ -195,6 +195,19 @@ func TestAnOfferByHandIsAnsweredAndForbidsNothing(t *testing.T) {
 	})
 }
 
+func TestAClientOfAnotherSDKIsAnsweredUnlessItMayBeWaitingForAResult(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		peer := scripted(t).ScriptClient()
+		offer := gen.Header{Type: gen.MessageCapabilityNegotiation}
+		peer.Send(offer, gen.CapabilityMetadata{})
+		peer.Expect(gen.MessageCapabilityNegotiation)
+		peer.Submit(1, []byte("hold"))
+		peer.Expect(gen.MessagePartialResult)
+		peer.Send(offer, gen.CapabilityMetadata{})
+		requirePeerEcho(t, peer, 2)
+	})
+}
+
 func TestAProgramThatAnswersEveryOfferComesToAnEnd(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		session, _ := scripted(t).Session()
