@@ -45,6 +45,7 @@ func meaningOf(t gen.MessageType, m gen.Metadata, body []byte) Meaning {
 		}
 		meaning.Fields[strings.TrimSuffix(f.Name, "_renamed")] = fmt.Sprint(value)
 	}
+	delete(meaning.Fields, "deadline_unix_ms") // a Go server restates it by its own clock
 	return meaning
 }
 
