@@ -15,7 +15,7 @@ const gopterPath = "github.com/leanovate/gopter"
 // emitGentest writes the tables from which package gentest draws values. They hold the rules a second time, over
 // bare numbers, so that the generators never ask the code under test what is valid.
 func emitGentest(o *output) {
-	for _, name := range []string{"gentest", "draw", "edges", "tails"} {
+	for _, name := range []string{"gentest", "draw", "edges", "shrink", "tails"} {
 		o.addSupport("gentest/"+name+".gen.go", name+".go.tmpl")
 	}
 	structs := o.gentestFile()
@@ -139,10 +139,20 @@ func (p places) conditions(examples []assignment, rules []*rule) []jen.Code {
 		return items
 	}
 	return append(items, keyed("rules", jen.Index().Id("rule").Add(lines(mapped(rules, func(r *rule) jen.Code {
-		holds := jen.Func().Params(jen.Id("v").Id("values")).Bool().Block(jen.Return(leaf(p.leaf).expr(r.require).code))
-		return lines(keyed("id", jen.Lit(r.name)), keyed("holds", holds),
-			keyed("broken", jen.Id("values").Add(p.values(r.broken))), keyed("edges", numbers(r.require.constants())))
+		return p.condition(r.require, keyed("id", jen.Lit(r.name)), keyed("broken", jen.Id("values").Add(p.values(r.broken))))
 	})...))))
+}
+
+// condition writes a rule of gentest: the given keys, then the expression with what its edges are found from.
+func (p places) condition(e *expr, items ...jen.Code) jen.Code {
+	holds := jen.Func().Params(jen.Id("v").Id("values")).Bool().Block(jen.Return(leaf(p.leaf).expr(e).code))
+	var reads []jen.Code
+	for _, operand := range e.operands() {
+		for word := range (operand.field.bytes + 7) / 8 {
+			reads = append(reads, jen.Lit(p.index[operand.field]+word))
+		}
+	}
+	return lines(append(items, keyed("holds", holds), keyed("edges", numbers(e.constants())), keyed("reads", jen.Index().Int().Values(reads...)))...)
 }
 
 // constants returns the numbers that an expression mentions, near which its verdict is likely to change.
@@ -276,6 +286,9 @@ func (o *output) messageShape(m *message) jen.Code {
 	}
 	if m.longerMetadata {
 		items = append(items, keyed("longerMetadata", jen.True()))
+	}
+	if m.question() != nil && m.exchange.refusal != nil {
+		items = append(items, keyed("watched", jen.Index().Id("rule").Values(p.condition(m.exchange.refusal.when))))
 	}
 	return o.codec(m.code.goName).Op(":").Add(lines(append(items, p.conditions(m.examples, m.rules)...)...))
 }

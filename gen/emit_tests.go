@@ -36,35 +36,70 @@ func dictionary(pairs map[string]string) jen.Code {
 	return jen.Map(jen.String()).String().Values(mapped(keysOf(pairs), func(key string) jen.Code { return jen.Lit(key).Op(":").Lit(pairs[key]) })...)
 }
 
-// valueRules returns the ids of the rules that a Go value of the struct can break.
-func (s *layout) valueRules() (ids []string) {
-	for _, f := range s.fields {
-		if f.kind != boolField && f.ruleID() != "" {
-			ids = append(ids, f.ruleID())
+// addProperties adds files of properties from the support folder.
+func (o *output) addProperties(names ...string) {
+	for _, name := range names {
+		o.addSupport(name+"_gen_test.go", name+".go.tmpl")
+	}
+}
+
+func stringList(texts []string) jen.Code { return jen.Index().String().Values(literals(texts)...) }
+
+// needsTable lists, for each struct that can need a capability, when it does.
+func (o *output) needsTable() jen.Code {
+	var entries []jen.Code
+	for _, s := range slices.Concat(o.structs, o.importedElements()) {
+		var needs []jen.Code
+		for _, f := range s.fields {
+			add := func(token string, when ...jen.Code) {
+				needs = append(needs, jen.Values(append([]jen.Code{keyed("field", jen.Lit(f.goName)), keyed("token", jen.Lit(token))}, when...)...))
+			}
+			if f.needs != "" {
+				add(f.needs)
+			}
+			for _, v := range f.gatedValues() {
+				if f.enum.flags {
+					add(v.needs, keyed("flag", hex(v.number)))
+				} else {
+					add(v.needs, keyed("value", jen.New(jen.Uint64().Call(hex(v.number)))))
+				}
+			}
+		}
+		if len(needs) > 0 {
+			entries = append(entries, jen.Lit(s.goName).Op(":").Add(lines(needs...)))
 		}
 	}
-	return append(ids, namesOf(s.rules)...)
+	return jen.Var().Id("needs").Op("=").Map(jen.String()).Index().Id("need").Add(lines(entries...))
+}
+
+func (o *output) extensionFacts(x *extension) jen.Code {
+	return jen.Id("extensionFacts").Add(lines(
+		keyed("name", jen.Lit(x.name)), keyed("number", hex(x.number)), keyed("critical", jen.Lit(x.critical)),
+		keyed("layout", o.codec("LayoutOf").Call(jen.Lit(x.layout.name))), keyed("needs", stringList(tokenSet(x.needs)))))
 }
 
 // emitTests writes a property test and a fuzz target for each struct and extension, and a test of the enums and the keys.
 func emitTests(o *output) {
-	o.addSupport("properties_gen_test.go", "properties.go.tmpl")
+	o.addProperties("properties", "error_properties", "enum_properties", "tail_properties")
 	f, t := o.testFile(), jen.Id("t")
+	f.Add(o.needsTable())
+	testFunc(f, "TestTokens", jen.Id("checkTokens").Call(append([]jen.Code{t}, literals(o.tokens())...)...))
 	for _, s := range o.structs {
 		args := []jen.Code{t, jen.Lit(s.name), o.generator("Valid", &s.decl), o.generator("Broken", &s.decl)}
-		testFunc(f, "Test"+s.goName+"Properties", jen.Id("checkStruct").Types(o.codec(s.goName)).Call(append(args, literals(s.valueRules())...)...))
+		testFunc(f, "Test"+s.goName+"Properties", jen.Id("checkStruct").Types(o.codec(s.goName)).Call(args...))
 		testFunc(f, "Fuzz"+s.goName, jen.Id("fuzzStruct").Call(jen.Id("f"), jen.Lit(s.name)))
 	}
 	for _, x := range o.extensions {
 		seeds := o.generator("SeedsOf", &x.decl)
 		testFunc(f, "Test"+x.goName+"Properties", jen.Id("checkExtension").Types(o.codec(x.goName)).
-			Call(t, hex(x.number), jen.Lit(x.critical), jen.Lit(x.layout.name), o.generator("Valid", &x.decl), o.generator("Broken", &x.decl), seeds))
+			Call(t, o.extensionFacts(x), o.generator("Valid", &x.decl), o.generator("Broken", &x.decl), seeds))
 		testFunc(f, "Fuzz"+x.goName, jen.Id("fuzzExtension").Types(o.codec(x.goName)).Call(jen.Id("f"), seeds))
 	}
 	testFunc(f, "TestEnums", mapped(o.enums, func(e *enum) jen.Code {
 		values := mapped(e.values, func(v *enumValue) jen.Code { return jen.Values(o.codec(v.goName), hex(v.number), jen.Lit(v.name)) })
-		return jen.Id("checkEnum").Call(t, jen.Lit(e.flags), o.codec("NamedValues").Types(o.codec(e.goName)).Call(),
-			jen.Index().Id("named").Types(o.codec(e.goName)).Add(lines(values...)))
+		typed := func(name *jen.Statement) *jen.Statement { return name.Types(o.codec(e.goName)) }
+		facts := typed(jen.Id("enumFacts")).Values(jen.Lit(e.goName), jen.Lit(e.flags), typed(jen.Index().Id("named")).Add(lines(values...)))
+		return jen.Id("checkEnum").Call(t, typed(o.codec("NamedValues")).Call(), typed(o.codec("NamedBits")).Call(), facts)
 	})...)
 	var keys []jen.Code
 	for _, k := range o.keys {
@@ -80,7 +115,7 @@ func emitTests(o *output) {
 
 // emitMessageTests writes a property test for each message.
 func emitMessageTests(o *output) {
-	o.addSupport("message_properties_gen_test.go", "message_properties.go.tmpl")
+	o.addProperties("message_properties", "sender_properties")
 	f, outcomes := o.testFile(), map[string]string{}
 	for _, v := range o.state.values {
 		if v.terminal != nil {
@@ -89,13 +124,13 @@ func emitMessageTests(o *output) {
 	}
 	testFunc(f, "TestOutcomes", jen.Id("checkOutcomes").Call(jen.Id("t"), dictionary(outcomes)))
 	for _, m := range o.messages {
-		testFunc(f, "Test"+m.name+"Packets", jen.Id("checkMessage").Call(jen.Id("t"), o.codec(m.handle()), jen.Id("facts").Add(lines(m.facts()...))))
+		testFunc(f, "Test"+m.name+"Packets", jen.Id("checkMessage").Call(jen.Id("t"), o.codec(m.handle()), jen.Id("facts").Add(lines(o.facts(m)...))))
 	}
 	o.addGo(o.codecPath("messages_gen_test.go"), f)
 }
 
 // facts writes what the schema says of the message, for its test to compare with what the generated code does.
-func (m *message) facts() []jen.Code {
+func (o *output) facts(m *message) []jen.Code {
 	items := []jen.Code{keyed("code", hex(m.code.number)), keyed("traits", jen.Lit(m.traits()))}
 	marks, copies := map[string]string{}, map[string]string{}
 	for _, c := range m.copies {
@@ -115,6 +150,8 @@ func (m *message) facts() []jen.Code {
 	}
 	add(len(marks) > 0, "marks", dictionary(marks))
 	add(len(copies) > 0, "copies", dictionary(copies))
+	add(m.needs != "", "needs", jen.Lit(m.needs))
+	add(len(o.mayNeed(m)) > 0, "mayNeed", stringList(o.mayNeed(m)))
 	add(m.longerMetadata, "longerMetadata", jen.True())
 	add(m.strayBody, "strayBody", jen.True())
 	if x := m.exchange; x != nil && x.key != nil {
@@ -123,6 +160,7 @@ func (m *message) facts() []jen.Code {
 	if m.question() != nil && m.exchange.refusal != nil {
 		condition := leaf(placesOf(&layout{slots: m.metadata.fields}).leaf).expr(m.exchange.refusal.when).code
 		add(true, "refuses", jen.Func().Params(jen.Id("v").Index().Uint64()).Bool().Block(jen.Return(condition)))
+		add(true, "shows", stringList(namesOf(m.exchange.refusal.shows)))
 	}
 	return items
 }

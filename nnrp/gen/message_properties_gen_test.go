@@ -3,17 +3,20 @@
 package gen_test
 
 import (
-	"bytes"
-	"encoding/binary"
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/leanovate/gopter"
+
 	gen "github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
 )
+
+// This file holds what must be true of the tables of messages, and of receiving one.
 
 // facts is what the schema says of a message, in its own words.
 type facts struct {
@@ -23,6 +26,9 @@ type facts struct {
 	copies  map[string]string // the metadata's field for each field of the header
 	key     []string          // the fields that match it with its question or answer
 	refuses func(v []uint64) bool
+	shows   []string // the fields that tell why it refuses
+	needs   string
+	mayNeed []string
 
 	longerMetadata, strayBody bool
 }
@@ -57,27 +63,13 @@ func describe(t gen.MessageType) string {
 // checkOutcomes is given the outcome of each final state.
 func checkOutcomes(t *testing.T, want map[string]string) {
 	for _, state := range gen.NamedValues[gen.OperationState]() {
-		got := ""
-		if outcome, final := state.Terminal(); final {
-			got = outcome.String()
-		}
-		if got != want[state.String()] {
-			t.Errorf("the outcome of %v is %q, and must be %q", state, got, want[state.String()])
-		}
+		outcome, final := state.Terminal()
+		isRight := final && outcome.String() == want[state.String()] || !final && outcome == 0 && want[state.String()] == ""
+		must(t, expect(isRight, "the outcome of %v is %v, %v, and must be %q", state, outcome, final, want[state.String()]))
 	}
 }
 
-// bytesOf returns the bytes of a field within an encoding.
-func bytesOf(layout *gen.Layout, name string, data []byte) []byte {
-	f := layout.Fields[slices.IndexFunc(layout.Fields, func(f gen.LayoutField) bool { return f.Name == name })]
-	return data[f.Offset:][:f.Width]
-}
-
-func numberIn(field []byte) uint64 {
-	var wide [8]byte
-	copy(wide[:], field)
-	return binary.LittleEndian.Uint64(wide[:])
-}
+var headerLayout = gen.LayoutOf("Header")
 
 // numbersOf returns each field as a sign-extended number, and a byte string as one for every eight bytes.
 func numbersOf(layout *gen.Layout, data []byte) (v []uint64) {
@@ -93,19 +85,6 @@ func numbersOf(layout *gen.Layout, data []byte) (v []uint64) {
 	return v
 }
 
-// partsOf splits a body as its metadata says. The last part takes what is left.
-func partsOf(info *gen.MessageInfo, meta, body []byte) (parts [][]byte) {
-	for i := range info.TailParts - 1 {
-		n := numberIn(bytesOf(info.Metadata, info.Metadata.Tail[i], meta))
-		if units := info.Metadata.TailUnits; units != nil {
-			n *= uint64(units[i])
-		}
-		n = min(n, uint64(len(body)))
-		parts, body = append(parts, body[:n]), body[n:]
-	}
-	return append(parts, body)
-}
-
 // metadataOf returns a message's metadata as a value, valid or not.
 func metadataOf(info *gen.MessageInfo, meta []byte) gen.Metadata {
 	if info.Metadata == nil {
@@ -117,88 +96,13 @@ func metadataOf(info *gen.MessageInfo, meta []byte) gen.Metadata {
 // agrees reports whether the other ways to handle a packet agree with CheckMessage, which accepted it.
 func agrees(t gen.MessageType, meta []byte, operationID uint64) bool {
 	m, err := gen.DecodeMetadata(t, meta)
-	if err != nil || !t.Accepts(m) {
+	if err != nil || (m == nil) != (t.Info().Metadata == nil) {
 		return false
 	}
 	if m == nil {
-		return len(meta) == 0 && operationID == 0
+		m = gen.NoMetadata{}
 	}
-	again, err := m.AppendBinary(nil)
-	return err == nil && m.Operation() == operationID && bytes.Equal(again, meta[:t.Info().MetadataSize])
-}
-
-// encodesAlike reports whether AppendHead, given the values in p, makes only what CheckMessage accepts,
-// and makes p itself if that is valid and has nothing to fill in.
-func encodesAlike(p gentest.Packet) bool {
-	info, fill := p.Header.Type.Info(), gen.Fill{Header: p.Header}
-	if len(p.Meta) < info.MetadataSize {
-		return true
-	}
-	fill.SetTail(info, partsOf(info, p.Meta, p.Body)...)
-	same := p.Rule == "" && len(p.Meta) == info.MetadataSize
-	head, err := metadataOf(info, p.Meta).AppendHead(nil, &fill)
-	if err != nil {
-		return !same
-	}
-	_, err = gen.CheckMessage(&fill.Header, head[gen.HeaderSize:], p.Body)
-	unseen := strings.HasSuffix(ruleOf(err), "_elements") // AppendHead is not given the body
-	return (err == nil || unseen) && (!same || bytes.Equal(head, p.Data[:len(head)]))
-}
-
-// filledIn returns the metadata of p without the fields that a sender fills in, and what it then takes to fill them.
-func (f facts) filledIn(p gentest.Packet) (bare []byte, fill gen.Fill) {
-	info := p.Header.Type.Info()
-	bare, fill.Header = bytes.Clone(p.Meta), p.Header
-	take := func(name string) uint64 {
-		if name == "" {
-			return 0
-		}
-		clear(bytesOf(info.Metadata, name, bare))
-		return numberIn(bytesOf(info.Metadata, name, p.Meta))
-	}
-	fill.OperationID, fill.Sequence = take(f.marks["operation"]), take(f.marks["sequence"])
-	fill.Sender, fill.Capabilities = gen.RuntimeRole(take(f.marks["sender"])), uint16(take(f.marks["capability_count"]))
-	for i := range info.TailParts {
-		take(info.Metadata.Tail[i])
-	}
-	fill.SetTail(info, partsOf(info, p.Meta, p.Body)...)
-	return bare, fill
-}
-
-// fillsIn says what is wrong with the way a sender completes a valid packet, or returns "".
-func (f facts) fillsIn(p gentest.Packet) string {
-	t := p.Header.Type
-	info := t.Info()
-	bare, fill := f.filledIn(p)
-	if operationID, _ := gen.CheckMessage(&p.Header, p.Meta, p.Body); operationID != fill.OperationID {
-		return "CheckMessage names another operation"
-	}
-	if head, err := metadataOf(info, bare).AppendHead(nil, &fill); err != nil || !bytes.Equal(head, p.Data[:len(head)]) {
-		return fmt.Sprintf("AppendHead fills it in as %x, %v", head, err)
-	}
-	if n, ok := gen.CapabilityCount(t, p.Meta); ok != (info.Capabilities && f.marks["capability_count"] != "") || ok && n != fill.Capabilities {
-		return "CapabilityCount reads another field"
-	}
-	m, parts := t.Readdress(p.Meta, p.Body, 0)
-	if !same(m, metadataOf(info, bare)) || !slices.EqualFunc(parts, partsOf(info, p.Meta, p.Body)[:len(parts)], bytes.Equal) ||
-		!bytes.Equal(slices.Concat(parts...), p.Body) {
-		return "Readdress does not undo what is filled in"
-	}
-	if m, _ := t.Readdress(p.Meta, p.Body, 7); fill.OperationID != 0 && m.Operation() != 7 || fill.OperationID == 0 && m.Operation() != 0 {
-		return "Readdress names another operation"
-	}
-	if (info.FillHeader != nil) != (len(f.copies) > 0) {
-		return "FillHeader is missing, or should be"
-	}
-	for to, from := range f.copies {
-		header := gen.LayoutOf("Header")
-		got := reflect.ValueOf(info.FillHeader(gen.Header{}, metadataOf(info, p.Meta)))
-		i := slices.IndexFunc(header.Fields, func(f gen.LayoutField) bool { return f.Name == to })
-		if !same(got.Field(i).Interface(), fieldOf(info, from, p.Meta)) {
-			return "FillHeader does not copy " + from
-		}
-	}
-	return ""
+	return t.Accepts(m) && m.Operation() == operationID && appends(m.AppendBinary, meta[:t.Info().MetadataSize])
 }
 
 // fieldOf returns the Go value of one field of the metadata.
@@ -207,74 +111,209 @@ func fieldOf(info *gen.MessageInfo, name string, meta []byte) any {
 	return reflect.ValueOf(metadataOf(info, meta)).Field(i).Interface()
 }
 
-// reads says what is wrong with the way a receiver takes a valid packet apart, or returns "".
-func (f facts) reads(p gentest.Packet) string {
+func inputOf(p gentest.Packet) input {
+	info := p.Header.Type.Info()
+	return input{owner: info.Name, layout: info.Metadata, data: p.Meta, header: p.Data[:gen.HeaderSize], body: p.Body}
+}
+
+// receiver is a pointer to a metadata struct.
+type receiver interface {
+	UnmarshalMessage(h *gen.Header, meta, body []byte) error
+}
+
+// checksAsSaid gives a packet to each function that checks one.
+func (f facts) checksAsSaid(p gentest.Packet) error {
+	t, in := p.Header.Type, inputOf(p)
+	operationID, err := gen.CheckMessage(&p.Header, p.Meta, p.Body)
+	wantID, broken := uint64(0), gentest.RulesBrokenBy(p)
+	if name := f.marks["operation"]; name != "" && p.Rule == "" {
+		wantID = numberIn(bytesOf(in.layout, name, p.Meta))
+	}
+	if wrong := cmp.Or(in.reports(err, p.Rule),
+		expect(operationID == wantID, "CheckMessage names the operation %d", operationID),
+		expect(p.Rule == "" && broken == nil || slices.Contains(broken, p.Rule), "RulesBrokenBy lists %q", broken),
+		expect(err != nil || agrees(t, p.Meta, operationID), "DecodeMetadata, Accepts or Operation disagrees with CheckMessage"),
+	); wrong != nil {
+		return wrong
+	}
+
+	var structErr error // what the struct's own rules make of it
+	if in.layout != nil {
+		used, own := usedValue(in.layout), p.Meta
+		if f.longerMetadata {
+			own = own[:min(len(own), in.layout.Size)]
+		}
+		usedErr := used.(receiver).UnmarshalMessage(&p.Header, p.Meta, p.Body)
+		if !reflect.DeepEqual(usedErr, err) || err == nil && !same(used, valueOf(in.layout, own)) {
+			return fmt.Errorf("UnmarshalMessage gives %+v and %w", used, usedErr)
+		}
+		structErr = used.UnmarshalBinary(own)
+	} else if p.Rule == "size" {
+		structErr = err
+	}
+	m, err := gen.DecodeMetadata(t, p.Meta)
+	return expect(reflect.DeepEqual(err, structErr) && (err == nil || m == nil), "DecodeMetadata gives %+v and %v", m, err)
+}
+
+// isRead checks what a receiver learns from a valid packet.
+func (f facts) isRead(p gentest.Packet) error {
 	t := p.Header.Type
 	info, m := t.Info(), metadataOf(t.Info(), p.Meta)
-	if _, err := gen.CheckMessage(&p.Header, append(bytes.Clone(p.Meta), 1), p.Body); (err == nil) != f.longerMetadata {
-		return fmt.Sprint("with longer metadata the verdict is ", err)
-	}
-	if _, err := gen.CheckMessage(&p.Header, p.Meta, append(bytes.Clone(p.Body), 1)); (err == nil) != (f.strayBody || info.Tail == gen.TailFree) {
-		return fmt.Sprint("with a longer body the verdict is ", err)
-	}
-	if key := t.MatchKey(m); (key != nil) != (f.key != nil) {
-		return "MatchKey is missing, or should be"
-	}
+	key := t.MatchKey(m)
+	claims := []error{expect((key != nil) == (f.key != nil), "MatchKey gives %v", key), f.tellsRefusal(p), f.tellsNeeds(p)}
 	for i, name := range f.key {
-		if !same(reflect.ValueOf(t.MatchKey(m)).Field(i).Interface(), fieldOf(info, name, p.Meta)) {
-			return "MatchKey lacks " + name
+		claims = append(claims, expect(key != nil && same(reflect.ValueOf(key).Field(i).Interface(), fieldOf(info, name, p.Meta)), "MatchKey lacks %s", name))
+	}
+	wantCount, isCounted := uint64(0), info.Capabilities && f.marks["capability_count"] != ""
+	if isCounted {
+		wantCount = numberIn(bytesOf(info.Metadata, f.marks["capability_count"], p.Meta))
+	}
+	count, ok := gen.CapabilityCount(t, p.Meta)
+	return cmp.Or(append(claims, expect(ok == isCounted && uint64(count) == wantCount, "CapabilityCount gives %d, %v", count, ok))...)
+}
+
+func (f facts) tellsRefusal(p gentest.Packet) error {
+	info := p.Header.Type.Info()
+	why, refused := info.Type.Refusal(metadataOf(info, p.Meta))
+	want := f.refuses != nil && f.refuses(numbersOf(info.Metadata, p.Meta))
+	isMissing := func(name string) bool { return want && !strings.Contains(why, name+" = ") }
+	return expect(refused == want && (why != "") == want && !slices.ContainsFunc(f.shows, isMissing), "Refusal gives %q, %v", why, refused)
+}
+
+func (f facts) tellsNeeds(p gentest.Packet) error {
+	info := p.Header.Type.Info()
+	want := needsOf(append(decodedParts(info.Metadata, p.Meta, p.Body), reflect.ValueOf(p.Header), reflect.ValueOf(metadataOf(info, p.Meta)))...)
+	if f.needs != "" {
+		want = append(want, f.needs)
+	}
+	inPieces := func(pieces ...[]byte) error {
+		return appendsNeeds(func(tokens []string) []string { return info.Type.AppendNeeds(tokens, &p.Header, p.Meta, pieces...) }, want)
+	}
+	pieces := slices.Collect(slices.Chunk(p.Body, len(p.Body)/3+1)) // none if it is empty
+	return cmp.Or(inPieces(p.Body), inPieces(pieces...))
+}
+
+// isTyped checks the typed constant of a message on a valid packet.
+func isTyped[M gen.MetadataOf[M]](handle gen.MessageOf[M], p gentest.Packet) error {
+	t := handle.Type()
+	want := metadataOf(t.Info(), p.Meta)
+	claims := []error{expect(same(handle.Read(p.Meta), want), "Read gives %+v", handle.Read(p.Meta))}
+	for _, actual := range []gen.MessageType{t - 1, t, t + 1} {
+		var wantTyped M
+		if actual == t {
+			wantTyped = want.(M)
+		}
+		matched, isMatch := handle.Match(actual, p.Meta)
+		typed, isTyped := handle.From(actual, want)
+		claims = append(claims,
+			expect(isMatch == (actual == t) && same(matched, wantTyped), "Match gives %+v for %v", matched, actual),
+			expect(isTyped == (actual == t) && same(typed, wantTyped), "From gives %+v for %v", typed, actual))
+	}
+	paired := handle.With(want.(M))
+	return cmp.Or(append(claims, want.Validate(), expect(paired.Type == t && same(paired.Metadata, want), "With gives %+v", paired))...)
+}
+
+// isListed compares the tables with the schema.
+func (f facts) isListed(t gen.MessageType) error {
+	info := t.Info()
+	var wantNew gen.Codec
+	if info.Metadata != nil {
+		wantNew = info.Metadata.New()
+	}
+	outcome, finishes := t.Terminal()
+	return cmp.Or(
+		expect(uint8(t) == f.code && info.Type == t && describe(t) == f.traits, "the tables have %#x %s,\nand the schema %#x %s", uint8(t), describe(t), f.code, f.traits),
+		expect(slices.Contains(gen.MessageTypes(), t), "MessageTypes lacks it"),
+		expect(finishes || outcome == 0, "it has the outcome %v, yet finishes nothing", outcome),
+		expect(info.Needs == f.needs && slices.Equal(info.MayNeed, f.mayNeed), "it needs %q, and may need %q", info.Needs, info.MayNeed),
+		expect(reflect.DeepEqual(t.NewMetadata(), wantNew), "NewMetadata gives %#v", t.NewMetadata()),
+		expect(t.Accepts(nil) == (info.Metadata == nil), "it is wrong about accepting nil"),
+		expect((info.FillHeader != nil) == (len(f.copies) > 0), "FillHeader is missing, or should be"))
+}
+
+// servesOnlyItsOwn offers the metadata of a valid packet under another type, which need not be known.
+func servesOnlyItsOwn(p gentest.Packet, other gen.MessageType) error {
+	info := p.Header.Type.Info()
+	m, isOwn := metadataOf(info, p.Meta), other.Info() != nil && other.Info().Metadata == info.Metadata
+	if isOwn || other.Accepts(m) {
+		return expect(isOwn && other.Accepts(m), "it is wrong about accepting a %T", m)
+	}
+	refused := func(err error) error {
+		if other.Info() == nil {
+			return input{owner: headerLayout.Name}.mentions(err, "type_known", other)
+		}
+		name := "NoMetadata"
+		if info.Metadata != nil {
+			name = info.Metadata.Name
+		}
+		return input{owner: other.String()}.mentions(err, "size", name)
+	}
+	fill := gen.Fill{Header: p.Header}
+	fill.Header.Type = other
+	fill.SetTail(info, partsOf(info.Metadata, p.Meta, p.Body)...)
+	head, err := m.AppendHead(usedBuffer(0), &fill)
+	why, isRefusal := other.Refusal(m)
+	claims := []error{
+		refused(err), expect(appended(head, nil), "AppendHead changes the buffer"),
+		expect(other.MatchKey(m) == nil && why == "" && !isRefusal, "it finds a key or a refusal in a %T", m),
+	}
+	if info.Metadata != nil {
+		claims = append(claims, refused(info.Metadata.New().(receiver).UnmarshalMessage(&fill.Header, p.Meta, p.Body)))
+	}
+	if other.Info() == nil {
+		operationID, checkErr := gen.CheckMessage(&fill.Header, p.Meta, p.Body)
+		decoded, decodeErr := gen.DecodeMetadata(other, p.Meta)
+		claims = append(claims, refused(checkErr), refused(decodeErr),
+			expect(operationID == 0 && decoded == nil && other.NewMetadata() == nil, "an unknown type has metadata"))
+	} else if fillHeader := other.Info().FillHeader; fillHeader != nil {
+		claims = append(claims, expect(same(fillHeader(p.Header, m), p.Header), "FillHeader copies from a %T", m))
+	}
+	return cmp.Or(claims...)
+}
+
+func everyType(yield func(gen.MessageType) bool) {
+	for code := range 256 {
+		if !yield(gen.MessageType(code)) {
+			return
 		}
 	}
-	if _, refused := t.Refusal(m); refused != (f.refuses != nil && f.refuses(numbersOf(info.Metadata, p.Meta))) {
-		return fmt.Sprint("Refusal says ", refused)
-	}
-	if info.TailParts > 0 {
-		results := reflect.ValueOf(m).MethodByName("SplitBody").Call([]reflect.Value{reflect.ValueOf(p.Body)})
-		for i, want := range partsOf(info, p.Meta, p.Body) {
-			if !bytes.Equal(encodedPart(results[i]), want) || !results[info.TailParts].IsNil() {
-				return fmt.Sprint("SplitBody gets wrong the part ", i)
-			}
-		}
-	}
-	return ""
 }
 
 func checkMessage[M gen.MetadataOf[M]](t *testing.T, handle gen.MessageOf[M], f facts) {
 	code := handle.Type()
-	if uint8(code) != f.code || code.Info().Type != code || describe(code) != f.traits {
-		t.Fatalf("the tables have %#x %s,\nand the schema %#x %s", uint8(code), describe(code), f.code, f.traits)
-	}
-	for _, other := range gen.MessageTypes() {
-		var m M
-		if other.Accepts(m) != (other.Info().Metadata == code.Info().Metadata) {
-			t.Errorf("%v is wrong about accepting a %T", other, m)
+	must(t, f.isListed(code))
+	handles := func(p gentest.Packet) error {
+		err := cmp.Or(f.checksAsSaid(p), f.isSent(p))
+		if err != nil || p.Rule != "" {
+			return err
 		}
+		return cmp.Or(f.isRead(p), f.isReaddressed(p), isTyped(handle, p))
 	}
-	checksAsSaid := func(p gentest.Packet) bool {
-		operationID, err := gen.CheckMessage(&p.Header, p.Meta, p.Body)
-		broken := gentest.RulesBrokenBy(p)
-		return ruleOf(err) == p.Rule && (err != nil || agrees(code, p.Meta, operationID)) && encodesAlike(p) &&
-			(p.Rule == "" && broken == nil || slices.Contains(broken, p.Rule))
-	}
-	forAll(t, "valid packets are accepted", manyRuns, gentest.Packets(code), checksAsSaid)
-	forAll(t, "valid packets are completed by a sender", fewRuns, gentest.Packets(code), f.fillsIn)
-	forAll(t, "valid packets are read by a receiver", manyRuns, gentest.Packets(code), f.reads)
-	forAll(t, "the typed constant reads the metadata", fewRuns, gentest.Packets(code), func(p gentest.Packet) bool {
-		return same(handle.Read(p.Meta), metadataOf(code.Info(), p.Meta))
-	})
+	seeds := gentest.PacketSeeds(code)
+	drawn := gentest.Packets(code)(gopter.DefaultGenParameters().CloneWithSeed(seed)).Result.(gentest.Packet)
+	forEach(t, "seeds are handled as said", slices.Values(seeds), handles)
+	forEach(t, "its metadata serves no other type", everyType, func(other gen.MessageType) error { return servesOnlyItsOwn(drawn, other) })
+	must(t, f.refusesLongParts(drawn), f.refusesLongBodies(drawn), refusesBrokenHeaders(drawn))
+	forEach(t, "edges are handled as said", gentest.PacketEdges(code), handles)
+
+	forAll(t, "valid packets are handled", manyRuns, gentest.Packets(code), handles)
+	forAll(t, "a sender refuses a part too many", fewRuns, gentest.Packets(code), f.refusesExtraParts)
 	tried := map[string]bool{"": true}
-	for _, p := range gentest.PacketSeeds(code) {
-		if !checksAsSaid(p) {
-			t.Errorf("the seed %x is not checked with the verdict %q", p.Data, p.Rule)
-		}
+	for _, p := range seeds {
 		if !tried[p.Rule] {
 			tried[p.Rule] = true
-			forAll(t, "rule "+p.Rule+" rejects", fewRuns, gentest.BadPackets(code, p.Rule), checksAsSaid)
-		}
-		if p.Rule == "" && testing.AllocsPerRun(10, func() { _, _ = gen.CheckMessage(&p.Header, p.Meta, p.Body); handle.Read(p.Meta) }) != 0 {
-			t.Errorf("checking and reading the valid packet %x allocates", p.Data)
+			forAll(t, "rule "+p.Rule+" rejects", fewRuns, gentest.BadPackets(code, p.Rule), handles)
 		}
 	}
+	tokens := make([]string, 0, len(f.mayNeed))
+	forAll(t, "reading a valid packet allocates nothing", fewRuns, gentest.Packets(code), func(p gentest.Packet) error {
+		allocations := testing.AllocsPerRun(10, func() {
+			_, _ = gen.CheckMessage(&p.Header, p.Meta, p.Body)
+			handle.Read(p.Meta)
+			code.AppendNeeds(tokens, &p.Header, p.Meta, p.Body)
+		})
+		return expect(allocations == 0, "it allocates %v times", allocations)
+	})
 }
 
 func FuzzCheckMessage(f *testing.F) {

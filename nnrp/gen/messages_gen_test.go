@@ -40,6 +40,7 @@ func TestSessionPatchAckPackets(t *testing.T) {
 		refuses: func(v []uint64) bool {
 			return v[0] == 2
 		},
+		shows: []string{"ack_status", "reject_reason", "rejected_patch_mask"},
 	})
 }
 
@@ -136,13 +137,16 @@ func TestCacheAckPackets(t *testing.T) {
 		refuses: func(v []uint64) bool {
 			return v[1] == 1
 		},
+		shows: []string{"status", "max_object_bytes", "detail_code"},
 	})
 }
 
 func TestCacheInvalidatePackets(t *testing.T) {
 	checkMessage(t, gen.MsgCacheInvalidate, facts{
-		code:   0x16,
-		traits: "CACHE_INVALIDATE family=cache scope=session tail=none metadata=CacheInvalidateMetadata/32 from=client from=server",
+		code:    0x16,
+		traits:  "CACHE_INVALIDATE family=cache scope=session tail=none metadata=CacheInvalidateMetadata/32 from=client from=server",
+		needs:   "cache.reference",
+		mayNeed: []string{"cache.reference"},
 	})
 }
 
@@ -193,6 +197,7 @@ func TestSessionMigrateAckPackets(t *testing.T) {
 		refuses: func(v []uint64) bool {
 			return v[0] != 0
 		},
+		shows: []string{"accept_code"},
 	})
 }
 
@@ -212,73 +217,91 @@ func TestPongPackets(t *testing.T) {
 
 func TestCancelPackets(t *testing.T) {
 	checkMessage(t, gen.MsgCancel, facts{
-		code:   0x30,
-		traits: "CANCEL family=control scope=operation tail=declared metadata=ControlRequestMetadata/32 parts=1 from=client from=server ends=cancelled",
-		marks:  map[string]string{"operation": "operation_id", "sender": "source_role", "sequence": "control_sequence"},
+		code:    0x30,
+		traits:  "CANCEL family=control scope=operation tail=declared metadata=ControlRequestMetadata/32 parts=1 from=client from=server ends=cancelled",
+		marks:   map[string]string{"operation": "operation_id", "sender": "source_role", "sequence": "control_sequence"},
+		needs:   "control.cancel_abort",
+		mayNeed: []string{"control.cancel_abort"},
 	})
 }
 
 func TestAbortPackets(t *testing.T) {
 	checkMessage(t, gen.MsgAbort, facts{
-		code:   0x31,
-		traits: "ABORT family=control scope=operation tail=declared metadata=ControlRequestMetadata/32 parts=1 from=client from=server ends=failed",
-		marks:  map[string]string{"operation": "operation_id", "sender": "source_role", "sequence": "control_sequence"},
+		code:    0x31,
+		traits:  "ABORT family=control scope=operation tail=declared metadata=ControlRequestMetadata/32 parts=1 from=client from=server ends=failed",
+		marks:   map[string]string{"operation": "operation_id", "sender": "source_role", "sequence": "control_sequence"},
+		needs:   "control.cancel_abort",
+		mayNeed: []string{"control.cancel_abort"},
 	})
 }
 
 func TestPriorityUpdatePackets(t *testing.T) {
 	checkMessage(t, gen.MsgPriorityUpdate, facts{
-		code:   0x32,
-		traits: "PRIORITY_UPDATE family=control scope=operation tail=none metadata=SchedulingMetadata/32 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id", "sequence": "control_sequence"},
+		code:    0x32,
+		traits:  "PRIORITY_UPDATE family=control scope=operation tail=none metadata=SchedulingMetadata/32 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id", "sequence": "control_sequence"},
+		needs:   "control.priority_update",
+		mayNeed: []string{"control.priority_update"},
 	})
 }
 
 func TestDeadlinePackets(t *testing.T) {
 	checkMessage(t, gen.MsgDeadline, facts{
-		code:   0x33,
-		traits: "DEADLINE family=control scope=operation tail=none metadata=SchedulingMetadata/32 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id", "sequence": "control_sequence"},
+		code:    0x33,
+		traits:  "DEADLINE family=control scope=operation tail=none metadata=SchedulingMetadata/32 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id", "sequence": "control_sequence"},
+		needs:   "control.deadline_expire",
+		mayNeed: []string{"control.deadline_expire"},
 	})
 }
 
 func TestExpireAtPackets(t *testing.T) {
 	checkMessage(t, gen.MsgExpireAt, facts{
-		code:   0x34,
-		traits: "EXPIRE_AT family=control scope=operation tail=none metadata=SchedulingMetadata/32 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id", "sequence": "control_sequence"},
+		code:    0x34,
+		traits:  "EXPIRE_AT family=control scope=operation tail=none metadata=SchedulingMetadata/32 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id", "sequence": "control_sequence"},
+		needs:   "control.deadline_expire",
+		mayNeed: []string{"control.deadline_expire"},
 	})
 }
 
 func TestSupersedePackets(t *testing.T) {
 	checkMessage(t, gen.MsgSupersede, facts{
-		code:   0x35,
-		traits: "SUPERSEDE family=control scope=operation tail=declared metadata=SupersedeMetadata/32 parts=1 from=client from=server ends=superseded",
-		marks:  map[string]string{"operation": "old_operation_id", "sequence": "control_sequence"},
+		code:    0x35,
+		traits:  "SUPERSEDE family=control scope=operation tail=declared metadata=SupersedeMetadata/32 parts=1 from=client from=server ends=superseded",
+		marks:   map[string]string{"operation": "old_operation_id", "sequence": "control_sequence"},
+		needs:   "control.supersede",
+		mayNeed: []string{"control.supersede"},
 	})
 }
 
 func TestBudgetUpdatePackets(t *testing.T) {
 	checkMessage(t, gen.MsgBudgetUpdate, facts{
-		code:   0x36,
-		traits: "BUDGET_UPDATE family=control scope=operation tail=none metadata=BudgetMetadata/40 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id"},
+		code:    0x36,
+		traits:  "BUDGET_UPDATE family=control scope=operation tail=none metadata=BudgetMetadata/40 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id"},
+		needs:   "control.budget_update",
+		mayNeed: []string{"control.budget_update"},
 	})
 }
 
 func TestProgressPackets(t *testing.T) {
 	checkMessage(t, gen.MsgProgress, facts{
-		code:   0x37,
-		traits: "PROGRESS family=control scope=operation tail=declared metadata=ProgressMetadata/32 parts=1 from=client from=server output",
-		marks:  map[string]string{"operation": "operation_id", "sequence": "progress_sequence"},
+		code:    0x37,
+		traits:  "PROGRESS family=control scope=operation tail=declared metadata=ProgressMetadata/32 parts=1 from=client from=server output",
+		marks:   map[string]string{"operation": "operation_id", "sequence": "progress_sequence"},
+		needs:   "control.progress_partial",
+		mayNeed: []string{"control.progress_partial"},
 	})
 }
 
 func TestPartialResultPackets(t *testing.T) {
 	checkMessage(t, gen.MsgPartialResult, facts{
-		code:   0x38,
-		traits: "PARTIAL_RESULT family=control scope=operation tail=declared metadata=PartialResultMetadata/40 parts=1 from=client from=server output",
-		marks:  map[string]string{"operation": "operation_id", "sequence": "result_sequence"},
+		code:    0x38,
+		traits:  "PARTIAL_RESULT family=control scope=operation tail=declared metadata=PartialResultMetadata/40 parts=1 from=client from=server output",
+		marks:   map[string]string{"operation": "operation_id", "sequence": "result_sequence"},
+		needs:   "control.progress_partial",
+		mayNeed: []string{"control.progress_partial"},
 	})
 }
 
@@ -286,6 +309,8 @@ func TestBackpressurePackets(t *testing.T) {
 	checkMessage(t, gen.MsgBackpressure, facts{
 		code:      0x39,
 		traits:    "BACKPRESSURE family=control scope=session tail=none metadata=PressureMetadata/32 from=client from=server",
+		needs:     "control.credit_backpressure",
+		mayNeed:   []string{"control.credit_backpressure"},
 		strayBody: true,
 	})
 }
@@ -294,121 +319,152 @@ func TestCreditUpdatePackets(t *testing.T) {
 	checkMessage(t, gen.MsgCreditUpdate, facts{
 		code:      0x3a,
 		traits:    "CREDIT_UPDATE family=control scope=session tail=none metadata=PressureMetadata/32 from=client from=server",
+		needs:     "control.credit_backpressure",
+		mayNeed:   []string{"control.credit_backpressure"},
 		strayBody: true,
 	})
 }
 
 func TestCapabilityNegotiationPackets(t *testing.T) {
 	checkMessage(t, gen.MsgCapabilityNegotiation, facts{
-		code:   0x3b,
-		traits: "CAPABILITY_NEGOTIATION family=control scope=session tail=declared metadata=CapabilityMetadata/32 parts=1 from=client from=server capabilities",
-		marks:  map[string]string{"capability_count": "capability_count"},
+		code:    0x3b,
+		traits:  "CAPABILITY_NEGOTIATION family=control scope=session tail=declared metadata=CapabilityMetadata/32 parts=1 from=client from=server capabilities",
+		marks:   map[string]string{"capability_count": "capability_count"},
+		mayNeed: []string{"control.capability_costs"},
 	})
 }
 
 func TestDegradeProfilePackets(t *testing.T) {
 	checkMessage(t, gen.MsgDegradeProfile, facts{
-		code:   0x3c,
-		traits: "DEGRADE_PROFILE family=control scope=session tail=declared metadata=CapabilityMetadata/32 parts=1 from=client from=server capabilities",
-		marks:  map[string]string{"capability_count": "capability_count"},
+		code:    0x3c,
+		traits:  "DEGRADE_PROFILE family=control scope=session tail=declared metadata=CapabilityMetadata/32 parts=1 from=client from=server capabilities",
+		marks:   map[string]string{"capability_count": "capability_count"},
+		needs:   "control.degrade_profile",
+		mayNeed: []string{"control.capability_costs", "control.degrade_profile"},
 	})
 }
 
 func TestRouteHintPackets(t *testing.T) {
 	checkMessage(t, gen.MsgRouteHint, facts{
-		code:   0x3d,
-		traits: "ROUTE_HINT family=control scope=operation tail=declared metadata=RouteHintMetadata/32 parts=1 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id"},
+		code:    0x3d,
+		traits:  "ROUTE_HINT family=control scope=operation tail=declared metadata=RouteHintMetadata/32 parts=1 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id"},
+		needs:   "control.route_execution_hint",
+		mayNeed: []string{"control.route_execution_hint"},
 	})
 }
 
 func TestExecutionHintPackets(t *testing.T) {
 	checkMessage(t, gen.MsgExecutionHint, facts{
-		code:   0x3e,
-		traits: "EXECUTION_HINT family=control scope=operation tail=declared metadata=RouteHintMetadata/32 parts=1 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id"},
+		code:    0x3e,
+		traits:  "EXECUTION_HINT family=control scope=operation tail=declared metadata=RouteHintMetadata/32 parts=1 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id"},
+		needs:   "control.route_execution_hint",
+		mayNeed: []string{"control.route_execution_hint"},
 	})
 }
 
 func TestTraceContextPackets(t *testing.T) {
 	checkMessage(t, gen.MsgTraceContext, facts{
-		code:   0x3f,
-		traits: "TRACE_CONTEXT family=control scope=frame tail=declared metadata=TraceContextMetadata/32 parts=1 from=client from=server",
-		copies: map[string]string{"trace_id": "trace_id"},
+		code:    0x3f,
+		traits:  "TRACE_CONTEXT family=control scope=frame tail=declared metadata=TraceContextMetadata/32 parts=1 from=client from=server",
+		copies:  map[string]string{"trace_id": "trace_id"},
+		needs:   "control.trace_context",
+		mayNeed: []string{"control.trace_context"},
 	})
 }
 
 func TestResultDropReasonPackets(t *testing.T) {
 	checkMessage(t, gen.MsgResultDropReason, facts{
-		code:   0x40,
-		traits: "RESULT_DROP_REASON family=control scope=operation tail=declared metadata=ResultDropReasonMetadata/32 parts=1 from=client from=server terminal=dropped",
-		marks:  map[string]string{"operation": "operation_id", "sender": "source_role"},
+		code:    0x40,
+		traits:  "RESULT_DROP_REASON family=control scope=operation tail=declared metadata=ResultDropReasonMetadata/32 parts=1 from=client from=server terminal=dropped",
+		marks:   map[string]string{"operation": "operation_id", "sender": "source_role"},
+		needs:   "control.result_drop_reason",
+		mayNeed: []string{"control.result_drop_reason"},
 	})
 }
 
 func TestObjectDeclarePackets(t *testing.T) {
 	checkMessage(t, gen.MsgObjectDeclare, facts{
-		code:   0x41,
-		traits: "OBJECT_DECLARE family=object scope=session tail=declared metadata=ObjectDescriptorMetadata/48 parts=1 from=client from=server",
+		code:    0x41,
+		traits:  "OBJECT_DECLARE family=object scope=session tail=declared metadata=ObjectDescriptorMetadata/48 parts=1 from=client from=server",
+		needs:   "object.lifecycle",
+		mayNeed: []string{"object.cost", "object.lifecycle", "object.ownership"},
 	})
 }
 
 func TestObjectRefPackets(t *testing.T) {
 	checkMessage(t, gen.MsgObjectRef, facts{
-		code:   0x42,
-		traits: "OBJECT_REF family=object scope=operation tail=declared metadata=ObjectReferenceMetadata/48 parts=1 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id"},
+		code:    0x42,
+		traits:  "OBJECT_REF family=object scope=operation tail=declared metadata=ObjectReferenceMetadata/48 parts=1 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id"},
+		needs:   "object.lifecycle",
+		mayNeed: []string{"object.lifecycle"},
 	})
 }
 
 func TestObjectReleasePackets(t *testing.T) {
 	checkMessage(t, gen.MsgObjectRelease, facts{
-		code:   0x43,
-		traits: "OBJECT_RELEASE family=object scope=operation tail=declared metadata=ObjectReleaseMetadata/32 parts=1 from=client from=server",
-		marks:  map[string]string{"operation": "operation_id", "sender": "source_role"},
+		code:    0x43,
+		traits:  "OBJECT_RELEASE family=object scope=operation tail=declared metadata=ObjectReleaseMetadata/32 parts=1 from=client from=server",
+		marks:   map[string]string{"operation": "operation_id", "sender": "source_role"},
+		needs:   "object.lifecycle",
+		mayNeed: []string{"object.lifecycle"},
 	})
 }
 
 func TestObjectPatchPackets(t *testing.T) {
 	checkMessage(t, gen.MsgObjectPatch, facts{
-		code:   0x44,
-		traits: "OBJECT_PATCH family=object scope=session tail=declared metadata=ObjectDeltaMetadata/40 parts=2 from=client from=server",
+		code:    0x44,
+		traits:  "OBJECT_PATCH family=object scope=session tail=declared metadata=ObjectDeltaMetadata/40 parts=2 from=client from=server",
+		needs:   "object.delta",
+		mayNeed: []string{"object.delta"},
 	})
 }
 
 func TestObjectDeltaPackets(t *testing.T) {
 	checkMessage(t, gen.MsgObjectDelta, facts{
-		code:   0x45,
-		traits: "OBJECT_DELTA family=object scope=session tail=declared metadata=ObjectDeltaMetadata/40 parts=2 from=client from=server",
+		code:    0x45,
+		traits:  "OBJECT_DELTA family=object scope=session tail=declared metadata=ObjectDeltaMetadata/40 parts=2 from=client from=server",
+		needs:   "object.delta",
+		mayNeed: []string{"object.delta"},
 	})
 }
 
 func TestCacheReferencePackets(t *testing.T) {
 	checkMessage(t, gen.MsgCacheReference, facts{
-		code:   0x46,
-		traits: "CACHE_REFERENCE family=cache scope=session tail=declared metadata=CacheReferenceMetadata/56 parts=1 from=client from=server",
+		code:    0x46,
+		traits:  "CACHE_REFERENCE family=cache scope=session tail=declared metadata=CacheReferenceMetadata/56 parts=1 from=client from=server",
+		needs:   "cache.reference",
+		mayNeed: []string{"cache.reference"},
 	})
 }
 
 func TestCacheMissPackets(t *testing.T) {
 	checkMessage(t, gen.MsgCacheMiss, facts{
-		code:   0x47,
-		traits: "CACHE_MISS family=cache scope=session tail=declared metadata=CacheMissMetadata/32 parts=1 from=client from=server",
+		code:    0x47,
+		traits:  "CACHE_MISS family=cache scope=session tail=declared metadata=CacheMissMetadata/32 parts=1 from=client from=server",
+		needs:   "cache.reference",
+		mayNeed: []string{"cache.reference"},
 	})
 }
 
 func TestErrorRecoverablePackets(t *testing.T) {
 	checkMessage(t, gen.MsgErrorRecoverable, facts{
-		code:   0x48,
-		traits: "ERROR_RECOVERABLE family=control scope=session tail=declared metadata=RecoverableErrorMetadata/32 parts=1 from=client from=server",
-		marks:  map[string]string{"sender": "source_role"},
+		code:    0x48,
+		traits:  "ERROR_RECOVERABLE family=control scope=session tail=declared metadata=RecoverableErrorMetadata/32 parts=1 from=client from=server",
+		marks:   map[string]string{"sender": "source_role"},
+		needs:   "control.recoverable_error",
+		mayNeed: []string{"control.recoverable_error"},
 	})
 }
 
 func TestRetryAfterPackets(t *testing.T) {
 	checkMessage(t, gen.MsgRetryAfter, facts{
-		code:   0x49,
-		traits: "RETRY_AFTER family=control scope=session tail=declared metadata=RetryAfterMetadata/32 parts=1 from=client from=server",
-		marks:  map[string]string{"sender": "source_role", "sequence": "control_sequence"},
+		code:    0x49,
+		traits:  "RETRY_AFTER family=control scope=session tail=declared metadata=RetryAfterMetadata/32 parts=1 from=client from=server",
+		marks:   map[string]string{"sender": "source_role", "sequence": "control_sequence"},
+		needs:   "control.recoverable_error",
+		mayNeed: []string{"control.recoverable_error"},
 	})
 }

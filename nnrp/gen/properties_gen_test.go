@@ -4,9 +4,12 @@ package gen_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,6 +22,9 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
 )
 
+// This file holds what must be true of every struct, and what the other properties share. A property returns what is
+// wrong, or nil. It is tried on every edge that gentest knows, and then on random values.
+
 const seed = 20260101
 
 // How many values a property is tried on.
@@ -27,46 +33,110 @@ const (
 	fewRuns  = 15 // for a property that each rule has
 )
 
-func forAll(t *testing.T, name string, runs int, values gopter.Gen, holds any) {
+func forAll[T any](t *testing.T, name string, runs int, values gopter.Gen, property func(T) error) {
 	t.Helper()
 	parameters := gopter.DefaultTestParametersWithSeed(seed)
 	parameters.MinSuccessfulTests = runs
 	properties := gopter.NewProperties(parameters)
-	properties.Property(name, prop.ForAll(holds, values))
+	properties.Property(name, prop.ForAll(func(value T) (bool, error) {
+		err := property(value)
+		return err == nil, err
+	}, values))
 	var report strings.Builder
 	if !properties.Run(gopter.NewFormatedReporter(false, 160, &report)) {
-		t.Error(report.String())
+		t.Fatal(report.String())
 	}
 }
 
-// ruleOf returns the id of the rule that err reports, or "" for no error.
-func ruleOf(err error) string {
-	var invalid *gen.ValidationError
-	if errors.As(err, &invalid) {
-		return invalid.Rule
-	} else if err != nil {
-		return "not a ValidationError: " + err.Error()
+func forEach[T any](t *testing.T, name string, values iter.Seq[T], property func(T) error) {
+	t.Helper()
+	for value := range values {
+		if err := property(value); err != nil {
+			t.Fatalf("%s: %v\nfor %.1000s", name, err, fmt.Sprintf("%+v", value))
+		}
 	}
-	return ""
 }
 
-// reencodes reports whether c, decoded from data, is valid and appends data again, even over stale bytes.
+// expect returns the complaint unless the claim holds. cmp.Or picks the first of several.
+func expect(holds bool, complaint string, args ...any) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf(complaint, args...)
+}
+
+func must(t *testing.T, claims ...error) {
+	t.Helper()
+	if err := cmp.Or(claims...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// usedBuffer returns a buffer that holds one byte, and has stale ones beyond it.
+func usedBuffer(spare int) []byte { return bytes.Repeat([]byte{0xaa}, 1+spare)[:1] }
+
+// appended reports whether a used buffer has grown by data.
+func appended(buffer, data []byte) bool {
+	return len(buffer) > 0 && buffer[0] == 0xaa && bytes.Equal(buffer[1:], data)
+}
+
+// reencodes reports whether c is valid, and encodes to data in every way.
 func reencodes(c gen.Codec, data []byte) bool {
-	buffer := bytes.Repeat([]byte{0xaa}, 1+len(data))
-	again, err := c.AppendBinary(buffer[:1])
-	return err == nil && c.Validate() == nil && again[0] == 0xaa && bytes.Equal(again[1:], data)
+	again, err := c.MarshalBinary()
+	return err == nil && c.Validate() == nil && bytes.Equal(again, data) && appends(c.AppendBinary, data)
+}
+
+// appends reports whether a function appends data in place where that just fits, and also where it just does not.
+func appends(appendTo func([]byte) ([]byte, error), data []byte) bool {
+	exact := usedBuffer(len(data))
+	filled, fillErr := appendTo(exact)
+	grown, growErr := appendTo(usedBuffer(max(len(data)-1, 0)))
+	return fillErr == nil && growErr == nil && appended(filled, data) && appended(grown, data) && &filled[0] == &exact[0]
+}
+
+// refuses checks that every way to validate or encode c gives one error, and leaves the buffer alone.
+func refuses(c gen.Codec, check func(error) error) error {
+	err := c.Validate()
+	data, marshalErr := c.MarshalBinary()
+	buffer, appendErr := c.AppendBinary(usedBuffer(0))
+	return cmp.Or(check(err),
+		expect(reflect.DeepEqual(err, marshalErr) && len(data) == 0, "MarshalBinary gives %x and %v, and Validate %v", data, marshalErr, err),
+		expect(reflect.DeepEqual(err, appendErr) && appended(buffer, nil), "AppendBinary gives %x and %v, and Validate %v", buffer, appendErr, err))
+}
+
+func numberIn(field []byte) uint64 {
+	var wide [8]byte
+	copy(wide[:], field)
+	return binary.LittleEndian.Uint64(wide[:])
+}
+
+func indexOf(fields []gen.LayoutField, name string) int {
+	return slices.IndexFunc(fields, func(f gen.LayoutField) bool { return f.Name == name })
+}
+
+// bytesOf returns the bytes of a field within an encoding.
+func bytesOf(layout *gen.Layout, name string, data []byte) []byte {
+	f := layout.Fields[indexOf(layout.Fields, name)]
+	return data[f.Offset:][:f.Width]
 }
 
 // valueOf returns a struct with the fields that data holds, valid or not. It does not use the codec.
 func valueOf(layout *gen.Layout, data []byte) gen.Codec {
 	c := layout.New()
 	for i, f := range layout.Fields {
-		widened := append(bytes.Clone(data[f.Offset:][:f.Width]), make([]byte, 8)...)
-		if _, err := binary.Decode(widened, binary.LittleEndian, reflect.ValueOf(c).Elem().Field(i).Addr().Interface()); err != nil {
+		field, stored := reflect.ValueOf(c).Elem().Field(i), data[f.Offset:][:f.Width]
+		if field.CanUint() { // it may be stored narrower
+			field.SetUint(numberIn(stored))
+		} else if _, err := binary.Decode(stored, binary.LittleEndian, field.Addr().Interface()); err != nil {
 			panic(err)
 		}
 	}
 	return c
+}
+
+// usedValue returns a struct in which no field is zero.
+func usedValue(layout *gen.Layout) gen.Codec {
+	return valueOf(layout, bytes.Repeat([]byte{0xff}, layout.Size))
 }
 
 // same compares two values by their bits, since a NaN is not equal to itself.
@@ -76,51 +146,78 @@ func same(a, b any) bool {
 	return errX == nil && errY == nil && bytes.Equal(x, y)
 }
 
-// refuses reports whether every way to check or encode c names the rule, and leaves the buffer alone.
-func refuses(c gen.Codec, rule string) bool {
-	data, marshalErr := c.MarshalBinary()
-	kept, appendErr := c.AppendBinary([]byte{1})
-	return ruleOf(c.Validate()) == rule && ruleOf(marshalErr) == rule && ruleOf(appendErr) == rule && len(data) == 0 && len(kept) == 1
+// describesItsStruct compares a layout with the Go type, and checks that each byte belongs to one field.
+func describesItsStruct(layout *gen.Layout) error {
+	goType, end := reflect.TypeOf(layout.New()).Elem(), 0
+	claims := []error{expect(slices.Contains(gen.Layouts(), layout) && goType.NumField() == len(layout.Fields), "the layout is not listed, or lacks a field")}
+	if split := splitBody(layout.New()); split.IsValid() {
+		claims = append(claims, expect(split.Type().NumOut() == len(layout.Tail)+1, "the layout has the tail %q", layout.Tail))
+	}
+	for i, f := range layout.Fields {
+		field := goType.Field(i)
+		zero := reflect.Zero(field.Type)
+		want := gen.LayoutField{
+			Name: field.Tag.Get("json"), Offset: f.Offset, Width: f.Width, Signed: zero.CanInt(), Float: zero.CanFloat(), Bytes: zero.Kind() == reflect.Array,
+		}
+		claims = append(claims, expect(f == want, "the layout has %+v for %+v", f, want))
+	}
+	byOffset := func(a, b gen.LayoutField) int { return a.Offset - b.Offset }
+	for _, f := range slices.SortedFunc(slices.Values(slices.Concat(layout.Fields, layout.Fixed)), byOffset) {
+		claims = append(claims, expect(f.Offset == end, "%s is at %d, and the field before it ends at %d", f.Name, f.Offset, end))
+		end += f.Width
+	}
+	return cmp.Or(append(claims, expect(end == layout.Size, "the fields take %d bytes of %d", end, layout.Size))...)
 }
 
-// checkStruct is told the rules that a Go value can break. The others are about bytes that it cannot hold.
+// decodesAsSaid checks a sample against every method of its struct.
+func decodesAsSaid(layout *gen.Layout, s gentest.Sample) error {
+	in, got := input{layout: layout, data: s.Data}, usedValue(layout)
+	if err := in.reports(got.UnmarshalBinary(s.Data), s.Rule); err != nil || isAboutBytes(s.Rule) {
+		return err
+	}
+	want := valueOf(layout, s.Data)
+	if err := tellsNeeds(want, needsOf(reflect.ValueOf(want).Elem())); err != nil {
+		return err
+	}
+	if s.Rule != "" {
+		return refuses(want, func(err error) error { return in.reports(err, s.Rule) })
+	}
+	return expect(same(got, want) && reencodes(got, s.Data), "it decodes to %+v, or does not encode back", got)
+}
+
 func checkStruct[T any, P interface {
 	*T
 	gen.Codec
-}](t *testing.T, name string, valid, broken gopter.Gen, valueRules ...string) {
+}](t *testing.T, name string, valid, broken gopter.Gen) {
 	layout := gen.LayoutOf(name)
-	decodesAsSaid := func(s gentest.Sample) bool {
-		c := layout.New()
-		err := c.UnmarshalBinary(s.Data)
-		if slices.Contains(valueRules, s.Rule) && !refuses(valueOf(layout, s.Data), s.Rule) {
-			return false
-		}
-		return ruleOf(err) == s.Rule && (err != nil || reencodes(c, s.Data) && same(c, valueOf(layout, s.Data)))
+	must(t, describesItsStruct(layout), expect(gen.LayoutOf("") == nil, "there is a layout without a name"))
+	decodes := func(s gentest.Sample) error { return decodesAsSaid(layout, s) }
+	forEach(t, "edges are decoded as said", gentest.Edges(layout), decodes)
+	if len(layout.Tail) > 0 {
+		forEach(t, "tails are split as said", gentest.TailedEdges(layout), func(s gentest.Sample) error { return splitsAsSaid(layout, s) })
 	}
+	forEach(t, "seeds are decoded as said", slices.Values(gentest.Seeds(layout)), decodes)
 
-	forAll(t, "valid values round-trip", manyRuns, valid, func(want T) bool {
+	forAll(t, "valid values round-trip", manyRuns, valid, func(want T) error {
 		var got T
 		data, err := P(&want).MarshalBinary()
-		return err == nil && len(data) == layout.Size && P(&got).UnmarshalBinary(data) == nil && same(got, want)
+		return cmp.Or(err, P(&got).UnmarshalBinary(data), expect(same(got, want), "it comes back as %+v", got))
 	})
-	forAll(t, "valid values round-trip through JSON", fewRuns, valid, func(want T) bool {
+	forAll(t, "valid values round-trip through JSON", fewRuns, valid, func(want T) error {
 		var got T
 		text, err := json.Marshal(want)
 		if _, notFinite := errors.AsType[*json.UnsupportedValueError](err); notFinite {
-			return true
+			return nil
 		}
-		return err == nil && json.Unmarshal(text, &got) == nil && same(got, want)
+		return cmp.Or(err, json.Unmarshal(text, &got), expect(same(got, want), "%s comes back as %+v", text, got))
 	})
-	forAll(t, "accepted bytes re-encode to themselves", manyRuns, gentest.Samples(layout), decodesAsSaid)
-	forAll(t, "broken bytes are rejected by name", manyRuns, broken, decodesAsSaid)
+	forAll(t, "accepted bytes re-encode to themselves", manyRuns, gentest.Samples(layout), decodes)
+	forAll(t, "broken bytes are rejected by name", manyRuns, broken, decodes)
 	tried := map[string]bool{"": true}
 	for _, s := range gentest.Seeds(layout) {
-		if !decodesAsSaid(s) {
-			t.Errorf("the seed %x is not decoded with the verdict %q", s.Data, s.Rule)
-		}
 		if !tried[s.Rule] {
 			tried[s.Rule] = true
-			forAll(t, "rule "+s.Rule+" rejects", fewRuns, gentest.BadSamples(layout, s.Rule), decodesAsSaid)
+			forAll(t, "rule "+s.Rule+" rejects", fewRuns, gentest.BadSamples(layout, s.Rule), decodes)
 		}
 	}
 
@@ -152,121 +249,74 @@ func fuzzStruct(f *testing.F, name string) {
 	})
 }
 
-// named is a value of an enum as the schema has it.
-type named[T any] struct {
-	constant T
-	number   uint64
-	name     string
-}
-
-func checkEnum[T interface {
-	~uint8 | ~uint16 | ~uint32 | ~uint64
-	Known() bool
-	String() string
-}, P interface {
-	*T
-	UnmarshalText([]byte) error
-}](t *testing.T, flags bool, listed []T, values []named[T]) {
-	t.Helper()
-	var all T
-	tries := []T{0, ^T(0)}
-	for i, v := range values {
-		var parsed T
-		err := P(&parsed).UnmarshalText([]byte(v.name))
-		if uint64(v.constant) != v.number || v.constant.String() != v.name || err != nil || parsed != v.constant || i >= len(listed) || listed[i] != v.constant {
-			t.Errorf("%T %s must be %#x, and is %#x, printed as %v and parsed as %#x", parsed, v.name, v.number, uint64(v.constant), v.constant, uint64(parsed))
-		}
-		all, tries = all|v.constant, append(tries, v.constant-1, v.constant, v.constant+1, v.constant<<1)
-	}
-	for _, try := range tries {
-		if want := slices.Contains(listed, try) || flags && try&^all == 0; try.Known() != want {
-			t.Errorf("Known of the %T %#x must be %v", try, uint64(try), want)
-		}
-	}
-}
-
 // checkKey is told which of the struct's fields hold the key's, in order.
 func checkKey[T, K any](t *testing.T, valid gopter.Gen, get func(T) K, set func(*T, K), fields ...int) {
 	t.Helper()
-	forAll(t, "the key is made of its fields", fewRuns, valid, func(m T) bool {
-		var other T
-		set(&other, get(m))
+	var used T
+	forAll(t, "the key is made of its fields", manyRuns, valid, func(m T) error {
+		set(&used, get(m))
 		for i, field := range fields {
 			want := reflect.ValueOf(m).Field(field).Interface()
-			if !same(reflect.ValueOf(get(m)).Field(i).Interface(), want) || !same(reflect.ValueOf(other).Field(field).Interface(), want) {
-				return false
+			if !same(reflect.ValueOf(get(m)).Field(i).Interface(), want) || !same(reflect.ValueOf(used).Field(field).Interface(), want) {
+				return fmt.Errorf("the key %+v is set as %+v", get(m), used)
 			}
 		}
-		return true
+		return nil
 	})
 }
 
-// encodedPart returns the bytes of a part of a tail, given its Go value.
-func encodedPart(part reflect.Value) (data []byte) {
-	for _, element := range part.Seq2() {
-		if c, ok := element.Addr().Interface().(gen.Codec); ok {
-			data, _ = c.AppendBinary(data)
-		} else {
-			data, _ = binary.Append(data, binary.LittleEndian, element.Addr().Interface())
-		}
-	}
-	return data
+// need is a capability that a field needs: when it has the flag, when it has the value, or else when it is not zero.
+type need struct {
+	field, token string
+	flag         uint64
+	value        *uint64
 }
 
-// extension is a pointer to an extension's type.
-type extension[T any] interface {
-	*T
-	gen.Codec
-	ExtensionType() uint16
-	ExtensionCritical() bool
+func (n need) appliesTo(value reflect.Value) bool {
+	field := value.FieldByName(n.field)
+	switch {
+	case n.flag != 0:
+		return field.Uint()&n.flag != 0
+	case n.value != nil:
+		return field.Uint() == *n.value
+	}
+	return !same(field.Interface(), reflect.Zero(field.Type()).Interface())
 }
 
-// holdsPayload reports whether each field of an extension's value is what the payload has in its place.
-func holdsPayload(value reflect.Value, layout *gen.Layout, data []byte) bool {
-	head, rest := reflect.ValueOf(valueOf(layout, data)).Elem(), data[layout.Size:]
-	for field, got := range value.Fields() {
-		var ok bool
-		if got.Kind() == reflect.Slice {
-			rest, ok = bytes.CutPrefix(rest, encodedPart(got))
-		} else {
-			ok = same(got.Interface(), head.FieldByName(field.Name).Interface())
+// needsOf returns the capabilities that some structs need, or the elements of some parts.
+func needsOf(values ...reflect.Value) (tokens []string) {
+	for _, value := range values {
+		if value.Kind() == reflect.Slice {
+			for i := 0; i < value.Len() && needs[value.Type().Elem().Name()] != nil; i++ {
+				tokens = append(tokens, needsOf(value.Index(i))...)
+			}
+			continue
 		}
-		if !ok {
-			return false
+		for _, n := range needs[value.Type().Name()] {
+			if n.appliesTo(value) {
+				tokens = append(tokens, n.token)
+			}
 		}
 	}
-	return len(rest) == 0
+	return tokens
 }
 
-func checkExtension[T any, P extension[T]](t *testing.T, number uint16, critical bool, layout string, valid, broken gopter.Gen, seeds []gentest.Sample) {
-	if x := P(new(T)); x.ExtensionType() != number || x.ExtensionCritical() != critical {
-		t.Errorf("it is type %#x, critical %v", x.ExtensionType(), x.ExtensionCritical())
-	}
-	decodesAsSaid := func(s gentest.Sample) bool {
-		x, data := P(new(T)), bytes.Clone(s.Data)
-		err := x.UnmarshalBinary(data)
-		clear(data) // the value must not share it
-		return ruleOf(err) == s.Rule && (err != nil || reencodes(x, s.Data) && holdsPayload(reflect.ValueOf(x).Elem(), gen.LayoutOf(layout), s.Data))
-	}
-	forAll(t, "valid values round-trip", manyRuns, valid, func(x T) bool {
-		data, err := P(&x).MarshalBinary()
-		return err == nil && decodesAsSaid(gentest.Sample{Data: data})
-	})
-	forAll(t, "broken payloads are rejected by name", manyRuns, broken, decodesAsSaid)
-	for _, s := range seeds {
-		if !decodesAsSaid(s) {
-			t.Errorf("the seed %x is not decoded with the verdict %q", s.Data, s.Rule)
-		}
-	}
+// appendsNeeds checks that a function appends each of the tokens once, and only if it is missing.
+func appendsNeeds(appendNeeds func([]string) []string, want []string) error {
+	want = slices.Compact(slices.Sorted(slices.Values(want)))
+	got := appendNeeds([]string{"kept"})
+	isRight := len(got) > 0 && got[0] == "kept" && slices.Equal(slices.Sorted(slices.Values(got[1:])), want)
+	return expect(isRight && slices.Equal(appendNeeds(got), got), "AppendNeeds makes %q, and must append %q", got, want)
 }
 
-func fuzzExtension[T any, P extension[T]](f *testing.F, seeds []gentest.Sample) {
-	for _, s := range seeds {
-		f.Add(s.Data)
+// tellsNeeds is appendsNeeds for a value, which has the method only if it can need something.
+func tellsNeeds(value any, want []string) error {
+	if needy, ok := value.(interface{ AppendNeeds([]string) []string }); ok {
+		return appendsNeeds(needy.AppendNeeds, want)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if x := P(new(T)); x.UnmarshalBinary(data) == nil && !reencodes(x, data) {
-			t.Fatalf("%+v does not encode to the bytes it came from", x)
-		}
-	})
+	return expect(len(want) == 0, "it needs %q, and has no AppendNeeds", want)
+}
+
+func checkTokens(t *testing.T, want ...string) {
+	must(t, expect(slices.Equal(gen.CapabilityTokens(), want), "the tokens are %q", gen.CapabilityTokens()))
 }

@@ -8,8 +8,22 @@ import (
 	"testing"
 )
 
+var needs = map[string][]need{
+	"CapabilityMetadata": {
+		{field: "CostModelID", token: "control.capability_costs"},
+	},
+	"ObjectDescriptorMetadata": {
+		{field: "ComputeCostUnits", token: "object.cost"},
+		{field: "OwnershipHint", token: "object.ownership"},
+	},
+}
+
+func TestTokens(t *testing.T) {
+	checkTokens(t, "cache.reference", "control.budget_update", "control.cancel_abort", "control.capability_costs", "control.credit_backpressure", "control.deadline_expire", "control.degrade_profile", "control.priority_update", "control.progress_partial", "control.recoverable_error", "control.result_drop_reason", "control.route_execution_hint", "control.supersede", "control.trace_context", "object.cost", "object.delta", "object.lifecycle", "object.ownership")
+}
+
 func TestBodyRegionPreludeProperties(t *testing.T) {
-	checkStruct[gen.BodyRegionPrelude](t, "BodyRegionPrelude", gentest.ValidBodyRegionPrelude(), gentest.BrokenBodyRegionPrelude(), "whole_references", "whole_descriptors", "whole_extensions")
+	checkStruct[gen.BodyRegionPrelude](t, "BodyRegionPrelude", gentest.ValidBodyRegionPrelude(), gentest.BrokenBodyRegionPrelude())
 }
 
 func FuzzBodyRegionPrelude(f *testing.F) {
@@ -17,7 +31,7 @@ func FuzzBodyRegionPrelude(f *testing.F) {
 }
 
 func TestInlineObjectBlockHeaderProperties(t *testing.T) {
-	checkStruct[gen.InlineObjectBlockHeader](t, "InlineObjectBlockHeader", gentest.ValidInlineObjectBlockHeader(), gentest.BrokenInlineObjectBlockHeader(), "object_kind_known")
+	checkStruct[gen.InlineObjectBlockHeader](t, "InlineObjectBlockHeader", gentest.ValidInlineObjectBlockHeader(), gentest.BrokenInlineObjectBlockHeader())
 }
 
 func FuzzInlineObjectBlockHeader(f *testing.F) {
@@ -25,7 +39,7 @@ func FuzzInlineObjectBlockHeader(f *testing.F) {
 }
 
 func TestObjectReferenceBlockProperties(t *testing.T) {
-	checkStruct[gen.ObjectReferenceBlock](t, "ObjectReferenceBlock", gentest.ValidObjectReferenceBlock(), gentest.BrokenObjectReferenceBlock(), "object_kind_known")
+	checkStruct[gen.ObjectReferenceBlock](t, "ObjectReferenceBlock", gentest.ValidObjectReferenceBlock(), gentest.BrokenObjectReferenceBlock())
 }
 
 func FuzzObjectReferenceBlock(f *testing.F) {
@@ -33,7 +47,7 @@ func FuzzObjectReferenceBlock(f *testing.F) {
 }
 
 func TestTensorSectionDescriptorProperties(t *testing.T) {
-	checkStruct[gen.TensorSectionDescriptor](t, "TensorSectionDescriptor", gentest.ValidTensorSectionDescriptor(), gentest.BrokenTensorSectionDescriptor(), "section_flags_known", "codec_table_flagged", "stride_flagged", "whole_lengths")
+	checkStruct[gen.TensorSectionDescriptor](t, "TensorSectionDescriptor", gentest.ValidTensorSectionDescriptor(), gentest.BrokenTensorSectionDescriptor())
 }
 
 func FuzzTensorSectionDescriptor(f *testing.F) {
@@ -41,7 +55,7 @@ func FuzzTensorSectionDescriptor(f *testing.F) {
 }
 
 func TestTypedPayloadDescriptorProperties(t *testing.T) {
-	checkStruct[gen.TypedPayloadDescriptor](t, "TypedPayloadDescriptor", gentest.ValidTypedPayloadDescriptor(), gentest.BrokenTypedPayloadDescriptor(), "payload_kind_known", "descriptor_flags_known")
+	checkStruct[gen.TypedPayloadDescriptor](t, "TypedPayloadDescriptor", gentest.ValidTypedPayloadDescriptor(), gentest.BrokenTypedPayloadDescriptor())
 }
 
 func FuzzTypedPayloadDescriptor(f *testing.F) {
@@ -49,7 +63,7 @@ func FuzzTypedPayloadDescriptor(f *testing.F) {
 }
 
 func TestExtensionFrameDescriptorProperties(t *testing.T) {
-	checkStruct[gen.ExtensionFrameDescriptor](t, "ExtensionFrameDescriptor", gentest.ValidExtensionFrameDescriptor(), gentest.BrokenExtensionFrameDescriptor(), "extension_flags_known")
+	checkStruct[gen.ExtensionFrameDescriptor](t, "ExtensionFrameDescriptor", gentest.ValidExtensionFrameDescriptor(), gentest.BrokenExtensionFrameDescriptor())
 }
 
 func FuzzExtensionFrameDescriptor(f *testing.F) {
@@ -57,7 +71,7 @@ func FuzzExtensionFrameDescriptor(f *testing.F) {
 }
 
 func TestSchemaDescriptorHeaderProperties(t *testing.T) {
-	checkStruct[gen.SchemaDescriptorHeader](t, "SchemaDescriptorHeader", gentest.ValidSchemaDescriptorHeader(), gentest.BrokenSchemaDescriptorHeader(), "schema_flags_known")
+	checkStruct[gen.SchemaDescriptorHeader](t, "SchemaDescriptorHeader", gentest.ValidSchemaDescriptorHeader(), gentest.BrokenSchemaDescriptorHeader())
 }
 
 func FuzzSchemaDescriptorHeader(f *testing.F) {
@@ -65,7 +79,7 @@ func FuzzSchemaDescriptorHeader(f *testing.F) {
 }
 
 func TestCachePutMetadataProperties(t *testing.T) {
-	checkStruct[gen.CachePutMetadata](t, "CachePutMetadata", gentest.ValidCachePutMetadata(), gentest.BrokenCachePutMetadata(), "object_kind_known", "flags_known")
+	checkStruct[gen.CachePutMetadata](t, "CachePutMetadata", gentest.ValidCachePutMetadata(), gentest.BrokenCachePutMetadata())
 }
 
 func FuzzCachePutMetadata(f *testing.F) {
@@ -73,7 +87,7 @@ func FuzzCachePutMetadata(f *testing.F) {
 }
 
 func TestCacheAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheAckMetadata](t, "CacheAckMetadata", gentest.ValidCacheAckMetadata(), gentest.BrokenCacheAckMetadata(), "status_known")
+	checkStruct[gen.CacheAckMetadata](t, "CacheAckMetadata", gentest.ValidCacheAckMetadata(), gentest.BrokenCacheAckMetadata())
 }
 
 func FuzzCacheAckMetadata(f *testing.F) {
@@ -81,7 +95,7 @@ func FuzzCacheAckMetadata(f *testing.F) {
 }
 
 func TestCacheInvalidateMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheInvalidateMetadata](t, "CacheInvalidateMetadata", gentest.ValidCacheInvalidateMetadata(), gentest.BrokenCacheInvalidateMetadata(), "invalidate_scope_known", "session_scope", "namespace_scope", "kind_scope")
+	checkStruct[gen.CacheInvalidateMetadata](t, "CacheInvalidateMetadata", gentest.ValidCacheInvalidateMetadata(), gentest.BrokenCacheInvalidateMetadata())
 }
 
 func FuzzCacheInvalidateMetadata(f *testing.F) {
@@ -89,7 +103,7 @@ func FuzzCacheInvalidateMetadata(f *testing.F) {
 }
 
 func TestCacheReferenceMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheReferenceMetadata](t, "CacheReferenceMetadata", gentest.ValidCacheReferenceMetadata(), gentest.BrokenCacheReferenceMetadata(), "reuse_scope_known", "flags_known")
+	checkStruct[gen.CacheReferenceMetadata](t, "CacheReferenceMetadata", gentest.ValidCacheReferenceMetadata(), gentest.BrokenCacheReferenceMetadata())
 }
 
 func FuzzCacheReferenceMetadata(f *testing.F) {
@@ -97,7 +111,7 @@ func FuzzCacheReferenceMetadata(f *testing.F) {
 }
 
 func TestCacheMissMetadataProperties(t *testing.T) {
-	checkStruct[gen.CacheMissMetadata](t, "CacheMissMetadata", gentest.ValidCacheMissMetadata(), gentest.BrokenCacheMissMetadata(), "miss_reason_known")
+	checkStruct[gen.CacheMissMetadata](t, "CacheMissMetadata", gentest.ValidCacheMissMetadata(), gentest.BrokenCacheMissMetadata())
 }
 
 func FuzzCacheMissMetadata(f *testing.F) {
@@ -105,7 +119,7 @@ func FuzzCacheMissMetadata(f *testing.F) {
 }
 
 func TestHeaderProperties(t *testing.T) {
-	checkStruct[gen.Header](t, "Header", gentest.ValidHeader(), gentest.BrokenHeader(), "type_known", "flags_known")
+	checkStruct[gen.Header](t, "Header", gentest.ValidHeader(), gentest.BrokenHeader())
 }
 
 func FuzzHeader(f *testing.F) {
@@ -113,7 +127,7 @@ func FuzzHeader(f *testing.F) {
 }
 
 func TestClientHelloMetadataProperties(t *testing.T) {
-	checkStruct[gen.ClientHelloMetadata](t, "ClientHelloMetadata", gentest.ValidClientHelloMetadata(), gentest.BrokenClientHelloMetadata(), "version_offered", "wire_format_offered", "profile_offered", "payload_kind_offered")
+	checkStruct[gen.ClientHelloMetadata](t, "ClientHelloMetadata", gentest.ValidClientHelloMetadata(), gentest.BrokenClientHelloMetadata())
 }
 
 func FuzzClientHelloMetadata(f *testing.F) {
@@ -121,7 +135,7 @@ func FuzzClientHelloMetadata(f *testing.F) {
 }
 
 func TestServerHelloAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.ServerHelloAckMetadata](t, "ServerHelloAckMetadata", gentest.ValidServerHelloAckMetadata(), gentest.BrokenServerHelloAckMetadata(), "server_flags_known")
+	checkStruct[gen.ServerHelloAckMetadata](t, "ServerHelloAckMetadata", gentest.ValidServerHelloAckMetadata(), gentest.BrokenServerHelloAckMetadata())
 }
 
 func FuzzServerHelloAckMetadata(f *testing.F) {
@@ -129,7 +143,7 @@ func FuzzServerHelloAckMetadata(f *testing.F) {
 }
 
 func TestErrorMetadataProperties(t *testing.T) {
-	checkStruct[gen.ErrorMetadata](t, "ErrorMetadata", gentest.ValidErrorMetadata(), gentest.BrokenErrorMetadata(), "error_scope_known")
+	checkStruct[gen.ErrorMetadata](t, "ErrorMetadata", gentest.ValidErrorMetadata(), gentest.BrokenErrorMetadata())
 }
 
 func FuzzErrorMetadata(f *testing.F) {
@@ -153,7 +167,7 @@ func FuzzTransportProbeAckMetadata(f *testing.F) {
 }
 
 func TestSessionMigrateMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionMigrateMetadata](t, "SessionMigrateMetadata", gentest.ValidSessionMigrateMetadata(), gentest.BrokenSessionMigrateMetadata(), "old_transport_id_known", "new_transport_id_known", "old_transport_set", "new_transport_set")
+	checkStruct[gen.SessionMigrateMetadata](t, "SessionMigrateMetadata", gentest.ValidSessionMigrateMetadata(), gentest.BrokenSessionMigrateMetadata())
 }
 
 func FuzzSessionMigrateMetadata(f *testing.F) {
@@ -169,7 +183,7 @@ func FuzzSessionMigrateAckMetadata(f *testing.F) {
 }
 
 func TestControlRequestMetadataProperties(t *testing.T) {
-	checkStruct[gen.ControlRequestMetadata](t, "ControlRequestMetadata", gentest.ValidControlRequestMetadata(), gentest.BrokenControlRequestMetadata(), "flags_known")
+	checkStruct[gen.ControlRequestMetadata](t, "ControlRequestMetadata", gentest.ValidControlRequestMetadata(), gentest.BrokenControlRequestMetadata())
 }
 
 func FuzzControlRequestMetadata(f *testing.F) {
@@ -177,7 +191,7 @@ func FuzzControlRequestMetadata(f *testing.F) {
 }
 
 func TestSchedulingMetadataProperties(t *testing.T) {
-	checkStruct[gen.SchedulingMetadata](t, "SchedulingMetadata", gentest.ValidSchedulingMetadata(), gentest.BrokenSchedulingMetadata(), "flags_known")
+	checkStruct[gen.SchedulingMetadata](t, "SchedulingMetadata", gentest.ValidSchedulingMetadata(), gentest.BrokenSchedulingMetadata())
 }
 
 func FuzzSchedulingMetadata(f *testing.F) {
@@ -185,7 +199,7 @@ func FuzzSchedulingMetadata(f *testing.F) {
 }
 
 func TestSupersedeMetadataProperties(t *testing.T) {
-	checkStruct[gen.SupersedeMetadata](t, "SupersedeMetadata", gentest.ValidSupersedeMetadata(), gentest.BrokenSupersedeMetadata(), "flags_known")
+	checkStruct[gen.SupersedeMetadata](t, "SupersedeMetadata", gentest.ValidSupersedeMetadata(), gentest.BrokenSupersedeMetadata())
 }
 
 func FuzzSupersedeMetadata(f *testing.F) {
@@ -193,7 +207,7 @@ func FuzzSupersedeMetadata(f *testing.F) {
 }
 
 func TestBudgetMetadataProperties(t *testing.T) {
-	checkStruct[gen.BudgetMetadata](t, "BudgetMetadata", gentest.ValidBudgetMetadata(), gentest.BrokenBudgetMetadata(), "flags_known")
+	checkStruct[gen.BudgetMetadata](t, "BudgetMetadata", gentest.ValidBudgetMetadata(), gentest.BrokenBudgetMetadata())
 }
 
 func FuzzBudgetMetadata(f *testing.F) {
@@ -201,7 +215,7 @@ func FuzzBudgetMetadata(f *testing.F) {
 }
 
 func TestProgressMetadataProperties(t *testing.T) {
-	checkStruct[gen.ProgressMetadata](t, "ProgressMetadata", gentest.ValidProgressMetadata(), gentest.BrokenProgressMetadata(), "percent_in_range")
+	checkStruct[gen.ProgressMetadata](t, "ProgressMetadata", gentest.ValidProgressMetadata(), gentest.BrokenProgressMetadata())
 }
 
 func FuzzProgressMetadata(f *testing.F) {
@@ -209,7 +223,7 @@ func FuzzProgressMetadata(f *testing.F) {
 }
 
 func TestPartialResultMetadataProperties(t *testing.T) {
-	checkStruct[gen.PartialResultMetadata](t, "PartialResultMetadata", gentest.ValidPartialResultMetadata(), gentest.BrokenPartialResultMetadata(), "flags_known")
+	checkStruct[gen.PartialResultMetadata](t, "PartialResultMetadata", gentest.ValidPartialResultMetadata(), gentest.BrokenPartialResultMetadata())
 }
 
 func FuzzPartialResultMetadata(f *testing.F) {
@@ -217,7 +231,7 @@ func FuzzPartialResultMetadata(f *testing.F) {
 }
 
 func TestPressureMetadataProperties(t *testing.T) {
-	checkStruct[gen.PressureMetadata](t, "PressureMetadata", gentest.ValidPressureMetadata(), gentest.BrokenPressureMetadata(), "flags_known")
+	checkStruct[gen.PressureMetadata](t, "PressureMetadata", gentest.ValidPressureMetadata(), gentest.BrokenPressureMetadata())
 }
 
 func FuzzPressureMetadata(f *testing.F) {
@@ -225,7 +239,7 @@ func FuzzPressureMetadata(f *testing.F) {
 }
 
 func TestCapabilityMetadataProperties(t *testing.T) {
-	checkStruct[gen.CapabilityMetadata](t, "CapabilityMetadata", gentest.ValidCapabilityMetadata(), gentest.BrokenCapabilityMetadata(), "flags_known")
+	checkStruct[gen.CapabilityMetadata](t, "CapabilityMetadata", gentest.ValidCapabilityMetadata(), gentest.BrokenCapabilityMetadata())
 }
 
 func FuzzCapabilityMetadata(f *testing.F) {
@@ -233,7 +247,7 @@ func FuzzCapabilityMetadata(f *testing.F) {
 }
 
 func TestRouteHintMetadataProperties(t *testing.T) {
-	checkStruct[gen.RouteHintMetadata](t, "RouteHintMetadata", gentest.ValidRouteHintMetadata(), gentest.BrokenRouteHintMetadata(), "flags_known")
+	checkStruct[gen.RouteHintMetadata](t, "RouteHintMetadata", gentest.ValidRouteHintMetadata(), gentest.BrokenRouteHintMetadata())
 }
 
 func FuzzRouteHintMetadata(f *testing.F) {
@@ -241,7 +255,7 @@ func FuzzRouteHintMetadata(f *testing.F) {
 }
 
 func TestTraceContextMetadataProperties(t *testing.T) {
-	checkStruct[gen.TraceContextMetadata](t, "TraceContextMetadata", gentest.ValidTraceContextMetadata(), gentest.BrokenTraceContextMetadata(), "flags_known")
+	checkStruct[gen.TraceContextMetadata](t, "TraceContextMetadata", gentest.ValidTraceContextMetadata(), gentest.BrokenTraceContextMetadata())
 }
 
 func FuzzTraceContextMetadata(f *testing.F) {
@@ -249,7 +263,7 @@ func FuzzTraceContextMetadata(f *testing.F) {
 }
 
 func TestResultDropReasonMetadataProperties(t *testing.T) {
-	checkStruct[gen.ResultDropReasonMetadata](t, "ResultDropReasonMetadata", gentest.ValidResultDropReasonMetadata(), gentest.BrokenResultDropReasonMetadata(), "flags_known")
+	checkStruct[gen.ResultDropReasonMetadata](t, "ResultDropReasonMetadata", gentest.ValidResultDropReasonMetadata(), gentest.BrokenResultDropReasonMetadata())
 }
 
 func FuzzResultDropReasonMetadata(f *testing.F) {
@@ -257,7 +271,7 @@ func FuzzResultDropReasonMetadata(f *testing.F) {
 }
 
 func TestRecoverableErrorMetadataProperties(t *testing.T) {
-	checkStruct[gen.RecoverableErrorMetadata](t, "RecoverableErrorMetadata", gentest.ValidRecoverableErrorMetadata(), gentest.BrokenRecoverableErrorMetadata(), "error_scope_known", "flags_known")
+	checkStruct[gen.RecoverableErrorMetadata](t, "RecoverableErrorMetadata", gentest.ValidRecoverableErrorMetadata(), gentest.BrokenRecoverableErrorMetadata())
 }
 
 func FuzzRecoverableErrorMetadata(f *testing.F) {
@@ -265,7 +279,7 @@ func FuzzRecoverableErrorMetadata(f *testing.F) {
 }
 
 func TestRetryAfterMetadataProperties(t *testing.T) {
-	checkStruct[gen.RetryAfterMetadata](t, "RetryAfterMetadata", gentest.ValidRetryAfterMetadata(), gentest.BrokenRetryAfterMetadata(), "flags_known")
+	checkStruct[gen.RetryAfterMetadata](t, "RetryAfterMetadata", gentest.ValidRetryAfterMetadata(), gentest.BrokenRetryAfterMetadata())
 }
 
 func FuzzRetryAfterMetadata(f *testing.F) {
@@ -281,7 +295,7 @@ func FuzzControlExtensionHeader(f *testing.F) {
 }
 
 func TestFrameSubmitMetadataProperties(t *testing.T) {
-	checkStruct[gen.FrameSubmitMetadata](t, "FrameSubmitMetadata", gentest.ValidFrameSubmitMetadata(), gentest.BrokenFrameSubmitMetadata(), "input_profile_known", "tile_index_mode_known", "submit_mode_known", "budget_policy_known", "loss_tolerance_policy_known", "payload_kind_bitmap_known", "operation_set", "tiles_need_tensor")
+	checkStruct[gen.FrameSubmitMetadata](t, "FrameSubmitMetadata", gentest.ValidFrameSubmitMetadata(), gentest.BrokenFrameSubmitMetadata())
 }
 
 func FuzzFrameSubmitMetadata(f *testing.F) {
@@ -289,7 +303,7 @@ func FuzzFrameSubmitMetadata(f *testing.F) {
 }
 
 func TestResultPushMetadataProperties(t *testing.T) {
-	checkStruct[gen.ResultPushMetadata](t, "ResultPushMetadata", gentest.ValidResultPushMetadata(), gentest.BrokenResultPushMetadata(), "result_flags_known", "result_class_known", "applied_budget_policy_known", "payload_kind_bitmap_known", "stale_names_frame", "tiles_need_tensor", "partial_drops_tiles", "tiles_add_up")
+	checkStruct[gen.ResultPushMetadata](t, "ResultPushMetadata", gentest.ValidResultPushMetadata(), gentest.BrokenResultPushMetadata())
 }
 
 func FuzzResultPushMetadata(f *testing.F) {
@@ -297,7 +311,7 @@ func FuzzResultPushMetadata(f *testing.F) {
 }
 
 func TestResultHintMetadataProperties(t *testing.T) {
-	checkStruct[gen.ResultHintMetadata](t, "ResultHintMetadata", gentest.ValidResultHintMetadata(), gentest.BrokenResultHintMetadata(), "applied_budget_policy_known", "congestion_state_known", "reason_known")
+	checkStruct[gen.ResultHintMetadata](t, "ResultHintMetadata", gentest.ValidResultHintMetadata(), gentest.BrokenResultHintMetadata())
 }
 
 func FuzzResultHintMetadata(f *testing.F) {
@@ -305,7 +319,7 @@ func FuzzResultHintMetadata(f *testing.F) {
 }
 
 func TestFlowUpdateMetadataProperties(t *testing.T) {
-	checkStruct[gen.FlowUpdateMetadata](t, "FlowUpdateMetadata", gentest.ValidFlowUpdateMetadata(), gentest.BrokenFlowUpdateMetadata(), "scope_kind_known", "update_reason_known", "backpressure_level_known", "flow_flags_known")
+	checkStruct[gen.FlowUpdateMetadata](t, "FlowUpdateMetadata", gentest.ValidFlowUpdateMetadata(), gentest.BrokenFlowUpdateMetadata())
 }
 
 func FuzzFlowUpdateMetadata(f *testing.F) {
@@ -313,7 +327,7 @@ func FuzzFlowUpdateMetadata(f *testing.F) {
 }
 
 func TestLabelHeaderProperties(t *testing.T) {
-	checkStruct[gen.LabelHeader](t, "LabelHeader", gentest.ValidLabelHeader(), gentest.BrokenLabelHeader(), "key_set")
+	checkStruct[gen.LabelHeader](t, "LabelHeader", gentest.ValidLabelHeader(), gentest.BrokenLabelHeader())
 }
 
 func FuzzLabelHeader(f *testing.F) {
@@ -321,7 +335,7 @@ func FuzzLabelHeader(f *testing.F) {
 }
 
 func TestBareBodyMarkerProperties(t *testing.T) {
-	checkStruct[gen.BareBodyMarker](t, "BareBodyMarker", gentest.ValidBareBodyMarker(), gentest.BrokenBareBodyMarker(), "payload_kind_bitmap_known")
+	checkStruct[gen.BareBodyMarker](t, "BareBodyMarker", gentest.ValidBareBodyMarker(), gentest.BrokenBareBodyMarker())
 }
 
 func FuzzBareBodyMarker(f *testing.F) {
@@ -337,7 +351,7 @@ func FuzzSectionShapeHeader(f *testing.F) {
 }
 
 func TestGoTokenPrefixProperties(t *testing.T) {
-	checkStruct[gen.GoTokenPrefix](t, "GoTokenPrefix", gentest.ValidGoTokenPrefix(), gentest.BrokenGoTokenPrefix(), "priority_class_known")
+	checkStruct[gen.GoTokenPrefix](t, "GoTokenPrefix", gentest.ValidGoTokenPrefix(), gentest.BrokenGoTokenPrefix())
 }
 
 func FuzzGoTokenPrefix(f *testing.F) {
@@ -345,7 +359,7 @@ func FuzzGoTokenPrefix(f *testing.F) {
 }
 
 func TestObjectDescriptorMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectDescriptorMetadata](t, "ObjectDescriptorMetadata", gentest.ValidObjectDescriptorMetadata(), gentest.BrokenObjectDescriptorMetadata(), "object_kind_known", "producer_role_known", "consumer_role_known", "memory_location_hint_known", "ownership_hint_known")
+	checkStruct[gen.ObjectDescriptorMetadata](t, "ObjectDescriptorMetadata", gentest.ValidObjectDescriptorMetadata(), gentest.BrokenObjectDescriptorMetadata())
 }
 
 func FuzzObjectDescriptorMetadata(f *testing.F) {
@@ -353,7 +367,7 @@ func FuzzObjectDescriptorMetadata(f *testing.F) {
 }
 
 func TestObjectReferenceMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectReferenceMetadata](t, "ObjectReferenceMetadata", gentest.ValidObjectReferenceMetadata(), gentest.BrokenObjectReferenceMetadata(), "flags_known")
+	checkStruct[gen.ObjectReferenceMetadata](t, "ObjectReferenceMetadata", gentest.ValidObjectReferenceMetadata(), gentest.BrokenObjectReferenceMetadata())
 }
 
 func FuzzObjectReferenceMetadata(f *testing.F) {
@@ -361,7 +375,7 @@ func FuzzObjectReferenceMetadata(f *testing.F) {
 }
 
 func TestObjectReleaseMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectReleaseMetadata](t, "ObjectReleaseMetadata", gentest.ValidObjectReleaseMetadata(), gentest.BrokenObjectReleaseMetadata(), "release_reason_known", "source_role_known", "flags_known")
+	checkStruct[gen.ObjectReleaseMetadata](t, "ObjectReleaseMetadata", gentest.ValidObjectReleaseMetadata(), gentest.BrokenObjectReleaseMetadata())
 }
 
 func FuzzObjectReleaseMetadata(f *testing.F) {
@@ -369,7 +383,7 @@ func FuzzObjectReleaseMetadata(f *testing.F) {
 }
 
 func TestObjectDeltaMetadataProperties(t *testing.T) {
-	checkStruct[gen.ObjectDeltaMetadata](t, "ObjectDeltaMetadata", gentest.ValidObjectDeltaMetadata(), gentest.BrokenObjectDeltaMetadata(), "flags_known")
+	checkStruct[gen.ObjectDeltaMetadata](t, "ObjectDeltaMetadata", gentest.ValidObjectDeltaMetadata(), gentest.BrokenObjectDeltaMetadata())
 }
 
 func FuzzObjectDeltaMetadata(f *testing.F) {
@@ -377,7 +391,7 @@ func FuzzObjectDeltaMetadata(f *testing.F) {
 }
 
 func TestSessionOpenMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionOpenMetadata](t, "SessionOpenMetadata", gentest.ValidSessionOpenMetadata(), gentest.BrokenSessionOpenMetadata(), "priority_class_known", "session_flags_known")
+	checkStruct[gen.SessionOpenMetadata](t, "SessionOpenMetadata", gentest.ValidSessionOpenMetadata(), gentest.BrokenSessionOpenMetadata())
 }
 
 func FuzzSessionOpenMetadata(f *testing.F) {
@@ -385,7 +399,7 @@ func FuzzSessionOpenMetadata(f *testing.F) {
 }
 
 func TestSessionOpenAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionOpenAckMetadata](t, "SessionOpenAckMetadata", gentest.ValidSessionOpenAckMetadata(), gentest.BrokenSessionOpenAckMetadata(), "accepted_priority_class_known", "session_status_known", "session_flags_ack_known")
+	checkStruct[gen.SessionOpenAckMetadata](t, "SessionOpenAckMetadata", gentest.ValidSessionOpenAckMetadata(), gentest.BrokenSessionOpenAckMetadata())
 }
 
 func FuzzSessionOpenAckMetadata(f *testing.F) {
@@ -393,7 +407,7 @@ func FuzzSessionOpenAckMetadata(f *testing.F) {
 }
 
 func TestSessionCloseMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionCloseMetadata](t, "SessionCloseMetadata", gentest.ValidSessionCloseMetadata(), gentest.BrokenSessionCloseMetadata(), "close_reason_known", "in_flight_policy_known")
+	checkStruct[gen.SessionCloseMetadata](t, "SessionCloseMetadata", gentest.ValidSessionCloseMetadata(), gentest.BrokenSessionCloseMetadata())
 }
 
 func FuzzSessionCloseMetadata(f *testing.F) {
@@ -401,7 +415,7 @@ func FuzzSessionCloseMetadata(f *testing.F) {
 }
 
 func TestSessionCloseAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionCloseAckMetadata](t, "SessionCloseAckMetadata", gentest.ValidSessionCloseAckMetadata(), gentest.BrokenSessionCloseAckMetadata(), "close_status_known")
+	checkStruct[gen.SessionCloseAckMetadata](t, "SessionCloseAckMetadata", gentest.ValidSessionCloseAckMetadata(), gentest.BrokenSessionCloseAckMetadata())
 }
 
 func FuzzSessionCloseAckMetadata(f *testing.F) {
@@ -409,7 +423,7 @@ func FuzzSessionCloseAckMetadata(f *testing.F) {
 }
 
 func TestSessionPatchMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionPatchMetadata](t, "SessionPatchMetadata", gentest.ValidSessionPatchMetadata(), gentest.BrokenSessionPatchMetadata(), "patch_mask_known")
+	checkStruct[gen.SessionPatchMetadata](t, "SessionPatchMetadata", gentest.ValidSessionPatchMetadata(), gentest.BrokenSessionPatchMetadata())
 }
 
 func FuzzSessionPatchMetadata(f *testing.F) {
@@ -417,7 +431,7 @@ func FuzzSessionPatchMetadata(f *testing.F) {
 }
 
 func TestSessionPatchAckMetadataProperties(t *testing.T) {
-	checkStruct[gen.SessionPatchAckMetadata](t, "SessionPatchAckMetadata", gentest.ValidSessionPatchAckMetadata(), gentest.BrokenSessionPatchAckMetadata(), "ack_status_known", "reject_reason_known", "applied_patch_mask_known", "rejected_patch_mask_known")
+	checkStruct[gen.SessionPatchAckMetadata](t, "SessionPatchAckMetadata", gentest.ValidSessionPatchAckMetadata(), gentest.BrokenSessionPatchAckMetadata())
 }
 
 func FuzzSessionPatchAckMetadata(f *testing.F) {
@@ -433,7 +447,7 @@ func FuzzTensorProfilePatchBlock(f *testing.F) {
 }
 
 func TestTicketHeaderProperties(t *testing.T) {
-	checkStruct[gen.TicketHeader](t, "TicketHeader", gentest.ValidTicketHeader(), gentest.BrokenTicketHeader(), "flags_known", "session_set", "token_present")
+	checkStruct[gen.TicketHeader](t, "TicketHeader", gentest.ValidTicketHeader(), gentest.BrokenTicketHeader())
 }
 
 func FuzzTicketHeader(f *testing.F) {
@@ -441,7 +455,7 @@ func FuzzTicketHeader(f *testing.F) {
 }
 
 func TestEnums(t *testing.T) {
-	checkEnum(t, false, gen.NamedValues[gen.MessageType](), []named[gen.MessageType]{
+	checkEnum(t, gen.NamedValues[gen.MessageType](), gen.NamedBits[gen.MessageType](), enumFacts[gen.MessageType]{"MessageType", false, []named[gen.MessageType]{
 		{gen.MessageClientHello, 0x01, "CLIENT_HELLO"},
 		{gen.MessageServerHelloAck, 0x02, "SERVER_HELLO_ACK"},
 		{gen.MessageSessionPatch, 0x03, "SESSION_PATCH"},
@@ -493,25 +507,25 @@ func TestEnums(t *testing.T) {
 		{gen.MessageCacheMiss, 0x47, "CACHE_MISS"},
 		{gen.MessageErrorRecoverable, 0x48, "ERROR_RECOVERABLE"},
 		{gen.MessageRetryAfter, 0x49, "RETRY_AFTER"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.Family](), []named[gen.Family]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.Family](), gen.NamedBits[gen.Family](), enumFacts[gen.Family]{"Family", false, []named[gen.Family]{
 		{gen.FamilyConnection, 0x00, "connection"},
 		{gen.FamilyData, 0x01, "data"},
 		{gen.FamilyControl, 0x02, "control"},
 		{gen.FamilyObject, 0x03, "object"},
 		{gen.FamilyCache, 0x04, "cache"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.Scope](), []named[gen.Scope]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.Scope](), gen.NamedBits[gen.Scope](), enumFacts[gen.Scope]{"Scope", false, []named[gen.Scope]{
 		{gen.ScopeSession, 0x00, "session"},
 		{gen.ScopeOperation, 0x01, "operation"},
 		{gen.ScopeFrame, 0x02, "frame"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.TailKind](), []named[gen.TailKind]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TailKind](), gen.NamedBits[gen.TailKind](), enumFacts[gen.TailKind]{"TailKind", false, []named[gen.TailKind]{
 		{gen.TailNone, 0x00, "none"},
 		{gen.TailFree, 0x01, "free"},
 		{gen.TailDeclared, 0x02, "declared"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.TensorDType](), []named[gen.TensorDType]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TensorDType](), gen.NamedBits[gen.TensorDType](), enumFacts[gen.TensorDType]{"TensorDType", false, []named[gen.TensorDType]{
 		{gen.DTypeFP16, 0x00, "fp16"},
 		{gen.DTypeFP32, 0x01, "fp32"},
 		{gen.DTypeFP8E4M3, 0x02, "fp8_e4m3"},
@@ -520,22 +534,22 @@ func TestEnums(t *testing.T) {
 		{gen.DTypeUint8, 0x05, "uint8"},
 		{gen.DTypeInt16, 0x06, "int16"},
 		{gen.DTypeUint16, 0x07, "uint16"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.TensorLayout](), []named[gen.TensorLayout]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TensorLayout](), gen.NamedBits[gen.TensorLayout](), enumFacts[gen.TensorLayout]{"TensorLayout", false, []named[gen.TensorLayout]{
 		{gen.LayoutNHWC, 0x00, "nhwc"},
 		{gen.LayoutNCHW, 0x01, "nchw"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ScalePolicy](), []named[gen.ScalePolicy]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ScalePolicy](), gen.NamedBits[gen.ScalePolicy](), enumFacts[gen.ScalePolicy]{"ScalePolicy", false, []named[gen.ScalePolicy]{
 		{gen.ScaleNone, 0x00, "none"},
 		{gen.ScaleLinear, 0x01, "linear"},
 		{gen.ScaleZeroPoint, 0x02, "zero_point"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.StreamSemantics](), []named[gen.StreamSemantics]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.StreamSemantics](), gen.NamedBits[gen.StreamSemantics](), enumFacts[gen.StreamSemantics]{"StreamSemantics", false, []named[gen.StreamSemantics]{
 		{gen.StreamUnspecified, 0x00, "unspecified"},
 		{gen.StreamSnapshot, 0x01, "snapshot"},
 		{gen.StreamAppend, 0x02, "append"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CacheObjectKind](), []named[gen.CacheObjectKind]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheObjectKind](), gen.NamedBits[gen.CacheObjectKind](), enumFacts[gen.CacheObjectKind]{"CacheObjectKind", false, []named[gen.CacheObjectKind]{
 		{gen.CacheCameraBlock, 0x01, "camera_block"},
 		{gen.CacheTileIndexBlock, 0x02, "tile_index_block"},
 		{gen.CacheTensorSectionTable, 0x03, "tensor_section_table"},
@@ -545,27 +559,27 @@ func TestEnums(t *testing.T) {
 		{gen.CachePromptSegment, 0x07, "prompt_segment"},
 		{gen.CacheToolSchema, 0x08, "tool_schema"},
 		{gen.CacheStructuredEventSchema, 0x09, "structured_event_schema"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CacheAckStatus](), []named[gen.CacheAckStatus]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheAckStatus](), gen.NamedBits[gen.CacheAckStatus](), enumFacts[gen.CacheAckStatus]{"CacheAckStatus", false, []named[gen.CacheAckStatus]{
 		{gen.CacheAckAccepted, 0x00, "accepted"},
 		{gen.CacheAckRejected, 0x01, "rejected"},
 		{gen.CacheAckReplaced, 0x02, "replaced"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CacheInvalidateScope](), []named[gen.CacheInvalidateScope]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheInvalidateScope](), gen.NamedBits[gen.CacheInvalidateScope](), enumFacts[gen.CacheInvalidateScope]{"CacheInvalidateScope", false, []named[gen.CacheInvalidateScope]{
 		{gen.InvalidateWholeSession, 0x00, "whole_session"},
 		{gen.InvalidateNamespace, 0x01, "namespace"},
 		{gen.InvalidateObjectKind, 0x02, "object_kind"},
 		{gen.InvalidateObjectKey, 0x03, "object_key"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CacheReuseScope](), []named[gen.CacheReuseScope]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheReuseScope](), gen.NamedBits[gen.CacheReuseScope](), enumFacts[gen.CacheReuseScope]{"CacheReuseScope", false, []named[gen.CacheReuseScope]{
 		{gen.ReuseOperation, 0x00, "operation"},
 		{gen.ReuseSession, 0x01, "session"},
 		{gen.ReuseConnection, 0x02, "connection"},
 		{gen.ReuseGlobal, 0x03, "global"},
 		{gen.ReuseTenant, 0x04, "tenant"},
 		{gen.ReuseProfile, 0x05, "profile"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CacheMissReason](), []named[gen.CacheMissReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheMissReason](), gen.NamedBits[gen.CacheMissReason](), enumFacts[gen.CacheMissReason]{"CacheMissReason", false, []named[gen.CacheMissReason]{
 		{gen.MissUnknown, 0x00, "unknown"},
 		{gen.MissNotFound, 0x01, "not_found"},
 		{gen.MissExpired, 0x02, "expired"},
@@ -574,13 +588,13 @@ func TestEnums(t *testing.T) {
 		{gen.MissProducerUnavailable, 0x05, "producer_unavailable"},
 		{gen.MissLeaseRequired, 0x06, "lease_required"},
 		{gen.MissPermissionDenied, 0x07, "permission_denied"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CacheLeaseOwnerScope](), []named[gen.CacheLeaseOwnerScope]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheLeaseOwnerScope](), gen.NamedBits[gen.CacheLeaseOwnerScope](), enumFacts[gen.CacheLeaseOwnerScope]{"CacheLeaseOwnerScope", false, []named[gen.CacheLeaseOwnerScope]{
 		{gen.LeaseOwnerConnection, 0x00, "connection"},
 		{gen.LeaseOwnerSession, 0x01, "session"},
 		{gen.LeaseOwnerOperation, 0x02, "operation"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.RuntimeRole](), []named[gen.RuntimeRole]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.RuntimeRole](), gen.NamedBits[gen.RuntimeRole](), enumFacts[gen.RuntimeRole]{"RuntimeRole", false, []named[gen.RuntimeRole]{
 		{gen.RoleUnspecified, 0x00, "unspecified"},
 		{gen.RoleClient, 0x01, "client"},
 		{gen.RoleServer, 0x02, "server"},
@@ -589,13 +603,13 @@ func TestEnums(t *testing.T) {
 		{gen.RoleTool, 0x05, "tool"},
 		{gen.RoleScheduler, 0x06, "scheduler"},
 		{gen.RoleConformanceRunner, 0x07, "conformance_runner"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ProfileID](), []named[gen.ProfileID]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ProfileID](), gen.NamedBits[gen.ProfileID](), enumFacts[gen.ProfileID]{"ProfileID", false, []named[gen.ProfileID]{
 		{gen.ProfileUnspecified, 0x00, "unspecified"},
 		{gen.ProfileTensor, 0x01, "tensor"},
 		{gen.ProfileToken, 0x02, "token"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.OperationState](), []named[gen.OperationState]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.OperationState](), gen.NamedBits[gen.OperationState](), enumFacts[gen.OperationState]{"OperationState", false, []named[gen.OperationState]{
 		{gen.OperationAccepted, 0x00, "accepted"},
 		{gen.OperationRunning, 0x01, "running"},
 		{gen.OperationPartial, 0x02, "partial"},
@@ -604,25 +618,25 @@ func TestEnums(t *testing.T) {
 		{gen.OperationCancelled, 0x05, "cancelled"},
 		{gen.OperationFailed, 0x06, "failed"},
 		{gen.OperationCompleted, 0x07, "completed"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ResultTerminalState](), []named[gen.ResultTerminalState]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ResultTerminalState](), gen.NamedBits[gen.ResultTerminalState](), enumFacts[gen.ResultTerminalState]{"ResultTerminalState", false, []named[gen.ResultTerminalState]{
 		{gen.TerminalSuccess, 0x00, "success"},
 		{gen.TerminalCancelled, 0x01, "cancelled"},
 		{gen.TerminalDropped, 0x02, "dropped"},
 		{gen.TerminalError, 0x03, "error"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CancelScope](), []named[gen.CancelScope]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CancelScope](), gen.NamedBits[gen.CancelScope](), enumFacts[gen.CancelScope]{"CancelScope", false, []named[gen.CancelScope]{
 		{gen.CancelScopeOperation, 0x00, "operation"},
 		{gen.CancelScopeSubtree, 0x01, "subtree"},
 		{gen.CancelScopeGroup, 0x02, "group"},
 		{gen.CancelScopeSession, 0x03, "session"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ErrorScope](), []named[gen.ErrorScope]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ErrorScope](), gen.NamedBits[gen.ErrorScope](), enumFacts[gen.ErrorScope]{"ErrorScope", false, []named[gen.ErrorScope]{
 		{gen.ErrorScopeConnection, 0x00, "connection"},
 		{gen.ErrorScopeSession, 0x01, "session"},
 		{gen.ErrorScopeFrame, 0x02, "frame"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ErrorCode](), []named[gen.ErrorCode]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ErrorCode](), gen.NamedBits[gen.ErrorCode](), enumFacts[gen.ErrorCode]{"ErrorCode", false, []named[gen.ErrorCode]{
 		{gen.ErrorUnsupportedVersion, 0x01, "unsupported_version"},
 		{gen.ErrorAuthFailed, 0x02, "auth_failed"},
 		{gen.ErrorInvalidState, 0x03, "invalid_state"},
@@ -648,15 +662,15 @@ func TestEnums(t *testing.T) {
 		{gen.ErrorSchemaIncompatible, 0x40004, "schema_incompatible"},
 		{gen.ErrorSchemaDependencyMissing, 0x40005, "schema_dependency_missing"},
 		{gen.ErrorSchemaUpdateRejected, 0x40006, "schema_update_rejected"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.TransportID](), []named[gen.TransportID]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TransportID](), gen.NamedBits[gen.TransportID](), enumFacts[gen.TransportID]{"TransportID", false, []named[gen.TransportID]{
 		{gen.TransportUnspecified, 0x00, "unspecified"},
 		{gen.TransportQUIC, 0x01, "quic"},
 		{gen.TransportTCP, 0x02, "tcp"},
 		{gen.TransportIPC, 0x03, "ipc"},
 		{gen.TransportWebSocket, 0x04, "websocket"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.TransportPolicy](), []named[gen.TransportPolicy]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TransportPolicy](), gen.NamedBits[gen.TransportPolicy](), enumFacts[gen.TransportPolicy]{"TransportPolicy", false, []named[gen.TransportPolicy]{
 		{gen.PolicyAuto, 0x00, "auto"},
 		{gen.PolicyPreferQUIC, 0x01, "prefer_quic"},
 		{gen.PolicyPreferTCP, 0x02, "prefer_tcp"},
@@ -666,8 +680,8 @@ func TestEnums(t *testing.T) {
 		{gen.PolicyForceTCP, 0x06, "force_tcp"},
 		{gen.PolicyForceIPC, 0x07, "force_ipc"},
 		{gen.PolicyForceWebSocket, 0x08, "force_websocket"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ControlReason](), []named[gen.ControlReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ControlReason](), gen.NamedBits[gen.ControlReason](), enumFacts[gen.ControlReason]{"ControlReason", false, []named[gen.ControlReason]{
 		{gen.ReasonUnspecified, 0x00, "unspecified"},
 		{gen.ReasonUserCancelled, 0x01, "user_cancelled"},
 		{gen.ReasonSuperseded, 0x02, "superseded"},
@@ -677,8 +691,8 @@ func TestEnums(t *testing.T) {
 		{gen.ReasonTransportClosing, 0x06, "transport_closing"},
 		{gen.ReasonShutdown, 0x07, "shutdown"},
 		{gen.ReasonConformanceInjection, 0x08, "conformance_injection"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.DropReason](), []named[gen.DropReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.DropReason](), gen.NamedBits[gen.DropReason](), enumFacts[gen.DropReason]{"DropReason", false, []named[gen.DropReason]{
 		{gen.DropNone, 0x00, "none"},
 		{gen.DropDeadlineExpired, 0x01, "deadline_expired"},
 		{gen.DropSuperseded, 0x02, "superseded"},
@@ -689,8 +703,8 @@ func TestEnums(t *testing.T) {
 		{gen.DropObjectInvalidated, 0x07, "object_invalidated"},
 		{gen.DropTransportClosed, 0x08, "transport_closed"},
 		{gen.DropConformanceInjection, 0x09, "conformance_injection"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.Stage](), []named[gen.Stage]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.Stage](), gen.NamedBits[gen.Stage](), enumFacts[gen.Stage]{"Stage", false, []named[gen.Stage]{
 		{gen.StageUnspecified, 0x00, "unspecified"},
 		{gen.StageQueued, 0x01, "queued"},
 		{gen.StageAdmitted, 0x02, "admitted"},
@@ -703,8 +717,8 @@ func TestEnums(t *testing.T) {
 		{gen.StageCompleted, 0x09, "completed"},
 		{gen.StageDropped, 0x0a, "dropped"},
 		{gen.StageFailed, 0x0b, "failed"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.PressureReason](), []named[gen.PressureReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.PressureReason](), gen.NamedBits[gen.PressureReason](), enumFacts[gen.PressureReason]{"PressureReason", false, []named[gen.PressureReason]{
 		{gen.PressureReasonUnspecified, 0x00, "unspecified"},
 		{gen.PressureReasonReceiverQueueFull, 0x01, "receiver_queue_full"},
 		{gen.PressureReasonSenderQueueFull, 0x02, "sender_queue_full"},
@@ -714,8 +728,8 @@ func TestEnums(t *testing.T) {
 		{gen.PressureReasonDeadline, 0x06, "deadline"},
 		{gen.PressureReasonFairnessPolicy, 0x07, "fairness_policy"},
 		{gen.PressureReasonConformanceInjection, 0x08, "conformance_injection"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.CostModel](), []named[gen.CostModel]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CostModel](), gen.NamedBits[gen.CostModel](), enumFacts[gen.CostModel]{"CostModel", false, []named[gen.CostModel]{
 		{gen.CostUnspecified, 0x00, "unspecified"},
 		{gen.CostBytesOnly, 0x01, "bytes_only"},
 		{gen.CostComputeUnits, 0x02, "compute_units"},
@@ -723,8 +737,8 @@ func TestEnums(t *testing.T) {
 		{gen.CostMemoryBytes, 0x04, "memory_bytes"},
 		{gen.CostBandwidthBytes, 0x05, "bandwidth_bytes"},
 		{gen.CostWeightedUnits, 0x06, "weighted_units"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ExecutorClass](), []named[gen.ExecutorClass]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ExecutorClass](), gen.NamedBits[gen.ExecutorClass](), enumFacts[gen.ExecutorClass]{"ExecutorClass", false, []named[gen.ExecutorClass]{
 		{gen.ExecutorUnspecified, 0x00, "unspecified"},
 		{gen.ExecutorLocalRuntime, 0x01, "local_runtime"},
 		{gen.ExecutorRemoteRuntime, 0x02, "remote_runtime"},
@@ -734,8 +748,8 @@ func TestEnums(t *testing.T) {
 		{gen.ExecutorToolHost, 0x06, "tool_host"},
 		{gen.ExecutorModelServer, 0x07, "model_server"},
 		{gen.ExecutorRenderWorker, 0x08, "render_worker"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.AffinityClass](), []named[gen.AffinityClass]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.AffinityClass](), gen.NamedBits[gen.AffinityClass](), enumFacts[gen.AffinityClass]{"AffinityClass", false, []named[gen.AffinityClass]{
 		{gen.AffinityNone, 0x00, "none"},
 		{gen.AffinitySameProcess, 0x01, "same_process"},
 		{gen.AffinitySameHost, 0x02, "same_host"},
@@ -743,43 +757,43 @@ func TestEnums(t *testing.T) {
 		{gen.AffinitySameNUMA, 0x04, "same_numa"},
 		{gen.AffinitySameRegion, 0x05, "same_region"},
 		{gen.AffinityStorageLocal, 0x06, "storage_local"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.FrameClass](), []named[gen.FrameClass]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.FrameClass](), gen.NamedBits[gen.FrameClass](), enumFacts[gen.FrameClass]{"FrameClass", false, []named[gen.FrameClass]{
 		{gen.FrameClassKeyframe, 0x00, "keyframe"},
 		{gen.FrameClassDelta, 0x01, "delta"},
 		{gen.FrameClassRetransmit, 0x02, "retransmit"},
 		{gen.FrameClassDiscardable, 0x03, "discardable"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.InputProfile](), []named[gen.InputProfile]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.InputProfile](), gen.NamedBits[gen.InputProfile](), enumFacts[gen.InputProfile]{"InputProfile", false, []named[gen.InputProfile]{
 		{gen.InputUnspecified, 0x00, "unspecified"},
 		{gen.InputChangedTilesLuma, 0x01, "changed_tiles_luma"},
 		{gen.InputDenseLumaFrame, 0x02, "dense_luma_frame"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.TileIndexMode](), []named[gen.TileIndexMode]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TileIndexMode](), gen.NamedBits[gen.TileIndexMode](), enumFacts[gen.TileIndexMode]{"TileIndexMode", false, []named[gen.TileIndexMode]{
 		{gen.TileIndexDenseRange, 0x00, "dense_range"},
 		{gen.TileIndexRawU16, 0x01, "raw_u16"},
 		{gen.TileIndexDeltaU16, 0x02, "delta_u16"},
 		{gen.TileIndexBitset, 0x03, "bitset"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SubmitMode](), []named[gen.SubmitMode]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SubmitMode](), gen.NamedBits[gen.SubmitMode](), enumFacts[gen.SubmitMode]{"SubmitMode", false, []named[gen.SubmitMode]{
 		{gen.SubmitInline, 0x00, "inline"},
 		{gen.SubmitReference, 0x01, "reference"},
 		{gen.SubmitMixed, 0x02, "mixed"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.LossTolerancePolicy](), []named[gen.LossTolerancePolicy]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.LossTolerancePolicy](), gen.NamedBits[gen.LossTolerancePolicy](), enumFacts[gen.LossTolerancePolicy]{"LossTolerancePolicy", false, []named[gen.LossTolerancePolicy]{
 		{gen.LossStrict, 0x00, "strict"},
 		{gen.LossBestEffort, 0x01, "best_effort"},
 		{gen.LossLowLatency, 0x02, "low_latency"},
 		{gen.LossFireAndForget, 0x03, "fire_and_forget"},
 		{gen.LossInheritSession, 0xff, "inherit_session"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ResultClass](), []named[gen.ResultClass]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ResultClass](), gen.NamedBits[gen.ResultClass](), enumFacts[gen.ResultClass]{"ResultClass", false, []named[gen.ResultClass]{
 		{gen.ResultClassComplete, 0x00, "complete"},
 		{gen.ResultClassPartial, 0x01, "partial"},
 		{gen.ResultClassStaleReuse, 0x02, "stale_reuse"},
 		{gen.ResultClassDegraded, 0x03, "degraded"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.PayloadKind](), []named[gen.PayloadKind]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.PayloadKind](), gen.NamedBits[gen.PayloadKind](), enumFacts[gen.PayloadKind]{"PayloadKind", false, []named[gen.PayloadKind]{
 		{gen.PayloadKindTensor, 0x01, "tensor"},
 		{gen.PayloadKindTokenChunk, 0x02, "token_chunk"},
 		{gen.PayloadKindAudioChunk, 0x04, "audio_chunk"},
@@ -787,57 +801,57 @@ func TestEnums(t *testing.T) {
 		{gen.PayloadKindStructuredEvent, 0x10, "structured_event"},
 		{gen.PayloadKindToolDelta, 0x20, "tool_delta"},
 		{gen.PayloadKindOpaqueBytes, 0x40, "opaque_bytes"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.FlowScopeKind](), []named[gen.FlowScopeKind]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.FlowScopeKind](), gen.NamedBits[gen.FlowScopeKind](), enumFacts[gen.FlowScopeKind]{"FlowScopeKind", false, []named[gen.FlowScopeKind]{
 		{gen.FlowScopeConnection, 0x00, "connection"},
 		{gen.FlowScopeSession, 0x01, "session"},
 		{gen.FlowScopeOperation, 0x02, "operation"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.FlowUpdateReason](), []named[gen.FlowUpdateReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.FlowUpdateReason](), gen.NamedBits[gen.FlowUpdateReason](), enumFacts[gen.FlowUpdateReason]{"FlowUpdateReason", false, []named[gen.FlowUpdateReason]{
 		{gen.FlowReasonGrant, 0x00, "grant"},
 		{gen.FlowReasonReduce, 0x01, "reduce"},
 		{gen.FlowReasonPause, 0x02, "pause"},
 		{gen.FlowReasonResume, 0x03, "resume"},
 		{gen.FlowReasonCongestion, 0x04, "congestion"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.BackpressureLevel](), []named[gen.BackpressureLevel]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.BackpressureLevel](), gen.NamedBits[gen.BackpressureLevel](), enumFacts[gen.BackpressureLevel]{"BackpressureLevel", false, []named[gen.BackpressureLevel]{
 		{gen.BackpressureNone, 0x00, "none"},
 		{gen.BackpressureSoft, 0x01, "soft"},
 		{gen.BackpressureHard, 0x02, "hard"},
 		{gen.BackpressurePaused, 0x03, "paused"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.PressureLevel](), []named[gen.PressureLevel]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.PressureLevel](), gen.NamedBits[gen.PressureLevel](), enumFacts[gen.PressureLevel]{"PressureLevel", false, []named[gen.PressureLevel]{
 		{gen.PressureNone, 0x00, "none"},
 		{gen.PressureSoft, 0x01, "soft"},
 		{gen.PressureHard, 0x02, "hard"},
 		{gen.PressurePaused, 0x03, "paused"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ResultHintBudgetPolicy](), []named[gen.ResultHintBudgetPolicy]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ResultHintBudgetPolicy](), gen.NamedBits[gen.ResultHintBudgetPolicy](), enumFacts[gen.ResultHintBudgetPolicy]{"ResultHintBudgetPolicy", false, []named[gen.ResultHintBudgetPolicy]{
 		{gen.HintBudgetNone, 0x00, "none"},
 		{gen.HintBudgetFull, 0x01, "full"},
 		{gen.HintBudgetPartial, 0x02, "partial"},
 		{gen.HintBudgetStaleReuse, 0x03, "stale_reuse"},
 		{gen.HintBudgetDrop, 0x04, "drop"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ResultHintCongestionState](), []named[gen.ResultHintCongestionState]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ResultHintCongestionState](), gen.NamedBits[gen.ResultHintCongestionState](), enumFacts[gen.ResultHintCongestionState]{"ResultHintCongestionState", false, []named[gen.ResultHintCongestionState]{
 		{gen.CongestionNone, 0x00, "none"},
 		{gen.CongestionSteady, 0x01, "steady"},
 		{gen.CongestionElevated, 0x02, "elevated"},
 		{gen.CongestionSaturated, 0x03, "saturated"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ResultHintReason](), []named[gen.ResultHintReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ResultHintReason](), gen.NamedBits[gen.ResultHintReason](), enumFacts[gen.ResultHintReason]{"ResultHintReason", false, []named[gen.ResultHintReason]{
 		{gen.HintReasonNone, 0x00, "none"},
 		{gen.HintReasonQueueFull, 0x01, "queue_full"},
 		{gen.HintReasonServerBusy, 0x02, "server_busy"},
 		{gen.HintReasonBudgetExceeded, 0x03, "budget_exceeded"},
 		{gen.HintReasonSuperseded, 0x04, "superseded"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SDKExtension](), []named[gen.SDKExtension]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SDKExtension](), gen.NamedBits[gen.SDKExtension](), enumFacts[gen.SDKExtension]{"SDKExtension", false, []named[gen.SDKExtension]{
 		{gen.ExtensionLabels, 0xbf00, "labels"},
 		{gen.ExtensionBareBody, 0xbf01, "bare_body"},
 		{gen.ExtensionSectionShapes, 0xbf02, "section_shapes"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.RuntimeObjectKind](), []named[gen.RuntimeObjectKind]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.RuntimeObjectKind](), gen.NamedBits[gen.RuntimeObjectKind](), enumFacts[gen.RuntimeObjectKind]{"RuntimeObjectKind", false, []named[gen.RuntimeObjectKind]{
 		{gen.ObjectUnspecified, 0x00, "unspecified"},
 		{gen.ObjectTensor, 0x01, "tensor"},
 		{gen.ObjectTokenBlock, 0x02, "token_block"},
@@ -851,8 +865,8 @@ func TestEnums(t *testing.T) {
 		{gen.ObjectVideoChunk, 0x0a, "video_chunk"},
 		{gen.ObjectRoutePlan, 0x0b, "route_plan"},
 		{gen.ObjectCacheManifest, 0x0c, "cache_manifest"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.MemoryLocationHint](), []named[gen.MemoryLocationHint]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.MemoryLocationHint](), gen.NamedBits[gen.MemoryLocationHint](), enumFacts[gen.MemoryLocationHint]{"MemoryLocationHint", false, []named[gen.MemoryLocationHint]{
 		{gen.LocationUnspecified, 0x00, "unspecified"},
 		{gen.LocationHostMemory, 0x01, "host_memory"},
 		{gen.LocationDeviceMemory, 0x02, "device_memory"},
@@ -860,8 +874,8 @@ func TestEnums(t *testing.T) {
 		{gen.LocationRemoteMemory, 0x04, "remote_memory"},
 		{gen.LocationMmapFile, 0x05, "mmap_file"},
 		{gen.LocationObjectStore, 0x06, "object_store"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.OwnershipHint](), []named[gen.OwnershipHint]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.OwnershipHint](), gen.NamedBits[gen.OwnershipHint](), enumFacts[gen.OwnershipHint]{"OwnershipHint", false, []named[gen.OwnershipHint]{
 		{gen.OwnershipUnspecified, 0x00, "unspecified"},
 		{gen.OwnershipProducerOwned, 0x01, "producer_owned"},
 		{gen.OwnershipConsumerOwned, 0x02, "consumer_owned"},
@@ -869,8 +883,8 @@ func TestEnums(t *testing.T) {
 		{gen.OwnershipBorrowed, 0x04, "borrowed"},
 		{gen.OwnershipTransferOnRef, 0x05, "transfer_on_ref"},
 		{gen.OwnershipReleaseOnDrop, 0x06, "release_on_drop"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.ObjectReleaseReason](), []named[gen.ObjectReleaseReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ObjectReleaseReason](), gen.NamedBits[gen.ObjectReleaseReason](), enumFacts[gen.ObjectReleaseReason]{"ObjectReleaseReason", false, []named[gen.ObjectReleaseReason]{
 		{gen.ReleaseCompleted, 0x00, "completed"},
 		{gen.ReleaseCancelled, 0x01, "cancelled"},
 		{gen.ReleaseExpired, 0x02, "expired"},
@@ -879,19 +893,19 @@ func TestEnums(t *testing.T) {
 		{gen.ReleaseOwnerClosed, 0x05, "owner_closed"},
 		{gen.ReleaseLeaseExpired, 0x06, "lease_expired"},
 		{gen.ReleaseConformanceInjection, 0x07, "conformance_injection"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionPriorityClass](), []named[gen.SessionPriorityClass]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionPriorityClass](), gen.NamedBits[gen.SessionPriorityClass](), enumFacts[gen.SessionPriorityClass]{"SessionPriorityClass", false, []named[gen.SessionPriorityClass]{
 		{gen.PriorityInteractive, 0x00, "interactive"},
 		{gen.PriorityBalanced, 0x01, "balanced"},
 		{gen.PriorityBackground, 0x02, "background"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionStatus](), []named[gen.SessionStatus]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionStatus](), gen.NamedBits[gen.SessionStatus](), enumFacts[gen.SessionStatus]{"SessionStatus", false, []named[gen.SessionStatus]{
 		{gen.SessionStatusOpened, 0x00, "opened"},
 		{gen.SessionStatusRejected, 0x01, "rejected"},
 		{gen.SessionStatusRetryLater, 0x02, "retry_later"},
 		{gen.SessionStatusResumed, 0x03, "resumed"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionErrorCode](), []named[gen.SessionErrorCode]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionErrorCode](), gen.NamedBits[gen.SessionErrorCode](), enumFacts[gen.SessionErrorCode]{"SessionErrorCode", false, []named[gen.SessionErrorCode]{
 		{gen.SessionErrorNone, 0x00, "none"},
 		{gen.SessionErrorAuthFailed, 0x10001, "auth_failed"},
 		{gen.SessionErrorProfileUnsupported, 0x10002, "profile_unsupported"},
@@ -900,113 +914,113 @@ func TestEnums(t *testing.T) {
 		{gen.SessionErrorLeasePolicyRejected, 0x10005, "lease_policy_rejected"},
 		{gen.SessionErrorResumeRejected, 0x10006, "resume_rejected"},
 		{gen.SessionErrorLimitReached, 0x10007, "limit_reached"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionCloseReason](), []named[gen.SessionCloseReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionCloseReason](), gen.NamedBits[gen.SessionCloseReason](), enumFacts[gen.SessionCloseReason]{"SessionCloseReason", false, []named[gen.SessionCloseReason]{
 		{gen.CloseNormal, 0x00, "normal"},
 		{gen.CloseClientShutdown, 0x01, "client_shutdown"},
 		{gen.CloseServerShutdown, 0x02, "server_shutdown"},
 		{gen.CloseIdleTimeout, 0x03, "idle_timeout"},
 		{gen.CloseProtocolError, 0x04, "protocol_error"},
 		{gen.CloseAuthRevoked, 0x05, "auth_revoked"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.InFlightPolicy](), []named[gen.InFlightPolicy]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.InFlightPolicy](), gen.NamedBits[gen.InFlightPolicy](), enumFacts[gen.InFlightPolicy]{"InFlightPolicy", false, []named[gen.InFlightPolicy]{
 		{gen.InFlightDrain, 0x00, "drain"},
 		{gen.InFlightAbort, 0x01, "abort"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionCloseStatus](), []named[gen.SessionCloseStatus]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionCloseStatus](), gen.NamedBits[gen.SessionCloseStatus](), enumFacts[gen.SessionCloseStatus]{"SessionCloseStatus", false, []named[gen.SessionCloseStatus]{
 		{gen.CloseStatusAcknowledged, 0x00, "acknowledged"},
 		{gen.CloseStatusDraining, 0x01, "draining"},
 		{gen.CloseStatusClosed, 0x02, "closed"},
 		{gen.CloseStatusRejected, 0x03, "rejected"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionPatchAckStatus](), []named[gen.SessionPatchAckStatus]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionPatchAckStatus](), gen.NamedBits[gen.SessionPatchAckStatus](), enumFacts[gen.SessionPatchAckStatus]{"SessionPatchAckStatus", false, []named[gen.SessionPatchAckStatus]{
 		{gen.PatchStatusAccepted, 0x00, "accepted"},
 		{gen.PatchStatusPartiallyApplied, 0x01, "partially_applied"},
 		{gen.PatchStatusRejected, 0x02, "rejected"},
-	})
-	checkEnum(t, false, gen.NamedValues[gen.SessionPatchRejectReason](), []named[gen.SessionPatchRejectReason]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionPatchRejectReason](), gen.NamedBits[gen.SessionPatchRejectReason](), enumFacts[gen.SessionPatchRejectReason]{"SessionPatchRejectReason", false, []named[gen.SessionPatchRejectReason]{
 		{gen.PatchRejectNone, 0x00, "none"},
 		{gen.PatchRejectUnsupportedField, 0x01, "unsupported_field"},
 		{gen.PatchRejectInvalidRange, 0x02, "invalid_range"},
 		{gen.PatchRejectUnsupportedStrategy, 0x03, "unsupported_strategy"},
 		{gen.PatchRejectInvalidLaneMask, 0x04, "invalid_lane_mask"},
 		{gen.PatchRejectRateLimited, 0x05, "rate_limited"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SectionFlags](), []named[gen.SectionFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SectionFlags](), gen.NamedBits[gen.SectionFlags](), enumFacts[gen.SectionFlags]{"SectionFlags", true, []named[gen.SectionFlags]{
 		{gen.SectionMixedCodec, 0x01, "mixed_codec"},
 		{gen.SectionFixedStride, 0x02, "fixed_stride"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.DescriptorFlags](), []named[gen.DescriptorFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.DescriptorFlags](), gen.NamedBits[gen.DescriptorFlags](), enumFacts[gen.DescriptorFlags]{"DescriptorFlags", true, []named[gen.DescriptorFlags]{
 		{gen.DescriptorTerminal, 0x01, "terminal"},
 		{gen.DescriptorPartial, 0x02, "partial"},
 		{gen.DescriptorSchemaOverride, 0x04, "schema_override"},
 		{gen.DescriptorProfileHintPresent, 0x08, "profile_hint_present"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ExtensionFlags](), []named[gen.ExtensionFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ExtensionFlags](), gen.NamedBits[gen.ExtensionFlags](), enumFacts[gen.ExtensionFlags]{"ExtensionFlags", true, []named[gen.ExtensionFlags]{
 		{gen.ExtensionCritical, 0x01, "critical"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SchemaFlags](), []named[gen.SchemaFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SchemaFlags](), gen.NamedBits[gen.SchemaFlags](), enumFacts[gen.SchemaFlags]{"SchemaFlags", true, []named[gen.SchemaFlags]{
 		{gen.SchemaBreakingChange, 0x01, "breaking_change"},
 		{gen.SchemaCompatibleUpdate, 0x02, "compatible_update"},
 		{gen.SchemaDependencyBound, 0x04, "dependency_bound"},
 		{gen.SchemaBodySchemaPresent, 0x08, "body_schema_present"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.CachePutFlags](), []named[gen.CachePutFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CachePutFlags](), gen.NamedBits[gen.CachePutFlags](), enumFacts[gen.CachePutFlags]{"CachePutFlags", true, []named[gen.CachePutFlags]{
 		{gen.CachePutPinned, 0x01, "pinned"},
 		{gen.CachePutReusable, 0x02, "reusable"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.CacheReferenceFlags](), []named[gen.CacheReferenceFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CacheReferenceFlags](), gen.NamedBits[gen.CacheReferenceFlags](), enumFacts[gen.CacheReferenceFlags]{"CacheReferenceFlags", true, []named[gen.CacheReferenceFlags]{
 		{gen.CacheRefLeaseRequired, 0x01, "lease_required"},
 		{gen.CacheRefBodyFallbackPresent, 0x02, "body_fallback_present"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.HeaderFlags](), []named[gen.HeaderFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.HeaderFlags](), gen.NamedBits[gen.HeaderFlags](), enumFacts[gen.HeaderFlags]{"HeaderFlags", true, []named[gen.HeaderFlags]{
 		{gen.HeaderAckRequired, 0x01, "ack_required"},
 		{gen.HeaderCanDrop, 0x02, "can_drop"},
 		{gen.HeaderStale, 0x04, "stale"},
 		{gen.HeaderEOS, 0x08, "eos"},
 		{gen.HeaderRetransmit, 0x10, "retransmit"},
 		{gen.HeaderKeyframe, 0x20, "keyframe"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ControlRequestFlags](), []named[gen.ControlRequestFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ControlRequestFlags](), gen.NamedBits[gen.ControlRequestFlags](), enumFacts[gen.ControlRequestFlags]{"ControlRequestFlags", true, []named[gen.ControlRequestFlags]{
 		{gen.ControlCooperativeAllowed, 0x01, "cooperative_allowed"},
 		{gen.ControlHardAbortAllowed, 0x02, "hard_abort_allowed"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SchedulingFlags](), []named[gen.SchedulingFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SchedulingFlags](), gen.NamedBits[gen.SchedulingFlags](), enumFacts[gen.SchedulingFlags]{"SchedulingFlags", true, []named[gen.SchedulingFlags]{
 		{gen.SchedulingDiscardStale, 0x01, "discard_stale"},
 		{gen.SchedulingEmitDropReason, 0x02, "emit_drop_reason"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SupersedeFlags](), []named[gen.SupersedeFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SupersedeFlags](), gen.NamedBits[gen.SupersedeFlags](), enumFacts[gen.SupersedeFlags]{"SupersedeFlags", true, []named[gen.SupersedeFlags]{
 		{gen.SupersedeAbortImmediately, 0x01, "abort_immediately"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.BudgetFlags](), []named[gen.BudgetFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.BudgetFlags](), gen.NamedBits[gen.BudgetFlags](), enumFacts[gen.BudgetFlags]{"BudgetFlags", true, []named[gen.BudgetFlags]{
 		{gen.BudgetReplace, 0x01, "replace"},
 		{gen.BudgetIncrement, 0x02, "increment"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.PartialResultFlags](), []named[gen.PartialResultFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.PartialResultFlags](), gen.NamedBits[gen.PartialResultFlags](), enumFacts[gen.PartialResultFlags]{"PartialResultFlags", true, []named[gen.PartialResultFlags]{
 		{gen.PartialFinal, 0x01, "final"},
 		{gen.PartialObjectRef, 0x02, "object_ref"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.PressureFlags](), []named[gen.PressureFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.PressureFlags](), gen.NamedBits[gen.PressureFlags](), enumFacts[gen.PressureFlags]{"PressureFlags", true, []named[gen.PressureFlags]{
 		{gen.PressureAppliesToConnection, 0x01, "applies_to_connection"},
 		{gen.PressureAppliesToOperation, 0x02, "applies_to_operation"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.CapabilityFlags](), []named[gen.CapabilityFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.CapabilityFlags](), gen.NamedBits[gen.CapabilityFlags](), enumFacts[gen.CapabilityFlags]{"CapabilityFlags", true, []named[gen.CapabilityFlags]{
 		{gen.CapabilityHardRequirement, 0x01, "hard_requirement"},
 		{gen.CapabilityDowngradeAllowed, 0x02, "downgrade_allowed"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.RouteHintFlags](), []named[gen.RouteHintFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.RouteHintFlags](), gen.NamedBits[gen.RouteHintFlags](), enumFacts[gen.RouteHintFlags]{"RouteHintFlags", true, []named[gen.RouteHintFlags]{
 		{gen.RouteMustHonor, 0x01, "must_honor"},
 		{gen.RouteBestEffort, 0x02, "best_effort"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.TraceFlags](), []named[gen.TraceFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TraceFlags](), gen.NamedBits[gen.TraceFlags](), enumFacts[gen.TraceFlags]{"TraceFlags", true, []named[gen.TraceFlags]{
 		{gen.TraceSampled, 0x01, "sampled"},
 		{gen.TraceError, 0x02, "error"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.DropFlags](), []named[gen.DropFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.DropFlags](), gen.NamedBits[gen.DropFlags](), enumFacts[gen.DropFlags]{"DropFlags", true, []named[gen.DropFlags]{
 		{gen.DropFinal, 0x01, "final"},
 		{gen.DropRetryable, 0x02, "retryable"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.PayloadKindBitmap](), []named[gen.PayloadKindBitmap]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.PayloadKindBitmap](), gen.NamedBits[gen.PayloadKindBitmap](), enumFacts[gen.PayloadKindBitmap]{"PayloadKindBitmap", true, []named[gen.PayloadKindBitmap]{
 		{gen.PayloadTensor, 0x01, "tensor"},
 		{gen.PayloadTokenChunk, 0x02, "token_chunk"},
 		{gen.PayloadAudioChunk, 0x04, "audio_chunk"},
@@ -1014,58 +1028,58 @@ func TestEnums(t *testing.T) {
 		{gen.PayloadStructuredEvent, 0x10, "structured_event"},
 		{gen.PayloadToolDelta, 0x20, "tool_delta"},
 		{gen.PayloadOpaqueBytes, 0x40, "opaque_bytes"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.BudgetPolicy](), []named[gen.BudgetPolicy]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.BudgetPolicy](), gen.NamedBits[gen.BudgetPolicy](), enumFacts[gen.BudgetPolicy]{"BudgetPolicy", true, []named[gen.BudgetPolicy]{
 		{gen.BudgetAllowPartial, 0x01, "allow_partial"},
 		{gen.BudgetAllowStaleReuse, 0x02, "allow_stale_reuse"},
 		{gen.BudgetAllowDegraded, 0x04, "allow_degraded"},
 		{gen.BudgetAllowDrop, 0x08, "allow_drop"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ObjectRefMask](), []named[gen.ObjectRefMask]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ObjectRefMask](), gen.NamedBits[gen.ObjectRefMask](), enumFacts[gen.ObjectRefMask]{"ObjectRefMask", true, []named[gen.ObjectRefMask]{
 		{gen.RefCameraBlock, 0x01, "camera_block"},
 		{gen.RefTileIndexBlock, 0x02, "tile_index_block"},
 		{gen.RefTensorSectionTable, 0x04, "tensor_section_table"},
 		{gen.RefPayloadLayoutTemplate, 0x08, "payload_layout_template"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ResultFlags](), []named[gen.ResultFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ResultFlags](), gen.NamedBits[gen.ResultFlags](), enumFacts[gen.ResultFlags]{"ResultFlags", true, []named[gen.ResultFlags]{
 		{gen.ResultStale, 0x01, "stale"},
 		{gen.ResultFallback, 0x02, "fallback"},
 		{gen.ResultPartial, 0x04, "partial"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.FlowUpdateFlags](), []named[gen.FlowUpdateFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.FlowUpdateFlags](), gen.NamedBits[gen.FlowUpdateFlags](), enumFacts[gen.FlowUpdateFlags]{"FlowUpdateFlags", true, []named[gen.FlowUpdateFlags]{
 		{gen.FlowCreditValid, 0x01, "credit_valid"},
 		{gen.FlowRetryAfterValid, 0x02, "retry_after_valid"},
 		{gen.FlowBackgroundOnly, 0x04, "background_only"},
 		{gen.FlowDrainInFlightOnly, 0x08, "drain_in_flight_only"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ObjectReferenceFlags](), []named[gen.ObjectReferenceFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ObjectReferenceFlags](), gen.NamedBits[gen.ObjectReferenceFlags](), enumFacts[gen.ObjectReferenceFlags]{"ObjectReferenceFlags", true, []named[gen.ObjectReferenceFlags]{
 		{gen.ObjectRefBorrowed, 0x01, "borrowed"},
 		{gen.ObjectRefMutable, 0x02, "mutable"},
 		{gen.ObjectRefRegionPresent, 0x04, "region_present"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ObjectReleaseFlags](), []named[gen.ObjectReleaseFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ObjectReleaseFlags](), gen.NamedBits[gen.ObjectReleaseFlags](), enumFacts[gen.ObjectReleaseFlags]{"ObjectReleaseFlags", true, []named[gen.ObjectReleaseFlags]{
 		{gen.ReleaseFinal, 0x01, "final"},
 		{gen.ReleaseInvalidatesDependents, 0x02, "invalidates_dependents"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.ObjectDeltaFlags](), []named[gen.ObjectDeltaFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.ObjectDeltaFlags](), gen.NamedBits[gen.ObjectDeltaFlags](), enumFacts[gen.ObjectDeltaFlags]{"ObjectDeltaFlags", true, []named[gen.ObjectDeltaFlags]{
 		{gen.DeltaReplacesRegion, 0x01, "replaces_region"},
 		{gen.DeltaCompressed, 0x02, "compressed"},
 		{gen.DeltaFinal, 0x04, "final"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SessionFlags](), []named[gen.SessionFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionFlags](), gen.NamedBits[gen.SessionFlags](), enumFacts[gen.SessionFlags]{"SessionFlags", true, []named[gen.SessionFlags]{
 		{gen.SessionAllowResume, 0x01, "allow_resume"},
 		{gen.SessionAllowBackgroundResults, 0x02, "allow_background_results"},
 		{gen.SessionAllowCacheLeases, 0x04, "allow_cache_leases"},
 		{gen.SessionAllowSchemaOverride, 0x08, "allow_schema_override"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SessionAckFlags](), []named[gen.SessionAckFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionAckFlags](), gen.NamedBits[gen.SessionAckFlags](), enumFacts[gen.SessionAckFlags]{"SessionAckFlags", true, []named[gen.SessionAckFlags]{
 		{gen.SessionAckResumeEnabled, 0x01, "resume_enabled"},
 		{gen.SessionAckBackgroundResultsEnabled, 0x02, "background_results_enabled"},
 		{gen.SessionAckCacheLeasesEnabled, 0x04, "cache_leases_enabled"},
 		{gen.SessionAckSchemaOverrideEnabled, 0x08, "schema_override_enabled"},
 		{gen.SessionAckPriorityDowngraded, 0x10, "priority_downgraded"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.SessionPatchFields](), []named[gen.SessionPatchFields]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.SessionPatchFields](), gen.NamedBits[gen.SessionPatchFields](), enumFacts[gen.SessionPatchFields]{"SessionPatchFields", true, []named[gen.SessionPatchFields]{
 		{gen.PatchTargetCadence, 0x01, "target_cadence"},
 		{gen.PatchQualityTier, 0x02, "quality_tier"},
 		{gen.PatchDegradePolicy, 0x04, "degrade_policy"},
@@ -1073,10 +1087,10 @@ func TestEnums(t *testing.T) {
 		{gen.PatchPreferredCodec, 0x10, "preferred_codec"},
 		{gen.PatchPreferredCompression, 0x20, "preferred_compression"},
 		{gen.PatchProfile, 0x40, "profile"},
-	})
-	checkEnum(t, true, gen.NamedValues[gen.TicketFlags](), []named[gen.TicketFlags]{
+	}})
+	checkEnum(t, gen.NamedValues[gen.TicketFlags](), gen.NamedBits[gen.TicketFlags](), enumFacts[gen.TicketFlags]{"TicketFlags", true, []named[gen.TicketFlags]{
 		{gen.TicketHasOperationID, 0x01, "has_operation_id"},
-	})
+	}})
 }
 
 func TestKeys(t *testing.T) {

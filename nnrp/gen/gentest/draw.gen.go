@@ -37,6 +37,7 @@ type rule struct {
 	holds  func(values) bool
 	broken values // breaks this rule and no earlier one
 	edges  values // the constants in the rule
+	reads  []int  // the slots that it depends on
 }
 
 // shape is what the schema says of a struct.
@@ -45,6 +46,7 @@ type shape struct {
 	slots    []slot
 	examples []values
 	rules    []rule
+	watched  []rule // conditions that have edges, though a valid value need not meet them
 	parts    []part // of its tail
 }
 

@@ -4,28 +4,154 @@ package gentest
 
 import (
 	"iter"
+	"math"
 	"math/bits"
 	"slices"
-
-	"github.com/leanovate/gopter"
 )
 
-// nearMisses yields values that break a rule yet differ from an example in one slot, with the rule's id.
-// They try each clause of a rule alone, which random values seldom do.
-func (s *shape) nearMisses(yield func(values, string) bool) {
-	for target, rule := range s.rules {
-		tries := values{0, 1}
-		for _, edge := range rule.edges {
-			tries = append(tries, edge-1, edge, edge+1)
+// This file finds the values at which code is most likely to be wrong, and which random ones seldom hit.
+// The generated tests try them all. The seeds, and so the corpus and the fuzzer, take a few of each kind.
+
+// edge is a value that differs from an example, or from the value that a rule is broken by, in at most two slots.
+type edge struct {
+	values
+	moved [2]int // those slots; -1 for none
+}
+
+// limits returns the numbers at the ends of the slot's range, of its sign and of half its width, and around what it allows.
+func (s *slot) limits(now uint64) values {
+	half, top := uint64(1)<<(4*s.width), uint64(1)<<(8*s.width-1)
+	tries := values{0, 1, 2, half - 1, half, top - 1, top, math.MaxUint64}
+	if s.float {
+		tries = append(tries, mapped(oddFloats, s.floatBits)...)
+	}
+	if s.forbidden != 0 {
+		tries = append(tries, now|s.forbidden&-s.forbidden, ^s.forbidden)
+		for rest := s.fit(^s.forbidden); rest != 0; rest &= rest - 1 {
+			tries = append(tries, now^(1<<bits.TrailingZeros64(rest)))
 		}
-		for _, example := range s.examples {
-			for i, slot := range s.slots {
-				v := s.whole(example)
-				breaks := func(n uint64) bool {
-					v[i] = slot.fit(n)
-					return slot.allows(v[i]) && (!slot.length || v[i] <= longestPart) && s.firstBroken(v) == target
+	}
+	for b := 0; b < s.width && s.rule != ""; b++ {
+		tries = append(tries, now^0x80<<(8*b))
+	}
+	return s.sorted(append(tries, around(s.only)...))
+}
+
+// sorted cuts the numbers to the slot's width, and leaves each once.
+func (s *slot) sorted(tries values) values {
+	return slices.Compact(slices.Sorted(slices.Values(mapped(tries, s.fit))))
+}
+
+func around(numbers values) (tries values) {
+	for _, n := range numbers {
+		tries = append(tries, n-1, n, n+1)
+	}
+	return tries
+}
+
+func (v values) with(i int, n uint64) values {
+	w := slices.Clone(v)
+	w[i] = n
+	return w
+}
+
+// slotEdges yields the first example with each slot at each of its limits, which the slot may refuse.
+func (s *shape) slotEdges(yield func(edge) bool) {
+	v := s.whole(s.examples[0])
+	for i, slot := range s.slots {
+		for _, n := range slot.limits(v[i]) {
+			isOursToCheck := slot.rule != "" || slot.allows(n)
+			if isOursToCheck && !yield(edge{v.with(i, n), [2]int{i, -1}}) {
+				return
+			}
+		}
+	}
+}
+
+// turningPoints returns numbers for slot i of v: its limits, those near the condition's constants and other operands,
+// and the two on either side of each change of verdict between any of these.
+func (s *shape) turningPoints(condition rule, v values, i int) values {
+	slot := &s.slots[i]
+	operands := mapped(condition.reads, func(j int) uint64 { return v[j] })
+	tries := slot.sorted(slices.Concat(slot.limits(v[i]), around(condition.edges), around(operands)))
+	w := slices.Clone(v)
+	holds := func(n uint64) bool {
+		w[i] = slot.fit(n)
+		return condition.holds(w)
+	}
+	for k := range len(tries) - 1 {
+		low, high := tries[k], tries[k+1]
+		verdict := holds(low)
+		if holds(high) == verdict {
+			continue
+		}
+		for high-low > 1 {
+			if middle := low + (high-low)/2; holds(middle) == verdict {
+				low = middle
+			} else {
+				high = middle
+			}
+		}
+		tries = append(tries, low, high)
+	}
+	return slot.sorted(tries)
+}
+
+// overflows returns numbers for slots i and j of v. The first ones keep the sum or the difference of the two only in
+// arithmetic that wraps at their width. The others pair their extremes.
+func (s *shape) overflows(v values, i, j int) (pairs [][2]uint64) {
+	extremes := func(slot *slot) values {
+		largest := uint64(math.MaxUint64) >> (64 - 8*slot.width)
+		if slot.only != nil {
+			return slot.only[:min(len(slot.only), 8)]
+		}
+		return mapped(values{largest, largest >> 1, largest>>1 + 1, 0, 1}, slot.fit)
+	}
+	for _, n := range extremes(&s.slots[i]) {
+		step := n - v[i]
+		for _, other := range append(values{v[j] - step, v[j] + step}, extremes(&s.slots[j])...) {
+			pairs = append(pairs, [2]uint64{n, s.slots[j].fit(other)})
+		}
+	}
+	return pairs
+}
+
+// edgesAround returns v, then v with one or two of the slots that a condition reads moved to numbers that they allow.
+func (s *shape) edgesAround(condition rule, v values) []edge {
+	edges := []edge{{v, [2]int{-1, -1}}}
+	for _, i := range condition.reads {
+		for _, n := range s.turningPoints(condition, v, i) {
+			if s.slots[i].allows(n) {
+				edges = append(edges, edge{v.with(i, n), [2]int{i, -1}})
+			}
+		}
+	}
+	return append(edges, s.pairEdges(v, condition.reads)...)
+}
+
+func (s *shape) pairEdges(v values, slots []int) (edges []edge) {
+	for k, i := range slots {
+		for _, j := range slots[k+1:] {
+			for _, pair := range s.overflows(v, i, j) {
+				if s.slots[i].allows(pair[0]) && s.slots[j].allows(pair[1]) {
+					edges = append(edges, edge{v.with(i, pair[0]).with(j, pair[1]), [2]int{i, j}})
 				}
-				if slices.ContainsFunc(tries, breaks) && !yield(v, rule.id) {
+			}
+		}
+	}
+	return edges
+}
+
+// conditionEdges yields the edges around each example, and around the value that breaks the condition.
+func (s *shape) conditionEdges(condition rule) iter.Seq[edge] {
+	return func(yield func(edge) bool) {
+		starts := s.examples
+		if condition.broken != nil {
+			starts = append(slices.Clone(starts), condition.broken)
+		}
+		for _, start := range starts {
+			for _, e := range s.edgesAround(condition, s.whole(start)) {
+				if !yield(e) {
 					return
 				}
 			}
@@ -33,115 +159,53 @@ func (s *shape) nearMisses(yield func(values, string) bool) {
 	}
 }
 
-// slotMisses yields the first example with one slot just outside of what it allows, and that slot's rule.
-func (s *shape) slotMisses(yield func(values, string) bool) {
-	for i, slot := range s.slots {
-		if slot.rule == "" {
-			continue
-		}
-		v := s.whole(s.examples[0])
-		tries := values{v[i] | slot.forbidden&-slot.forbidden}
-		for _, n := range slot.only {
-			tries = append(tries, slot.fit(n-1), slot.fit(n+1))
-		}
-		for b := range slot.width {
-			tries = append(tries, v[i]^0x80<<(8*b))
-		}
-		for _, n := range slices.Compact(slices.Sorted(slices.Values(tries))) {
-			v[i] = n
-			if !slot.allows(n) && !yield(slices.Clone(v), slot.rule) {
+// edges yields every edge once: those of each slot, of each condition, and of the sum of the tail's lengths.
+func (s *shape) edges(yield func(values) bool) {
+	lengths := slices.Compact(slices.Sorted(slices.Values(mapped(s.parts, func(p part) int { return p.slot }))))
+	kinds := []iter.Seq[edge]{s.slotEdges, slices.Values(s.pairEdges(s.whole(s.examples[0]), lengths))}
+	seen := map[string]bool{}
+	for _, kind := range append(kinds, mapped(slices.Concat(s.rules, s.watched), s.conditionEdges)...) {
+		for e := range kind {
+			key := string(byteString(e.values, 8*len(e.values)))
+			if !seen[key] && !yield(e.values) {
 				return
 			}
+			seen[key] = true
 		}
 	}
 }
 
-// smaller yields numbers that are nearer to zero than n, the boldest first.
-func (s *slot) smaller(n uint64) iter.Seq[uint64] {
-	return func(yield func(uint64) bool) {
-		if s.fixed || n == 0 || !yield(0) {
-			return
-		}
-		tries := slices.DeleteFunc(slices.Clone(s.only), func(named uint64) bool { return named >= n })
-		if s.float && n > s.floatBits(1) {
-			tries = append(tries, s.floatBits(1))
-		}
-		for rest := n; s.forbidden != 0 && rest != 0; rest &= rest - 1 {
-			tries = append(tries, n&^(1<<bits.TrailingZeros64(rest)))
-		}
-		negative, size := s.signed && int64(n) < 0, n
-		if negative {
-			size = -n
-		}
-		for step := size / 2; step > 0; step /= 2 {
-			if negative {
-				tries = append(tries, n+step)
-			} else {
-				tries = append(tries, n-step)
-			}
-		}
-		for _, try := range tries {
-			if !yield(try) {
-				return
-			}
-		}
-	}
-}
-
-// simpler returns values that are nearer to zero than v, and break the same rules. Where a rule ties two fields
-// together, it takes as much from both.
-func (s *shape) simpler(v values) (list []values) {
-	verdict := s.broken(v)
-	keep := func(w values) bool {
-		same := slices.Equal(s.broken(w), verdict)
-		if same {
-			list = append(list, w)
-		}
-		return same
-	}
-	for i := range s.slots {
-		for n := range s.slots[i].smaller(v[i]) {
-			w := slices.Clone(v)
-			w[i] = n
-			if keep(w) || s.slots[i].signed || s.slots[i].float {
+// nearMisses yields, with a rule's id, the first edge that breaks it for each choice of slots to move. So each clause
+// of the rule is tried alone.
+func (s *shape) nearMisses(yield func(values, string) bool) {
+	for target, rule := range s.rules {
+		seen := map[[2]int]bool{}
+		for e := range s.conditionEdges(rule) {
+			if seen[e.moved] || s.firstBroken(e.values) != target || !s.isShort(e.values) {
 				continue
 			}
-			for j, other := range s.slots {
-				if both := slices.Clone(w); j != i && !other.fixed && !other.signed && w[j] >= v[i]-n {
-					both[j] -= v[i] - n
-					if keep(both) {
-						break
-					}
-				}
+			seen[e.moved] = true
+			if !yield(e.values, rule.id) {
+				return
 			}
-		}
-	}
-	// What clears a whole slot comes first, so that a search spends its steps on the slots that matter.
-	zeros := func(w values) int {
-		return len(w) - len(slices.DeleteFunc(slices.Clone(w), func(n uint64) bool { return n == 0 }))
-	}
-	slices.SortStableFunc(list, func(a, b values) int { return zeros(b) - zeros(a) })
-	return list
-}
-
-// shrinker offers gopter what simpler returns for a value.
-func shrinker[T any](simpler func(T) []T) gopter.Shrinker {
-	return func(value any) gopter.Shrink {
-		rest := simpler(value.(T))
-		return func() (next any, ok bool) {
-			if len(rest) == 0 {
-				return nil, false
-			}
-			next, rest = rest[0], rest[1:]
-			return next, true
 		}
 	}
 }
 
-func mapped[T, U any](list []T, convert func(T) U) []U {
-	out := make([]U, len(list))
-	for i, item := range list {
-		out[i] = convert(item)
+// isShort reports whether no part of a body that must be built for v is longer than a drawn one.
+func (s *shape) isShort(v values) bool {
+	return !slices.ContainsFunc(s.parts, func(p part) bool { return s.slots[p.slot].length && v[p.slot] > longestPart })
+}
+
+// first returns the rule that a check reports, given all that are broken.
+func first(broken []string) string {
+	if len(broken) == 0 {
+		return ""
 	}
-	return out
+	return broken[0]
+}
+
+// otherSizes returns data emptied, a byte shorter and a byte longer.
+func otherSizes(data []byte) [][]byte {
+	return [][]byte{nil, data[:max(len(data)-1, 0)], append(slices.Clone(data), 1)}
 }

@@ -9,6 +9,7 @@ package gentest
 import (
 	"encoding"
 	"fmt"
+	"iter"
 	"math/rand"
 	"slices"
 
@@ -46,10 +47,43 @@ func Seeds(l *gen.Layout) (seeds []Sample) {
 	for v, id := range s.nearMisses {
 		seeds = append(seeds, Sample{Data: s.encode(v), Rule: id})
 	}
-	for v, id := range s.slotMisses {
-		seeds = append(seeds, Sample{Data: s.encode(v), Rule: id})
+	for e := range s.slotEdges {
+		if slot := s.slots[e.moved[0]]; !slot.allows(e.values[e.moved[0]]) {
+			seeds = append(seeds, Sample{Data: s.encode(e.values), Rule: slot.rule})
+		}
 	}
 	return seeds
+}
+
+// Edges yields encodings of the struct, valid and broken, at the limits of its size and of each field, on both sides
+// of each rule, and where a rule's arithmetic would overflow. It is the same every time. [Seeds] has a few of them.
+func Edges(l *gen.Layout) iter.Seq[Sample] {
+	s := shapes[l.Name]
+	return func(yield func(Sample) bool) {
+		for _, data := range otherSizes(s.encode(s.whole(s.examples[0]))) {
+			if !yield(Sample{Data: data, Rule: sizeRule}) {
+				return
+			}
+		}
+		for v := range s.edges {
+			if !yield(Sample{Data: s.encode(v), Rule: first(s.broken(v))}) {
+				return
+			}
+		}
+	}
+}
+
+// TailedEdges is [Edges] for the struct followed by its tail, as in an extension's payload. Some tails are long, some
+// have an invalid element, and some have the length that the struct would give if its numbers overflowed.
+func TailedEdges(l *gen.Layout) iter.Seq[Sample] {
+	t := withTail(*shapes[l.Name])
+	return func(yield func(Sample) bool) {
+		for v, body := range t.edgesWithBodies {
+			if !yield(Sample{Data: append(t.encode(v), body...), Rule: first(append(t.broken(v), t.brokenByBody(v, body)...))}) {
+				return
+			}
+		}
+	}
 }
 
 func generator[T any](draw func(*rand.Rand) T, simpler func(T) []T) gopter.Gen {

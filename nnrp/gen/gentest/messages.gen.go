@@ -31,6 +31,13 @@ var messages = map[gen.MessageType]*message{
 	gen.MessageSessionPatchAck: {
 		metadata: &shapeOfSessionPatchAckMetadata,
 		anyBody:  true,
+		watched: []rule{{
+			holds: func(v values) bool {
+				return v[0] == 2
+			},
+			edges: values{0x02},
+			reads: []int{0},
+		}},
 		examples: []values{{}},
 	},
 	gen.MessageClose: {
@@ -47,20 +54,22 @@ var messages = map[gen.MessageType]*message{
 		examples:       []values{{}},
 		rules: []rule{
 			{
-				id: "resume_allowed",
+				id:     "resume_allowed",
+				broken: values{0: 0x01, 10: 0x18},
 				holds: func(v values) bool {
 					return v[10] == 0 || v[3]&1 != 0
 				},
-				broken: values{0: 0x01, 10: 0x18},
-				edges:  values{0x00, 0x01},
+				edges: values{0x00, 0x01},
+				reads: []int{10, 3},
 			},
 			{
-				id: "resume_names_session",
+				id:     "resume_names_session",
+				broken: values{3: 0x01, 10: 0x18},
 				holds: func(v values) bool {
 					return v[10] == 0 || v[0] != 0
 				},
-				broken: values{3: 0x01, 10: 0x18},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{10, 0},
 			},
 		},
 	},
@@ -104,6 +113,13 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageCacheAck: {
 		metadata: &shapeOfCacheAckMetadata,
+		watched: []rule{{
+			holds: func(v values) bool {
+				return v[1] == 1
+			},
+			edges: values{0x01},
+			reads: []int{1},
+		}},
 		examples: []values{{}},
 	},
 	gen.MessageCacheInvalidate: {
@@ -115,36 +131,40 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x01, 5: 0x04, 20: 0x01}, {4: 0x04}, {0: 0x02, 8: 0x01, 20: 0x01}},
 		rules: []rule{
 			{
-				id: "connection_scope",
+				id:     "connection_scope",
+				broken: values{5: 0x04, 20: 0x01},
 				holds: func(v values) bool {
 					return v[0] != 0 || v[20] == 0 && v[5] == 0 && v[6] == 0 && v[8] == 0
 				},
-				broken: values{5: 0x04, 20: 0x01},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{0, 20, 5, 6, 8},
 			},
 			{
-				id: "session_scope",
+				id:     "session_scope",
+				broken: values{0: 0x01, 5: 0x04},
 				holds: func(v values) bool {
 					return v[0] != 1 || v[20] != 0 && v[4] == 0 && v[6] == 0 && v[8] == 0
 				},
-				broken: values{0: 0x01, 5: 0x04},
-				edges:  values{0x00, 0x01},
+				edges: values{0x00, 0x01},
+				reads: []int{0, 20, 4, 6, 8},
 			},
 			{
-				id: "operation_scope",
+				id:     "operation_scope",
+				broken: values{0: 0x02, 5: 0x04, 20: 0x01},
 				holds: func(v values) bool {
 					return v[0] != 2 || v[20] != 0 && v[8] != 0
 				},
-				broken: values{0: 0x02, 5: 0x04, 20: 0x01},
-				edges:  values{0x00, 0x02},
+				edges: values{0x00, 0x02},
+				reads: []int{0, 20, 8},
 			},
 			{
-				id: "retry_flagged",
+				id:     "retry_flagged",
+				broken: values{0: 0x01, 5: 0x04, 9: 0x32, 20: 0x01},
 				holds: func(v values) bool {
 					return v[9] == 0 || v[11]&2 != 0
 				},
-				broken: values{0: 0x01, 5: 0x04, 9: 0x32, 20: 0x01},
-				edges:  values{0x00, 0x02},
+				edges: values{0x00, 0x02},
+				reads: []int{9, 11},
 			},
 		},
 	},
@@ -171,6 +191,13 @@ var messages = map[gen.MessageType]*message{
 	gen.MessageSessionMigrateAck: {
 		metadata: &shapeOfSessionMigrateAckMetadata,
 		anyBody:  true,
+		watched: []rule{{
+			holds: func(v values) bool {
+				return v[0] != 0
+			},
+			edges: values{0x00},
+			reads: []int{0},
+		}},
 		examples: []values{{}},
 	},
 	gen.MessagePing: {
@@ -184,12 +211,13 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{}},
 		rules: []rule{
 			{
-				id: "role_assigned",
+				id:     "role_assigned",
+				broken: values{3: 0x08},
 				holds: func(v values) bool {
 					return v[3] <= 7 || v[3] >= 128
 				},
-				broken: values{3: 0x08},
-				edges:  values{0x07, 0x80},
+				edges: values{0x07, 0x80},
+				reads: []int{3},
 			},
 		},
 	},
@@ -198,12 +226,13 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{}},
 		rules: []rule{
 			{
-				id: "role_assigned",
+				id:     "role_assigned",
+				broken: values{3: 0x08},
 				holds: func(v values) bool {
 					return v[3] <= 7 || v[3] >= 128
 				},
-				broken: values{3: 0x08},
-				edges:  values{0x07, 0x80},
+				edges: values{0x07, 0x80},
+				reads: []int{3},
 			},
 		},
 	},
@@ -216,12 +245,13 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x01, 4: 0x3bb2cc3d800}},
 		rules: []rule{
 			{
-				id: "deadline_set",
+				id:     "deadline_set",
+				broken: values{0: 0x01},
 				holds: func(v values) bool {
 					return v[4] != 0
 				},
-				broken: values{0: 0x01},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{4},
 			},
 		},
 	},
@@ -230,12 +260,13 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x01, 4: 0x3bb2cc3d800}},
 		rules: []rule{
 			{
-				id: "deadline_set",
+				id:     "deadline_set",
+				broken: values{0: 0x01},
 				holds: func(v values) bool {
 					return v[4] != 0
 				},
-				broken: values{0: 0x01},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{4},
 			},
 		},
 	},
@@ -252,12 +283,13 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x01, 3: 0x2710}, {0: 0x01, 3: 0xffff}},
 		rules: []rule{
 			{
-				id: "operation_set",
+				id:     "operation_set",
+				broken: values{3: 0x2710},
 				holds: func(v values) bool {
 					return v[0] != 0
 				},
-				broken: values{3: 0x2710},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{0},
 			},
 		},
 	},
@@ -266,28 +298,31 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x01, 4: 0x05}, {0: 0x01, 2: 0x01, 5: 0x02}},
 		rules: []rule{
 			{
-				id: "operation_set",
+				id:     "operation_set",
+				broken: values{4: 0x05},
 				holds: func(v values) bool {
 					return v[0] != 0
 				},
-				broken: values{4: 0x05},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{0},
 			},
 			{
-				id: "object_named",
+				id:     "object_named",
+				broken: values{0: 0x01, 4: 0x05, 5: 0x02},
 				holds: func(v values) bool {
 					return v[5]&2 == 0 || v[2] != 0
 				},
-				broken: values{0: 0x01, 4: 0x05, 5: 0x02},
-				edges:  values{0x00, 0x02},
+				edges: values{0x00, 0x02},
+				reads: []int{5, 2},
 			},
 			{
-				id: "has_content",
+				id:     "has_content",
+				broken: values{0: 0x01},
 				holds: func(v values) bool {
 					return v[4] != 0 || v[2] != 0
 				},
-				broken: values{0: 0x01},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{4, 2},
 			},
 		},
 	},
@@ -297,12 +332,13 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{2: 0x01}},
 		rules: []rule{
 			{
-				id: "level_in_range",
+				id:     "level_in_range",
+				broken: values{},
 				holds: func(v values) bool {
 					return v[2] >= 1 && v[2] <= 3
 				},
-				broken: values{},
-				edges:  values{0x01, 0x03},
+				edges: values{0x01, 0x03},
+				reads: []int{2},
 			},
 		},
 	},
@@ -332,20 +368,22 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x07, 1: 0x01}, {0: 0x07, 1: 0x01, 18: 0x07}},
 		rules: []rule{
 			{
-				id: "ids_set",
+				id:     "ids_set",
+				broken: values{0: 0x07},
 				holds: func(v values) bool {
 					return v[0] != 0 && v[1] != 0
 				},
-				broken: values{0: 0x07},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{0, 1},
 			},
 			{
-				id: "header_trace_matches",
+				id:     "header_trace_matches",
+				broken: values{0: 0x07, 1: 0x01, 18: 0x08},
 				holds: func(v values) bool {
 					return v[18] == 0 || v[18] == v[0]
 				},
-				broken: values{0: 0x07, 1: 0x01, 18: 0x08},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{18, 0},
 			},
 		},
 	},
@@ -354,28 +392,31 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{0: 0x01, 2: 0x01}},
 		rules: []rule{
 			{
-				id: "operation_set",
+				id:     "operation_set",
+				broken: values{2: 0x01},
 				holds: func(v values) bool {
 					return v[0] != 0
 				},
-				broken: values{2: 0x01},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{0},
 			},
 			{
-				id: "reason_set",
+				id:     "reason_set",
+				broken: values{0: 0x01},
 				holds: func(v values) bool {
 					return v[2] != 0
 				},
-				broken: values{0: 0x01},
-				edges:  values{0x00},
+				edges: values{0x00},
+				reads: []int{2},
 			},
 			{
-				id: "role_assigned",
+				id:     "role_assigned",
+				broken: values{0: 0x01, 2: 0x01, 3: 0x08},
 				holds: func(v values) bool {
 					return v[3] <= 7 || v[3] >= 128
 				},
-				broken: values{0: 0x01, 2: 0x01, 3: 0x08},
-				edges:  values{0x07, 0x80},
+				edges: values{0x07, 0x80},
+				reads: []int{3},
 			},
 		},
 	},

@@ -5,8 +5,10 @@ package gentest
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand"
 	"slices"
+	"sync"
 
 	"github.com/leanovate/gopter"
 
@@ -55,6 +57,30 @@ func PacketSeeds(types ...gen.MessageType) (seeds []Packet) {
 	return seeds
 }
 
+// PacketEdges is [TailedEdges] for whole messages of type t, which also moves the fields of the header. That stays
+// valid, and gives the right lengths. [PacketSeeds] has a few of them. It panics on an unknown type.
+func PacketEdges(t gen.MessageType) iter.Seq[Packet] {
+	d := drawerOf(t)
+	return func(yield func(Packet) bool) {
+		offer := func(v values, meta, body []byte) bool {
+			p := d.frame(v, meta, body, "")
+			p.Rule = first(d.brokenBy(p.Data, meta, body))
+			return shapeOfHeader.broken(shapeOfHeader.decode(p.Data)) != nil || yield(p)
+		}
+		example := d.whole(d.examples[0])
+		for _, meta := range otherSizes(d.metadata.encode(example)) {
+			if !offer(example, meta, d.body(rand.New(rand.NewSource(1)), example, "")) {
+				return
+			}
+		}
+		for v, body := range d.edgesWithBodies {
+			if !offer(v, d.metadata.encode(v), body) {
+				return
+			}
+		}
+	}
+}
+
 // RulesBrokenBy returns the id of every rule that the Header, Meta and Body of p break, where [gen.CheckMessage] stops
 // at the first. An invalid header, or metadata of the wrong size, hides the other rules.
 func RulesBrokenBy(p Packet) []string {
@@ -62,15 +88,18 @@ func RulesBrokenBy(p Packet) []string {
 	if invalid, ok := errors.AsType[*gen.ValidationError](err); ok {
 		return []string{invalid.Rule}
 	}
-	d := drawerOf(p.Header.Type)
-	if len(p.Meta) < d.metadata.size || len(p.Meta) > d.metadata.size && !d.message.longerMetadata {
+	return drawerOf(p.Header.Type).brokenBy(header, p.Meta, p.Body)
+}
+
+func (d *drawer) brokenBy(header, meta, body []byte) []string {
+	if len(meta) < d.metadata.size || len(meta) > d.metadata.size && !d.message.longerMetadata {
 		return []string{sizeRule}
 	}
-	v := append(d.metadata.decode(p.Meta), shapeOfHeader.decode(header)...)
+	v := append(d.metadata.decode(meta), shapeOfHeader.decode(header)...)
 	if d.message.anyBody {
 		return d.broken(v)
 	}
-	return append(d.broken(v), d.brokenByBody(v, p.Body)...)
+	return append(d.broken(v), d.brokenByBody(v, body)...)
 }
 
 // message is what the schema says of a message. Its values are the metadata's slots, then the header's.
@@ -80,6 +109,10 @@ type message struct {
 	longerMetadata bool
 	examples       []values
 	rules          []rule
+	watched        []rule // the condition on which it is a refusal
+
+	once   sync.Once
+	drawer *drawer
 }
 
 // drawer draws the packets of one message, treating its metadata and its header as one shape.
@@ -95,6 +128,11 @@ func drawerOf(t gen.MessageType) *drawer {
 	if m == nil {
 		panic(fmt.Sprintf("gentest: unknown message type %v", t))
 	}
+	m.once.Do(func() { m.drawer = newDrawer(t, m) })
+	return m.drawer
+}
+
+func newDrawer(t gen.MessageType, m *message) *drawer {
 	d := &drawer{message: m, code: t, metadata: m.metadata}
 	if d.metadata == nil {
 		d.metadata = &shape{}
@@ -103,7 +141,7 @@ func drawerOf(t gen.MessageType) *drawer {
 	for i := len(d.metadata.slots); i < len(slots); i++ {
 		slots[i].rule = "" // the header is checked before the message is
 	}
-	d.tailed = withTail(shape{slots: slots, examples: m.examples, rules: slices.Concat(d.metadata.rules, m.rules), parts: d.metadata.parts})
+	d.tailed = withTail(shape{slots: slots, examples: m.examples, rules: slices.Concat(d.metadata.rules, m.rules), watched: m.watched, parts: d.metadata.parts})
 	return d
 }
 
@@ -150,10 +188,11 @@ func (d *drawer) frame(v values, meta, body []byte, id string) Packet {
 }
 
 func simplerPackets(p Packet) (list []Packet) {
-	d := drawerOf(p.Header.Type)
+	d := *drawerOf(p.Header.Type)
 	if len(p.Meta) != d.metadata.size {
 		return nil
 	}
+	d.slots = slices.Clone(d.slots)
 	for _, i := range []int{typeSlot, metaLenSlot, bodyLenSlot} {
 		d.slots[len(d.metadata.slots)+i].fixed = true
 	}

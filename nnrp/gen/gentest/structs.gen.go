@@ -99,28 +99,31 @@ var shapeOfBodyRegionPrelude = shape{
 	examples: []values{{1: 0x30, 2: 0x18, 4: 0x10}},
 	rules: []rule{
 		{
-			id: "whole_references",
+			id:     "whole_references",
+			broken: values{1: 0x10, 2: 0x18, 4: 0x10},
 			holds: func(v values) bool {
 				return v[1]%24 == 0
 			},
-			broken: values{1: 0x10, 2: 0x18, 4: 0x10},
-			edges:  values{0x00, 0x18},
+			edges: values{0x00, 0x18},
+			reads: []int{1},
 		},
 		{
-			id: "whole_descriptors",
+			id:     "whole_descriptors",
+			broken: values{1: 0x30, 2: 0x10, 4: 0x10},
 			holds: func(v values) bool {
 				return v[2]%24 == 0
 			},
-			broken: values{1: 0x30, 2: 0x10, 4: 0x10},
-			edges:  values{0x00, 0x18},
+			edges: values{0x00, 0x18},
+			reads: []int{2},
 		},
 		{
-			id: "whole_extensions",
+			id:     "whole_extensions",
+			broken: values{1: 0x30, 2: 0x18, 4: 0x18},
 			holds: func(v values) bool {
 				return v[4]%16 == 0
 			},
-			broken: values{1: 0x30, 2: 0x18, 4: 0x18},
-			edges:  values{0x00, 0x10},
+			edges: values{0x00, 0x10},
+			reads: []int{4},
 		},
 	},
 }
@@ -235,28 +238,31 @@ var shapeOfTensorSectionDescriptor = shape{
 	examples: []values{{8: 0x04}, {5: 0x03, 7: 0x02, 8: 0x08, 10: 0x10}},
 	rules: []rule{
 		{
-			id: "codec_table_flagged",
+			id:     "codec_table_flagged",
+			broken: values{7: 0x01, 8: 0x04},
 			holds: func(v values) bool {
 				return (v[7] != 0) == (v[5]&1 != 0)
 			},
-			broken: values{7: 0x01, 8: 0x04},
-			edges:  values{0x00, 0x01},
+			edges: values{0x00, 0x01},
+			reads: []int{7, 5},
 		},
 		{
-			id: "stride_flagged",
+			id:     "stride_flagged",
+			broken: values{8: 0x04, 10: 0x08},
 			holds: func(v values) bool {
 				return (v[10] != 0) == (v[5]&2 != 0)
 			},
-			broken: values{8: 0x04, 10: 0x08},
-			edges:  values{0x00, 0x02},
+			edges: values{0x00, 0x02},
+			reads: []int{10, 5},
 		},
 		{
-			id: "whole_lengths",
+			id:     "whole_lengths",
+			broken: values{8: 0x06},
 			holds: func(v values) bool {
 				return v[8]%4 == 0
 			},
-			broken: values{8: 0x06},
-			edges:  values{0x00, 0x04},
+			edges: values{0x00, 0x04},
+			reads: []int{8},
 		},
 	},
 }
@@ -489,28 +495,31 @@ var shapeOfCacheInvalidateMetadata = shape{
 	examples: []values{{0: 0x03, 1: 0x01, 2: 0x02, 3: 0x03}, {0: 0x02, 2: 0xffffffff}, {0: 0x01, 1: 0x01}, {}},
 	rules: []rule{
 		{
-			id: "session_scope",
+			id:     "session_scope",
+			broken: values{1: 0x01, 2: 0x02, 3: 0x03},
 			holds: func(v values) bool {
 				return v[0] != 0 || v[1] == 0 && v[2] == 0 && v[3] == 0
 			},
-			broken: values{1: 0x01, 2: 0x02, 3: 0x03},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{0, 1, 2, 3},
 		},
 		{
-			id: "namespace_scope",
+			id:     "namespace_scope",
+			broken: values{0: 0x01, 1: 0x01, 2: 0x02, 3: 0x03},
 			holds: func(v values) bool {
 				return v[0] != 1 || v[2] == 0 && v[3] == 0
 			},
-			broken: values{0: 0x01, 1: 0x01, 2: 0x02, 3: 0x03},
-			edges:  values{0x00, 0x01},
+			edges: values{0x00, 0x01},
+			reads: []int{0, 2, 3},
 		},
 		{
-			id: "kind_scope",
+			id:     "kind_scope",
+			broken: values{0: 0x02, 1: 0x01, 2: 0x100000000},
 			holds: func(v values) bool {
 				return v[0] != 2 || v[2] <= 4294967295 && v[3] == 0
 			},
-			broken: values{0: 0x02, 1: 0x01, 2: 0x100000000},
-			edges:  values{0x00, 0x02, 0xffffffff},
+			edges: values{0x00, 0x02, 0xffffffff},
+			reads: []int{0, 2, 3},
 		},
 	},
 }
@@ -707,36 +716,40 @@ var shapeOfClientHelloMetadata = shape{
 	examples: []values{{0: 0x01, 1: 0x01, 2: 0x01, 3: 0x03, 4: 0x02}},
 	rules: []rule{
 		{
-			id: "version_offered",
+			id:     "version_offered",
+			broken: values{0: 0x02, 1: 0x02, 2: 0x01, 3: 0x03, 4: 0x02},
 			holds: func(v values) bool {
 				return v[0] <= 1 && v[1] >= 1
 			},
-			broken: values{0: 0x02, 1: 0x02, 2: 0x01, 3: 0x03, 4: 0x02},
-			edges:  values{0x01},
+			edges: values{0x01},
+			reads: []int{0, 1},
 		},
 		{
-			id: "wire_format_offered",
+			id:     "wire_format_offered",
+			broken: values{0: 0x01, 1: 0x01, 2: 0x02, 3: 0x03, 4: 0x02},
 			holds: func(v values) bool {
 				return v[2]&1 != 0
 			},
-			broken: values{0: 0x01, 1: 0x01, 2: 0x02, 3: 0x03, 4: 0x02},
-			edges:  values{0x00, 0x01},
+			edges: values{0x00, 0x01},
+			reads: []int{2},
 		},
 		{
-			id: "profile_offered",
+			id:     "profile_offered",
+			broken: values{0: 0x01, 1: 0x01, 2: 0x01, 4: 0x02},
 			holds: func(v values) bool {
 				return v[3] != 0
 			},
-			broken: values{0: 0x01, 1: 0x01, 2: 0x01, 4: 0x02},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{3},
 		},
 		{
-			id: "payload_kind_offered",
+			id:     "payload_kind_offered",
+			broken: values{0: 0x01, 1: 0x01, 2: 0x01, 3: 0x03},
 			holds: func(v values) bool {
 				return v[4] != 0
 			},
-			broken: values{0: 0x01, 1: 0x01, 2: 0x01, 3: 0x03},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{4},
 		},
 	},
 }
@@ -943,20 +956,22 @@ var shapeOfSessionMigrateMetadata = shape{
 	examples: []values{{0: 0x02, 1: 0x01}},
 	rules: []rule{
 		{
-			id: "old_transport_set",
+			id:     "old_transport_set",
+			broken: values{1: 0x01},
 			holds: func(v values) bool {
 				return v[0] != 0
 			},
-			broken: values{1: 0x01},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{0},
 		},
 		{
-			id: "new_transport_set",
+			id:     "new_transport_set",
+			broken: values{0: 0x02},
 			holds: func(v values) bool {
 				return v[1] != 0
 			},
-			broken: values{0: 0x02},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{1},
 		},
 	},
 }
@@ -1168,12 +1183,13 @@ var shapeOfProgressMetadata = shape{
 	examples: []values{{0: 0x01, 3: 0x2710}, {0: 0x01, 3: 0xffff}},
 	rules: []rule{
 		{
-			id: "percent_in_range",
+			id:     "percent_in_range",
+			broken: values{0: 0x01, 3: 0x2711},
 			holds: func(v values) bool {
 				return v[3] <= 10000 || v[3] == 65535
 			},
-			broken: values{0: 0x01, 3: 0x2711},
-			edges:  values{0x2710, 0xffff},
+			edges: values{0x2710, 0xffff},
+			reads: []int{3},
 		},
 	},
 }
@@ -1586,20 +1602,22 @@ var shapeOfFrameSubmitMetadata = shape{
 	examples: []values{{17: 0x01, 25: 0x02, 26: 0x01}, {4: 0x04, 5: 0x01, 17: 0x01, 25: 0x01}},
 	rules: []rule{
 		{
-			id: "operation_set",
+			id:     "operation_set",
+			broken: values{25: 0x02, 26: 0x01},
 			holds: func(v values) bool {
 				return v[17] != 0
 			},
-			broken: values{25: 0x02, 26: 0x01},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{17},
 		},
 		{
-			id: "tiles_need_tensor",
+			id:     "tiles_need_tensor",
+			broken: values{4: 0x01, 17: 0x01, 25: 0x02, 26: 0x01},
 			holds: func(v values) bool {
 				return v[25]&1 != 0 || v[0] == 0 && v[1] == 0 && v[2] == 0 && v[3] == 0 && v[4] == 0 && v[5] == 0 && v[13] == 0 && v[14] == 0 && v[15] == 0 && v[7] == 0
 			},
-			broken: values{4: 0x01, 17: 0x01, 25: 0x02, 26: 0x01},
-			edges:  values{0x00, 0x01},
+			edges: values{0x00, 0x01},
+			reads: []int{25, 0, 1, 2, 3, 4, 5, 13, 14, 15, 7},
 		},
 	},
 }
@@ -1667,36 +1685,40 @@ var shapeOfResultPushMetadata = shape{
 	examples: []values{{20: 0x02}, {3: 0x04, 18: 0x04, 20: 0x01}, {3: 0xffff, 14: 0x01, 18: 0xfffe, 19: 0x01, 20: 0x01}, {14: 0x02, 17: 0x07}},
 	rules: []rule{
 		{
-			id: "stale_names_frame",
+			id:     "stale_names_frame",
+			broken: values{17: 0x01, 20: 0x02},
 			holds: func(v values) bool {
 				return (v[14] == 2 || v[1]&1 != 0) == (v[17] != 0)
 			},
-			broken: values{17: 0x01, 20: 0x02},
-			edges:  values{0x00, 0x01, 0x02},
+			edges: values{0x00, 0x01, 0x02},
+			reads: []int{14, 1, 17},
 		},
 		{
-			id: "tiles_need_tensor",
+			id:     "tiles_need_tensor",
+			broken: values{2: 0x01, 20: 0x02},
 			holds: func(v values) bool {
 				return v[20]&1 != 0 || v[2] == 0 && v[3] == 0 && v[10] == 0 && v[11] == 0 && v[18] == 0 && v[19] == 0
 			},
-			broken: values{2: 0x01, 20: 0x02},
-			edges:  values{0x00, 0x01},
+			edges: values{0x00, 0x01},
+			reads: []int{20, 2, 3, 10, 11, 18, 19},
 		},
 		{
-			id: "partial_drops_tiles",
+			id:     "partial_drops_tiles",
+			broken: values{14: 0x01, 20: 0x01},
 			holds: func(v values) bool {
 				return v[20]&1 == 0 || v[19] != 0 || v[14] != 1 && v[1]&4 == 0
 			},
-			broken: values{14: 0x01, 20: 0x01},
-			edges:  values{0x00, 0x01, 0x04},
+			edges: values{0x00, 0x01, 0x04},
+			reads: []int{20, 19, 14, 1},
 		},
 		{
-			id: "tiles_add_up",
+			id:     "tiles_add_up",
+			broken: values{18: 0xffff, 19: 0x01, 20: 0x01},
 			holds: func(v values) bool {
 				return v[18]+v[19] == v[3]
 			},
-			broken: values{18: 0xffff, 19: 0x01, 20: 0x01},
-			edges:  values{},
+			edges: values{},
+			reads: []int{18, 19, 3},
 		},
 	},
 }
@@ -1803,12 +1825,13 @@ var shapeOfLabelHeader = shape{
 	examples: []values{{0: 0x06, 1: 0x04}},
 	rules: []rule{
 		{
-			id: "key_set",
+			id:     "key_set",
+			broken: values{1: 0x04},
 			holds: func(v values) bool {
 				return v[0] != 0
 			},
-			broken: values{1: 0x04},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{0},
 		},
 	},
 }
@@ -2385,20 +2408,22 @@ var shapeOfTicketHeader = shape{
 	examples: []values{{3: 0x01, 4: 0x18}},
 	rules: []rule{
 		{
-			id: "session_set",
+			id:     "session_set",
+			broken: values{4: 0x18},
 			holds: func(v values) bool {
 				return v[3] != 0
 			},
-			broken: values{4: 0x18},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{3},
 		},
 		{
-			id: "token_present",
+			id:     "token_present",
+			broken: values{3: 0x01},
 			holds: func(v values) bool {
 				return v[4] != 0
 			},
-			broken: values{3: 0x01},
-			edges:  values{0x00},
+			edges: values{0x00},
+			reads: []int{4},
 		},
 	},
 }

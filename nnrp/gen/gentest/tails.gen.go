@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"encoding"
 	"fmt"
+	"math"
+	"math/bits"
 	"math/rand"
 	"slices"
 
@@ -85,6 +87,10 @@ func (t *tailed) body(r *rand.Rand, v values, id string) (body []byte) {
 			bad = r.Intn(count)
 		}
 		for i := range count {
+			if i > longestPart && bad < 0 { // drawing each would be slow
+				body = append(body, body[len(body)-p.unit:]...)
+				continue
+			}
 			rule := ""
 			if i == bad {
 				rule = pick(r, p.element.ruleIDs()[1:]) // any but the size
@@ -93,6 +99,67 @@ func (t *tailed) body(r *rand.Rand, v values, id string) (body []byte) {
 		}
 	}
 	return body
+}
+
+// longestBody bounds the body of an edge, in bytes.
+const longestBody = 1 << 19
+
+// edgeBodies returns the body that v describes, unless it is too long, and those with the lengths that a sum which
+// wraps would give. Of the long bodies, only those are built whose counts are powers of two, or fill 16 bits.
+func (t *tailed) edgeBodies(r *rand.Rand, v values) (bodies [][]byte) {
+	total, worthBuilding := uint64(0), true
+	for _, p := range t.parts {
+		count := v[p.slot]
+		total += count * uint64(p.unit)
+		worthBuilding = worthBuilding && (count <= math.MaxUint8 || count == math.MaxUint16 || bits.OnesCount64(count) == 1)
+	}
+	if worthBuilding && total <= longestBody {
+		bodies = append(bodies, t.body(r, v, ""))
+	}
+	for _, wrapped := range slices.Compact(values{total & math.MaxUint8, total & math.MaxUint16, total & math.MaxUint32}) {
+		if wrapped != total && wrapped <= math.MaxUint8 {
+			bodies = append(bodies, make([]byte, wrapped))
+		}
+	}
+	return bodies
+}
+
+// edgesWithBodies yields drawn values with bodies that are wrong in each way, and with each part long. Then it yields
+// each edge with each of its bodies.
+func (t *tailed) edgesWithBodies(yield func(values, []byte) bool) {
+	r, more := rand.New(rand.NewSource(1)), true
+	add := func(v values, bodies ...[]byte) {
+		for _, body := range bodies {
+			more = more && yield(v, body)
+		}
+	}
+	for range 3 {
+		v := t.draw(r, "")
+		body := t.body(r, v, "")
+		add(v, otherSizes(body)...)
+		add(v, slices.Concat(body, make([]byte, 1<<8)), slices.Concat(body, make([]byte, 1<<16)))
+		for _, p := range t.parts {
+			if t.inhabited[p.rule] != nil {
+				v = t.draw(r, p.rule)
+				add(v, t.body(r, v, p.rule))
+			}
+		}
+	}
+	for _, p := range t.parts { // an example's other parts are often empty, which would hide where a long one ends
+		slot := t.slots[p.slot]
+		for _, count := range (values{1 << (4 * slot.width), 1 << (8*slot.width - 1)}) {
+			v := t.draw(r, "").with(p.slot, count)
+			for _, body := range t.edgeBodies(r, v) {
+				add(v, body, append(slices.Clone(body), 1))
+			}
+		}
+	}
+	for v := range t.edges {
+		add(v, t.edgeBodies(r, v)...)
+		if !more {
+			return
+		}
+	}
 }
 
 // split returns the parts of a body, if it has the length that v gives.
@@ -114,8 +181,11 @@ func (t *tailed) brokenByBody(v values, body []byte) (ids []string) {
 		return []string{tailRule}
 	}
 	for i, p := range t.parts {
+		if p.element == nil {
+			continue
+		}
 		for element := range slices.Chunk(parts[i], p.unit) {
-			if p.element != nil && p.element.broken(p.element.decode(element)) != nil {
+			if p.element.broken(p.element.decode(element)) != nil {
 				ids = append(ids, p.rule)
 			}
 		}
@@ -201,6 +271,9 @@ func (p *payloads) seeds() (seeds []Sample) {
 	}
 	for _, id := range append(p.ruleIDs(), "", "", "") {
 		seeds = append(seeds, p.sample(r, id))
+	}
+	for v, id := range p.nearMisses {
+		seeds = append(seeds, Sample{Data: append(p.encode(v), p.body(r, v, "")...), Rule: id})
 	}
 	return seeds
 }
