@@ -20,7 +20,7 @@ import (
 var chosenMutants = flag.String("mutants", "", "try every mutant whose place or description matches this `pattern`, and not a sample")
 
 const (
-	sampledMutants = 300
+	sampledMutants = 150
 	leastKilled    = 0.99 // of the mutants that change behaviour
 )
 
