@@ -191,6 +191,9 @@ random-schemas: ## Compile 1000 random schemas and run the generated tests of 40
 drift: ## Try 300 random edits of the schema between a real client and server; SEED=n picks others
 	go test ./gen -count=1 -timeout=60m -v -run=NoEditDrifts -edits=300 -schemas.seed=$(SEED)
 
+rollouts: ## Try diff's verdicts on 600 random edits between old and new peers; SEED=n picks others
+	go test ./gen -count=1 -timeout=60m -v -run=VerdictsHold -rollouts=600 -schemas.seed=$(SEED)
+
 mutants: ## Plant each known bug in the emitters, and see the generated tests catch it
 	go test ./gen -count=1 -timeout=60m -run=PlantedBugs -mutants
 

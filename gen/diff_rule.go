@@ -120,7 +120,10 @@ func (p *prover) prove(fact, goal *expr) bool {
 
 // boundImplies is for two comparisons of one number with a constant, such as n < 5 and n <= 9.
 func (p *prover) boundImplies(fact, goal *expr) bool {
-	if !fact.isBound() || !goal.isBound() || p.form(fact.x) != p.form(goal.x) || fact.x.signed != goal.x.signed {
+	if !fact.isBound() || !goal.isBound() || p.form(fact.x) != p.form(goal.x) {
+		return false
+	}
+	if fact.x.signed != goal.x.signed || fact.y.float != goal.y.float { // the field has another type now
 		return false
 	}
 	if fact.y.wide && goal.y.signed || goal.y.wide && fact.y.signed { // no Go type holds both constants
@@ -145,5 +148,5 @@ func (p *prover) boundImplies(fact, goal *expr) bool {
 // isBound reports whether the condition compares a number with a constant.
 func (e *expr) isBound() bool {
 	_, compares := opposites[e.op]
-	return compares && e.y.constant && !e.x.boolean && e.x.float == 0
+	return compares && e.y.constant && !e.x.boolean
 }

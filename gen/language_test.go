@@ -202,7 +202,7 @@ func TestDiffExplainsEveryEdit(t *testing.T) {
 func TestDiffOfTheRestOfTheLanguage(t *testing.T) {
 	for want, edits := range map[string][]string{
 		"wire field-encoding-changed SwatchLayout.gloss": {"gloss, at: 0, type: f32", "gloss, at: 0, type: u32"},
-		"wire rule-changed Pigment.share_in_range":       {"share <= 1.0", "share <= 1.25"},
+		"compatible rule-changed Pigment.share_in_range": {"share <= 1.0", "share <= 1.25"},
 		"wire part-type-changed Recipe.speeds":           {"of: f32", "of: u32"},
 		"wire tail-changed Recipe":                       {"of: f32", "of: f64"},
 		"compatible part-renamed Recipe.rates":           {"name: speeds", "name: rates"},

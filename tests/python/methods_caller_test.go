@@ -225,6 +225,8 @@ func (c *caller) arguments(ctx context.Context, name string, method reflect.Type
 			arg = c.request()
 		case reflect.TypeFor[uint64]():
 			arg = id
+		case reflect.TypeFor[string]():
+			arg = gen.CapabilityObjectDelta
 		case reflect.TypeFor[[]string]():
 			arg = []string{c.address}
 		case reflect.TypeFor[[]byte]():

@@ -39,7 +39,7 @@ var (
 	// ending are the methods after which nothing is served. Only some seeds call them, so that the others have something to prove.
 	ending = []string{"Close", "Shutdown"}
 	// refused are the methods that must send nothing to a server of another SDK.
-	refused = []string{"Patch", "Migrate", "PutCache"}
+	refused = []string{"Patch", "Migrate", "PutCache", "Supports"}
 	// racing are the methods that can name an operation. The server fails a poll if it has answered that by then.
 	racing = []string{
 		"Abort", "Cancel", "CancelOperation", "ExpireAt", "Forward", "ReferenceObject", "ReleaseObject", "SendControl", "SendExecutionHint",

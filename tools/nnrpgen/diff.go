@@ -106,7 +106,7 @@ func printDiff(stdout, stderr io.Writer, changes []gen.Change, waivers waivers, 
 		for _, c := range listed {
 			fmt.Fprintln(stdout, c)
 		}
-		fmt.Fprint(stderr, "\n", gen.ExplainRollout(changes))
+		fmt.Fprint(stdout, "\n", gen.ExplainRollout(changes))
 	}
 	if breaks > 0 {
 		return verdict(counted(breaks, "breaking change"))

@@ -194,7 +194,12 @@ func TestDiff(t *testing.T) {
 
 	edit(t, "schema/paint.yaml", "blue: 2", "blue: 2, pink: 3")
 	stdout, _ = nnrpgen(t, 0, "diff", "old", "schema")
-	assert.Equal(t, filepath.FromSlash("schema/paint.yaml")+":14:41: compatible: Color.pink: added [value-added]\n", stdout)
+	assert.Equal(t, filepath.FromSlash("schema/paint.yaml")+`:14:41: compatible: Color.pink: added [value-added]
+
+Old and new may fail together either way round, because of:
+  Color.pink: added
+Rollout: all at once
+`, stdout)
 
 	edit(t, "schema/paint.yaml", "code: 0x02", "code: 0x03")
 	for _, old := range []string{"old", "HEAD"} {

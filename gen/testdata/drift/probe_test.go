@@ -127,6 +127,11 @@ func call(ctx context.Context, receiver any, name string, p gentest.Packet, id u
 	if flow, ok := gen.MsgFlowUpdate.From(t, m); ok && flow.CreditEpoch == 0 || info.Scope == gen.ScopeOperation && m.Operation() != id {
 		return message{}, nil
 	}
+	// A server restates a time that has passed, or that is too far off to count down to.
+	if timed, ok := m.(gen.SchedulingMetadata); ok && timed.DeadlineUnixMs != 0 {
+		timed.DeadlineUnixMs = uint64(time.Now().Add(time.Hour).UnixMilli())
+		m = timed
+	}
 	args := []reflect.Value{reflect.ValueOf(ctx)}
 	if info.Metadata != nil {
 		value := reflect.New(reflect.TypeOf(m))
