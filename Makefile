@@ -194,8 +194,11 @@ drift: ## Try 300 random edits of the schema between a real client and server; S
 rollouts: ## Try diff's verdicts on 600 random edits between old and new peers; SEED=n picks others
 	go test ./gen -count=1 -timeout=60m -v -run=VerdictsHold -rollouts=600 -schemas.seed=$(SEED)
 
-mutants: ## Plant each known bug in the emitters, and see the generated tests catch it
-	go test ./gen -count=1 -timeout=60m -run=PlantedBugs -mutants
+mutants: ## Try every mutant of the generated code on the generated tests; ONLY=pattern picks some
+	go test ./gen -count=1 -timeout=60m -v -run=KillMutants -mutants='$(or $(ONLY),.)'
+
+handshake-drift: ## Try each edit of the constants, the header and the handshake
+	go test ./gen -count=1 -timeout=60m -v -run=TheHandshake -handshake.all
 
 simulate: ## Run 100,000 random schedules over faulty links; SEED=n starts elsewhere
 	cd tests/simulation && go test -timeout=2h -schedules=$(SCHEDULES) -seed=$(SEED)

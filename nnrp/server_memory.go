@@ -82,7 +82,8 @@ func (c *serverConn) releaseArriving() {
 // admitBody decides whether a large body gets memory. Only an admitted session's does.
 func (c *serverConn) admitBody(h gen.Header) bool {
 	size := int(h.BodyLen)
-	wanted := !h.Type.Info().ForConnection && c.session(h.SessionID) != nil
+	known := h.Validate() == nil // an unknown message's body is read past, but spends its credit
+	wanted := known && !h.Type.Info().ForConnection && c.session(h.SessionID) != nil
 	held := c.credit.Spend(size)
 	if wanted && !held {
 		held = c.waitOnWire(size)

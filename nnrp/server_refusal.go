@@ -11,14 +11,6 @@ import (
 // A server answers each packet that it cannot read with one message, since any might be a question.
 // The reader's throttle on its own replies bounds them.
 
-// admitKnownBody is admitBody for any header. The body of an unknown one is read past, and its credit is spent all the same.
-func (c *serverConn) admitKnownBody(h gen.Header) bool {
-	if h.Validate() != nil {
-		h = gen.Header{Type: gen.MessageTransportProbe, BodyLen: h.BodyLen} // whose body nobody keeps
-	}
-	return c.admitBody(h)
-}
-
 // refuseOwn takes an unreadable packet that belongs to no session. An error ends the connection.
 func (c *serverConn) refuseOwn(p *wire.Packet, cause error) error {
 	if !c.greeted || message.IsHandshake(p.Header.Type) || message.IsFarewell(p) {
