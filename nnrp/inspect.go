@@ -56,5 +56,5 @@ func (s *Session) count(counts map[string]int) {
 	defer s.mu.Unlock()
 	counts["slots"] = int(s.slots.taken.Load())
 	counts["waiting for slots"] = int(s.slots.waiting.Load())
-	counts["operations"] = s.byID.Len() + s.byFrame.Len()
+	counts["operations"] = len(s.byID) + len(s.byFrame)
 }

@@ -89,7 +89,7 @@ func (s *ServerSession) expire() {
 	var overdue []*Operation
 	s.mu.Lock()
 	s.expiry.at = 0
-	for op := range s.ops.Values() {
+	for _, op := range s.ops {
 		if s.watchExpiry(op) {
 			overdue = append(overdue, op)
 		}

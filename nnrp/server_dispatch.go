@@ -74,11 +74,11 @@ func (s *ServerSession) applySignal(signal flow.Signal, frame uint32) {
 	default:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if op := s.ops.Get(frame); op != nil && op.ID() == signal.OperationID {
+		if op := s.ops[frame]; op != nil && op.ID() == signal.OperationID {
 			op.applySignal(signal)
 			return
 		}
-		for op := range s.ops.Values() { // the header need not name the frame
+		for _, op := range s.ops { // the header need not name the frame
 			if op.ID() == signal.OperationID {
 				op.applySignal(signal)
 			}
@@ -145,7 +145,7 @@ func (s *ServerSession) admit(op *Operation) error {
 	switch limit := s.conn.config.limits.MaxInFlight; {
 	case s.err != nil:
 		return s.err
-	case s.ops.Get(frame) != nil:
+	case s.ops[frame] != nil:
 		return message.Violation("frame id %d is in use", frame)
 	case s.usedFrames.Has(uint64(frame)):
 		return message.Violation("frame id %d has been used", frame)
@@ -162,7 +162,7 @@ func (s *ServerSession) admit(op *Operation) error {
 	case int(s.inFlight.Load()) >= limit:
 		return fmt.Errorf("%w: the session has %d operations in flight", ErrLimit, limit)
 	}
-	s.ops.Add(frame, op)
+	s.ops[frame] = op
 	s.usedFrames.Add(uint64(frame))
 	s.usedIDs.Add(op.ID())
 	s.inFlight.Add(1)
@@ -174,7 +174,7 @@ func (s *ServerSession) admit(op *Operation) error {
 func (s *ServerSession) reject(p *wire.Packet, err error) {
 	frame := p.Header.FrameID
 	s.mu.Lock()
-	op, late := s.ops.Get(frame), frame != 0 && frame <= s.lastFrame
+	op, late := s.ops[frame], frame != 0 && frame <= s.lastFrame
 	s.mu.Unlock()
 	switch submit := p.Header.Type == gen.MessageFrameSubmit; {
 	case submit && op == nil:

@@ -58,7 +58,7 @@ func (s *ServerSession) refuse(p *wire.Packet, cause error) {
 func (s *ServerSession) dropFrame(frame uint32, cause error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch op := s.ops.Get(frame); {
+	switch op := s.ops[frame]; {
 	case op != nil:
 		underWay := !op.is(opStopped | opEnded)
 		op.stop(dropFor(cause), opTerminalOnly)

@@ -12,7 +12,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
-	"github.com/nnrpgo/nnrp-go/internal/idtable"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/registry"
 	"github.com/nnrpgo/nnrp-go/internal/serial"
@@ -48,7 +47,7 @@ type ServerSession struct {
 	lifeCtx      context.Context // made by the first call of Context
 	acked        bool
 	err          error
-	ops          idtable.Table[uint32, Operation] // by frame, until the handler returns
+	ops          map[uint32]*Operation // by frame, until the handler returns
 	usedFrames   idset.Set
 	usedIDs      idset.Set
 	early        map[uint32]*earlyControls
@@ -65,6 +64,7 @@ type ServerSession struct {
 
 func newServerSession(c *serverConn, open gen.SessionOpenMetadata) *ServerSession {
 	s := &ServerSession{conn: c, open: open, values: valueContext{c.values, new(valueStore)}, life: new(registry.Life)}
+	s.ops = map[uint32]*Operation{}
 	s.ctx, s.cancel = context.WithCancelCause(s.values)
 	if cache := c.server.cache; cache != nil {
 		s.cache = cache.NewStore(c.number, s.reportEviction)
@@ -176,9 +176,9 @@ func (s *ServerSession) reply(header gen.Header, m gen.TypedMetadata, body ...[]
 // forget drops an operation whose handler has returned.
 func (s *ServerSession) forget(op *Operation) {
 	s.mu.Lock()
-	s.ops.Remove(op.header.FrameID)
+	delete(s.ops, op.header.FrameID)
 	closing := s.closing
-	drained := closing != nil && s.ops.Len() == 0
+	drained := closing != nil && len(s.ops) == 0
 	s.mu.Unlock()
 	if drained {
 		s.ackClose(closing.request)
@@ -188,14 +188,14 @@ func (s *ServerSession) forget(op *Operation) {
 func (s *ServerSession) operation(frame uint32) *Operation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ops.Get(frame)
+	return s.ops[frame]
 }
 
 // started returns the operations whose handlers have started and not returned, in no order.
 func (s *ServerSession) started() (ops []*Operation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for op := range s.ops.Values() {
+	for _, op := range s.ops {
 		if op.is(opStarted) {
 			ops = append(ops, op)
 		}

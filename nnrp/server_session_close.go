@@ -26,7 +26,7 @@ func (s *ServerSession) end(cause error, resumable bool) (first bool) {
 	s.ended.Store(true)
 	s.expiry.stop()
 	s.gate.Close()
-	for op := range s.ops.Values() {
+	for _, op := range s.ops {
 		op.stop(cause, opEnded)
 	}
 	for _, early := range s.early {
@@ -96,7 +96,7 @@ func (s *ServerSession) requestClose(m gen.SessionCloseMetadata) {
 		return
 	}
 	s.mu.Lock()
-	wait := m.InFlightPolicy == gen.InFlightDrain && m.DrainTimeoutMs > 0 && s.ops.Len() > 0
+	wait := m.InFlightPolicy == gen.InFlightDrain && m.DrainTimeoutMs > 0 && len(s.ops) > 0
 	if wait && s.closing == nil {
 		s.closing = &pendingClose{m, time.AfterFunc(time.Duration(m.DrainTimeoutMs)*time.Millisecond, func() { s.ackClose(m) })}
 	}

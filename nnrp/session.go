@@ -10,7 +10,6 @@ import (
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/idset"
-	"github.com/nnrpgo/nnrp-go/internal/idtable"
 	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -42,8 +41,8 @@ type Session struct {
 	slots   slots
 	drained chan struct{} // set by Shutdown, and signalled when nothing is in flight
 
-	byFrame          idtable.Table[uint32, operation]
-	byID             idtable.Table[uint64, operation]
+	byFrame          map[uint32]*operation
+	byID             map[uint64]*operation
 	usedIDs          idset.Set
 	lastChosenID     uint64
 	highestID        uint64
@@ -116,6 +115,7 @@ const resumeGap = 1 << 32
 func newSession(c *Client, config sessionConfig, resumed Ticket) *Session {
 	s := &Session{client: c, config: config, done: make(chan struct{}), released: make(chan struct{})}
 	s.events = eventQueue{wake: make(chan struct{}, 1)}
+	s.byFrame, s.byID = map[uint32]*operation{}, map[uint64]*operation{}
 	s.fill.Sender = gen.RoleClient
 	s.slots.limit, s.slots.gate.Expired = int(config.open.MaxInFlightOperations), s.flowChanged
 	if resumed.token != nil {

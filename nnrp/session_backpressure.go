@@ -74,7 +74,7 @@ func (s *Session) consumed(q *eventQueue) {
 // resume lets those of q's paused operations go on that are chosen.
 func (s *Session) resume(q *eventQueue, chosen func(*operation) bool) {
 	q.paused = slices.DeleteFunc(q.paused, func(frame uint32) bool {
-		op := s.byFrame.Get(frame)
+		op := s.byFrame[frame]
 		if op != nil && chosen(op) {
 			op.paused = false
 			s.sendFlow(op, gen.FlowReasonResume, gen.BackpressureNone)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -94,7 +95,7 @@ func (s *Session) finish(cause error, state gen.OperationState) (first bool) {
 	if errors.Is(cause, driver.ErrDrained) {
 		cause = notSent(cause) // the server answered every request that it took
 	}
-	for _, op := range slices.SortedFunc(s.byFrame.Values(), func(a, b *operation) int { return cmp.Compare(a.frame, b.frame) }) {
+	for _, op := range slices.SortedFunc(maps.Values(s.byFrame), func(a, b *operation) int { return cmp.Compare(a.frame, b.frame) }) {
 		s.endLocally(op, state, cause)
 	}
 	for _, q := range s.questions {

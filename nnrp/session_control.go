@@ -94,7 +94,7 @@ func (s *Session) enterFor(ctx context.Context, t gen.MessageType, operationID u
 }
 
 func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operationID uint64, body [][]byte) (*wire.Loan, error) {
-	op := s.byID.Get(operationID)
+	op := s.byID[operationID]
 	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
 	switch {
 	case s.err != nil:

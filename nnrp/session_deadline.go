@@ -85,7 +85,7 @@ func (s *Session) watchExpiry(op *operation) {
 	e.timer = time.AfterFunc(left, func() {
 		s.mu.Lock()
 		defer s.unlockAndFlush()
-		if op := s.byFrame.Get(frame); op != nil {
+		if op := s.byFrame[frame]; op != nil {
 			s.cancelLocked(op, droppedLocally, &DropError{Reason: gen.DropDeadlineExpired})
 		}
 	})

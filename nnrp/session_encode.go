@@ -113,7 +113,7 @@ func (s *Session) settleIDs(r *Request) (id uint64, frame uint32, err error) {
 		return s.chooseID(), frame, nil
 	case r.Metadata.OperationID != 0 && r.Metadata.OperationID != id:
 		return 0, 0, fmt.Errorf("%w: the request is operation %d, and its metadata says %d", ErrInvalidID, id, r.Metadata.OperationID)
-	case s.byID.Get(id) != nil || s.usedIDs.Has(id):
+	case s.byID[id] != nil || s.usedIDs.Has(id):
 		return 0, 0, fmt.Errorf("%w: operation id %d was used before", ErrInvalidID, id)
 	}
 	s.reserveID(id)

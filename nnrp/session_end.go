@@ -71,8 +71,8 @@ func (s *Session) endLocally(op *operation, state gen.OperationState, cause erro
 // end is the one place where an operation ends. The caller holds the lock, and has set op.terminal.
 func (s *Session) end(op *operation) {
 	op.ended = true
-	s.byFrame.Remove(op.frame)
-	s.byID.Remove(op.id)
+	delete(s.byFrame, op.frame)
+	delete(s.byID, op.id)
 	s.client.awaited.Add(-1)
 	s.releaseSlot()
 	if op.expiry != nil {

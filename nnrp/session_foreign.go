@@ -80,7 +80,7 @@ func (s *Session) settleDoubt() {
 		s.doubt.timer = nil
 		return
 	}
-	if s.byFrame.Len() > 0 && s.answeredFrame != 0 {
+	if len(s.byFrame) > 0 && s.answeredFrame != 0 {
 		s.queueOwn(&operation{frame: s.answeredFrame}, gen.MsgFrameCancel.With(gen.NoMetadata{}))
 	}
 	s.doubt.timer.Reset(s.client.config.limits.KeepAlive)

@@ -16,7 +16,7 @@ func (k *sessionSink) Receive(packets []wire.Packet) (full bool) {
 	for i := 0; i < len(packets) && s.err == nil; i++ {
 		p := &packets[i]
 		if op == nil || op.frame != p.Header.FrameID {
-			op = s.byFrame.Get(p.Header.FrameID)
+			op = s.byFrame[p.Header.FrameID]
 		}
 		live, err := s.receive(p, op)
 		if err != nil {
@@ -133,7 +133,7 @@ func (s *Session) receiveFault(p *wire.Packet) error {
 		s.fail(message.ErrPeerClosed)
 	case gen.MessageError:
 		m, err := gen.MsgError.Read(p.Meta), peerError(p)
-		switch op := s.byFrame.Get(cmp.Or(m.RelatedFrameID, p.Header.FrameID)); {
+		switch op := s.byFrame[cmp.Or(m.RelatedFrameID, p.Header.FrameID)]; {
 		case m.ErrorScope == gen.ErrorScopeFrame && op != nil:
 			s.endLocally(op, gen.OperationFailed, err)
 		case m.ErrorScope != gen.ErrorScopeFrame && m.IsFatal:

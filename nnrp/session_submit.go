@@ -296,8 +296,8 @@ func (s *Session) queueRequest(life context.Context, request *Request, op *opera
 		return nil, err
 	}
 	op.id, op.frame, op.cancelControl = id, frame, request.AbandonWithCancel
-	s.byID.Add(id, op)
-	s.byFrame.Add(frame, op)
+	s.byID[id] = op
+	s.byFrame[frame] = op
 	s.usedIDs.Add(id)
 	s.lastFrame, s.highestID = frame, max(s.highestID, id)
 	if op.unwatched() {

@@ -10,7 +10,7 @@ import (
 
 // A body that can be recycled is a slice with spare capacity, laid out as
 //
-//	its bytes | the rest of its size class | lookAhead | unused marks | its mark
+//	its bytes | the rest of its size class | unused marks | its mark
 //
 // The mark says that this very slice is a body in use. Recycle erases it, and cuts it off the capacity
 // before the memory serves again. So no two uses share a mark, and a slice from an earlier use finds
@@ -18,9 +18,6 @@ import (
 const (
 	// MaxSmallBody is the longest body that is not worth recycling.
 	MaxSmallBody = 8 << 10
-
-	// lookAhead is the space past a body's size class, into which its last read also takes the next packet's head.
-	lookAhead = 248
 
 	markSize = 8
 	// bytesPerMark gives memory one more use for each so many of its bytes. That is then all that a use allocates, on average.
@@ -46,7 +43,7 @@ func (p *bodyPool) take(n int) []byte {
 // put keeps the memory, unless its capacity has no place left for a mark.
 func (p *bodyPool) put(body []byte) {
 	class, size := sizeClass(len(body))
-	if cap(body) >= size+lookAhead+markSize {
+	if cap(body) >= size+markSize {
 		p[class].Put(new(body))
 	}
 }
@@ -101,7 +98,7 @@ func NewBody(n int) []byte {
 
 func allocate(n int) []byte {
 	_, size := sizeClass(n)
-	return make([]byte, n, size+lookAhead+size/bytesPerMark*markSize)
+	return make([]byte, n, size+size/bytesPerMark*markSize)
 }
 
 // CloneBody returns a NewBody with the same bytes.

@@ -226,18 +226,13 @@ func (r *Reader) finishLarge() error {
 		}
 		into := r.buf[:min(len(r.buf), size-r.received)]
 		if r.large.Body != nil {
-			into = r.large.Body[r.received : size+lookAhead]
+			into = r.large.Body[r.received:]
 		}
 		n, err := r.read(into, true)
 		if err != nil {
 			return err
 		}
 		r.received += n
-		if r.received > size {
-			next := r.large.Body[size:r.received]
-			r.start, r.end = 0, copy(r.buf, next)
-			clear(next) // it may be another session's
-		}
 	}
 	return nil
 }

@@ -168,7 +168,7 @@ func TestARunOfLargeBodiesIsReadStraightIntoTheirMemory(t *testing.T) {
 	got, err := reencode(t, src)
 	require.ErrorIs(t, err, io.EOF)
 	require.True(t, bytes.Equal(stream, got))
-	assert.Greater(t, src.bytes, 9*99_000)
+	assert.Greater(t, src.bytes, 9*(100_000-4<<10), "only the read that finds a body's header is copied")
 }
 
 func TestABodyKeepsNothingOfThePacketBehindIt(t *testing.T) {
@@ -197,7 +197,7 @@ func TestABodyWastesAnEighthAtMost(t *testing.T) {
 	for size := wire.MaxBorrowed + 1; size < 2<<20; size += size / 19 {
 		body := wire.NewBody(size)
 		require.Len(t, body, size)
-		require.LessOrEqual(t, cap(body), size+size/8+256)
+		require.LessOrEqual(t, cap(body), size+size/8)
 		wire.Recycle(body)
 	}
 }
