@@ -110,7 +110,8 @@ func newServerConn(s *Server, conn net.Conn) *serverConn {
 	c.baton = wire.NewBaton(conn, c.takeOver)
 	c.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: c.writeFailed, Tap: c.tap, Backlog: &s.backlog})
 	c.reader = wire.NewReader(conn, wire.ReaderConfig{
-		MaxPacket: limits.MaxPacketBytes, PassesUnknown: true, Admit: c.admitBody, Abandoned: c.releaseArriving, StagedSubmits: true,
+		Writer: c.writer, MaxPacket: limits.MaxPacketBytes, PassesUnknown: true,
+		Admit: c.admitBody, Abandoned: c.releaseArriving, StagedSubmits: true,
 	})
 	c.joinBudgets()
 	c.handshake = time.AfterFunc(time.Hour, c.missHello)

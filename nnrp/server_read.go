@@ -110,7 +110,8 @@ func (c *serverConn) dispatch(p *wire.Packet) error {
 		err = driver.ErrNoBodyBudget
 	}
 	info := p.Header.Type.Info()
-	if p.Header.SessionID == 0 || !c.greeted || info != nil && info.ForConnection {
+	forConnection := info != nil && info.ForConnection
+	if p.Header.SessionID == 0 || !c.greeted || forConnection {
 		return c.dispatchOwn(p, cmp.Or(unreadable, err))
 	}
 	switch s := c.session(p.Header.SessionID); {

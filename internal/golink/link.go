@@ -53,10 +53,11 @@ func newLink(conn net.Conn, config driver.Config, peerError func(*wire.Packet) e
 		conn: conn, config: config, peerError: peerError, callersRead: wire.Interruptible(conn), maxPacket: config.MaxPacket,
 		done: make(chan struct{}), channels: map[uint32]*channel{},
 	}
-	l.reader = wire.NewReader(conn, wire.ReaderConfig{
-		MaxPacket: config.MaxPacket, PassesUnknown: true, Admit: func(h gen.Header) bool { return h.Validate() == nil },
-	})
 	l.writer = wire.NewWriter(conn, wire.WriterConfig{Failed: l.writeFailed, Tap: config.Tap})
+	l.reader = wire.NewReader(conn, wire.ReaderConfig{
+		Writer: l.writer, MaxPacket: config.MaxPacket,
+		PassesUnknown: true, Admit: func(h gen.Header) bool { return h.Validate() == nil },
+	})
 	l.baton = wire.NewBaton(conn, l.read)
 	return l
 }

@@ -103,7 +103,8 @@ func (l *link) dispatch(packets []wire.Packet) {
 
 func forLink(h *gen.Header) bool {
 	info := h.Type.Info()
-	return h.SessionID == 0 || h.Type == gen.MessagePing || info != nil && info.ForConnection
+	forConnection := info != nil && info.ForConnection
+	return h.SessionID == 0 || h.Type == gen.MessagePing || forConnection
 }
 
 func (l *link) deliver(ch *channel, packets []wire.Packet) {

@@ -34,7 +34,7 @@ func delaysAcks(t *testing.T, conn, peer net.Conn, reader *wire.Reader) (delays 
 	return delays
 }
 
-func TestReadsAreAcknowledgedAtOnceUntilThePeerIsKnownNotToWait(t *testing.T) {
+func TestReadsAreAcknowledgedBeforeTheNextUntilThePeerIsKnownNotToWait(t *testing.T) {
 	for name, layer := range map[string]func(net.Conn) net.Conn{
 		"a bare socket":   func(c net.Conn) net.Conn { return c },
 		"under a carrier": func(c net.Conn) net.Conn { return framed{c} },
@@ -42,9 +42,23 @@ func TestReadsAreAcknowledgedAtOnceUntilThePeerIsKnownNotToWait(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			near, far := socketPair(t)
 			reader := wire.NewReader(layer(near), wire.ReaderConfig{MaxPacket: maxPacket})
+			assert.True(t, delaysAcks(t, near, far, reader), "nothing is owed yet")
 			assert.False(t, delaysAcks(t, near, far, reader))
 			reader.DelayAcks()
+			assert.False(t, delaysAcks(t, near, far, reader), "the last read is still owed")
 			assert.True(t, delaysAcks(t, near, far, reader))
 		})
 	}
+}
+
+func TestAWriteStandsInForOneAcknowledgement(t *testing.T) {
+	near, far := socketPair(t)
+	writer := wire.NewWriter(near, wire.WriterConfig{Failed: func(err error) { t.Error(err) }})
+	reader := wire.NewReader(near, wire.ReaderConfig{MaxPacket: maxPacket, Writer: writer})
+	delaysAcks(t, near, far, reader)
+	_, err := writer.Queue(wire.Outgoing{Head: encoded(t, packet(1, 8, 0))})
+	require.NoError(t, err)
+	<-writer.Drained().Done()
+	assert.True(t, delaysAcks(t, near, far, reader))
+	assert.False(t, delaysAcks(t, near, far, reader))
 }

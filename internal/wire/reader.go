@@ -33,6 +33,8 @@ type ReaderConfig struct {
 	Abandoned func()
 	// StagedSubmits reads large submits into reused memory. Their receiver calls Unstage, while the reading goes on.
 	StagedSubmits bool
+	// Writer, if set, is that of the same connection, whose writes acknowledge what was read.
+	Writer *Writer
 }
 
 // Reader splits a stream into packets. After a read timeout it carries on where it stopped.
@@ -41,8 +43,7 @@ type Reader struct {
 	src    io.Reader
 	config ReaderConfig
 
-	acknowledge func()      // nil where the system has no way to
-	delayAcks   atomic.Bool // see DelayAcks
+	acks acks
 
 	midPacket stopwatch // of a read that waits for the rest of a packet
 	waiting   atomic.Bool
@@ -63,16 +64,15 @@ type Reader struct {
 
 // NewReader returns a Reader of src.
 func NewReader(src io.Reader, config ReaderConfig) *Reader {
-	r := &Reader{src: src, config: config, acknowledge: acknowledger(src), small: make([]byte, smallBuffer)}
+	r := &Reader{src: src, config: config, small: make([]byte, smallBuffer)}
+	r.acks.send, r.acks.writer = acknowledger(src), config.Writer
 	r.buf = r.small
 	r.heardAt.Store(int64(Now()))
 	return r
 }
 
-// DelayAcks says that the peer does not wait for TCP's acknowledgements. Until then each read is
-// acknowledged at once, which costs a system call and a segment. A peer that leaves Nagle's algorithm
-// on, as the authors' runtime does, would otherwise hold its next small packet back for 40 ms.
-func (r *Reader) DelayAcks() { r.delayAcks.Store(true) }
+// DelayAcks says that the peer does not wait for TCP's acknowledgements, so the system may delay them.
+func (r *Reader) DelayAcks() { r.acks.unneeded.Store(true) }
 
 // StalledFor is how long the packet under way has brought no byte.
 func (r *Reader) StalledFor() time.Duration { return r.midPacket.elapsed() }
@@ -129,7 +129,9 @@ func (r *Reader) split() error {
 		bodyAt := gen.HeaderSize + int(header.MetaLen)
 		if header.BodyLen > MaxBorrowed {
 			// A declared length costs nothing until a buffer's worth of it, or of the body before it, has come.
-			if len(r.batch) == 0 && (len(data) >= bodyAt+MaxBorrowed || r.wasLarge && len(data) > bodyAt) {
+			paidFor := len(data) >= bodyAt+MaxBorrowed
+			followsLarge := r.wasLarge && len(data) > bodyAt
+			if len(r.batch) == 0 && (paidFor || followsLarge) {
 				r.beginLarge(*header, data[gen.HeaderSize:bodyAt], data[bodyAt:min(int(size), len(data))])
 			}
 			return nil
@@ -168,10 +170,14 @@ func (r *Reader) oversize(header gen.Header, size int64) error {
 // fill reads once, into the buffer that suits the recent traffic.
 func (r *Reader) fill() error {
 	rest := r.buf[r.start:r.end]
-	switch isSmall := len(r.buf) == smallBuffer; {
-	case isSmall && (r.end == smallBuffer && !r.wasLarge || r.end >= nearlyFull && len(rest) > 0):
+	isSmall := len(r.buf) == smallBuffer
+	filledUp := r.end == smallBuffer && !r.wasLarge
+	cutPacket := r.end >= nearlyFull && len(rest) > 0
+	calmedDown := r.lastRead < nearlyFull || r.wasLarge // large bodies come in runs, and need no copy
+	switch {
+	case isSmall && (filledUp || cutPacket):
 		r.buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
-	case !isSmall && len(rest) == 0 && (r.lastRead < nearlyFull || r.wasLarge): // large bodies come in runs, and need no copy
+	case !isSmall && len(rest) == 0 && calmedDown:
 		largeBuffers.Put((*[largeBuffer]byte)(r.buf))
 		r.buf = r.small
 	}
@@ -187,14 +193,13 @@ func (r *Reader) read(into []byte, midPacket bool) (int, error) {
 		r.midPacket.start()
 		defer r.midPacket.stop()
 	}
+	r.acks.beforeRead()
 	r.waiting.Store(true)
 	n, err := r.src.Read(into)
 	r.waiting.Store(false)
 	if n > 0 {
 		r.heardAt.Store(int64(Now()))
-		if r.acknowledge != nil && !r.delayAcks.Load() {
-			r.acknowledge()
-		}
+		r.acks.afterRead()
 		return n, nil
 	}
 	if midPacket && errors.Is(err, io.EOF) {

@@ -49,6 +49,7 @@ type Writer struct {
 	writeSoon func() // bound once, so that starting a goroutine allocates nothing
 
 	written atomic.Uint64 // bytes
+	begun   atomic.Uint64 // writes
 	blocked stopwatch
 	out     output
 	loans   sync.Mutex  // guards the memory that senders have lent

@@ -109,6 +109,7 @@ func (w *Writer) finishLoans(b *batch, n int) {
 
 func (w *Writer) writeSome(b *batch, mayBlock bool) (int, error) {
 	o := &w.out
+	w.begun.Add(1)
 	if mayBlock {
 		w.blocked.start()
 		defer w.blocked.stop()
