@@ -231,7 +231,7 @@ RUN_BENCH := bin/bench -peer native/target/release/nnrp-peer -python $(VENV)/bin
 bench: bench-build $(BENCH_PACKAGES) ## Compare our speed with the authors' SDKs, gRPC, DRPC and net/http, and draw docs/speed.svg
 	@$(RUN_BENCH) $(or $(BENCH),-chart docs/speed.svg)
 
-bench-stock: bench-build $(BENCH_PACKAGES) ## Run only the part of bench that calls the authors' servers as shipped (2 min)
+bench-stock: bench-build $(BENCH_PACKAGES) ## Run only the part of bench that calls the authors' servers as shipped
 	@$(RUN_BENCH) -suite stock $(BENCH)
 
 bench-wide: bench-build ## Time other carriers, sizes, latency, codecs, tensors and idle sessions
