@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -13,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -102,7 +105,11 @@ func (c *call) post() (*http.Response, error) {
 }
 
 func (c *call) postWith(ctx context.Context, client *http.Client) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.handler.url, bytes.NewReader(c.out.request.Body))
+	method, path, body := http.MethodPost, "chat/completions", c.out.request.Body
+	if c.out.request.operation == ListModels {
+		method, path, body = http.MethodGet, "models", nil
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.handler.base.JoinPath(path).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -129,8 +136,14 @@ func headerValue(text string) string {
 }
 
 func (c *call) readResponse(response *http.Response) error {
-	if response.StatusCode == http.StatusOK {
+	listing := c.out.request.operation == ListModels
+	switch status := response.StatusCode; {
+	case status == http.StatusOK && listing:
+		return c.readModels()
+	case status == http.StatusOK:
 		return readAnswer(c, c.out)
+	case listing && (status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented):
+		return unsupportedOperation("the backend lists no models")
 	}
 	data, _ := io.ReadAll(io.LimitReader(c, maxErrorBytes)) // the status says enough without it
 	body := string(data)
@@ -140,4 +153,16 @@ func (c *call) readResponse(response *http.Response) error {
 	failure := reportedError(response.StatusCode, body)
 	failure.RetryAfter = headerValue(response.Header.Get("Retry-After"))
 	return failure
+}
+
+func (c *call) readModels() error {
+	list, err := io.ReadAll(io.LimitReader(c, maxAnswerBytes))
+	if err != nil {
+		return err
+	}
+	if !json.Valid(list) || !modelsIn(gjson.ParseBytes(list)).IsArray() {
+		return unsupportedOperation("the backend lists no models")
+	}
+	c.out.closed, c.out.whole = true, list
+	return nil
 }

@@ -25,14 +25,22 @@ func NewClient(streamer Streamer) *Client { return &Client{streamer} }
 // Chat sends body, which is any value that marshals to OpenAI's chat request, with streaming off, and
 // waits for the answer. Its errors are those of [Client.Send], and [ErrNoCompletion].
 func (c *Client) Chat(ctx context.Context, body any) (Completion, error) {
-	var last Event
-	for event, err := range c.Send(ctx, Request{Body: streaming{body, false}}) {
+	last, err := c.last(ctx, Request{Body: streaming{body, false}})
+	if err != nil {
+		return Completion{}, err
+	}
+	return last.Completion()
+}
+
+// last sends a request, and waits for the event that ends it.
+func (c *Client) last(ctx context.Context, request Request) (last Event, err error) {
+	for event, err := range c.Send(ctx, request) {
 		if err != nil {
-			return Completion{}, err
+			return Event{}, err
 		}
 		last = event
 	}
-	return last.Completion()
+	return last, nil
 }
 
 // ChatStream is [Client.Chat] with streaming on. It yields the answer's events as [Client.Send] does.
@@ -79,7 +87,7 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 
 func (r Request) encode() (nnrp.Request, error) {
 	data, err := json.Marshal(envelope[any]{
-		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, chatCompletions), RequestID: r.ID, Body: r.Body,
+		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, CreateChat), RequestID: r.ID, Body: r.Body,
 		Hints: hints{Policy: r.Policy, DropOnError: true},
 	})
 	if err != nil {

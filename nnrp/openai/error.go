@@ -80,6 +80,10 @@ func invalidRequest(code, format string, args ...any) *Error {
 	return &Error{Type: requestFault, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+func unsupportedOperation(format string, args ...any) *Error {
+	return invalidRequest("unsupported_operation", format, args...)
+}
+
 func serverError(code, format string, args ...any) *Error {
 	return &Error{Type: "server_error", Code: code, Message: fmt.Sprintf(format, args...)}
 }

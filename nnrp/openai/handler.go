@@ -25,7 +25,7 @@ const (
 // Handler is an [nnrp.Handler] that answers chat requests from an OpenAI-compatible HTTP endpoint.
 // Every client that the server accepts can use the endpoint and its key: see [nnrp.WithAccept].
 type Handler struct {
-	url    string
+	base   *url.URL
 	key    func() string // a function, so that printing a Handler does not show it
 	client http.Client
 	// lastTry opens a new connection for each request, since a kept one may be dead.
@@ -66,7 +66,7 @@ func NewHandler(baseURL string, options ...HandlerOption) (*Handler, error) {
 		return nil, errors.New("openai: the base URL holds credentials; give an API key instead")
 	}
 	h := &Handler{
-		url: base.JoinPath("chat", "completions").String(), key: func() string { return "" }, idle: defaultIdleTimeout, log: slog.Default(),
+		base: base, key: func() string { return "" }, idle: defaultIdleTimeout, log: slog.Default(),
 		client: http.Client{Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: maxIdleConnections, IdleConnTimeout: time.Minute,
 		}},
@@ -106,7 +106,7 @@ func transportOf(client *http.Client) http.RoundTripper {
 func (h *Handler) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
 	request, err := ParseRequest(op.Request())
 	out := NewWriter(ctx, op, request)
-	if err != nil {
+	if err != nil && request.operation != ListModels {
 		return out.End(err)
 	}
 	out.explain = func(err error) *Error { return h.explain(ctx, op, err) }

@@ -13,9 +13,12 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
+const schemaVersion = "openai-compatible/1"
+
+// The profile's operations, for [Request.Operation].
 const (
-	schemaVersion   = "openai-compatible/1"
-	chatCompletions = "chat.completions.create"
+	CreateChat = "chat.completions.create"
+	ListModels = "models.list"
 )
 
 // envelope is the JSON of a submit.

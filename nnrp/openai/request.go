@@ -19,6 +19,7 @@ type ChatRequest struct {
 	Body   json.RawMessage
 	Policy Policy
 
+	operation   string
 	dropOnError bool
 	repeated    bool // it has been sent to a backend twice, counting this time
 }
@@ -42,13 +43,13 @@ func ParseRequest(submit nnrp.Request) (ChatRequest, error) {
 	err = json.Unmarshal(sent.Body, &chat)
 	r := ChatRequest{
 		ID: sent.RequestID, Model: chat.Model, Stream: gjson.ParseBytes(chat.Stream).Bool(), Body: sent.Body, Policy: sent.Hints.Policy,
-		dropOnError: sent.Hints.DropOnError, repeated: submit.Metadata.RetryOfFrame != 0,
+		operation: sent.Operation, dropOnError: sent.Hints.DropOnError, repeated: submit.Metadata.RetryOfFrame != 0,
 	}
 	switch {
 	case sent.SchemaVersion != schemaVersion:
 		return r, invalidRequest("unsupported_schema_version", "schema_version is %.64q, want %q", sent.SchemaVersion, schemaVersion)
-	case sent.Operation != chatCompletions:
-		return r, invalidRequest("unsupported_operation", "the operation is %.64q, but only %q is served", sent.Operation, chatCompletions)
+	case sent.Operation != CreateChat:
+		return r, unsupportedOperation("the operation is %.64q, but only %q is served", sent.Operation, CreateChat)
 	case err != nil || string(sent.Body) == "null":
 		return r, invalidRequest("invalid_body", "the body must be an object, with a string as model and a list of objects as messages")
 	case chat.Model == "":
