@@ -57,6 +57,7 @@ and exits with 1 if there is any such finding. It may crash the server: use one 
 	for _, other := range []string{"seed", "duration", "only"} {
 		cmd.MarkFlagsMutuallyExclusive("replay", other)
 	}
+	a.addClientMode(cmd, &f)
 	return cmd
 }
 
