@@ -1,7 +1,6 @@
 package nnrp
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
-	"github.com/nnrpgo/nnrp-go/internal/route"
 )
 
 // ErrUnreachable reports that a [Pool] could open no session in time. It comes with each address's cause.
@@ -21,7 +19,8 @@ var errPoolClosed = fmt.Errorf("pool %w", ErrClosed)
 
 // Pool spreads requests over as many sessions as their load needs, on any number of servers. A call
 // goes to the address with the fewest in flight, leaving out those that fail far more than the others.
-// Calls that find no free slot wait, and go by the class in [Request.Priority].
+// [Request.Addresses] and [Request.Key] narrow that choice. Calls that find no free slot wait, and go
+// by the class in [Request.Priority].
 //
 // A request that no server can have seen is moved to another session. One that a server dropped
 // before any output, and marked as retryable, is sent once more, to another address; see
@@ -37,26 +36,30 @@ type Pool struct {
 	// mu guards the rest, and every endpoint, link, session and name of the pool. Sessions report to
 	// the pool under their own lock, so the holder of mu calls only a session's Stats and Err.
 	mu        sync.Mutex
-	addresses []route.Address
+	addresses []poolAddress
 	names     map[string]*poolName
 	endpoints []*poolEndpoint
 	nodes     balance.Set[*poolEndpoint]
 	budget    balance.Budget
 
-	waiters     balance.Queue[*poolWaiter]
-	retrying    list.List   // of *poolWaiter: calls that wait for any address but one
-	timer       *time.Timer // for the waiters, when only time can end their wait
-	unreachable time.Time   // since when calls have waited with no server in reach
+	named       map[string][]*poolEndpoint            // by each name that a request may give
+	version     uint64                                // rises when the endpoints change
+	marks       uint64                                // the last that want has put on endpoints
+	keySessions balance.Recent[keyOnEndpoint, uint64] // the number of each key's last session
 
-	reachable int // endpoints
-	sessions  int // opening, open or closing
-	opening   int
-	leaving   int // sessions that are spent and not yet closed
-	calls     int // waiting, in flight, or between two attempts
-	inFlight  int
-	retries   uint64
-	draining  bool // no new call is taken
-	closed    bool
+	waiters   balance.Queue[poolLane, *poolWaiter]
+	timer     *time.Timer // for the waiters, when only time can end their wait
+	removedAt time.Time   // when an endpoint that was in reach was last removed
+
+	opened   uint64 // sessions so far
+	sessions int    // opening, open or closing
+	opening  int
+	leaving  int // sessions that are spent and not yet closed
+	calls    int // waiting, in flight, or between two attempts
+	inFlight int
+	retries  uint64
+	draining bool // no new call is taken
+	closed   bool
 }
 
 // NewPool returns a pool for addresses of the kinds that [Dial] takes; there may be none yet. It checks
@@ -68,6 +71,7 @@ func NewPool(addresses []string, options ...PoolOption) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{poolConfig: config, drained: make(chan struct{}), budget: balance.Budget{Share: config.retryShare}}
+	p.keySessions.Size = maxKeys
 	p.shared, err = newClientConfig(p.client)
 	if err != nil {
 		return nil, err
@@ -97,14 +101,14 @@ func (p *Pool) Ready(ctx context.Context) error {
 		p.mu.Unlock()
 		return nil
 	}
-	waiter := p.enqueue(firstClass, nil)
+	waiter := p.enqueue(firstClass, new(poolRoute))
 	p.mu.Unlock()
 	session, err := p.await(ctx, waiter)
 	p.update(func() {
 		if session != nil {
 			p.release(session, balance.Unknown)
 		} else if ctx.Err() != nil {
-			err = fmt.Errorf("nnrp: the pool is not ready: %w: %w", err, p.causes())
+			err = fmt.Errorf("nnrp: the pool is not ready: %w: %w", err, p.causes(p.endpoints))
 		}
 	})
 	return err
@@ -180,6 +184,8 @@ type EndpointStats struct {
 	// Paused counts the sessions on which the server has asked for no new submits.
 	Paused   int
 	InFlight int
+	// Connected is when its connection was made, and zero while it has none. A server that restarts has a new one.
+	Connected time.Time
 	// Ejected says that the address fails so much more than the others that it gets only trial calls.
 	Ejected bool
 	// Err is why the last dial or open failed, until a session opens.
@@ -190,9 +196,12 @@ type EndpointStats struct {
 func (p *Pool) Stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	stats := PoolStats{Sessions: p.sessions - p.opening, InFlight: p.inFlight, Waiting: p.waiting(), Retries: p.retries}
+	stats := PoolStats{Sessions: p.sessions - p.opening, InFlight: p.inFlight, Waiting: p.waiters.Len(), Retries: p.retries}
 	for _, e := range p.endpoints {
 		part := EndpointStats{Address: e.name, Sessions: len(e.sessions), InFlight: e.node.Load(), Ejected: e.node.Ejected(), Err: e.err}
+		if e.link != nil {
+			part.Connected = e.link.since
+		}
 		for _, s := range e.sessions {
 			if s.Stats().Paused {
 				part.Paused++

@@ -15,6 +15,12 @@ import (
 // leastLookupGap is how soon a name is looked up again when it has no record or its servers fail.
 const leastLookupGap = time.Second
 
+// poolAddress is one of the addresses that the pool was given.
+type poolAddress struct {
+	route.Address
+	text string
+}
+
 // poolTarget is what one endpoint dials: an address and, if its name was looked up, one record.
 type poolTarget struct {
 	address  string
@@ -33,9 +39,10 @@ type poolName struct {
 // takes no new call, and is closed once its calls have ended. With no address, calls wait for one as
 // they would for a server that is down. If an address is malformed, nothing changes.
 func (p *Pool) SetAddresses(addresses []string) (err error) {
-	parsed := make([]route.Address, len(addresses))
+	parsed := make([]poolAddress, len(addresses))
 	for i, text := range addresses {
-		parsed[i], err = route.Parse(text, false)
+		parsed[i].text = text
+		parsed[i].Address, err = route.Parse(text, false)
 		if err != nil {
 			return err
 		}
@@ -57,7 +64,7 @@ func (p *Pool) followNames() {
 	old := p.names
 	p.names = map[string]*poolName{}
 	for _, a := range p.addresses {
-		host := p.nameToLookUp(a)
+		host := p.nameToLookUp(a.Address)
 		if host == "" || p.names[host] != nil {
 			continue
 		}
@@ -125,18 +132,28 @@ func (p *Pool) setEndpoints() {
 	for _, e := range p.endpoints {
 		old[e.poolTarget] = append(old[e.poolTarget], e)
 	}
-	p.endpoints = nil
+	p.endpoints, p.named = nil, map[string][]*poolEndpoint{}
+	p.version++
 	for _, a := range p.addresses {
-		host, ips := p.nameToLookUp(a), []string{""}
+		host, ips := p.nameToLookUp(a.Address), []string{""}
 		if host != "" {
 			ips = p.names[host].ips
 		}
+		if p.named[a.text] == nil {
+			p.named[a.text] = nil // it is known even while its name has no record
+		}
 		for _, ip := range ips {
 			target := poolTarget{a.URL.String(), host, ip}
+			var e *poolEndpoint
 			if kept := old[target]; len(kept) > 0 {
-				p.endpoints, old[target] = append(p.endpoints, kept[0]), kept[1:]
+				e, old[target] = kept[0], kept[1:]
 			} else {
-				p.endpoints = append(p.endpoints, p.newEndpoint(target, route.Redact(target.pin(a.URL))))
+				e = p.newEndpoint(target, route.Redact(target.pin(a.URL)))
+			}
+			p.endpoints = append(p.endpoints, e)
+			p.named[e.name] = append(p.named[e.name], e)
+			if a.text != e.name {
+				p.named[a.text] = append(p.named[a.text], e)
 			}
 		}
 	}

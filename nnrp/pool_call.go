@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -25,8 +26,8 @@ type poolCall struct {
 	fullSeen int  // how often it has found its server without memory for its body
 	again    bool // the last attempt has ended, and the call goes on
 
-	drop  Event                        // the one that is being retried, if any
-	avoid *balance.Node[*poolEndpoint] // the address that must not get the retry, if any
+	drop  Event // the one that is being retried, if any
+	route poolRoute
 }
 
 // Submit is [Session.Submit] on a session with a free slot. Partial results are discarded.
@@ -66,7 +67,7 @@ func (p *Pool) Stream(ctx context.Context, request Request) iter.Seq2[Event, err
 }
 
 func (p *Pool) begin(ctx context.Context, request *Request) *poolCall {
-	call := &poolCall{ctx: ctx, pool: p}
+	call := &poolCall{ctx: ctx, pool: p, route: newPoolRoute(request)}
 	if p.shared.observer != nil {
 		call.watch = p.shared.observer.observe(ctx, 0, request)
 	}
@@ -133,19 +134,19 @@ func (c *poolCall) takeOrQueue(request *Request) (*poolSession, *poolWaiter, err
 	case p.closed || p.draining && !c.again:
 		return nil, nil, errPoolClosed
 	case c.again:
-	case p.waiting() >= p.limits.MaxWaiting:
-		return nil, nil, fmt.Errorf("%w: %d calls wait for the pool", ErrLimit, p.waiting())
+	case p.waiters.Len() >= p.limits.MaxWaiting:
+		return nil, nil, fmt.Errorf("%w: %d calls wait for the pool", ErrLimit, p.waiters.Len())
 	default:
 		c.again, class = true, p.classOf(request)
 		p.calls++
 		p.budget.Earn()
 	}
 	if p.waiters.Len() == 0 {
-		if session := p.take(c.avoid); session != nil {
+		if session := p.take(&c.route); session != nil {
 			return session, nil, nil
 		}
 	}
-	return nil, p.enqueue(class, c.avoid), nil
+	return nil, p.enqueue(class, &c.route), nil
 }
 
 // attemptEnded frees the slot, even if a stream's reader is still busy, and decides whether the call goes on.
@@ -176,14 +177,14 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 }
 
 // outcome judges a server by one operation. A caller who gave up before any output counts against it,
-// since that is how a silent server shows. What is the callers' fault strikes all servers alike.
+// since that is how a silent server shows.
 func (c *poolCall) outcome(result Result, err error, hadOutput bool) balance.Outcome {
 	cancelled := result.State == gen.TerminalCancelled
 	leftMidway := hadOutput && (cancelled || errors.Is(err, ErrExpired))
 	switch {
 	case err == nil || leftMidway:
 		return balance.Success
-	case cancelled && calledOff(c.ctx):
+	case cancelled && calledOff(c.ctx), blamesCaller(err):
 		return balance.Unknown
 	}
 	return balance.Failure
@@ -197,6 +198,19 @@ func calledOff(ctx context.Context) bool {
 	return errors.Is(ctx.Err(), context.Canceled) && !gaveUp
 }
 
+// blamesCaller tells whether a server dropped a request for what it asked, as a sound server would.
+// Such drops come fast, so an idle server gets most of them.
+func blamesCaller(err error) bool {
+	drop, ok := errors.AsType[*DropError](err)
+	return ok && slices.Contains(callerFaults, drop.Reason)
+}
+
+var callerFaults = []gen.DropReason{
+	gen.DropCapabilityMismatch, gen.DropBudgetExceeded, gen.DropObjectInvalidated, gen.DropSuperseded,
+	gen.DropInvalidBody, gen.DropBareBody, gen.DropNotInBody, gen.DropUnknownExtension,
+	gen.DropDTypeMismatch, gen.DropShape, gen.DropSizeMismatch,
+}
+
 func invitesRetry(err error) bool {
 	drop, ok := errors.AsType[*DropError](err)
 	return ok && drop.Retryable
@@ -207,10 +221,10 @@ func (c *poolCall) planRetry(drop Event) bool {
 	p, node := c.pool, c.session.link.endpoint.node
 	// After a drain even the same address leads to another server.
 	if !c.session.Stats().Draining {
-		if !p.hasElsewhere(node) || !node.Ejected() && !p.budget.Spend() {
+		if !c.hasElsewhere(node) || !node.Ejected() && !p.budget.Spend() {
 			return false
 		}
-		c.avoid = node
+		c.route.Avoid = node
 	}
 	c.drop, c.mayRetry = drop, false
 	return true
@@ -223,16 +237,18 @@ func (c *poolCall) leavesFullServer() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.fullSeen++
-	if c.fullSeen == 1 || c.avoid != nil || !p.hasElsewhere(node) {
+	if c.fullSeen == 1 || c.route.Avoid != nil || !c.hasElsewhere(node) {
 		return false
 	}
-	c.avoid = node
+	c.route.Avoid = node
 	return true
 }
 
 // hasElsewhere tells whether a call could go to another address, which also takes a second session.
-func (p *Pool) hasElsewhere(node *balance.Node[*poolEndpoint]) bool {
-	return p.nodes.HasOther(node) && p.limits.MaxSessions > 1
+func (c *poolCall) hasElsewhere(node *poolNode) bool {
+	want := c.pool.want(&c.route)
+	want.Avoid = node
+	return c.pool.nodes.HasUsable(want) && c.pool.limits.MaxSessions > 1
 }
 
 // takeBlame tells whether the session or its link is why a request was not sent, and if so keeps

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -22,7 +23,8 @@ var errNoAnswer = errors.New("no answer yet")
 type poolEndpoint struct {
 	poolTarget
 	name   string // to show
-	node   *balance.Node[*poolEndpoint]
+	node   *poolNode
+	mark   uint64          // see Pool.marks
 	ctx    context.Context // ends when the endpoint is removed
 	remove context.CancelFunc
 
@@ -37,7 +39,8 @@ type poolEndpoint struct {
 
 	dialling  bool
 	resting   bool // until its backoff ends
-	reachable bool // it is counted in Pool.reachable
+	reachable bool
+	lostAt    time.Time // when it last went out of reach
 	backoff   balance.Backoff
 	err       error
 	refused   bool            // err will not pass by itself
@@ -50,6 +53,7 @@ type poolLink struct {
 	endpoint *poolEndpoint
 	ctx      context.Context
 	discard  context.CancelFunc
+	since    time.Time
 	sessions int // opening, open or closing
 	inFlight int
 	slots    int  // of each session; 0 until one has opened
@@ -59,13 +63,20 @@ type poolLink struct {
 func (p *Pool) newEndpoint(target poolTarget, name string) *poolEndpoint {
 	e := &poolEndpoint{poolTarget: target, name: name}
 	e.ctx, e.remove = context.WithCancel(p.ctx)
-	e.node = p.nodes.Add(e)
+	// Each copy of an address that is listed several times gets keys of its own.
+	if copies := len(p.named[name]); copies > 0 {
+		name = fmt.Sprint(name, " ", copies)
+	}
+	e.node = p.nodes.Add(e, balance.Hash(name))
 	p.refresh(e)
 	return e
 }
 
 // removeEndpoint lets an endpoint's calls finish, and gives it no more.
 func (p *Pool) removeEndpoint(e *poolEndpoint) {
+	if e.reachable {
+		p.removedAt = time.Now()
+	}
 	e.remove()
 	p.nodes.Remove(e.node)
 	if e.link != nil {
@@ -82,14 +93,25 @@ func (e *poolEndpoint) serving() bool { return e.live > e.paused && !e.node.Ejec
 // refresh tells the balancer what the endpoint offers now.
 func (p *Pool) refresh(e *poolEndpoint) {
 	vacancy := balance.NoVacancy
-	busy := e.opening > 0 || e.dialling || e.resting
-	if len(e.free) > 0 {
+	coming := e.opening > 0 || e.dialling
+	switch {
+	case len(e.free) > 0:
 		vacancy = balance.Free
-	} else if e.limited == 0 && !busy && p.mayOpen(e) {
-		vacancy = balance.Growable // never past a pause or a cut in credit, which one more session would defeat
+	case e.limited > 0: // one more session would defeat a pause or a cut in credit
+	case coming && e.err == nil:
+		vacancy = balance.Growing
+	case coming || e.resting || !p.mayOpen(e):
+	case p.full() && e.link != nil:
+		vacancy = balance.Blocked
+	default:
+		vacancy = balance.Growable
 	}
 	p.nodes.Update(e.node, e.live > 0 || e.err == nil, vacancy)
-	setCounted(&e.reachable, e.live > 0 || e.link != nil && e.opening == 0, &p.reachable)
+	reachable := e.live > 0 || e.link != nil && e.opening == 0
+	if e.reachable && !reachable {
+		e.lostAt = time.Now()
+	}
+	e.reachable = reachable
 }
 
 // setCounted sets one of the flags whose true ones count counts.
@@ -107,7 +129,7 @@ func (p *Pool) extend(e *poolEndpoint) bool {
 	switch {
 	case e.link == nil:
 		p.dial(e)
-	case p.sessions < p.limits.MaxSessions:
+	case !p.full():
 		p.open(e.link)
 	default:
 		p.rebalance(e)
@@ -149,7 +171,7 @@ func (p *Pool) noteIfLate(e *poolEndpoint) *time.Timer {
 // keepLink holds a connection until it is lost or discarded.
 func (p *Pool) keepLink(e *poolEndpoint, client *Client) {
 	defer client.Close()
-	link := &poolLink{Client: client, endpoint: e}
+	link := &poolLink{Client: client, endpoint: e, since: time.Now()}
 	link.ctx, link.discard = context.WithCancel(p.ctx)
 	p.update(func() {
 		e.dialling, e.link, e.carrier = false, link, client.info.Transport

@@ -16,6 +16,7 @@ var errServerDraining = errors.New("the server is draining")
 // poolSession is a session as its pool accounts for it, under the pool's lock.
 type poolSession struct {
 	*Session
+	number    uint64 // among all that the pool has opened, from 1
 	link      *poolLink
 	close     context.CancelFunc
 	first     int // its limit until the server sends credit
@@ -30,16 +31,16 @@ type poolSession struct {
 }
 
 // take reserves a slot, if there is one. A less loaded endpoint that had none gets one for next time.
-func (p *Pool) take(avoid *balance.Node[*poolEndpoint]) *poolSession {
-	node := p.nodes.Pick(avoid)
+func (p *Pool) take(r *poolRoute) *poolSession {
+	want := p.want(r)
+	node := p.nodes.Pick(want)
 	if node == nil {
 		return nil
 	}
-	free := node.Value.free
-	s := free[len(free)-1]
+	s := p.sessionFor(node.Value, want.Key)
 	s.link.used = true
 	p.count(s, 1)
-	p.nodes.Grow(node.Load(), p.extend)
+	p.nodes.Grow(want, node.Load(), p.extend)
 	return s
 }
 
@@ -133,8 +134,9 @@ func (p *Pool) spend(s *poolSession) {
 
 // open starts to open a session. The pool must be below its limit.
 func (p *Pool) open(link *poolLink) {
-	e, s := link.endpoint, &poolSession{link: link}
-	p.sessions++
+	p.opened++
+	e, s := link.endpoint, &poolSession{link: link, number: p.opened}
+	p.countSessions(1)
 	p.opening++
 	link.sessions++
 	e.opening++
@@ -216,41 +218,9 @@ func (p *Pool) idleTimeLeft(s *poolSession) time.Duration {
 }
 
 func (p *Pool) forgetSession(link *poolLink) {
-	p.sessions--
+	p.countSessions(-1)
 	link.sessions--
 	if link.endpoint.link != link {
 		link.retire()
 	}
-}
-
-// rebalance has a full pool give up a session for an endpoint with less than its share of them, as
-// one that was added or has come back. Few go at a time, since their free slots serve nobody meanwhile.
-func (p *Pool) rebalance(needy *poolEndpoint) {
-	if p.surplus(needy) >= 0 || p.leaving > p.limits.MaxSessions/8 {
-		return
-	}
-	donor := slices.MaxFunc(p.endpoints, func(a, b *poolEndpoint) int { return p.surplus(a) - p.surplus(b) })
-	if p.surplus(donor) <= 0 {
-		return
-	}
-	var quietest *poolSession
-	for _, s := range donor.sessions {
-		holdsBack := s.limited && donor.limited == 1 // without it the donor would grow again
-		quieter := quietest == nil || s.inFlight < quietest.inFlight
-		if quieter && !s.spent && !holdsBack {
-			quietest = s
-		}
-	}
-	if quietest != nil {
-		p.spend(quietest)
-	}
-}
-
-// surplus is how many sessions an endpoint has above its share of a full pool.
-func (p *Pool) surplus(e *poolEndpoint) int {
-	share := max(p.limits.MaxSessions/max(p.nodes.Healthy(), 1), 1)
-	if e.node.Ejected() {
-		share = min(1, p.limits.MaxSessions/len(p.endpoints)) // for its trials, if one can be spared
-	}
-	return e.live + e.opening - share
 }

@@ -2,13 +2,13 @@ package nnrp
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/balance"
@@ -29,16 +29,19 @@ var (
 // poolWaiter is a call that waits for a slot. It leaves with a session or an error.
 type poolWaiter struct {
 	since time.Time
-	place balance.Place                // in Pool.waiters, unless
-	avoid *balance.Node[*poolEndpoint] // this is set; then its place is
-	retry *list.Element                // this one, in Pool.retrying
+	route *poolRoute
+	place balance.Place[poolLane]
 
 	wake    chan struct{}
 	session *poolSession
 	err     error
 }
 
-func (p *Pool) waiting() int { return p.waiters.Len() + p.retrying.Len() }
+// poolLane is what the calls have in common that wait for the same slots.
+type poolLane struct {
+	addresses   string
+	avoid, home *poolNode
+}
 
 // classOf is where a new request waits. Without a priority it has that of the pool's sessions.
 func (p *Pool) classOf(request *Request) int {
@@ -50,16 +53,13 @@ func (p *Pool) classOf(request *Request) int {
 }
 
 // enqueue adds a waiter, which must then be given to await. The caller holds the lock.
-func (p *Pool) enqueue(class int, avoid *balance.Node[*poolEndpoint]) *poolWaiter {
-	w := &poolWaiter{since: time.Now(), avoid: avoid, wake: make(chan struct{})}
-	if p.waiting() == 0 {
-		p.unreachable = time.Time{}
+func (p *Pool) enqueue(class int, r *poolRoute) *poolWaiter {
+	w := &poolWaiter{since: time.Now(), route: r, wake: make(chan struct{})}
+	lane := poolLane{avoid: r.Avoid, home: p.nodes.Home(p.want(r))}
+	if r.addresses != nil {
+		lane.addresses = "only " + strings.Join(r.addresses, " ")
 	}
-	if avoid != nil {
-		w.retry = p.retrying.PushBack(w)
-	} else {
-		w.place = p.waiters.Push(w, class)
-	}
+	w.place = p.waiters.Push(w, class, lane)
 	p.serveWaiters()
 	return w
 }
@@ -80,73 +80,67 @@ func (p *Pool) await(ctx context.Context, w *poolWaiter) (*poolSession, error) {
 }
 
 func (p *Pool) wake(w *poolWaiter, session *poolSession, err error) {
-	if w.retry != nil {
-		p.retrying.Remove(w.retry)
-	} else {
-		p.waiters.Remove(w.place)
-	}
+	p.waiters.Remove(w.place)
 	w.session, w.err = session, err
 	close(w.wake)
 }
 
 // serveWaiters hands out the free slots, and sees to it that more will come or the wait will end.
 func (p *Pool) serveWaiters() {
-	if p.waiting() == 0 {
+	if p.waiters.Len() == 0 {
 		return
 	}
-	p.serveRetries()
 	if p.closed {
-		p.failWaiters(errPoolClosed)
+		for w := range p.waiters.Leaders() {
+			p.wake(w, nil, errPoolClosed)
+		}
 		return
 	}
-	for p.waiters.Len() > 0 {
-		session := p.take(nil)
-		if session == nil {
-			break
-		}
-		p.unreachable = time.Time{}
-		p.wake(p.waiters.Next(), session, nil)
+	canGo := func(w *poolWaiter) bool { return p.nodes.Choose(p.want(w.route)) != nil }
+	for w, ok := p.waiters.Next(canGo); ok; w, ok = p.waiters.Next(canGo) {
+		p.wake(w, p.take(w.route), nil)
 	}
-	if p.waiting() == 0 {
+	if p.waiters.Len() == 0 {
 		return
 	}
 	p.grow()
 	// Whatever else can end the wait calls update when it happens.
-	if at := cmp.Or(p.giveUp(), p.nodes.NextTrial()); !at.IsZero() {
+	if at := earlier(p.giveUp(), p.nodes.NextTrial()); !at.IsZero() {
 		p.timer.Reset(time.Until(at))
 	}
 }
 
-// serveRetries goes first, since these calls have had their turn once. One that cannot be served
-// holds up nobody: the slot that it must avoid is good for any other call.
-func (p *Pool) serveRetries() {
-	for next := p.retrying.Front(); next != nil; {
-		w := next.Value.(*poolWaiter)
-		next = next.Next()
-		if p.closed || !p.nodes.HasOther(w.avoid) {
-			p.wake(w, nil, errNoOtherAddress)
-		} else if session := p.take(w.avoid); session != nil {
-			p.wake(w, session, nil)
-		} else if !p.nodes.HasFree() && p.nodes.Healthy() > 1 {
-			return // the same holds for the rest
+// grow opens sessions for the waiting calls, first for the one that has waited longest.
+func (p *Pool) grow() {
+	leaders := slices.SortedFunc(p.waiters.Leaders(), func(a, b *poolWaiter) int { return a.since.Compare(b.since) })
+	for _, w := range leaders {
+		p.nodes.Grow(p.want(w.route), math.MaxInt, p.extend)
+	}
+	for _, w := range leaders {
+		if w.route.addresses == nil {
+			p.openAhead(p.endpoints, p.waiters.Len())
+			continue
 		}
+		endpoints := p.endpointsFor(w.route)
+		p.openAhead(endpoints, w.place.LaneLen())
+		p.makeRoom(endpoints)
 	}
 }
 
-// grow opens sessions for the waiting calls. Each endpoint opens its own share, so that one which
-// does not answer holds up nobody.
-func (p *Pool) grow() {
-	p.nodes.Grow(math.MaxInt, p.extend)
+// openAhead opens as many sessions at once as the calls that wait for these endpoints need. Each
+// opens its own share, so that one which does not answer holds up nobody.
+func (p *Pool) openAhead(endpoints []*poolEndpoint, waiting int) {
+	sharers := min(p.nodes.Healthy(), len(endpoints))
 	for more := true; more; {
 		more = false
-		for _, e := range p.endpoints {
-			if p.sessions == p.limits.MaxSessions {
+		for _, e := range endpoints {
+			if p.full() {
 				return
 			}
 			if e.opening == 0 || e.link == nil || e.limited > 0 || e.node.Ejected() || !p.mayOpen(e) {
 				continue
 			}
-			if coming := e.opening * e.link.slots * p.nodes.Healthy(); coming > 0 && coming < p.waiting() {
+			if coming := e.opening * e.link.slots * sharers; coming > 0 && coming < waiting {
 				p.open(e.link)
 				more = true
 			}
@@ -155,44 +149,48 @@ func (p *Pool) grow() {
 }
 
 // giveUp fails the calls that no server will take, or that have waited too long for one.
-// It returns when the next will have, if no server is in reach.
+// It returns when the next will have, if it has no server in reach.
 func (p *Pool) giveUp() (next time.Time) {
-	if p.reachable > 0 {
-		p.unreachable = time.Time{}
-		return next
-	}
-	now, limit := time.Now(), p.limits.UnreachableTimeout
-	p.unreachable = cmp.Or(p.unreachable, now)
-	hopeful := func(e *poolEndpoint) bool { return !e.refused || e.dialling || e.link != nil }
-	if len(p.endpoints) > 0 && !slices.ContainsFunc(p.endpoints, hopeful) {
-		p.failWaiters(p.causes())
-		return next
-	}
-	if now.Sub(p.unreachable) < limit {
-		return p.unreachable.Add(limit)
-	}
-	var err error
-	for w := range p.waiters.Oldest() {
-		if due := w.since.Add(limit); !due.After(now) {
-			if err == nil {
-				err = fmt.Errorf("%w within %v: %w", ErrUnreachable, limit, p.causes())
-			}
+	for w := range p.waiters.Leaders() {
+		due, err := p.patience(w)
+		if err != nil {
 			p.wake(w, nil, err)
-		} else if next.IsZero() || due.Before(next) {
-			next = due
 		}
+		next = earlier(next, due)
 	}
 	return next
 }
 
-func (p *Pool) failWaiters(err error) {
-	for w := range p.waiters.Oldest() {
-		p.wake(w, nil, err)
+// patience returns until when a call may wait, which is zero for no limit, or why it may wait no longer.
+func (p *Pool) patience(w *poolWaiter) (time.Time, error) {
+	if err := p.checkAddresses(w.route); err != nil {
+		return time.Time{}, err
 	}
+	if w.route.Avoid != nil && !p.nodes.HasUsable(p.want(w.route)) {
+		return time.Time{}, errNoOtherAddress
+	}
+	endpoints := p.endpointsFor(w.route)
+	hopeful, lost := len(endpoints) == 0, []time.Time{w.since, p.removedAt}
+	for _, e := range endpoints {
+		if e.reachable {
+			return time.Time{}, nil
+		}
+		hopeful = hopeful || !e.refused || e.dialling || e.link != nil
+		lost = append(lost, e.lostAt)
+	}
+	if !hopeful {
+		return time.Time{}, p.causes(endpoints)
+	}
+	limit := p.limits.UnreachableTimeout
+	due := slices.MaxFunc(lost, time.Time.Compare).Add(limit)
+	if time.Until(due) > 0 {
+		return due, nil
+	}
+	return time.Time{}, fmt.Errorf("%w within %v: %w", ErrUnreachable, limit, p.causes(endpoints))
 }
 
-// causes says why no address takes a call.
-func (p *Pool) causes() error {
+// causes says why none of these endpoints takes a call.
+func (p *Pool) causes(endpoints []*poolEndpoint) error {
 	var causes []error
 	for _, host := range slices.Sorted(maps.Keys(p.names)) {
 		if name := p.names[host]; len(name.ips) == 0 {
@@ -200,7 +198,7 @@ func (p *Pool) causes() error {
 		}
 	}
 	named := map[string]bool{}
-	for _, e := range p.endpoints {
+	for _, e := range endpoints {
 		if named[e.name] {
 			continue
 		}

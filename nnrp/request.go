@@ -39,6 +39,14 @@ type Request struct {
 	Priority *gen.SchedulingMetadata
 	Budget   *gen.BudgetMetadata
 
+	// Key, if set, makes a [Pool] send the request where others with that key go: to one address, the
+	// same in every process, unless that has too much of the load; and there to one session, while
+	// that has a free slot. A key that is an address, as [EndpointStats] names it, goes to that address.
+	Key string
+	// Addresses, unless it is nil, lists the only addresses of a [Pool] that can serve the request: each as
+	// the pool was given it, or as [EndpointStats] names it. Neither it nor Key is sent, and a Session ignores both.
+	Addresses []string
+
 	// Started, if set, is called once the request is on its way, before any of its events is
 	// returned. It gives what later controls need.
 	Started func(session *Session, operationID uint64)

@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -24,7 +25,7 @@ type fleet struct {
 func newFleet(rates ...float64) *fleet {
 	f := &fleet{rates: rates, dice: rand.New(rand.NewPCG(1, 2))}
 	for i := range rates {
-		f.Update(f.Add(i), true, Free)
+		f.Update(f.Add(i, Hash(fmt.Sprint("nnrp://10.0.0.", i))), true, Free)
 	}
 	return f
 }
@@ -33,7 +34,7 @@ func newFleet(rates ...float64) *fleet {
 func (f *fleet) run(calls, inFlight int) (shares []float64, failed float64) {
 	shares = make([]float64, len(f.rates))
 	for range calls {
-		n := f.Pick(nil)
+		n := f.Pick(Want[int]{})
 		shares[n.Value] += 1 / float64(calls)
 		if f.dice.Float64() < f.rates[n.Value] {
 			failed += 1 / float64(calls)
@@ -87,11 +88,11 @@ func TestTimeBringsATrialWhereCallsAreRare(t *testing.T) {
 		f := newFleet(1, 0)
 		f.run(10, 1)
 		time.Sleep(time.Until(f.NextTrial()) - 1)
-		assert.Equal(t, 1, f.Pick(nil).Value)
+		assert.Equal(t, 1, f.Pick(Want[int]{}).Value)
 		time.Sleep(time.Nanosecond)
-		assert.Equal(t, 1, f.Pick(f.nodes[0]).Value, "a retry is no trial")
-		assert.Equal(t, 0, f.Pick(nil).Value)
-		assert.Equal(t, 1, f.Pick(nil).Value, "one trial at a time")
+		assert.Equal(t, 1, f.Pick(Want[int]{Avoid: f.nodes[0]}).Value, "a retry is no trial")
+		assert.Equal(t, 0, f.Pick(Want[int]{}).Value)
+		assert.Equal(t, 1, f.Pick(Want[int]{}).Value, "one trial at a time")
 	})
 }
 
@@ -103,7 +104,7 @@ func TestTheEjectedServeWhenNoOtherIsUp(t *testing.T) {
 		f := newFleet(1, 0)
 		f.run(10, 1)
 		f.Update(f.nodes[1], true, NoVacancy)
-		require.Nil(t, f.Pick(nil), "a healthy node that is only full is worth the wait")
+		require.Nil(t, f.Pick(Want[int]{}), "a healthy node that is only full is worth the wait")
 		lose(f)
 		shares, _ := f.run(100, 1)
 		assert.InDelta(t, 1, shares[0], 1e-9)
@@ -125,17 +126,17 @@ func TestPickAndGrowAgreeWithAScan(t *testing.T) {
 		some := f.nodes[f.dice.IntN(len(f.nodes))]
 		switch f.dice.IntN(4) {
 		case 0:
-			f.Update(some, true, Vacancy(f.dice.IntN(3)))
+			f.Update(some, true, []Vacancy{NoVacancy, Growable, Growing, Free}[f.dice.IntN(4)])
 		case 1:
 			want, got := leastLoad(Free, some), math.MaxInt
-			if n := f.Pick(some); n != nil {
+			if n := f.Pick(Want[int]{Avoid: some}); n != nil {
 				require.NotSame(t, some, n)
 				got = n.Load() - 1
 			}
 			require.Equal(t, want, got)
 		case 2:
 			got := math.MaxInt
-			f.Grow(math.MaxInt, func(i int) bool { got = f.nodes[i].Load(); return false })
+			f.Grow(Want[int]{}, math.MaxInt, func(i int) bool { got = f.nodes[i].Load(); return false })
 			require.Equal(t, leastLoad(Growable, nil), got)
 		default:
 			if some.Load() > 0 {
@@ -172,18 +173,18 @@ func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 func TestQueueGoesByClassAndStarvesNone(t *testing.T) {
 	type call struct {
 		class, number int
-		place         Place
+		place         Place[string]
 	}
-	var q Queue[*call]
+	var q Queue[string, *call]
 	for number := range 100 {
 		for class := 2; class >= 0; class-- {
 			c := &call{class: class, number: number}
-			c.place = q.Push(c, class)
+			c.place = q.Push(c, class, fmt.Sprint(number%3))
 		}
 	}
 	var served [3]int
 	for range 100 {
-		c := q.Next()
+		c, _ := q.Next(func(*call) bool { return true })
 		q.Remove(c.place)
 		require.Equal(t, served[c.class], c.number, "a class keeps its order")
 		served[c.class]++
@@ -192,7 +193,7 @@ func TestQueueGoesByClassAndStarvesNone(t *testing.T) {
 	assert.GreaterOrEqual(t, served[1], served[2])
 	assert.GreaterOrEqual(t, served[2], 9)
 
-	for c := range q.Oldest() {
+	for c := range q.Leaders() {
 		if c.number < 90 {
 			q.Remove(c.place)
 		}

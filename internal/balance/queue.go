@@ -10,69 +10,107 @@ const maxPassed = 8
 
 // Queue orders waiting calls by class, 0 first, and within a class by arrival. No class starves:
 // one that was passed over maxPassed times goes next. The zero Queue is empty and ready.
-type Queue[T any] struct {
-	classes []*class
-	len     int
+//
+// Calls that wait for the same thing share a lane, of type L. A lane that cannot move holds up no
+// other, and costs the same however long it is.
+type Queue[L comparable, T any] struct {
+	classes  []*class[L]
+	len      int
+	arrivals uint64
 }
 
-type class struct {
-	list.List
+type class[L comparable] struct {
+	lanes  map[L]*list.List // of entry; none is empty
 	passed int
 }
 
+type entry[T any] struct {
+	value   T
+	arrival uint64
+}
+
 // Place is where a value waits in a [Queue].
-type Place struct {
-	class   *class
+type Place[L comparable] struct {
+	class   *class[L]
+	lane    L
 	element *list.Element
 }
 
+// LaneLen counts the values that wait in the place's lane and class.
+func (p Place[L]) LaneLen() int { return p.class.lanes[p.lane].Len() }
+
 // Len counts the waiting values.
-func (q *Queue[T]) Len() int { return q.len }
+func (q *Queue[L, T]) Len() int { return q.len }
 
 // Push adds a value to a class. Memory grows with the class's number, so keep that small.
-func (q *Queue[T]) Push(value T, classNumber int) Place {
+func (q *Queue[L, T]) Push(value T, classNumber int, lane L) Place[L] {
 	for len(q.classes) <= classNumber {
-		q.classes = append(q.classes, new(class))
+		q.classes = append(q.classes, &class[L]{lanes: map[L]*list.List{}})
 	}
 	c := q.classes[classNumber]
-	if c.Len() == 0 {
+	if len(c.lanes) == 0 {
 		c.passed = 0
 	}
+	if c.lanes[lane] == nil {
+		c.lanes[lane] = list.New()
+	}
 	q.len++
-	return Place{c, c.PushBack(value)}
+	q.arrivals++
+	return Place[L]{c, lane, c.lanes[lane].PushBack(entry[T]{value, q.arrivals})}
 }
 
 // Remove takes out a value that still waits.
-func (q *Queue[T]) Remove(place Place) {
-	place.class.Remove(place.element)
+func (q *Queue[L, T]) Remove(place Place[L]) {
+	lane := place.class.lanes[place.lane]
+	lane.Remove(place.element)
+	if lane.Len() == 0 {
+		delete(place.class.lanes, place.lane)
+	}
 	q.len--
 }
 
-// Next returns the value whose turn it is, and counts the turn. The caller then removes it.
-// The queue must not be empty.
-func (q *Queue[T]) Next() T {
-	var next *class
+// Next returns the value whose turn it is, of those that lead a lane and can go, and counts the turn.
+// The caller then removes it.
+func (q *Queue[L, T]) Next(canGo func(T) bool) (value T, found bool) {
+	var next *class[L]
 	for _, c := range q.classes {
+		first, ok := firstToGo(c, canGo)
 		switch {
-		case c.Len() == 0:
+		case !ok:
 		case next == nil || c.passed >= maxPassed && c.passed > next.passed:
-			next = c
+			next, value = c, first
 		default:
 			c.passed++
 		}
 	}
-	next.passed = 0
-	return next.Front().Value.(T)
+	if next != nil {
+		next.passed = 0
+	}
+	return value, next != nil
 }
 
-// Oldest yields the first value of each class. If the loop removes it, its successor comes next.
-func (q *Queue[T]) Oldest() iter.Seq[T] {
+func firstToGo[L comparable, T any](c *class[L], canGo func(T) bool) (value T, found bool) {
+	var first entry[T]
+	for _, lane := range c.lanes {
+		leader := lane.Front().Value.(entry[T])
+		earlier := !found || leader.arrival < first.arrival
+		if earlier && canGo(leader.value) {
+			first, found = leader, true
+		}
+	}
+	return first.value, found
+}
+
+// Leaders yields the first value of each lane in each class. If the loop removes it, its successor comes next.
+func (q *Queue[L, T]) Leaders() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for _, c := range q.classes {
-			for seen := (*list.Element)(nil); c.Len() > 0 && c.Front() != seen; {
-				seen = c.Front()
-				if !yield(seen.Value.(T)) {
-					return
+			for _, lane := range c.lanes {
+				for seen := (*list.Element)(nil); lane.Len() > 0 && lane.Front() != seen; {
+					seen = lane.Front()
+					if !yield(seen.Value.(entry[T]).value) {
+						return
+					}
 				}
 			}
 		}

@@ -13,10 +13,12 @@ import (
 // Vacancy is what a node can do for one more call.
 type Vacancy uint8
 
-// The kinds of vacancy.
+// The kinds of vacancy, from worst to best.
 const (
 	NoVacancy Vacancy = iota // it has no free slot, and cannot ask for one now
+	Blocked                  // it has no free slot, and could get one only from another node
 	Growable                 // it has no free slot, but could get one
+	Growing                  // it has no free slot, but should have one soon
 	Free                     // it has a free slot
 )
 
@@ -24,8 +26,10 @@ const (
 type Node[T any] struct {
 	Value T
 
-	load    int    // calls in flight
-	turn    uint64 // when it was last picked; the earlier wins a tie
+	name    uint64  // what keys score it by
+	recent  float64 // keyed calls, of which the older count for less
+	load    int     // calls in flight
+	turn    uint64  // when it was last picked; the earlier wins a tie
 	up      bool
 	vacancy Vacancy
 	removed bool
@@ -35,25 +39,39 @@ type Node[T any] struct {
 	health
 }
 
+// Name is what the node was added as.
+func (n *Node[T]) Name() uint64 { return n.name }
+
+func (n *Node[T]) canGrow() bool { return n.vacancy == Growable || n.vacancy == Blocked }
+
+// isOpen tells whether the node has a free slot, or can have one without waiting for a call to end.
+func (n *Node[T]) isOpen() bool { return n.vacancy >= Growable }
+
+// before tells whether n should take a call before other.
+func (n *Node[T]) before(other *Node[T]) bool {
+	return n.load < other.load || n.load == other.load && n.turn < other.turn
+}
+
 // Load is the number of calls that were picked for the node and are not done.
 func (n *Node[T]) Load() int { return n.load }
 
 // Ejected tells whether the node fails so much more than the others that it gets only trial calls.
 func (n *Node[T]) Ejected() bool { return n.ejected }
 
-// Set chooses the least loaded of the nodes that are not ejected. A call that succeeds costs
-// O(log n), and one that fails O(n). The zero Set is empty and ready.
+// Set chooses among the nodes that are not ejected: by a call's key, or else the least loaded.
+// The end of a call costs O(log n), or O(n) if it failed. The zero Set is empty and ready.
 type Set[T any] struct {
 	nodes          []*Node[T]
 	free, growable byLoad[T] // without the ejected
 	ejected        []*Node[T]
-	healthy        int    // nodes that are up and not ejected
-	calls          uint64 // picks so far
+	healthy        int        // nodes that are up and not ejected
+	calls          uint64     // picks so far
+	scratch        []*Node[T] // the memory of usable
 }
 
-// Add returns a new node, which is down until [Set.Update] says otherwise.
-func (s *Set[T]) Add(value T) *Node[T] {
-	n := &Node[T]{Value: value}
+// Add returns a new node, which is down until [Set.Update] says otherwise. Its name is a [Hash].
+func (s *Set[T]) Add(value T, name uint64) *Node[T] {
+	n := &Node[T]{Value: value, name: name}
 	s.nodes = append(s.nodes, n)
 	return n
 }
@@ -82,46 +100,6 @@ func (s *Set[T]) Update(n *Node[T], up bool, vacancy Vacancy) {
 // Healthy counts the nodes that are up and not ejected.
 func (s *Set[T]) Healthy() int { return s.healthy }
 
-// HasOther tells whether a healthy node exists besides n.
-func (s *Set[T]) HasOther(n *Node[T]) bool { return s.healthy > 1 || s.healthy == 1 && !n.healthy }
-
-// HasFree tells whether a node that is not ejected has a free slot.
-func (s *Set[T]) HasFree() bool { return len(s.free) > 0 }
-
-// Pick counts one more call on the best node with a free slot, and returns it, or nil. A retry names
-// the node to avoid, and is never used as a trial.
-func (s *Set[T]) Pick(avoid *Node[T]) *Node[T] {
-	var n *Node[T]
-	if avoid == nil {
-		n = s.startTrial()
-	}
-	if n == nil {
-		n = s.free.least(avoid)
-	}
-	if n != nil {
-		s.calls++
-		n.load, n.turn = n.load+1, s.calls
-		s.place(n)
-	}
-	return n
-}
-
-// Grow offers grow the nodes that deserve a slot and lack one: the ejected that are due for a
-// trial, and then those with less load than below, least first, until it returns false.
-// When grow returns true, it must have updated the node so that it is no longer Growable.
-func (s *Set[T]) Grow(below int, grow func(T) bool) {
-	for i := 0; i < len(s.ejected); i++ {
-		if n := s.ejected[i]; n.vacancy == Growable && s.due(n) {
-			grow(n.Value)
-		}
-	}
-	for len(s.growable) > 0 && s.growable[0].load < below {
-		if !grow(s.growable[0].Value) {
-			return
-		}
-	}
-}
-
 // place puts a node where its state and load say that it belongs.
 func (s *Set[T]) place(n *Node[T]) {
 	if healthy := n.up && !n.ejected; healthy && !n.healthy {
@@ -134,7 +112,7 @@ func (s *Set[T]) place(n *Node[T]) {
 	case n.ejected:
 	case n.vacancy == Free:
 		want = &s.free
-	case n.vacancy == Growable:
+	case n.canGrow():
 		want = &s.growable
 	}
 	if n.heap != nil && n.heap != want {
@@ -166,10 +144,7 @@ func (h byLoad[T]) least(avoid *Node[T]) *Node[T] {
 
 func (h byLoad[T]) Len() int { return len(h) }
 
-func (h byLoad[T]) Less(i, j int) bool {
-	a, b := h[i], h[j]
-	return a.load < b.load || a.load == b.load && a.turn < b.turn
-}
+func (h byLoad[T]) Less(i, j int) bool { return h[i].before(h[j]) }
 
 func (h byLoad[T]) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
