@@ -23,7 +23,7 @@ func (d *differ) addNotes() {
 }
 
 func (d *differ) compareDocs(subject string, a, b *decl) {
-	if a.written != b.written {
+	if a.written != b.written || a.spec != b.spec {
 		d.note("doc-changed", subject, b.pos, "the doc changed")
 	}
 	switch {

@@ -63,7 +63,7 @@ func emitDocs(o *output) {
 	p.paragraph("Every message, layout and value of NNRP/1, as package `%s` names them. It is generated from [the schema](schema.md).", o.dir)
 	p.paragraph("A packet is a %s, then the message's metadata, then its body. Numbers are little-endian and unaligned. "+
 		"Each rule has an id, which a `ValidationError` reports. Besides the ids below, `%s` is a struct of the wrong length "+
-		"and `%s` a body of the wrong length.", link(headerStruct), ruleSize, ruleTailLength)
+		"and `%s` a body of the wrong length. What cites no page of the specification comes from the authors' runtime.", link(headerStruct), ruleSize, ruleTailLength)
 	p.paragraph("[Messages](#messages) · [Layouts](#layouts) · [Enums and flags](#enums-and-flags) · [Constants](#constants)")
 
 	p.paragraph("## Messages")
@@ -210,14 +210,22 @@ func (m *message) traitsInWords() (facts []string) {
 }
 
 func (p *page) rules(rules []*rule) {
-	p.table([]string{"Rule", "Meaning", "Condition"}, mapped(rules, func(r *rule) []string {
-		return []string{quoted(r.name), prose(r.doc), quoted(r.source)}
+	p.table([]string{"Rule", "Meaning", "Condition", "Specification"}, mapped(rules, func(r *rule) []string {
+		return []string{quoted(r.name), prose(r.doc), quoted(r.source), prose(r.spec)}
 	}))
+}
+
+// citation is a sentence to add to a declaration's text, if the specification has it.
+func (d *decl) citation() string {
+	if d.spec == "" {
+		return ""
+	}
+	return " Specification: " + prose(d.spec) + "."
 }
 
 func (p *page) layout(s *layout) {
 	p.paragraph("### %s", s.name)
-	p.paragraph("%s It takes %d bytes.", s.prose(), s.size)
+	p.paragraph("%s It takes %d bytes.%s", s.prose(), s.size, s.citation())
 	p.paragraph("```text\n%s\n```", s.diagram())
 	if len(s.tails) > 0 {
 		p.paragraph("It is followed by %s.", s.tailInWords())
@@ -252,7 +260,7 @@ func (p *page) enum(e *enum) {
 		kind += "; values without a name are valid too"
 	}
 	p.paragraph("### %s", e.name)
-	p.paragraph("%s %s.", e.prose(), kind)
+	p.paragraph("%s %s.%s", e.prose(), kind, e.citation())
 	p.table([]string{"Value", "Name", "Go name", "Notes"}, mapped(e.values, func(v *enumValue) []string {
 		notes := v.prose()
 		if v.terminal != nil {

@@ -253,6 +253,7 @@ func emitShape(f *jen.File, s *layout) {
 			return jen.Values(part...)
 		})...)))
 	}
+	items = append(items, specsKey(s.specs())...)
 	f.Line().Var().Id("shapeOf" + s.goName).Op("=").Id("shape").Add(lines(append(items, p.conditions(s.examples, s.rules)...)...))
 }
 
@@ -290,5 +291,6 @@ func (o *output) messageShape(m *message) jen.Code {
 	if m.question() != nil && m.exchange.refusal != nil {
 		items = append(items, keyed("watched", jen.Index().Id("rule").Values(p.condition(m.exchange.refusal.when))))
 	}
+	items = append(items, specsKey(m.specs())...)
 	return o.codec(m.code.goName).Op(":").Add(lines(append(items, p.conditions(m.examples, m.rules)...)...))
 }

@@ -53,6 +53,11 @@ func needsKey(when string) formKey {
 	return optional("needs", named(tokenNaming), "The token of `capabilities` that a peer must have "+when+".")
 }
 
+// specKey cites the specification. A check with no citation is taken to be only the authors' runtime's.
+func specKey(name, what string) formKey {
+	return optional(name, textShape, "The page and section of the specification that "+what+".")
+}
+
 var constantForm = newForm("Constant",
 	docKey,
 	optional("value", numberShape, "Its number. A constant has this or `text`."),
@@ -67,6 +72,7 @@ var enumForm = newForm("Enum or flags",
 	required("values", mapOf(fieldNaming, numberOr(valueForm)), "Each is `name: 3`, or `name: {value: 3, doc: ...}`. A flag is a single bit."),
 	optional("prefix", named(typeNaming), "What each Go constant starts with. The default is the type's name."),
 	optional("open", boolShape, "`true` makes unnamed values valid."),
+	specKey("spec", "lists its values"),
 	deprecatedKey,
 )
 
@@ -88,6 +94,7 @@ var structForm = newForm("Struct",
 	optional("tail", listOf(is(tailForm)), "The parts that follow it, in order."),
 	examplesKey,
 	optional("rules", listOf(is(ruleForm)), "Conditions that apply wherever the struct is encoded or decoded."),
+	specKey("spec", "gives its size, constants, reserved ranges and tail"),
 	deprecatedKey,
 )
 
@@ -127,6 +134,7 @@ var ruleForm = newForm("Rule",
 	required("require", textShape, "A Go condition, up to 4,096 bytes."),
 	required("broken_by", valuesShape, "Values that, laid over the first example, break this rule and no earlier one."),
 	optional("doc", textShape, "The rule in words, for errors and the reference."),
+	specKey("spec", "states it"),
 )
 
 var extensionForm = structForm.with("Extension",
@@ -163,8 +171,14 @@ var messageForm = newForm("Message",
 	optional("go_only", boolShape, "`true` when the Rust runtime's C ABI cannot send it."),
 	optional("header", mapOf(fieldNaming, named(fieldNaming)), "Fields of the header that a sender copies from the metadata, as in `{trace_id: trace_id}`."),
 	optional("answers", is(answersForm), "The question that it answers."),
+	optional("spec", is(messageSpecForm), "Where the specification describes it."),
 	needsKey("to take the message"),
 	deprecatedKey,
+)
+
+var messageSpecForm = newForm("Spec of a message",
+	specKey("from", "says who may send it"),
+	specKey("body", "says that it has no body"),
 )
 
 var methodsForm = newForm("Methods",

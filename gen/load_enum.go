@@ -30,6 +30,7 @@ func (l *loader) loadEnum(source entry, flags bool) {
 	before := l.mistakes()
 	r := l.record(source.value, source.key.text, enumForm)
 	e := &enum{decl: l.declareIn(r, source.key, typeNaming), flags: flags, open: l.boolean(r["open"])}
+	e.spec = l.doc(r["spec"])
 	var ok bool
 	e.integer, ok = l.unsigned(r["type"])
 	if !ok {

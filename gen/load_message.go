@@ -29,6 +29,8 @@ func (l *loader) loadMessage(source entry) {
 		l.errorf(r["from"].pos, "a message needs a sender: client, server or both")
 	}
 	m.forConnection, m.goOnly = l.boolean(r["for_connection"]), l.boolean(r["go_only"])
+	cited := l.record(r["spec"], "a message's spec", messageSpecForm)
+	m.senderSpec, m.bodySpec = l.doc(cited["from"]), l.doc(cited["body"])
 	resolved := l.loadMetadata(m, r["metadata"])
 	if resolved {
 		l.loadBody(m, r)

@@ -68,7 +68,7 @@ func (c *conditions) impliedIDs() scope {
 func (c *conditions) rule(n *node, ids scope) *rule {
 	source := c.record(n, "a rule", ruleForm)
 	r := &rule{decl: c.declare(source["id"], source["doc"], fieldNaming), brokenBy: c.assignment(source["broken_by"])}
-	r.broken = r.brokenBy
+	r.broken, r.spec = r.brokenBy, c.doc(source["spec"])
 	c.claim(ids, "rule id", r.name, r.pos)
 	r.source = c.doc(source["require"])
 	if r.source != "" {

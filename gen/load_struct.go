@@ -20,6 +20,7 @@ func (l *loader) loadStructs(n *node) {
 // loadLayout reads the keys of a struct. before is the count of mistakes from before its record was read.
 func (l *loader) loadLayout(d decl, r map[string]*node, before int) *layout {
 	s := &layout{decl: d}
+	s.spec = l.doc(r["spec"])
 	l.export(s.name, s.pos)
 	l.export(s.name+"Size", s.pos)
 	l.structs[s.name] = s

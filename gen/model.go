@@ -52,6 +52,7 @@ type decl struct {
 
 	written    string // the doc in the schema, which may have none
 	deprecated string // what to use instead
+	spec       string // where the specification has it, for a struct, an enum or a rule; empty if only the runtime does
 	needs      string // the capability that a peer must have, for a message, an extension, a field or a value
 }
 

@@ -55,6 +55,8 @@ type message struct {
 	goOnly                 bool       // the Rust runtime's C ABI cannot send it
 	exchange               *exchange  // nil unless it is a question or an answer
 
+	senderSpec, bodySpec string // where the specification says who sends it, and that it has no body
+
 	methods map[string]string // the name of the method that sends it, by receiver
 }
 

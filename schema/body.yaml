@@ -51,12 +51,14 @@ flags:
 
   DescriptorFlags:
     doc: The traits of a typed payload.
+    spec: design/v1-preview3 §9.2A
     type: u8
     prefix: Descriptor
     values: {terminal: 0x1, partial: 0x2, schema_override: 0x4, profile_hint_present: 0x8}
 
   ExtensionFlags:
     doc: The traits of an extension frame.
+    spec: design/v1-preview2 §7.4
     type: u16
     prefix: Extension
     values:
@@ -64,6 +66,7 @@ flags:
 
   SchemaFlags:
     doc: The traits of a payload schema.
+    spec: design/v1-preview3 §9.3
     type: u16
     prefix: Schema
     values: {breaking_change: 0x1, compatible_update: 0x2, dependency_bound: 0x4, body_schema_present: 0x8}
@@ -71,6 +74,7 @@ flags:
 structs:
   BodyRegionPrelude:
     doc: The start of a structured body. It gives the lengths of the six regions that follow, in order.
+    spec: design/v1-preview2 §7.1
     size: 32
     fields:
       - {name: inline_object_bytes, at: 0, type: u32, doc: Bytes of inline objects.}
@@ -87,17 +91,21 @@ structs:
         doc: The reference region must hold whole blocks.
         require: object_reference_bytes % ObjectReferenceBlockSize == 0
         broken_by: {object_reference_bytes: 16}
+        spec: design/v1-preview2 §7.2
       - id: whole_descriptors
         doc: The descriptor region must hold whole descriptors.
         require: typed_payload_descriptor_bytes % TypedPayloadDescriptorSize == 0
         broken_by: {typed_payload_descriptor_bytes: 16}
+        spec: design/v1-preview2 §7.1
       - id: whole_extensions
         doc: The extension descriptor region must hold whole descriptors.
         require: extension_descriptor_bytes % ExtensionFrameDescriptorSize == 0
         broken_by: {extension_descriptor_bytes: 24}
+        spec: design/v1-preview2 §7.1
 
   InlineObjectBlockHeader:
     doc: The start of one inline object. The object follows, then padding.
+    spec: design/v1-preview2 §7.2
     size: 16
     fields:
       - {name: object_kind, at: 0, type: CacheObjectKind, stored: u16, doc: What the object is.}
@@ -111,6 +119,7 @@ structs:
 
   ObjectReferenceBlock:
     doc: Stands in for a cached object.
+    spec: protocol/v1/cache-and-lease, Object Reference Block; design/v1-preview2 §7.2
     size: 24
     fields:
       - {name: object_kind, at: 0, type: CacheObjectKind, stored: u16, doc: What the object is.}
@@ -123,6 +132,7 @@ structs:
 
   TensorSectionDescriptor:
     doc: The start of one tensor section. Its codec table, length table and tiles follow.
+    spec: design/v1-preview1 §12.1
     size: 32
     fields:
       - {name: role_id, at: 0, type: u16, doc: What the section means to the model. Sections come in rising order of it.}
@@ -153,9 +163,11 @@ structs:
         doc: The length table must hold whole 32-bit entries.
         require: length_table_bytes % 4 == 0
         broken_by: {length_table_bytes: 6}
+        spec: design/v1-preview1 §12.3
 
   TypedPayloadDescriptor:
     doc: Describes and locates one typed payload, such as a chunk of tokens.
+    spec: design/v1-preview3 §9.2A
     size: 24
     fields:
       - {name: profile_id, at: 0, type: ProfileID, doc: The profile that defines it.}
@@ -172,6 +184,7 @@ structs:
 
   ExtensionFrameDescriptor:
     doc: Describes and locates one extension payload.
+    spec: design/v1-preview2 §7.4
     size: 16
     fields:
       - {name: extension_kind, at: 0, type: u16, doc: What it is.}
@@ -183,6 +196,7 @@ structs:
 
   SchemaDescriptorHeader:
     doc: The start of a payload schema's description.
+    spec: design/v1-preview3 §9.3
     size: 32
     fields:
       - {name: schema_id, at: 0, type: u32, doc: The schema's id.}

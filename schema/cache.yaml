@@ -8,6 +8,7 @@ capabilities:
 enums:
   CacheObjectKind:
     doc: The content of a cached object.
+    spec: design/v1-preview2 §6.4
     type: u32
     prefix: Cache
     values:
@@ -29,18 +30,21 @@ enums:
 
   CacheInvalidateScope:
     doc: The reach of an invalidation.
+    spec: design/v1-preview2 §6.4
     type: u32
     prefix: Invalidate
     values: {whole_session: 0, namespace: 1, object_kind: 2, object_key: 3}
 
   CacheReuseScope:
     doc: The bounds within which a cached object may be reused.
+    spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)
     type: u16
     prefix: Reuse
     values: {operation: 0, session: 1, connection: 2, global: 3, tenant: 4, profile: 5}
 
   CacheMissReason:
     doc: The reason why a cached object could not be used.
+    spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)
     type: u16
     prefix: Miss
     values: {unknown: 0, not_found: 1, expired: 2, invalidated: 3, schema_mismatch: 4, producer_unavailable: 5, lease_required: 6, permission_denied: 7}
@@ -60,6 +64,7 @@ flags:
 
   CacheReferenceFlags:
     doc: The terms of a reference to a cached object.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: CacheRef
     values: {lease_required: 0x1, body_fallback_present: 0x2}
@@ -67,6 +72,7 @@ flags:
 structs:
   CachePutMetadata:
     doc: Stores an object in the peer's cache.
+    spec: protocol/v1/cache-and-lease, Cache Put Metadata
     size: 40
     fields:
       - &namespace {name: cache_namespace, at: 0, type: u32, doc: The namespace of the key.}
@@ -84,6 +90,7 @@ structs:
 
   CacheAckMetadata:
     doc: Tells whether an object was stored.
+    spec: protocol/v1/cache-and-lease, Cache Ack Metadata
     size: 40
     fields:
       - *namespace
@@ -97,6 +104,7 @@ structs:
 
   CacheInvalidateMetadata:
     doc: Removes objects from the peer's cache.
+    spec: protocol/v1/cache-and-lease, Cache Invalidate Metadata
     size: 32
     fields:
       - {name: invalidate_scope, at: 0, type: CacheInvalidateScope, doc: How much to remove.}
@@ -115,17 +123,21 @@ structs:
         doc: Invalidating the whole session names no namespace and no key.
         require: invalidate_scope != InvalidateWholeSession || cache_namespace == 0 && cache_key_hi == 0 && cache_key_lo == 0
         broken_by: {invalidate_scope: whole_session}
+        spec: protocol/v1/cache-and-lease, Canonical cache identity
       - id: namespace_scope
         doc: Invalidating a namespace names no key.
         require: invalidate_scope != InvalidateNamespace || cache_key_hi == 0 && cache_key_lo == 0
         broken_by: {invalidate_scope: namespace}
+        spec: protocol/v1/cache-and-lease, Canonical cache identity
       - id: kind_scope
         doc: Invalidating a kind puts its 32-bit code in the key's high half and zero in the low half.
         require: invalidate_scope != InvalidateObjectKind || cache_key_hi <= 0xffffffff && cache_key_lo == 0
         broken_by: {invalidate_scope: object_kind, cache_key_hi: 0x100000000, cache_key_lo: 0}
+        spec: protocol/v1/cache-and-lease, Canonical cache identity
 
   CacheReferenceMetadata:
     doc: Points at a cached object.
+    spec: profiles/runtime-control/object-cache-frames, Cache Reference Metadata
     size: 56
     fields:
       - *namespace
@@ -144,6 +156,7 @@ structs:
 
   CacheMissMetadata:
     doc: Tells that a cached object could not be used.
+    spec: profiles/runtime-control/object-cache-frames, Cache Miss Metadata
     size: 32
     fields:
       - *namespace

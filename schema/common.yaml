@@ -16,6 +16,7 @@ constants:
 flags:
   HeaderFlags:
     doc: The delivery hints of one packet.
+    spec: design/v1-preview1 §8
     type: u32
     prefix: Header
     values:
@@ -29,6 +30,7 @@ flags:
 enums:
   RuntimeRole:
     doc: The part that a peer plays.
+    spec: profiles/runtime-control/value-registries, Role Codes (but for its private range, which only the runtime refuses)
     type: u8
     prefix: Role
     values: {unspecified: 0, client: 1, server: 2, runtime: 3, subagent: 4, tool: 5, scheduler: 6, conformance_runner: 7}
@@ -67,6 +69,7 @@ enums:
 
   ErrorScope:
     doc: The thing that an error is about.
+    spec: design/v1-preview1 §16.1
     type: u32
     values: {connection: 0, session: 1, frame: 2}
 
@@ -105,6 +108,7 @@ enums:
 structs:
   Header:
     doc: The start of every packet. The metadata follows it, then the body.
+    spec: design/v1-preview1 §8
     size: 40
     fields:
       - {name: magic, at: 0, type: u32, const: Magic}

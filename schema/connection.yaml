@@ -5,6 +5,7 @@
 enums:
   TransportID:
     doc: A carrier of packets.
+    spec: design/v1-preview2 §10.1
     type: u32
     prefix: Transport
     values: {unspecified: 0, quic: 1, tcp: 2, ipc: 3, websocket: 4}
@@ -27,6 +28,7 @@ enums:
 structs:
   ClientHelloMetadata:
     doc: Lists what a client can do.
+    spec: design/v1-preview1 §6.2.1
     size: 64
     fields:
       - {name: min_version_major, at: 0, type: u8, doc: The oldest version it speaks.}
@@ -58,21 +60,26 @@ structs:
         doc: The range of versions must include the current one.
         require: min_version_major <= VersionMajor && max_version_major >= VersionMajor
         broken_by: {min_version_major: 2, max_version_major: 2}
+        spec: design/v1-preview1 §15.1
       - id: wire_format_offered
         doc: The current wire format must be offered.
         require: supported_wire_format_bitmap & (1 << WireFormat) != 0
         broken_by: {supported_wire_format_bitmap: 2}
+        spec: design/v1-preview1 §6.2.1
       - id: profile_offered
         doc: At least one profile must be offered.
         require: supported_profile_bitmap != 0
         broken_by: {supported_profile_bitmap: 0}
+        spec: design/v1-preview1 §6.2.1
       - id: payload_kind_offered
         doc: At least one payload kind must be offered.
         require: supported_payload_kind_bitmap != 0
         broken_by: {supported_payload_kind_bitmap: 0}
+        spec: design/v1-preview1 §6.2.1
 
   ServerHelloAckMetadata:
     doc: Lists what a server accepted of a hello. Each bitmap is a subset of the one offered.
+    spec: design/v1-preview1 §6.3.1
     size: 80
     fields:
       - {name: selected_version_major, at: 0, type: u8, doc: The version in use.}
@@ -119,6 +126,7 @@ structs:
 
   TransportProbeMetadata:
     doc: Measures a route.
+    spec: design/v1-preview2 §10.3
     size: 16
     fields:
       - {name: probe_id, at: 0, type: u32, doc: Pairs the probe with its ack.}
@@ -129,6 +137,7 @@ structs:
 
   TransportProbeAckMetadata:
     doc: Answers a probe.
+    spec: design/v1-preview2 §10.3
     size: 16
     fields:
       - {name: probe_id, at: 0, type: u32, doc: The probe answered.}
@@ -137,6 +146,7 @@ structs:
 
   SessionMigrateMetadata:
     doc: Asks to move a session to another carrier.
+    spec: design/v1-preview2 §10.4
     size: 24
     fields:
       - {name: old_transport_id, at: 0, type: TransportID, doc: The carrier it leaves.}
@@ -150,13 +160,16 @@ structs:
         doc: The old carrier must be named.
         require: old_transport_id != TransportUnspecified
         broken_by: {old_transport_id: unspecified}
+        spec: design/v1-preview2 §10.1
       - id: new_transport_set
         doc: The new carrier must be named.
         require: new_transport_id != TransportUnspecified
         broken_by: {new_transport_id: unspecified}
+        spec: design/v1-preview2 §10.1
 
   SessionMigrateAckMetadata:
     doc: Answers a request to move a session.
+    spec: design/v1-preview2 §10.4
     size: 24
     fields:
       - {name: accept_code, at: 0, type: u32, doc: The verdict; 0 accepts.}
@@ -167,6 +180,7 @@ structs:
 messages:
   ClientHello:
     doc: Opens a connection. The body may hold credentials and extensions, but the Rust server refuses any.
+    spec: {from: design/v1-preview1 §9}
     code: 0x01
     family: connection
     from: [client]
@@ -176,6 +190,7 @@ messages:
 
   ServerHelloAck:
     doc: Accepts a connection. The body may hold extensions, but the Rust client refuses any.
+    spec: {from: design/v1-preview1 §9}
     code: 0x02
     family: connection
     from: [server]
@@ -200,6 +215,7 @@ messages:
 
   TransportProbe:
     doc: Measures a route. It may come before the hello.
+    spec: {from: design/v1-preview2 §10.3}
     code: 0x19
     family: connection
     from: [client]
@@ -209,6 +225,7 @@ messages:
 
   TransportProbeAck:
     doc: Answers a probe.
+    spec: {from: design/v1-preview2 §10.3}
     code: 0x1a
     family: connection
     from: [server]
@@ -218,6 +235,7 @@ messages:
 
   SessionMigrate:
     doc: Asks to move a session to another carrier. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
+    spec: {from: design/v1-preview2 §10.4}
     code: 0x1b
     family: connection
     from: [client]
@@ -228,6 +246,7 @@ messages:
 
   SessionMigrateAck:
     doc: Answers a request to move a session.
+    spec: {from: design/v1-preview2 §10.4}
     code: 0x1c
     family: connection
     from: [server]

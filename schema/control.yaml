@@ -122,30 +122,35 @@ enums:
 flags:
   ControlRequestFlags:
     doc: The ways in which an operation may be stopped.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u8
     prefix: Control
     values: {cooperative_allowed: 0x1, hard_abort_allowed: 0x2}
 
   SchedulingFlags:
     doc: The handling of work that misses its time.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Scheduling
     values: {discard_stale: 0x1, emit_drop_reason: 0x2}
 
   SupersedeFlags:
     doc: The handling of a replaced operation.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u16
     prefix: Supersede
     values: {abort_immediately: 0x1}
 
   BudgetFlags:
     doc: The way a new budget combines with the old.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Budget
     values: {replace: 0x1, increment: 0x2}
 
   PartialResultFlags:
     doc: The traits of a partial result.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Partial
     values:
@@ -154,30 +159,35 @@ flags:
 
   PressureFlags:
     doc: The reach of a pressure signal, when it is not the session.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Pressure
     values: {applies_to_connection: 0x1, applies_to_operation: 0x2}
 
   CapabilityFlags:
     doc: The firmness of a capability offer.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Capability
     values: {hard_requirement: 0x1, downgrade_allowed: 0x2}
 
   RouteHintFlags:
     doc: The firmness of a hint.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Route
     values: {must_honor: 0x1, best_effort: 0x2}
 
   TraceFlags:
     doc: The traits of a span.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u16
     prefix: Trace
     values: {sampled: 0x1, error: 0x2}
 
   DropFlags:
     doc: The prospects of dropped work.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u8
     prefix: Drop
     values: {final: 0x1, retryable: 0x2}
@@ -185,6 +195,7 @@ flags:
 structs:
   ControlRequestMetadata:
     doc: Asks to stop an operation.
+    spec: profiles/runtime-control/control-frames, Control Request Metadata
     size: 32
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation to stop.}
@@ -199,6 +210,7 @@ structs:
 
   SchedulingMetadata:
     doc: Changes when, or how urgently, an operation runs.
+    spec: profiles/runtime-control/control-frames, Scheduling Metadata
     size: 32
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation to reschedule.}
@@ -210,6 +222,7 @@ structs:
 
   SupersedeMetadata:
     doc: Replaces one operation with another.
+    spec: profiles/runtime-control/control-frames, Supersede Metadata
     size: 32
     fields:
       - {name: old_operation_id, at: 0, type: u64, is: operation, doc: The operation that ends.}
@@ -222,6 +235,7 @@ structs:
 
   BudgetMetadata:
     doc: Limits what an operation may spend.
+    spec: profiles/runtime-control/control-frames, Budget Metadata
     size: 40
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: "The operation, or 0 for the session."}
@@ -233,6 +247,7 @@ structs:
 
   ProgressMetadata:
     doc: Tells how far an operation has come.
+    spec: profiles/runtime-control/control-frames, Progress Metadata
     size: 32
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation.}
@@ -251,9 +266,11 @@ structs:
         doc: The percentage must be at most 10000, or 0xffff for unknown.
         require: percent_x100 <= PercentComplete || percent_x100 == PercentUnknown
         broken_by: {percent_x100: 10001}
+        spec: profiles/runtime-control/control-frames, Progress Metadata
 
   PartialResultMetadata:
     doc: Describes one piece of an operation's output.
+    spec: profiles/runtime-control/control-frames, Partial Result Metadata
     size: 40
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation.}
@@ -267,6 +284,7 @@ structs:
 
   PressureMetadata:
     doc: Slows a peer down, or lets it go on.
+    spec: profiles/runtime-control/control-frames, Pressure Metadata
     size: 32
     fields:
       - {name: scope_id, at: 0, type: u64, doc: The session or operation governed.}
@@ -279,6 +297,7 @@ structs:
 
   CapabilityMetadata:
     doc: Offers a set of capabilities at a cost.
+    spec: profiles/runtime-control/control-frames, Capability Metadata
     size: 32
     fields:
       - {name: profile_id, at: 0, type: ProfileID, doc: The profile that they are for.}
@@ -294,6 +313,7 @@ structs:
 
   RouteHintMetadata:
     doc: Suggests where an operation should run.
+    spec: profiles/runtime-control/control-frames, Route Hint Metadata
     size: 32
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: "The operation, or 0 for the session."}
@@ -308,6 +328,7 @@ structs:
 
   TraceContextMetadata:
     doc: Places work in a distributed trace.
+    spec: profiles/runtime-control/control-frames, Trace Context Metadata
     size: 32
     fields:
       - {name: trace_id, at: 0, type: u64, doc: The trace.}
@@ -321,6 +342,7 @@ structs:
 
   ResultDropReasonMetadata:
     doc: Tells why an operation has no result.
+    spec: profiles/runtime-control/control-frames, Result Drop Metadata
     size: 32
     fields:
       - {name: operation_id, at: 0, type: u64, is: operation, doc: The operation.}
@@ -334,6 +356,7 @@ structs:
 
   RecoverableErrorMetadata:
     doc: Reports a failure that the session survives.
+    spec: profiles/runtime-control/control-frames, Recoverable Error Metadata
     size: 32
     fields:
       - {name: error_code, at: 0, type: ErrorCode, doc: The cause.}
@@ -350,6 +373,7 @@ structs:
 
   RetryAfterMetadata:
     doc: Asks a peer to come back later.
+    spec: profiles/runtime-control/control-frames, Retry After Metadata
     size: 32
     fields:
       - {name: scope_id, at: 0, type: u64, doc: The session or operation concerned.}
@@ -378,6 +402,7 @@ messages:
         doc: The source role must be a standard one, or a private one from 0x80.
         require: source_role <= RoleConformanceRunner || source_role >= FirstPrivateRole
         broken_by: {source_role: 8}
+        spec: profiles/runtime-control/value-registries, Role Codes
 
   Abort:
     doc: Stops an operation at once, and ends it as failed. The peer need not answer.
@@ -415,6 +440,7 @@ messages:
         doc: The time must not be zero.
         require: deadline_unix_ms != 0
         broken_by: {deadline_unix_ms: 0}
+        spec: profiles/runtime-control/control-frames, Scheduling Metadata
 
   ExpireAt:
     doc: Sets the time after which an operation's result is worthless. It takes effect with the discard_stale flag.
@@ -501,6 +527,7 @@ messages:
         doc: The level must be soft, hard or paused.
         require: pressure_level >= PressureSoft && pressure_level <= PressurePaused
         broken_by: {pressure_level: none}
+        spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for the level none, which only the runtime refuses)
 
   CreditUpdate:
     doc: Tells the peer how much it may have outstanding.
@@ -571,6 +598,7 @@ messages:
         doc: The header's trace id must be zero or the same.
         require: header.trace_id == 0 || header.trace_id == trace_id
         broken_by: {header.trace_id: 8}
+        spec: profiles/runtime-control/control-frames, Trace Context Metadata
 
   ResultDropReason:
     doc: Ends an operation with no result, and says why.

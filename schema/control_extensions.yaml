@@ -8,6 +8,7 @@ constants:
 structs:
   ControlExtensionHeader:
     doc: Starts one entry in the extension block of a hello, an open, or the ack of either. Its payload follows.
+    spec: design/v1-preview1 §10.3
     size: 8
     fields:
       - {name: ext_type, at: 0, type: u16, doc: What it is.}

@@ -17,6 +17,7 @@ enums:
 
   TileIndexMode:
     doc: The encoding of a list of tile ids.
+    spec: design/v1-preview1 §11.5
     type: u8
     prefix: TileIndex
     values:
@@ -27,23 +28,27 @@ enums:
 
   SubmitMode:
     doc: Tells whether a submit carries its objects or refers to cached ones.
+    spec: design/v1-preview2 §6.2
     type: u8
     prefix: Submit
     values: {inline: 0, reference: 1, mixed: 2}
 
   LossTolerancePolicy:
     doc: The loss that a submit can bear.
+    spec: design/v1-preview2 §5.6
     type: u8
     prefix: Loss
     values: {strict: 0, best_effort: 1, low_latency: 2, fire_and_forget: 3, inherit_session: 0xff}
 
   ResultClass:
     doc: The completeness of a result.
+    spec: design/v1-preview2 §6.3
     type: u8
     values: {complete: 0, partial: 1, stale_reuse: 2, degraded: 3}
 
   PayloadKind:
     doc: The kind of one payload. Its value is its bit in a PayloadKindBitmap.
+    spec: design/v1-preview2 §5.7
     type: u32
     values: &payload_kinds
       tensor: 0x01
@@ -56,18 +61,21 @@ enums:
 
   FlowScopeKind:
     doc: The thing that a FLOW_UPDATE governs.
+    spec: design/v1-preview2 §6.1.1
     type: u8
     prefix: FlowScope
     values: {connection: 0, session: 1, operation: 2}
 
   FlowUpdateReason:
     doc: The reason for a FLOW_UPDATE.
+    spec: design/v1-preview2 §6.1.1
     type: u8
     prefix: FlowReason
     values: {grant: 0, reduce: 1, pause: 2, resume: 3, congestion: 4}
 
   BackpressureLevel:
     doc: The strength of the push-back in a FLOW_UPDATE.
+    spec: design/v1-preview2 §6.1.1
     type: u8
     prefix: Backpressure
     values: &pressure_levels
@@ -85,18 +93,21 @@ enums:
 
   ResultHintBudgetPolicy:
     doc: The way a server now meets its budget.
+    spec: design/v1-preview2 §6.1.2
     type: u32
     prefix: HintBudget
     values: {none: 0, full: 1, partial: 2, stale_reuse: 3, drop: 4}
 
   ResultHintCongestionState:
     doc: The load on a server.
+    spec: design/v1-preview2 §6.1.2
     type: u32
     prefix: Congestion
     values: {none: 0, steady: 1, elevated: 2, saturated: 3}
 
   ResultHintReason:
     doc: The reason for a RESULT_HINT.
+    spec: design/v1-preview2 §6.1.2
     type: u32
     prefix: HintReason
     values: {none: 0, queue_full: 1, server_busy: 2, budget_exceeded: 3, superseded: 4}
@@ -104,12 +115,14 @@ enums:
 flags:
   PayloadKindBitmap:
     doc: A set of payload kinds.
+    spec: design/v1-preview2 §5.7
     type: u32
     prefix: Payload
     values: *payload_kinds
 
   BudgetPolicy:
     doc: The shortcuts that a server may take to meet a latency budget.
+    spec: design/v1-preview2 §6.2
     type: u8
     prefix: Budget
     values: {allow_partial: 0x1, allow_stale_reuse: 0x2, allow_degraded: 0x4, allow_drop: 0x8}
@@ -128,6 +141,7 @@ flags:
 
   FlowUpdateFlags:
     doc: The parts of a FLOW_UPDATE that apply.
+    spec: design/v1-preview2 §6.1.1
     type: u32
     prefix: Flow
     values: {credit_valid: 0x1, retry_after_valid: 0x2, background_only: 0x4, drain_in_flight_only: 0x8}
@@ -135,6 +149,7 @@ flags:
 structs:
   FrameSubmitMetadata:
     doc: Describes a request. The tile fields are for tensors only.
+    spec: protocol/v1/data-plane, FRAME_SUBMIT Metadata
     size: 72
     fields:
       - {name: src_width, at: 0, type: u16, doc: The width of the whole input.}
@@ -169,7 +184,7 @@ structs:
       - {operation_id: 1, payload_kind_bitmap: [token_chunk], payload_frame_count: 1}
       - {operation_id: 1, payload_kind_bitmap: [tensor], tile_count: 4, section_count: 1}
     rules:
-      - {id: operation_set, doc: The operation id must not be zero., require: operation_id != 0, broken_by: {operation_id: 0}}
+      - {id: operation_set, doc: The operation id must not be zero., require: operation_id != 0, broken_by: {operation_id: 0}, spec: "protocol/v1/data-plane, FRAME_SUBMIT Metadata"}
       - id: tiles_need_tensor
         doc: Without a tensor, the tile fields must be zero.
         require: >-
@@ -177,6 +192,7 @@ structs:
           src_width == 0 && src_height == 0 && tile_width == 0 && tile_height == 0 && tile_count == 0 && section_count == 0 &&
           tile_base_id == 0 && camera_bytes == 0 && tile_index_bytes == 0 && input_profile == InputUnspecified
         broken_by: {tile_count: 1}
+        spec: protocol/v1/data-plane, FRAME_SUBMIT Metadata (for src_width and src_height; the other terms are only the runtime's)
 
   ResultPushMetadata:
     doc: Describes a final result. The tile fields are for tensors only.
@@ -234,6 +250,7 @@ structs:
 
   ResultHintMetadata:
     doc: Tells a client how loaded the server is.
+    spec: design/v1-preview2 §6.1.2
     size: 16
     fields:
       - {name: applied_budget_policy, at: 0, type: ResultHintBudgetPolicy, doc: How results are now produced.}
@@ -243,6 +260,7 @@ structs:
 
   FlowUpdateMetadata:
     doc: Grants or withdraws credit.
+    spec: design/v1-preview2 §6.1.1
     size: 32
     fields:
       - {name: scope_kind, at: 0, type: FlowScopeKind, doc: What it governs.}
@@ -261,6 +279,7 @@ structs:
 messages:
   FrameSubmit:
     doc: Starts an operation. The body is its input.
+    spec: {from: design/v1-preview1 §9}
     code: 0x10
     family: data
     from: [client]
@@ -269,6 +288,7 @@ messages:
 
   FrameCancel:
     doc: Cancels the operation of the header's frame. It is harmless when that has already ended.
+    spec: {from: design/v1-preview1 §9}
     code: 0x11
     family: data
     from: [client]
@@ -277,6 +297,7 @@ messages:
 
   ResultPush:
     doc: Ends an operation with its result. The body is its output.
+    spec: {from: design/v1-preview1 §9}
     code: 0x12
     family: data
     from: [server]
@@ -288,6 +309,7 @@ messages:
 
   ResultDrop:
     doc: Ends an operation with no result and no reason.
+    spec: {from: design/v1-preview1 §9}
     code: 0x13
     family: data
     from: [server]
@@ -313,23 +335,28 @@ messages:
           scope_kind != FlowScopeConnection ||
           header.session_id == 0 && session_credit == 0 && operation_credit == 0 && operation_id == 0
         broken_by: {scope_kind: connection}
+        spec: design/v1-preview2 §6.1.1
       - id: session_scope
         doc: An update for a session names it, names no operation, and gives only session credit.
         require: >-
           scope_kind != FlowScopeSession ||
           header.session_id != 0 && connection_credit == 0 && operation_credit == 0 && operation_id == 0
         broken_by: {header.session_id: 0}
+        spec: design/v1-preview2 §6.1.1
       - id: operation_scope
         doc: An update for an operation names both it and its session.
         require: scope_kind != FlowScopeOperation || header.session_id != 0 && operation_id != 0
         broken_by: {scope_kind: operation}
+        spec: design/v1-preview2 §6.1.1
       - id: retry_flagged
         doc: A retry time needs the retry_after_valid flag.
         require: retry_after_ms == 0 || flow_flags & FlowRetryAfterValid != 0
         broken_by: {retry_after_ms: 50}
+        spec: design/v1-preview2 §6.1.1
 
   ResultHint:
     doc: Tells the client how loaded the server is.
+    spec: {from: design/v1-preview2 §6.1, body: design/v1-preview2 §6.1.2}
     code: 0x18
     family: data
     from: [server]

@@ -11,6 +11,7 @@ capabilities:
 enums:
   RuntimeObjectKind:
     doc: The content of an object.
+    spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)
     type: u16
     prefix: Object
     values:
@@ -30,18 +31,21 @@ enums:
 
   MemoryLocationHint:
     doc: The place where an object lives.
+    spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)
     type: u16
     prefix: Location
     values: {unspecified: 0, host_memory: 1, device_memory: 2, shared_memory: 3, remote_memory: 4, mmap_file: 5, object_store: 6}
 
   OwnershipHint:
     doc: Tells who must free an object.
+    spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)
     type: u16
     prefix: Ownership
     values: {unspecified: 0, producer_owned: 1, consumer_owned: 2, session_owned: 3, borrowed: 4, transfer_on_ref: 5, release_on_drop: 6}
 
   ObjectReleaseReason:
     doc: The reason why an object is let go.
+    spec: profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)
     type: u16
     prefix: Release
     values: {completed: 0, cancelled: 1, expired: 2, replaced: 3, invalidated: 4, owner_closed: 5, lease_expired: 6, conformance_injection: 7}
@@ -49,18 +53,21 @@ enums:
 flags:
   ObjectReferenceFlags:
     doc: The terms of a reference.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: ObjectRef
     values: {borrowed: 0x1, mutable: 0x2, region_present: 0x4}
 
   ObjectReleaseFlags:
     doc: The effects of a release.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u8
     prefix: Release
     values: {final: 0x1, invalidates_dependents: 0x2}
 
   ObjectDeltaFlags:
     doc: The traits of a change to an object.
+    spec: profiles/runtime-control/value-registries, Flag Masks
     type: u32
     prefix: Delta
     values: {replaces_region: 0x1, compressed: 0x2, final: 0x4}
@@ -68,6 +75,7 @@ flags:
 structs:
   ObjectDescriptorMetadata:
     doc: Introduces an object.
+    spec: profiles/runtime-control/object-cache-frames, Object Descriptor Metadata
     size: 48
     fields:
       - {name: object_id, at: 0, type: u64, doc: The id that later messages use.}
@@ -87,6 +95,7 @@ structs:
 
   ObjectReferenceMetadata:
     doc: Points at an object, or at a region of one.
+    spec: profiles/runtime-control/object-cache-frames, Object Reference Metadata
     size: 48
     fields:
       - {name: object_id, at: 0, type: u64, doc: The object.}
@@ -100,6 +109,7 @@ structs:
 
   ObjectReleaseMetadata:
     doc: Lets go of an object.
+    spec: profiles/runtime-control/object-cache-frames, Object Release Metadata
     size: 32
     fields:
       - {name: object_id, at: 0, type: u64, doc: The object.}
@@ -114,6 +124,7 @@ structs:
 
   ObjectDeltaMetadata:
     doc: Changes a region of an object.
+    spec: profiles/runtime-control/object-cache-frames, Object Delta Metadata
     size: 40
     fields:
       - {name: object_id, at: 0, type: u64, doc: The object.}

@@ -9,12 +9,14 @@ constants:
 enums:
   SessionPriorityClass:
     doc: The urgency of a session's work.
+    spec: design/v1-preview3 §7.2A
     type: u8
     prefix: Priority
     values: {interactive: 0, balanced: 1, background: 2}
 
   SessionStatus:
     doc: The answer to a SESSION_OPEN.
+    spec: design/v1-preview3 §7.1B
     type: u8
     values: {opened: 0, rejected: 1, retry_later: 2, resumed: 3}
 
@@ -35,30 +37,35 @@ enums:
 
   SessionCloseReason:
     doc: The reason why a session ends.
+    spec: design/v1-preview3 §7.1C
     type: u16
     prefix: Close
     values: {normal: 0, client_shutdown: 1, server_shutdown: 2, idle_timeout: 3, protocol_error: 4, auth_revoked: 5}
 
   InFlightPolicy:
     doc: The fate of running operations when their session closes.
+    spec: design/v1-preview3 §7.1C
     type: u8
     prefix: InFlight
     values: {drain: 0, abort: 1}
 
   SessionCloseStatus:
     doc: The progress of a close.
+    spec: design/v1-preview3 §7.1C
     type: u8
     prefix: CloseStatus
     values: {acknowledged: 0, draining: 1, closed: 2, rejected: 3}
 
   SessionPatchAckStatus:
     doc: The answer to a SESSION_PATCH.
+    spec: design/v1-preview1 §6.6
     type: u16
     prefix: PatchStatus
     values: {accepted: 0, partially_applied: 1, rejected: 2}
 
   SessionPatchRejectReason:
     doc: The reason why part of a patch was refused.
+    spec: design/v1-preview1 §6.6
     type: u16
     prefix: PatchReject
     values: {none: 0, unsupported_field: 1, invalid_range: 2, unsupported_strategy: 3, invalid_lane_mask: 4, rate_limited: 5}
@@ -66,12 +73,14 @@ enums:
 flags:
   SessionFlags:
     doc: The optional features that a client asks of a session.
+    spec: design/v1-preview3 §7.1B
     type: u8
     prefix: Session
     values: {allow_resume: 0x1, allow_background_results: 0x2, allow_cache_leases: 0x4, allow_schema_override: 0x8}
 
   SessionAckFlags:
     doc: The optional features that a server grants a session.
+    spec: design/v1-preview3 §7.1B
     type: u32
     prefix: SessionAck
     values:
@@ -83,6 +92,7 @@ flags:
 
   SessionPatchFields:
     doc: The settings that a patch touches.
+    spec: design/v1-preview1 §6.5
     type: u32
     prefix: Patch
     values:
@@ -103,6 +113,7 @@ flags:
 structs:
   SessionOpenMetadata:
     doc: Asks for a new session, or to resume one.
+    spec: design/v1-preview3 §7.1A
     size: 48
     fields:
       - {name: requested_session_id, at: 0, type: u32, doc: "The id wanted, or 0 to let the server choose."}
@@ -126,6 +137,7 @@ structs:
 
   SessionOpenAckMetadata:
     doc: Grants or refuses a session.
+    spec: design/v1-preview3 §7.1A
     size: 56
     fields:
       - {name: session_id, at: 0, type: u32, doc: "The session's id, or 0 when refused."}
@@ -147,6 +159,7 @@ structs:
 
   SessionCloseMetadata:
     doc: Asks to end a session for good.
+    spec: design/v1-preview3 §7.1C
     size: 24
     fields:
       - {name: close_reason, at: 0, type: SessionCloseReason, doc: Why it ends.}
@@ -159,6 +172,7 @@ structs:
 
   SessionCloseAckMetadata:
     doc: Tells how far a close has come.
+    spec: design/v1-preview3 §7.1C
     size: 16
     fields:
       - {name: close_status, at: 0, type: SessionCloseStatus, doc: How far it has come.}
@@ -168,6 +182,7 @@ structs:
 
   SessionPatchMetadata:
     doc: Changes the settings of an open session.
+    spec: design/v1-preview1 §6.5
     size: 36
     fields:
       - {name: profile_id, at: 0, type: ProfileID, doc: The profile that the body's patch is for.}
@@ -183,6 +198,7 @@ structs:
 
   SessionPatchAckMetadata:
     doc: Gives the settings in force after a patch.
+    spec: design/v1-preview1 §6.6
     size: 48
     fields:
       - {name: ack_status, at: 0, type: SessionPatchAckStatus, doc: The verdict.}
@@ -202,6 +218,7 @@ structs:
 
   TensorProfilePatchBlock:
     doc: The body of a tensor session's patch and of its ack. It bounds the size of the input.
+    spec: design/v1-preview1 §6.7
     size: 16
     fields:
       - {name: min_width, at: 0, type: u32, doc: The narrowest input.}
@@ -229,6 +246,7 @@ structs:
 messages:
   SessionPatch:
     doc: Changes the settings of an open session. The body may hold a profile's own patch. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
+    spec: {from: design/v1-preview1 §9}
     code: 0x03
     family: connection
     from: [client]
@@ -239,6 +257,7 @@ messages:
 
   SessionPatchAck:
     doc: Answers a patch. The body may hold a profile's own settings.
+    spec: {from: design/v1-preview1 §9}
     code: 0x04
     family: connection
     from: [server]
@@ -255,6 +274,7 @@ messages:
 
   SessionOpen:
     doc: Opens or resumes a session.
+    spec: {from: design/v1-preview3 §7.1A}
     code: 0x07
     family: connection
     from: [client]
@@ -273,6 +293,7 @@ messages:
 
   SessionOpenAck:
     doc: Answers the oldest unanswered SESSION_OPEN. The body holds the resume token, or the text of a refusal.
+    spec: {from: design/v1-preview3 §7.1A}
     code: 0x08
     family: connection
     from: [server]

@@ -48,6 +48,8 @@ type shape struct {
 	rules    []rule
 	watched  []rule // conditions that have edges, though a valid value need not meet them
 	parts    []part // of its tail
+
+	specs map[string]string // where the specification has each rule, by id
 }
 
 func pick[T any](r *rand.Rand, list []T) T { return list[r.Intn(len(list))] }

@@ -5,12 +5,11 @@ package gentest
 import (
 	"iter"
 	"math"
-	"math/bits"
 	"slices"
 )
 
 // This file finds the values at which code is most likely to be wrong, and which random ones seldom hit.
-// The generated tests try them all. The seeds, and so the corpus and the fuzzer, take a few of each kind.
+// The generated tests try them all, the corpus and the fuzzers all but most of the pairs, and the seeds a few of each kind.
 
 // edge is a value that differs from an example, or from the value that a rule is broken by, in at most two slots.
 type edge struct {
@@ -18,7 +17,8 @@ type edge struct {
 	moved [2]int // those slots; -1 for none
 }
 
-// limits returns the numbers at the ends of the slot's range, of its sign and of half its width, and around what it allows.
+// limits returns the numbers at the ends of the slot's range, of its sign and of half its width, and around what it
+// allows. Where the slot has a check, it also changes each byte of now alone, and each flag.
 func (s *slot) limits(now uint64) values {
 	half, top := uint64(1)<<(4*s.width), uint64(1)<<(8*s.width-1)
 	tries := values{0, 1, 2, half - 1, half, top - 1, top, math.MaxUint64}
@@ -26,13 +26,13 @@ func (s *slot) limits(now uint64) values {
 		tries = append(tries, mapped(oddFloats, s.floatBits)...)
 	}
 	if s.forbidden != 0 {
-		tries = append(tries, now|s.forbidden&-s.forbidden, ^s.forbidden)
-		for rest := s.fit(^s.forbidden); rest != 0; rest &= rest - 1 {
-			tries = append(tries, now^(1<<bits.TrailingZeros64(rest)))
+		tries = append(tries, ^s.forbidden)
+		for bit := range 8 * s.width {
+			tries = append(tries, now^1<<bit)
 		}
 	}
 	for b := 0; b < s.width && s.rule != ""; b++ {
-		tries = append(tries, now^0x80<<(8*b))
+		tries = append(tries, now^1<<(8*b), now^0x80<<(8*b))
 	}
 	return s.sorted(append(tries, around(s.only)...))
 }
@@ -55,14 +55,20 @@ func (v values) with(i int, n uint64) values {
 	return w
 }
 
-// slotEdges yields the first example with each slot at each of its limits, which the slot may refuse.
+// slotEdges yields the first example with each slot at each of its limits, which the slot may refuse. It does the same
+// to the enums and flags of the other examples, since a rule may hide their checks in the first.
 func (s *shape) slotEdges(yield func(edge) bool) {
-	v := s.whole(s.examples[0])
-	for i, slot := range s.slots {
-		for _, n := range slot.limits(v[i]) {
-			isOursToCheck := slot.rule != "" || slot.allows(n)
-			if isOursToCheck && !yield(edge{v.with(i, n), [2]int{i, -1}}) {
-				return
+	for k, example := range s.examples {
+		v := s.whole(example)
+		for i, slot := range s.slots {
+			if k > 0 && (slot.rule == "" || slot.fixed) {
+				continue
+			}
+			for _, n := range slot.limits(v[i]) {
+				isOursToCheck := slot.rule != "" || slot.allows(n)
+				if isOursToCheck && !yield(edge{v.with(i, n), [2]int{i, -1}}) {
+					return
+				}
 			}
 		}
 	}

@@ -86,6 +86,10 @@ func TailedEdges(l *gen.Layout) iter.Seq[Sample] {
 	}
 }
 
+// Spec returns the page and section of the specification that a rule of the struct comes from, as the schema cites
+// it. It is empty for a rule that only the authors' runtime has.
+func Spec(l *gen.Layout, rule string) string { return shapes[l.Name].specs[rule] }
+
 func generator[T any](draw func(*rand.Rand) T, simpler func(T) []T) gopter.Gen {
 	return func(p *gopter.GenParameters) *gopter.GenResult {
 		return gopter.NewGenResult(draw(p.Rng), shrinker(simpler))

@@ -15,17 +15,26 @@ var messages = map[gen.MessageType]*message{
 	gen.MessageClientHello: {
 		metadata: &shapeOfClientHelloMetadata,
 		anyBody:  true,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{0: 0x01, 1: 0x01, 2: 0x01, 3: 0x03, 4: 0x02}},
 	},
 	gen.MessageServerHelloAck: {
 		metadata:       &shapeOfServerHelloAckMetadata,
 		anyBody:        true,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
+		examples: []values{{}},
 	},
 	gen.MessageSessionPatch: {
 		metadata: &shapeOfSessionPatchMetadata,
 		anyBody:  true,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageSessionPatchAck: {
@@ -38,6 +47,9 @@ var messages = map[gen.MessageType]*message{
 			edges: values{0x02},
 			reads: []int{0},
 		}},
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageClose: {
@@ -51,7 +63,10 @@ var messages = map[gen.MessageType]*message{
 	gen.MessageSessionOpen: {
 		metadata:       &shapeOfSessionOpenMetadata,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview3 §7.1A",
+		},
+		examples: []values{{}},
 		rules: []rule{
 			{
 				id:     "resume_allowed",
@@ -77,7 +92,10 @@ var messages = map[gen.MessageType]*message{
 		metadata:       &shapeOfSessionOpenAckMetadata,
 		anyBody:        true,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview3 §7.1A",
+		},
+		examples: []values{{}},
 	},
 	gen.MessageSessionClose: {
 		metadata:       &shapeOfSessionCloseMetadata,
@@ -94,17 +112,29 @@ var messages = map[gen.MessageType]*message{
 	gen.MessageFrameSubmit: {
 		metadata: &shapeOfFrameSubmitMetadata,
 		anyBody:  true,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{17: 0x01, 25: 0x02, 26: 0x01}, {4: 0x04, 5: 0x01, 17: 0x01, 25: 0x01}},
 	},
 	gen.MessageFrameCancel: {
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageResultPush: {
 		metadata: &shapeOfResultPushMetadata,
 		anyBody:  true,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{20: 0x02}, {3: 0x04, 18: 0x04, 20: 0x01}, {3: 0xffff, 14: 0x01, 18: 0xfffe, 19: 0x01, 20: 0x01}, {14: 0x02, 17: 0x07}},
 	},
 	gen.MessageResultDrop: {
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageCachePut: {
@@ -128,6 +158,12 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageFlowUpdate: {
 		metadata: &shapeOfFlowUpdateMetadata,
+		specs: map[string]string{
+			"connection_scope": "design/v1-preview2 §6.1.1",
+			"operation_scope":  "design/v1-preview2 §6.1.1",
+			"retry_flagged":    "design/v1-preview2 §6.1.1",
+			"session_scope":    "design/v1-preview2 §6.1.1",
+		},
 		examples: []values{{0: 0x01, 5: 0x04, 20: 0x01}, {4: 0x04}, {0: 0x02, 8: 0x01, 20: 0x01}},
 		rules: []rule{
 			{
@@ -170,22 +206,35 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageResultHint: {
 		metadata: &shapeOfResultHintMetadata,
+		specs: map[string]string{
+			"sender":      "design/v1-preview2 §6.1",
+			"tail_length": "design/v1-preview2 §6.1.2",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageTransportProbe: {
 		metadata:       &shapeOfTransportProbeMetadata,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview2 §10.3",
+		},
+		examples: []values{{}},
 	},
 	gen.MessageTransportProbeAck: {
 		metadata:       &shapeOfTransportProbeAckMetadata,
 		anyBody:        true,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview2 §10.3",
+		},
+		examples: []values{{}},
 	},
 	gen.MessageSessionMigrate: {
 		metadata: &shapeOfSessionMigrateMetadata,
 		anyBody:  true,
+		specs: map[string]string{
+			"sender": "design/v1-preview2 §10.4",
+		},
 		examples: []values{{0: 0x02, 1: 0x01}},
 	},
 	gen.MessageSessionMigrateAck: {
@@ -198,6 +247,9 @@ var messages = map[gen.MessageType]*message{
 			edges: values{0x00},
 			reads: []int{0},
 		}},
+		specs: map[string]string{
+			"sender": "design/v1-preview2 §10.4",
+		},
 		examples: []values{{}},
 	},
 	gen.MessagePing: {
@@ -208,6 +260,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageCancel: {
 		metadata: &shapeOfControlRequestMetadata,
+		specs: map[string]string{
+			"role_assigned": "profiles/runtime-control/value-registries, Role Codes",
+		},
 		examples: []values{{}},
 		rules: []rule{
 			{
@@ -223,6 +278,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageAbort: {
 		metadata: &shapeOfControlRequestMetadata,
+		specs: map[string]string{
+			"role_assigned": "profiles/runtime-control/value-registries, Role Codes",
+		},
 		examples: []values{{}},
 		rules: []rule{
 			{
@@ -242,6 +300,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageDeadline: {
 		metadata: &shapeOfSchedulingMetadata,
+		specs: map[string]string{
+			"deadline_set": "profiles/runtime-control/control-frames, Scheduling Metadata",
+		},
 		examples: []values{{0: 0x01, 4: 0x3bb2cc3d800}},
 		rules: []rule{
 			{
@@ -257,6 +318,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageExpireAt: {
 		metadata: &shapeOfSchedulingMetadata,
+		specs: map[string]string{
+			"deadline_set": "profiles/runtime-control/control-frames, Scheduling Metadata",
+		},
 		examples: []values{{0: 0x01, 4: 0x3bb2cc3d800}},
 		rules: []rule{
 			{
@@ -329,6 +393,9 @@ var messages = map[gen.MessageType]*message{
 	gen.MessageBackpressure: {
 		metadata: &shapeOfPressureMetadata,
 		anyBody:  true,
+		specs: map[string]string{
+			"level_in_range": "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for the level none, which only the runtime refuses)",
+		},
 		examples: []values{{2: 0x01}},
 		rules: []rule{
 			{
@@ -365,6 +432,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageTraceContext: {
 		metadata: &shapeOfTraceContextMetadata,
+		specs: map[string]string{
+			"header_trace_matches": "profiles/runtime-control/control-frames, Trace Context Metadata",
+		},
 		examples: []values{{0: 0x07, 1: 0x01}, {0: 0x07, 1: 0x01, 18: 0x07}},
 		rules: []rule{
 			{
@@ -389,6 +459,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageResultDropReason: {
 		metadata: &shapeOfResultDropReasonMetadata,
+		specs: map[string]string{
+			"role_assigned": "profiles/runtime-control/value-registries, Role Codes",
+		},
 		examples: []values{{0: 0x01, 2: 0x01}},
 		rules: []rule{
 			{

@@ -3,6 +3,7 @@
 package gentest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -81,6 +82,13 @@ func PacketEdges(t gen.MessageType) iter.Seq[Packet] {
 	}
 }
 
+// PacketSpec is [Spec] for a rule of a message or of its metadata. The rule "sender" stands for who may send it.
+// It panics on an unknown type.
+func PacketSpec(t gen.MessageType, rule string) string {
+	d := drawerOf(t)
+	return cmp.Or(d.message.specs[rule], d.metadata.specs[rule])
+}
+
 // RulesBrokenBy returns the id of every rule that the Header, Meta and Body of p break, where [gen.CheckMessage] stops
 // at the first. An invalid header, or metadata of the wrong size, hides the other rules.
 func RulesBrokenBy(p Packet) []string {
@@ -110,6 +118,7 @@ type message struct {
 	examples       []values
 	rules          []rule
 	watched        []rule // the condition on which it is a refusal
+	specs          map[string]string
 
 	once   sync.Once
 	drawer *drawer

@@ -96,6 +96,13 @@ var shapeOfBodyRegionPrelude = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
 	},
+	specs: map[string]string{
+		"reserved_24":       "design/v1-preview2 §7.1",
+		"size":              "design/v1-preview2 §7.1",
+		"whole_descriptors": "design/v1-preview2 §7.1",
+		"whole_extensions":  "design/v1-preview2 §7.1",
+		"whole_references":  "design/v1-preview2 §7.2",
+	},
 	examples: []values{{1: 0x30, 2: 0x18, 4: 0x10}},
 	rules: []rule{
 		{
@@ -157,6 +164,13 @@ var shapeOfInlineObjectBlockHeader = shape{
 		{at: 8, width: 4},
 		{at: 12, width: 4, rule: "reserved_12", only: values{0x00}, fixed: true},
 	},
+	specs: map[string]string{
+		"object_flags_constant": "design/v1-preview2 §7.2",
+		"object_kind_known":     "design/v1-preview2 §6.4",
+		"reserved_12":           "design/v1-preview2 §7.2",
+		"reserved_6":            "design/v1-preview2 §7.2",
+		"size":                  "design/v1-preview2 §7.2",
+	},
 	examples: []values{{0: 0x01}},
 }
 
@@ -188,6 +202,11 @@ var shapeOfObjectReferenceBlock = shape{
 		{at: 4, width: 4},
 		{at: 8, width: 8},
 		{at: 16, width: 8},
+	},
+	specs: map[string]string{
+		"object_kind_known":  "design/v1-preview2 §6.4",
+		"ref_flags_constant": "protocol/v1/cache-and-lease, Object Reference Block; design/v1-preview2 §7.2",
+		"size":               "protocol/v1/cache-and-lease, Object Reference Block; design/v1-preview2 §7.2",
 	},
 	examples: []values{{0: 0x01}},
 }
@@ -234,6 +253,11 @@ var shapeOfTensorSectionDescriptor = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 4},
 		{at: 28, width: 4, rule: "reserved_28", only: values{0x00}, fixed: true},
+	},
+	specs: map[string]string{
+		"reserved_28":   "design/v1-preview1 §12.1",
+		"size":          "design/v1-preview1 §12.1",
+		"whole_lengths": "design/v1-preview1 §12.3",
 	},
 	examples: []values{{8: 0x04}, {5: 0x03, 7: 0x02, 8: 0x08, 10: 0x10}},
 	rules: []rule{
@@ -304,6 +328,12 @@ var shapeOfTypedPayloadDescriptor = shape{
 		{at: 16, width: 4},
 		{at: 20, width: 4},
 	},
+	specs: map[string]string{
+		"descriptor_flags_known": "design/v1-preview3 §9.2A",
+		"payload_kind_known":     "design/v1-preview2 §5.7",
+		"reserved_14":            "design/v1-preview3 §9.2A",
+		"size":                   "design/v1-preview3 §9.2A",
+	},
 	examples: []values{{0: 0x02, 1: 0x02}},
 }
 
@@ -337,6 +367,11 @@ var shapeOfExtensionFrameDescriptor = shape{
 		{at: 6, width: 2, rule: "reserved_6", only: values{0x00}, fixed: true},
 		{at: 8, width: 4},
 		{at: 12, width: 4},
+	},
+	specs: map[string]string{
+		"extension_flags_known": "design/v1-preview2 §7.4",
+		"reserved_6":            "design/v1-preview2 §7.4",
+		"size":                  "design/v1-preview2 §7.4",
 	},
 	examples: []values{{}},
 }
@@ -382,6 +417,11 @@ var shapeOfSchemaDescriptorHeader = shape{
 		{at: 22, width: 2},
 		{at: 24, width: 8},
 	},
+	specs: map[string]string{
+		"reserved_14":        "design/v1-preview3 §9.3",
+		"schema_flags_known": "design/v1-preview3 §9.3",
+		"size":               "design/v1-preview3 §9.3",
+	},
 	examples: []values{{}},
 }
 
@@ -420,7 +460,12 @@ var shapeOfCachePutMetadata = shape{
 		{at: 32, width: 4},
 		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"object_kind_known": "design/v1-preview2 §6.4",
+		"size":              "protocol/v1/cache-and-lease, Cache Put Metadata",
+		"tail_length":       "protocol/v1/cache-and-lease, Cache Put Metadata",
+	},
 	examples: []values{{1: 0x07}},
 }
 
@@ -458,6 +503,10 @@ var shapeOfCacheAckMetadata = shape{
 		{at: 32, width: 4},
 		{at: 36, width: 4, rule: "reserved_36", only: values{0x00}, fixed: true},
 	},
+	specs: map[string]string{
+		"reserved_36": "protocol/v1/cache-and-lease, Cache Ack Metadata",
+		"size":        "protocol/v1/cache-and-lease, Cache Ack Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -491,6 +540,14 @@ var shapeOfCacheInvalidateMetadata = shape{
 		{at: 16, width: 8},
 		{at: 24, width: 4},
 		{at: 28, width: 4, rule: "reserved_28", only: values{0x00}, fixed: true},
+	},
+	specs: map[string]string{
+		"invalidate_scope_known": "design/v1-preview2 §6.4",
+		"kind_scope":             "protocol/v1/cache-and-lease, Canonical cache identity",
+		"namespace_scope":        "protocol/v1/cache-and-lease, Canonical cache identity",
+		"reserved_28":            "protocol/v1/cache-and-lease, Cache Invalidate Metadata",
+		"session_scope":          "protocol/v1/cache-and-lease, Canonical cache identity",
+		"size":                   "protocol/v1/cache-and-lease, Cache Invalidate Metadata",
 	},
 	examples: []values{{0: 0x03, 1: 0x01, 2: 0x02, 3: 0x03}, {0: 0x02, 2: 0xffffffff}, {0: 0x01, 1: 0x01}, {}},
 	rules: []rule{
@@ -565,7 +622,14 @@ var shapeOfCacheReferenceMetadata = shape{
 		{at: 48, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 		{at: 52, width: 4, rule: "reserved_52", only: values{0x00}, fixed: true},
 	},
-	parts:    []part{{slot: 8, unit: 1}},
+	parts: []part{{slot: 8, unit: 1}},
+	specs: map[string]string{
+		"flags_known":       "profiles/runtime-control/value-registries, Flag Masks",
+		"reserved_52":       "profiles/runtime-control/object-cache-frames, Cache Reference Metadata",
+		"reuse_scope_known": "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)",
+		"size":              "profiles/runtime-control/object-cache-frames, Cache Reference Metadata",
+		"tail_length":       "profiles/runtime-control/object-cache-frames, Cache Reference Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -601,7 +665,13 @@ var shapeOfCacheMissMetadata = shape{
 		{at: 24, width: 4},
 		{at: 28, width: 4, rule: "reserved_28", only: values{0x00}, fixed: true},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"miss_reason_known": "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)",
+		"reserved_28":       "profiles/runtime-control/object-cache-frames, Cache Miss Metadata",
+		"size":              "profiles/runtime-control/object-cache-frames, Cache Miss Metadata",
+		"tail_length":       "profiles/runtime-control/object-cache-frames, Cache Miss Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -645,6 +715,15 @@ var shapeOfHeader = shape{
 		{at: 28, width: 2},
 		{at: 30, width: 2},
 		{at: 32, width: 8},
+	},
+	specs: map[string]string{
+		"flags_known":            "design/v1-preview1 §8",
+		"header_len_constant":    "design/v1-preview1 §8",
+		"magic_constant":         "design/v1-preview1 §8",
+		"size":                   "design/v1-preview1 §8",
+		"type_known":             "design/v1-preview1 §8",
+		"version_major_constant": "design/v1-preview1 §8",
+		"wire_format_constant":   "design/v1-preview1 §8",
 	},
 	examples: []values{{3: 0x20}},
 }
@@ -712,6 +791,13 @@ var shapeOfClientHelloMetadata = shape{
 		{at: 52, width: 4},
 		{at: 56, width: 4},
 		{at: 60, width: 4},
+	},
+	specs: map[string]string{
+		"payload_kind_offered": "design/v1-preview1 §6.2.1",
+		"profile_offered":      "design/v1-preview1 §6.2.1",
+		"size":                 "design/v1-preview1 §6.2.1",
+		"version_offered":      "design/v1-preview1 §15.1",
+		"wire_format_offered":  "design/v1-preview1 §6.2.1",
 	},
 	examples: []values{{0: 0x01, 1: 0x01, 2: 0x01, 3: 0x03, 4: 0x02}},
 	rules: []rule{
@@ -825,6 +911,10 @@ var shapeOfServerHelloAckMetadata = shape{
 		{at: 72, width: 4},
 		{at: 76, width: 4, rule: "server_flags_known", forbidden: 0xfffffffe},
 	},
+	specs: map[string]string{
+		"reserved_3": "design/v1-preview1 §6.3.1",
+		"size":       "design/v1-preview1 §6.3.1",
+	},
 	examples: []values{{}},
 }
 
@@ -863,7 +953,10 @@ var shapeOfErrorMetadata = shape{
 		{at: 24, width: 4},
 		{at: 28, width: 4},
 	},
-	parts:    []part{{slot: 7, unit: 1}},
+	parts: []part{{slot: 7, unit: 1}},
+	specs: map[string]string{
+		"error_scope_known": "design/v1-preview1 §16.1",
+	},
 	examples: []values{{}},
 }
 
@@ -893,7 +986,11 @@ var shapeOfTransportProbeMetadata = shape{
 		{at: 4, width: 4},
 		{at: 8, width: 8},
 	},
-	parts:    []part{{slot: 1, unit: 1}},
+	parts: []part{{slot: 1, unit: 1}},
+	specs: map[string]string{
+		"size":        "design/v1-preview2 §10.3",
+		"tail_length": "design/v1-preview2 §10.3",
+	},
 	examples: []values{{}},
 }
 
@@ -921,6 +1018,10 @@ var shapeOfTransportProbeAckMetadata = shape{
 		{at: 0, width: 4},
 		{at: 4, width: 4, rule: "reserved_4", only: values{0x00}, fixed: true},
 		{at: 8, width: 8},
+	},
+	specs: map[string]string{
+		"reserved_4": "design/v1-preview2 §10.3",
+		"size":       "design/v1-preview2 §10.3",
 	},
 	examples: []values{{}},
 }
@@ -952,6 +1053,13 @@ var shapeOfSessionMigrateMetadata = shape{
 		{at: 4, width: 4, rule: "new_transport_id_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04}},
 		{at: 8, width: 8},
 		{at: 16, width: 8},
+	},
+	specs: map[string]string{
+		"new_transport_id_known": "design/v1-preview2 §10.1",
+		"new_transport_set":      "design/v1-preview2 §10.1",
+		"old_transport_id_known": "design/v1-preview2 §10.1",
+		"old_transport_set":      "design/v1-preview2 §10.1",
+		"size":                   "design/v1-preview2 §10.4",
 	},
 	examples: []values{{0: 0x02, 1: 0x01}},
 	rules: []rule{
@@ -1004,6 +1112,9 @@ var shapeOfSessionMigrateAckMetadata = shape{
 		{at: 12, width: 4},
 		{at: 16, width: 8},
 	},
+	specs: map[string]string{
+		"size": "design/v1-preview2 §10.4",
+	},
 	examples: []values{{}},
 }
 
@@ -1040,7 +1151,13 @@ var shapeOfControlRequestMetadata = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"reserved_24": "profiles/runtime-control/control-frames, Control Request Metadata",
+		"size":        "profiles/runtime-control/control-frames, Control Request Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Control Request Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1076,6 +1193,10 @@ var shapeOfSchedulingMetadata = shape{
 		{at: 20, width: 8},
 		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 	},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Scheduling Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1110,7 +1231,12 @@ var shapeOfSupersedeMetadata = shape{
 		{at: 26, width: 2, rule: "flags_known", forbidden: 0xfffe},
 		{at: 28, width: 4},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Supersede Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Supersede Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1144,6 +1270,10 @@ var shapeOfBudgetMetadata = shape{
 		{at: 24, width: 8},
 		{at: 32, width: 4},
 		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
+	},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Budget Metadata",
 	},
 	examples: []values{{}},
 }
@@ -1179,7 +1309,12 @@ var shapeOfProgressMetadata = shape{
 		{at: 20, width: 8},
 		{at: 28, width: 4},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"percent_in_range": "profiles/runtime-control/control-frames, Progress Metadata",
+		"size":             "profiles/runtime-control/control-frames, Progress Metadata",
+		"tail_length":      "profiles/runtime-control/control-frames, Progress Metadata",
+	},
 	examples: []values{{0: 0x01, 3: 0x2710}, {0: 0x01, 3: 0xffff}},
 	rules: []rule{
 		{
@@ -1226,7 +1361,12 @@ var shapeOfPartialResultMetadata = shape{
 		{at: 32, width: 4},
 		{at: 36, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 	},
-	parts:    []part{{slot: 4, unit: 1}},
+	parts: []part{{slot: 4, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Partial Result Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Partial Result Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1261,6 +1401,11 @@ var shapeOfPressureMetadata = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 		{at: 28, width: 4, rule: "reserved_28", only: values{0x00}, fixed: true},
+	},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"reserved_28": "profiles/runtime-control/control-frames, Pressure Metadata",
+		"size":        "profiles/runtime-control/control-frames, Pressure Metadata",
 	},
 	examples: []values{{}},
 }
@@ -1301,7 +1446,12 @@ var shapeOfCapabilityMetadata = shape{
 		{at: 24, width: 4},
 		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 	},
-	parts:    []part{{slot: 6, unit: 1}},
+	parts: []part{{slot: 6, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Capability Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Capability Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1338,7 +1488,12 @@ var shapeOfRouteHintMetadata = shape{
 		{at: 24, width: 4},
 		{at: 28, width: 4, rule: "flags_known", forbidden: 0xfffffffc},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Route Hint Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Route Hint Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1374,7 +1529,12 @@ var shapeOfTraceContextMetadata = shape{
 		{at: 26, width: 2, rule: "flags_known", forbidden: 0xfffc},
 		{at: 28, width: 4},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/control-frames, Trace Context Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Trace Context Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1411,7 +1571,13 @@ var shapeOfResultDropReasonMetadata = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"reserved_24": "profiles/runtime-control/control-frames, Result Drop Metadata",
+		"size":        "profiles/runtime-control/control-frames, Result Drop Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Result Drop Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1455,7 +1621,12 @@ var shapeOfRecoverableErrorMetadata = shape{
 		{at: 24, width: 4},
 		{at: 28, width: 4},
 	},
-	parts:    []part{{slot: 9, unit: 1}},
+	parts: []part{{slot: 9, unit: 1}},
+	specs: map[string]string{
+		"error_scope_known": "design/v1-preview1 §16.1",
+		"size":              "profiles/runtime-control/control-frames, Recoverable Error Metadata",
+		"tail_length":       "profiles/runtime-control/control-frames, Recoverable Error Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1495,7 +1666,11 @@ var shapeOfRetryAfterMetadata = shape{
 		{at: 27, width: 1, rule: "flags_known", forbidden: 0xfc},
 		{at: 28, width: 4},
 	},
-	parts:    []part{{slot: 7, unit: 1}},
+	parts: []part{{slot: 7, unit: 1}},
+	specs: map[string]string{
+		"size":        "profiles/runtime-control/control-frames, Retry After Metadata",
+		"tail_length": "profiles/runtime-control/control-frames, Retry After Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -1524,6 +1699,9 @@ var shapeOfControlExtensionHeader = shape{
 		{at: 0, width: 2},
 		{at: 2, width: 2},
 		{at: 4, width: 4},
+	},
+	specs: map[string]string{
+		"size": "design/v1-preview1 §10.3",
 	},
 	examples: []values{{}},
 }
@@ -1598,6 +1776,21 @@ var shapeOfFrameSubmitMetadata = shape{
 		{at: 64, width: 4, rule: "payload_kind_bitmap_known", forbidden: 0xffffff80},
 		{at: 68, width: 2},
 		{at: 70, width: 2, rule: "reserved_70", only: values{0x00}, fixed: true},
+	},
+	specs: map[string]string{
+		"budget_policy_known":         "design/v1-preview2 §6.2",
+		"loss_tolerance_policy_known": "design/v1-preview2 §5.6",
+		"operation_set":               "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"payload_kind_bitmap_known":   "design/v1-preview2 §5.7",
+		"reserved_15":                 "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"reserved_36":                 "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"reserved_48":                 "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"reserved_55":                 "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"reserved_70":                 "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"size":                        "protocol/v1/data-plane, FRAME_SUBMIT Metadata",
+		"submit_mode_known":           "design/v1-preview2 §6.2",
+		"tile_index_mode_known":       "design/v1-preview1 §11.5",
+		"tiles_need_tensor":           "protocol/v1/data-plane, FRAME_SUBMIT Metadata (for src_width and src_height; the other terms are only the runtime's)",
 	},
 	examples: []values{{17: 0x01, 25: 0x02, 26: 0x01}, {4: 0x04, 5: 0x01, 17: 0x01, 25: 0x01}},
 	rules: []rule{
@@ -1682,6 +1875,11 @@ var shapeOfResultPushMetadata = shape{
 		{at: 60, width: 2},
 		{at: 62, width: 2, rule: "reserved_62", only: values{0x00}, fixed: true},
 	},
+	specs: map[string]string{
+		"applied_budget_policy_known": "design/v1-preview2 §6.2",
+		"payload_kind_bitmap_known":   "design/v1-preview2 §5.7",
+		"result_class_known":          "design/v1-preview2 §6.3",
+	},
 	examples: []values{{20: 0x02}, {3: 0x04, 18: 0x04, 20: 0x01}, {3: 0xffff, 14: 0x01, 18: 0xfffe, 19: 0x01, 20: 0x01}, {14: 0x02, 17: 0x07}},
 	rules: []rule{
 		{
@@ -1751,6 +1949,12 @@ var shapeOfResultHintMetadata = shape{
 		{at: 8, width: 4, rule: "reason_known", only: values{0x00, 0x01, 0x02, 0x03, 0x04}},
 		{at: 12, width: 4},
 	},
+	specs: map[string]string{
+		"applied_budget_policy_known": "design/v1-preview2 §6.1.2",
+		"congestion_state_known":      "design/v1-preview2 §6.1.2",
+		"reason_known":                "design/v1-preview2 §6.1.2",
+		"size":                        "design/v1-preview2 §6.1.2",
+	},
 	examples: []values{{}},
 }
 
@@ -1795,6 +1999,15 @@ var shapeOfFlowUpdateMetadata = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 4},
 		{at: 28, width: 4, rule: "flow_flags_known", forbidden: 0xfffffff0},
+	},
+	specs: map[string]string{
+		"backpressure_level_known": "design/v1-preview2 §6.1.1",
+		"flow_flags_known":         "design/v1-preview2 §6.1.1",
+		"reserved_10":              "design/v1-preview2 §6.1.1",
+		"reserved_3":               "design/v1-preview2 §6.1.1",
+		"scope_kind_known":         "design/v1-preview2 §6.1.1",
+		"size":                     "design/v1-preview2 §6.1.1",
+		"update_reason_known":      "design/v1-preview2 §6.1.1",
 	},
 	examples: []values{{}},
 }
@@ -1860,6 +2073,9 @@ var shapeOfBareBodyMarker = shape{
 		{at: 4, width: 2},
 		{at: 6, width: 2, rule: "reserved_6", only: values{0x00}, fixed: true},
 	},
+	specs: map[string]string{
+		"payload_kind_bitmap_known": "design/v1-preview2 §5.7",
+	},
 	examples: []values{{}},
 }
 
@@ -1916,6 +2132,9 @@ var shapeOfGoTokenPrefix = shape{
 		{at: 4, width: 2},
 		{at: 6, width: 1, rule: "priority_class_known", only: values{0x00, 0x01, 0x02}},
 	},
+	specs: map[string]string{
+		"priority_class_known": "design/v1-preview3 §7.2A",
+	},
 	examples: []values{{}},
 }
 
@@ -1962,7 +2181,17 @@ var shapeOfObjectDescriptorMetadata = shape{
 		{at: 36, width: 4},
 		{at: 40, width: 8, rule: "reserved_40", only: values{0x00}, fixed: true},
 	},
-	parts:    []part{{slot: 10, unit: 1}},
+	parts: []part{{slot: 10, unit: 1}},
+	specs: map[string]string{
+		"consumer_role_known":        "profiles/runtime-control/value-registries, Role Codes (but for its private range, which only the runtime refuses)",
+		"memory_location_hint_known": "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)",
+		"object_kind_known":          "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)",
+		"ownership_hint_known":       "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)",
+		"producer_role_known":        "profiles/runtime-control/value-registries, Role Codes (but for its private range, which only the runtime refuses)",
+		"reserved_40":                "profiles/runtime-control/object-cache-frames, Object Descriptor Metadata",
+		"size":                       "profiles/runtime-control/object-cache-frames, Object Descriptor Metadata",
+		"tail_length":                "profiles/runtime-control/object-cache-frames, Object Descriptor Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -2000,7 +2229,12 @@ var shapeOfObjectReferenceMetadata = shape{
 		{at: 40, width: 4, rule: "flags_known", forbidden: 0xfffffff8},
 		{at: 44, width: 4},
 	},
-	parts:    []part{{slot: 6, unit: 1}},
+	parts: []part{{slot: 6, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/object-cache-frames, Object Reference Metadata",
+		"tail_length": "profiles/runtime-control/object-cache-frames, Object Reference Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -2037,7 +2271,15 @@ var shapeOfObjectReleaseMetadata = shape{
 		{at: 20, width: 4},
 		{at: 24, width: 8, rule: "reserved_24", only: values{0x00}, fixed: true},
 	},
-	parts:    []part{{slot: 5, unit: 1}},
+	parts: []part{{slot: 5, unit: 1}},
+	specs: map[string]string{
+		"flags_known":          "profiles/runtime-control/value-registries, Flag Masks",
+		"release_reason_known": "profiles/runtime-control/value-registries, Pressure, Cost, Route, Object, And Cache Codes (but for its private range, which only the runtime refuses)",
+		"reserved_24":          "profiles/runtime-control/object-cache-frames, Object Release Metadata",
+		"size":                 "profiles/runtime-control/object-cache-frames, Object Release Metadata",
+		"source_role_known":    "profiles/runtime-control/value-registries, Role Codes (but for its private range, which only the runtime refuses)",
+		"tail_length":          "profiles/runtime-control/object-cache-frames, Object Release Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -2075,7 +2317,12 @@ var shapeOfObjectDeltaMetadata = shape{
 		{at: 32, width: 4, rule: "flags_known", forbidden: 0xfffffff8},
 		{at: 36, width: 4},
 	},
-	parts:    []part{{slot: 6, unit: 1}, {slot: 4, unit: 1}},
+	parts: []part{{slot: 6, unit: 1}, {slot: 4, unit: 1}},
+	specs: map[string]string{
+		"flags_known": "profiles/runtime-control/value-registries, Flag Masks",
+		"size":        "profiles/runtime-control/object-cache-frames, Object Delta Metadata",
+		"tail_length": "profiles/runtime-control/object-cache-frames, Object Delta Metadata",
+	},
 	examples: []values{{}},
 }
 
@@ -2126,7 +2373,14 @@ var shapeOfSessionOpenMetadata = shape{
 		{at: 36, width: 4},
 		{at: 40, width: 8},
 	},
-	parts:    []part{{slot: 10, unit: 1}, {slot: 11, unit: 1}, {slot: 12, unit: 1}},
+	parts: []part{{slot: 10, unit: 1}, {slot: 11, unit: 1}, {slot: 12, unit: 1}},
+	specs: map[string]string{
+		"priority_class_known": "design/v1-preview3 §7.2A",
+		"reserved_22":          "design/v1-preview3 §7.1A",
+		"session_flags_known":  "design/v1-preview3 §7.1B",
+		"size":                 "design/v1-preview3 §7.1A",
+		"tail_length":          "design/v1-preview3 §7.1A",
+	},
 	examples: []values{{}},
 }
 
@@ -2182,6 +2436,12 @@ var shapeOfSessionOpenAckMetadata = shape{
 		{at: 48, width: 4},
 		{at: 52, width: 4, rule: "session_flags_ack_known", forbidden: 0xffffffe0},
 	},
+	specs: map[string]string{
+		"accepted_priority_class_known": "design/v1-preview3 §7.2A",
+		"session_flags_ack_known":       "design/v1-preview3 §7.1B",
+		"session_status_known":          "design/v1-preview3 §7.1B",
+		"size":                          "design/v1-preview3 §7.1A",
+	},
 	examples: []values{{}},
 }
 
@@ -2218,6 +2478,12 @@ var shapeOfSessionCloseMetadata = shape{
 		{at: 16, width: 4},
 		{at: 20, width: 4},
 	},
+	specs: map[string]string{
+		"close_reason_known":     "design/v1-preview3 §7.1C",
+		"in_flight_policy_known": "design/v1-preview3 §7.1C",
+		"reserved_3":             "design/v1-preview3 §7.1C",
+		"size":                   "design/v1-preview3 §7.1C",
+	},
 	examples: []values{{}},
 }
 
@@ -2247,6 +2513,11 @@ var shapeOfSessionCloseAckMetadata = shape{
 		{at: 1, width: 3, rule: "reserved_1", only: values{0x00}, fixed: true},
 		{at: 4, width: 8},
 		{at: 12, width: 4},
+	},
+	specs: map[string]string{
+		"close_status_known": "design/v1-preview3 §7.1C",
+		"reserved_1":         "design/v1-preview3 §7.1C",
+		"size":               "design/v1-preview3 §7.1C",
 	},
 	examples: []values{{}},
 }
@@ -2289,6 +2560,11 @@ var shapeOfSessionPatchMetadata = shape{
 		{at: 24, width: 4},
 		{at: 28, width: 4},
 		{at: 32, width: 4},
+	},
+	specs: map[string]string{
+		"patch_mask_known": "design/v1-preview1 §6.5",
+		"reserved_2":       "design/v1-preview1 §6.5",
+		"size":             "design/v1-preview1 §6.5",
 	},
 	examples: []values{{}},
 }
@@ -2340,6 +2616,14 @@ var shapeOfSessionPatchAckMetadata = shape{
 		{at: 40, width: 4},
 		{at: 44, width: 4},
 	},
+	specs: map[string]string{
+		"ack_status_known":          "design/v1-preview1 §6.6",
+		"applied_patch_mask_known":  "design/v1-preview1 §6.5",
+		"reject_reason_known":       "design/v1-preview1 §6.6",
+		"rejected_patch_mask_known": "design/v1-preview1 §6.5",
+		"reserved_18":               "design/v1-preview1 §6.6",
+		"size":                      "design/v1-preview1 §6.6",
+	},
 	examples: []values{{}},
 }
 
@@ -2370,6 +2654,9 @@ var shapeOfTensorProfilePatchBlock = shape{
 		{at: 4, width: 4},
 		{at: 8, width: 4},
 		{at: 12, width: 4},
+	},
+	specs: map[string]string{
+		"size": "design/v1-preview1 §6.7",
 	},
 	examples: []values{{}},
 }
