@@ -156,7 +156,11 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 	failed := err != nil && c.ctx.Err() == nil
 	invited := failed && !hadOutput && invitesRetry(err)
 	neverTaken := result.OperationID == 0 || failed && errors.Is(err, ErrNotSent)
+	stalled := context.Cause(c.ctx) == ErrStalled //nolint:errorlint // a sibling's error may wrap it
 	p.update(func() {
+		if stalled {
+			p.failLink(s.link, ErrStalled)
+		}
 		if neverTaken && !invited {
 			// If the context has ended, acquire reports that in the place of err.
 			c.again = !failed || p.takeBlame(s, err) && c.attempts < maxPoolAttempts

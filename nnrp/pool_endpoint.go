@@ -200,7 +200,7 @@ func (p *Pool) failLink(link *poolLink, err error) {
 	if current && (!link.used || e.lasting(err)) {
 		p.backOff(e, err)
 	}
-	if errors.Is(err, ErrLinkLost) { // before a waiter is given a session that has yet to hear of it
+	if errors.Is(err, ErrLinkLost) || errors.Is(err, ErrStalled) { // before a waiter is given a session that has yet to hear of it
 		for _, s := range e.sessions {
 			if s.link == link {
 				p.spend(s)

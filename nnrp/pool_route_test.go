@@ -227,3 +227,21 @@ func TestPoolBlamesNoServerForACallersMistake(t *testing.T) {
 		})
 	}
 }
+
+func TestPoolLeavesALinkThatACallerFoundStalled(t *testing.T) {
+	withFleet(t, 1, func(t *testing.T, f *fleet) {
+		pool := f.pool(f.addresses)
+		leaveWith := func(cause error) *nnrp.Session {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			time.AfterFunc(time.Millisecond, func() { cancel(cause) })
+			return sendRouted(ctx, pool, "key").session
+		}
+		first := leaveWith(fmt.Errorf("a sibling: %w", nnrp.ErrStalled))
+		connected := pool.Stats().Endpoints[0].Connected
+		other := poolSubmit(t.Context(), pool, "goes on")
+		assert.Same(t, first, leaveWith(nnrp.ErrStalled))
+		require.NoError(t, sendRouted(t.Context(), pool, "key").err)
+		assert.True(t, pool.Stats().Endpoints[0].Connected.After(connected))
+		require.NoError(t, <-other)
+	})
+}

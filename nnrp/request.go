@@ -1,6 +1,7 @@
 package nnrp
 
 import (
+	"context"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/body"
@@ -53,6 +54,14 @@ type Request struct {
 	// AbandonWithCancel makes a caller that leaves send CANCEL in place of FRAME_CANCEL. Some servers
 	// stop their work only for that, but a Rust one reports an error if it comes late.
 	AbandonWithCancel bool
+
+	// Input, if set, streams more input to the operation while it runs; the handler ranges over [Operation.Input].
+	// It is called at most once, on a goroutine of its own, when the server is ready. Returning nil ends the input,
+	// and an error cancels the operation. ctx ends with the operation, and the call does not wait for Input to return.
+	//
+	// send waits while the handler is behind, and skips an empty piece. If it fails, the operation has ended.
+	// Input needs this release's Go runtime at both ends. Otherwise the error is [ErrNotSent] and [errors.ErrUnsupported].
+	Input func(ctx context.Context, send func(piece []byte) error) error
 
 	// What SetExtension and Knowing added. Copies of a request share them, so they never change.
 	extensions body.Extensions
