@@ -34,7 +34,7 @@ var (
 	ErrBusy = errors.New("the session is full or paused")
 	// ErrSlowConsumer reports events left unread while others waited; see [Limits.QueueBytes].
 	ErrSlowConsumer = driver.ErrSlowConsumer
-	// ErrEventsShed is returned once by [Session.NextEvent] or [Operation.NextControl], if events were
+	// ErrEventsShed is returned by [Session.NextEvent] or [Operation.NextControl] in the place of events that were
 	// discarded because nobody was reading them. Nothing else is harmed, and the next call goes on.
 	ErrEventsShed = errors.New("unread events were shed")
 
@@ -53,7 +53,7 @@ var (
 	ErrSuperseded = errors.New("operation superseded")
 	// ErrExpired reports an operation whose deadline passed. It matches [context.DeadlineExceeded].
 	ErrExpired = fmt.Errorf("operation expired: %w", context.DeadlineExceeded)
-	// ErrStale is why a handler's context ends at the time of an EXPIRE_AT, after which the client
+	// ErrStale is why an operation ends, on both sides, at the time of an EXPIRE_AT, after which the client
 	// has no use for a result. It matches [ErrExpired].
 	ErrStale = fmt.Errorf("the result is stale: %w", ErrExpired)
 )
@@ -79,10 +79,24 @@ func (e *DropError) Error() string {
 	return "the server dropped the operation: " + e.Reason.String() + message.Quoted(e.Diagnostic)
 }
 
-// Is makes a drop for a deadline match [ErrExpired] and [context.DeadlineExceeded].
+// Is makes a drop match the error that its reason names: [ErrExpired], [ErrSuperseded] or [ErrCancelled].
 func (e *DropError) Is(target error) bool {
-	return e.Reason == gen.DropDeadlineExpired && errors.Is(ErrExpired, target)
+	switch e.Reason {
+	case gen.DropDeadlineExpired:
+		return errors.Is(ErrExpired, target)
+	case gen.DropSuperseded:
+		return target == ErrSuperseded
+	case gen.DropPeerCancelled:
+		return target == ErrCancelled
+	}
+	return false
 }
+
+// staleError is how a client ends an operation at the time of its EXPIRE_AT, with the drop that its server would send.
+type staleError struct{ drop *DropError }
+
+func (staleError) Error() string     { return ErrStale.Error() }
+func (e staleError) Unwrap() []error { return []error{ErrStale, e.drop} }
 
 // RefusedError is a server's refusal to open or resume a session. The function given to
 // [WithAccept] may return one to choose what the client is told.

@@ -3,6 +3,7 @@ package nnrp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -15,8 +16,13 @@ func contextError(ctx context.Context) error { return withCause(ctx, ctx.Err()) 
 // callError is contextError for an operation. A deadline makes it match [ErrExpired].
 func callError(ctx context.Context) error {
 	err := ctx.Err()
-	if err == context.DeadlineExceeded {
+	switch err { //nolint:errorlint // a context has no others
+	case context.DeadlineExceeded:
 		err = ErrExpired
+	case context.Canceled:
+		if withdrawn, ok := context.Cause(ctx).(*withdrawal); ok { //nolint:errorlint // a cause that wraps one is another call's
+			return fmt.Errorf("%w", withdrawn) // so that no caller can make it the cause of another context
+		}
 	}
 	return withCause(ctx, err)
 }

@@ -3,6 +3,7 @@ package nnrp
 import (
 	"bytes"
 	"fmt"
+	"math"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -58,7 +59,32 @@ type eventHead struct {
 	kind        EventKind
 	terminal    bool
 	sheddable   bool // it may be discarded while nobody reads its queue
+	// gap counts the events that were shed just before this one. It is the exception: a head that has
+	// a gap is its event's own, and loses the gap before the event leaves its queue.
+	gap uint32
 }
+
+// afterGap returns the event with more shed events before it.
+func (e Event) afterGap(shed int) Event {
+	if shed == 0 {
+		return e
+	}
+	head := *e.head
+	head.gap = uint32(min(uint64(head.gap)+uint64(shed), math.MaxUint32))
+	return Event{e.data, &head}
+}
+
+// takeGap reports the gap before a queued event, once.
+func (e Event) takeGap() error {
+	shed := e.head.gap
+	if shed == 0 {
+		return nil
+	}
+	e.head.gap = 0
+	return errShed(int(shed))
+}
+
+func errShed(events int) error { return fmt.Errorf("%w: %d of them", ErrEventsShed, events) }
 
 var noEvent eventHead
 

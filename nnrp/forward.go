@@ -38,6 +38,8 @@ func dropUpstream(cause error) *DropError {
 		return &DropError{Reason: gen.DropSuperseded}
 	case errors.Is(cause, ErrCancelled), errors.Is(cause, ErrAborted), errors.Is(cause, context.Canceled):
 		return &DropError{Reason: gen.DropPeerCancelled}
+	case errors.Is(cause, errTakesNoInput):
+		return &DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: "the server behind this proxy takes no input for a running request"}
 	}
 	return &DropError{Reason: gen.DropTransportClosed, Retryable: errors.Is(cause, ErrNotSent)}
 }

@@ -50,6 +50,8 @@ type operationExtras struct {
 	expireAt  atomic.Int64             // by wire.Now, or 0
 	graceEnds int64                    // likewise, under the session's lock
 	send      atomic.Pointer[SendFunc] // the interceptors
+	input     *inputQueue
+	quality   atomic.Pointer[Quality]
 
 	// Under the operation's lock.
 	controls  controlQueue
@@ -106,6 +108,9 @@ func (op *Operation) stoppedBy() error {
 // ID is the operation's id, which is unique within its session.
 func (op *Operation) ID() uint64 { return op.metadata.OperationID }
 
+// FrameID is the id of the operation's frame, which is unique within its session. A stale result names an earlier one; see [Quality].
+func (op *Operation) FrameID() uint32 { return op.header.FrameID }
+
 // Session is the session that the operation belongs to.
 func (op *Operation) Session() *ServerSession { return op.session }
 
@@ -119,7 +124,7 @@ func (op *Operation) Body() []byte {
 }
 
 // Request is what the client submitted, with the controls that came with it; [Operation.NextControl]
-// has later ones. Its operation and frame ids are left zero, so that it can be sent on as it is.
+// has later ones. Its operation and frame ids are left zero, so that it can be sent on as it is, with its input.
 // The handler may keep it, and its views.
 func (op *Operation) Request() Request {
 	op.shareBody()
@@ -163,6 +168,9 @@ func (op *Operation) request() Request {
 		} else if x.request != nil {
 			r = *x.request
 		}
+		if x.input != nil {
+			r.Input = x.input.pipe
+		}
 	}
 	r.Flags, r.ViewID, r.RouteID, r.TraceID = op.header.Flags, op.header.ViewID, op.header.RouteID, op.header.TraceID
 	r.Metadata, r.Body = op.metadata, op.body
@@ -176,7 +184,7 @@ func (op *Operation) request() Request {
 	return r
 }
 
-// SetRequest makes Request and Body give r from now on. It is for middleware, before it calls the next handler.
+// SetRequest makes Request, Body and Input give r from now on. It is for middleware, before it calls the next handler.
 func (op *Operation) SetRequest(r Request) {
 	if r.BodyParts != nil {
 		r.Body, r.BodyParts = wire.Join(append([][]byte{r.Body}, r.BodyParts...)), nil

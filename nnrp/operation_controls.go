@@ -3,7 +3,6 @@ package nnrp
 import (
 	"bytes"
 	"context"
-	"fmt"
 
 	"github.com/nnrpgo/nnrp-go/internal/flow"
 	"github.com/nnrpgo/nnrp-go/internal/wire"
@@ -14,7 +13,8 @@ import (
 func (op *Operation) applyControl(p *wire.Packet) {
 	switch t := p.Header.Type; {
 	case t == gen.MessageCancel && gen.MsgCancel.Read(p.Meta).ReasonCode == gen.ReasonDeadlineExpired:
-		op.stop(ErrExpired, 0)
+		_, cause := op.expiresAt()
+		op.stop(cause, 0)
 	case t == gen.MessageFrameCancel, t == gen.MessageSupersede:
 		op.stop(endCause(t.Info().Ends), opTerminalOnly)
 	case t.Info().EndsOperation:
@@ -34,7 +34,7 @@ func (op *Operation) applySignal(signal flow.Signal) {
 type controlQueue struct {
 	events []Event
 	bytes  int
-	shed   int           // not yet reported
+	shed   int           // since the last of events
 	wake   chan struct{} // made by the first NextControl
 }
 
@@ -58,7 +58,8 @@ func (op *Operation) queueControl(p *wire.Packet) {
 		if own.OwnsBody() {
 			own.Body = bytes.Clone(own.Body) // the event handler gets the packet's
 		}
-		q.events, q.bytes = append(q.events, keepAlone(&own, op.ID())), q.bytes+cost
+		q.events = append(q.events, keepAlone(&own, op.ID()).afterGap(q.shed))
+		q.bytes, q.shed = q.bytes+cost, 0
 	}
 	signal(q.wake)
 }
@@ -66,7 +67,8 @@ func (op *Operation) queueControl(p *wire.Packet) {
 // NextControl returns the next message that the client sent about this operation after its request,
 // such as a new priority or a cancel. Each comes once, and in order. Flow control is not among them.
 // Once the handler's context has ended and all are read, the error is its cause. Past 64 KiB before the first
-// call, or [Limits.QueueBytes] after it, messages are shed, and that is reported with [ErrEventsShed].
+// call, or [Limits.QueueBytes] after it, messages are shed, and [ErrEventsShed] comes in their place.
+// For data that must not be lost, see [Operation.Input].
 func (op *Operation) NextControl(ctx context.Context) (RuntimeEvent, error) {
 	q := &op.extras().controls
 	for {
@@ -92,13 +94,16 @@ func (op *Operation) NextControl(ctx context.Context) (RuntimeEvent, error) {
 
 func (op *Operation) popControl(q *controlQueue) (event Event, err error) {
 	switch {
+	case len(q.events) > 0 && q.events[0].head.gap > 0:
+		err = q.events[0].takeGap()
+		signal(q.wake) // for another caller
 	case len(q.events) > 0:
 		event, q.events[0], q.events = q.events[0], Event{}, q.events[1:]
 		q.bytes -= event.cost()
 		op.session.conn.load.Give(event.cost())
 		signal(q.wake) // for another caller
 	case q.shed > 0:
-		err, q.shed = fmt.Errorf("%w: %d of them", ErrEventsShed, q.shed), 0
+		err, q.shed = errShed(q.shed), 0
 	default:
 		err = op.cause
 	}

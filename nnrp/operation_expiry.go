@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/wire"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
 // expiryGrace is how long a handler has, past its deadline, to choose a drop of its own.
@@ -34,18 +35,21 @@ func (op *Operation) expiresAt() (at time.Duration, cause error) {
 	return time.Duration(deadline), ErrExpired
 }
 
-// moveExpiry sets one of an operation's two times to that of p. Once the handler's context has told
-// its deadline, they can only come sooner; see operationContext.Deadline.
+// moveExpiry sets one of an operation's two times to that of p. An EXPIRE_AT without discard_stale sets its
+// own to never. Once the handler's context has told its deadline, they can only come sooner; see operationContext.Deadline.
 func (op *Operation) moveExpiry(which *atomic.Int64, p *wire.Packet) {
 	s, m := op.session, schedulingOf(p)
 	at := int64(s.dueTimeOf(&p.Header, &m).at)
+	if p.Header.Type == gen.MessageExpireAt && !m.Flags.Has(gen.SchedulingDiscardStale) {
+		at = 0
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if op.is(opStopped) {
 		return
 	}
 	op.waiters.mu.Lock()
-	postpones := which.Load() != 0 && at > which.Load()
+	postpones := which.Load() != 0 && (at == 0 || at > which.Load())
 	if !postpones || op.waiters.told == nil {
 		which.Store(at)
 	}

@@ -41,7 +41,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 		op.watch, ctx = watch, watch.ctx
 		op.mu.Unlock()
 	}
-	if op.refused() {
+	if op.endedBefore(start) {
 		err = nil
 	} else {
 		err = c.server.handler.ServeNNRP(ctx, op)
@@ -49,10 +49,12 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 	return end
 }
 
-// refused tells whether the server itself dropped the operation, which then needs no handler.
-func (op *Operation) refused() bool {
-	_, dropped := errors.AsType[*DropError](op.stoppedBy())
-	return dropped
+// endedBefore tells whether the operation has been dropped, been cancelled or expired by now, and so needs no handler.
+func (op *Operation) endedBefore(now time.Duration) bool {
+	if at, cause := op.expiresAt(); at != 0 && at <= now { // its timer may be late
+		op.stop(cause, 0)
+	}
+	return op.is(opStopped)
 }
 
 func (op *Operation) finish(err error) {
@@ -105,6 +107,7 @@ func (op *Operation) releaseExtras(x *operationExtras) {
 	unwritten := x.unwritten
 	op.mu.Unlock()
 	x.gate.Close()
+	x.input.close()
 	for _, object := range x.cached {
 		object.Release()
 	}

@@ -28,6 +28,8 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		s.restateTime(p)
 	case t == gen.MessageCapabilityNegotiation && s.takeCapabilities(p):
 		return nil
+	case (t == gen.MessagePartialResult || t == gen.MessageProgress) && message.IsInput(&p.Header) && s.conn.goClient():
+		return s.takeInput(p, named)
 	case t == gen.MessageErrorRecoverable:
 		s.conn.hearRefusal(p)
 	case info.Family == gen.FamilyConnection && s.dispatchOwn(p):
@@ -131,6 +133,9 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 		c.served.Store(true)
 	}
 	op.unwrapBareBody()
+	if s.inputFollows != 0 && s.inputFollows == p.Header.FrameID {
+		op.openInput()
+	}
 	c.ready = append(c.ready, op)
 	if s.cache != nil {
 		s.resolveReferences(op)

@@ -50,6 +50,9 @@ type hold struct{ small, large int }
 
 func (h *hold) add(more hold) { h.small, h.large = h.small+more.small, h.large+more.large }
 
+// held is what a started operation has, with its unread input.
+func (op *Operation) held() hold { return hold{op.hold.small, op.hold.large + op.input().held()} }
+
 var errNoOperationBudget = fmt.Errorf("%w: the server's budget for operations is spent", ErrLimit)
 
 // holdFor takes budget for keeping p. It is called by the reader.
@@ -173,8 +176,8 @@ func (c *serverConn) giveUp(bytes int, part func(hold) int, abandonArriving func
 	for _, s := range sessions {
 		for _, op := range s.started() {
 			if op.is(opStopped) {
-				bytes -= part(op.hold) // it is on its way back
-			} else if part(op.hold) > 0 {
+				bytes -= part(op.held()) // it is on its way back
+			} else if part(op.held()) > 0 {
 				running = append(running, op)
 			}
 		}
@@ -188,6 +191,6 @@ func (c *serverConn) giveUp(bytes int, part func(hold) int, abandonArriving func
 	slices.SortFunc(running, func(a, b *Operation) int { return cmp.Compare(b.number, a.number) })
 	for i := 0; i < len(running) && bytes > 0; i++ {
 		running[i].stop(errGaveWay, 0)
-		bytes -= part(running[i].hold)
+		bytes -= part(running[i].held())
 	}
 }

@@ -39,6 +39,7 @@ type ServerSession struct {
 	// Owned by the connection's reader.
 	unconfirmed  bool // it was resumed, and its old ticket still works
 	nextDeadline earlyDeadline
+	inputFollows uint32 // the last frame for which input was announced
 
 	// The reader, the handlers and the application share the rest.
 	mu           sync.Mutex

@@ -28,6 +28,7 @@ type Session struct {
 	ticket     Ticket
 	ackCredit  int  // the credit in its ack, which is only advice
 	goServer   bool // it has the extension between Go peers
+	takesInput bool // and takes input for a running operation
 	done       chan struct{}
 	released   chan struct{} // closed when the runtime is done with the session
 	unanswered atomic.Int32  // questions, listed or about to be
@@ -51,6 +52,7 @@ type Session struct {
 	answeredFrame    uint32                            // the highest that the server has ended
 	unwatched        int                               // operations that neither a Submit nor a Stream waits for
 	deadlines        map[uint64]gen.SchedulingMetadata // given before their submit
+	waiting          map[uint64]*waitingRequest        // those that a control can name
 	doubt            doubt
 	questions        []*question
 	lastQuestion     uint16 // its number
@@ -79,8 +81,8 @@ type operation struct {
 	id            uint64
 	frame         uint32
 	ended         bool
-	paused        bool // the server was asked to send no more for it
-	hadOutput     bool
+	paused        bool          // the server was asked to send no more for it
+	hadOutput     bool          // or has used its input; either way it cannot be repeated
 	byContext     bool          // its deadline is that of the caller's context
 	cancelControl bool          // see Request.AbandonWithCancel
 	stream        *eventQueue   // set for Stream
@@ -88,6 +90,7 @@ type operation struct {
 	terminal      Event
 	lastHead      *eventHead // for its next event to share
 	expiry        *localExpiry
+	input         *inputSender
 	callHooks
 }
 
@@ -133,6 +136,7 @@ func (k *sessionSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetad
 	k.ackCredit = int(ack.GrantedOperationCredit)
 	_, k.goServer = message.ReadServerTag(ack.ServerSessionTag)
 	k.answersCapabilities = message.ServerAnswersCapabilities(ack.ServerSessionTag)
+	k.takesInput = message.ServerTakesInput(ack.ServerSessionTag)
 	k.slots.limit = min(cmp.Or(k.slots.limit, math.MaxUint16), cmp.Or(int(ack.MaxInFlightOperations), math.MaxUint16))
 	if len(token) > 0 {
 		k.ticket = newTicket(gen.TicketHeader{SessionID: ack.SessionID, ResumeWindowMs: ack.ResumeWindowMs}, token)

@@ -41,18 +41,25 @@ func (s *Session) send(ctx context.Context, t gen.MessageType, operationID uint6
 
 // sendAsking is send for a message that may be a question. If q is not nil, it is listed once the message is queued.
 func (s *Session) sendAsking(ctx context.Context, m gen.TypedMetadata, operationID uint64, body [][]byte, q *question) error {
-	if ctx.Err() != nil {
-		return notSent(contextError(ctx))
-	}
-	if err := cmp.Or(s.checkExpected(m.Type), s.checkTypes(m.Type)); err != nil {
-		return notSent(err)
-	}
-	room, err := s.enterFor(ctx, m.Type, operationID, wire.Size(body))
+	sent, err := s.transmit(ctx, gen.Header{}, m, operationID, body, q)
 	if err != nil {
 		return notSent(err)
 	}
+	return s.awaitSent(ctx, sent, contextError)
+}
+
+// transmit is sendAsking up to the point where the message is on its way. After an error it is not.
+func (s *Session) transmit(
+	ctx context.Context, header gen.Header, m gen.TypedMetadata, operationID uint64, body [][]byte, q *question,
+) (*wire.Loan, error) {
+	if err := cmp.Or(contextError(ctx), s.checkExpected(m.Type), s.checkTypes(m.Type)); err != nil {
+		return nil, err
+	}
+	room, err := s.enterFor(ctx, m.Type, operationID, wire.Size(body))
+	if err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
-	var header gen.Header
 	if q != nil && s.goServer {
 		s.lastQuestion++
 		header.ViewID = cmp.Or(q.number, s.lastQuestion)
@@ -65,10 +72,10 @@ func (s *Session) sendAsking(ctx context.Context, m gen.TypedMetadata, operation
 	s.mu.Unlock()
 	room.Leave(err == nil)
 	if err != nil {
-		return notSent(err)
+		return nil, err
 	}
 	s.channel.Flush()
-	return s.awaitSent(ctx, sent, contextError)
+	return sent, nil
 }
 
 // enterFor waits until a control may be queued.
@@ -97,6 +104,8 @@ func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operation
 	op := s.byID[operationID]
 	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
 	switch {
+	case op == nil && s.waiting[operationID] != nil && m.Type.Info().EndsOperation:
+		return nil, s.withdraw(operationID, m, body)
 	case s.err != nil:
 		return nil, s.err
 	case op != nil:
@@ -120,13 +129,19 @@ func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operation
 	if err != nil {
 		return nil, err
 	}
-	if supersede, ok := gen.MsgSupersede.From(m.Type, m.Metadata); ok {
-		s.reserveID(supersede.NewOperationID)
-	}
+	s.reserveSuccessor(m)
 	if info := m.Type.Info(); op != nil && info.EndsOperation {
+		s.stopWaiting(operationID, info.Ends)
 		s.endLocally(op, info.Ends, endCause(info.Ends))
 	} else if op != nil {
 		s.followTime(op, given)
 	}
 	return sent, nil
+}
+
+// reserveSuccessor keeps chosen ids clear of the new one in a SUPERSEDE.
+func (s *Session) reserveSuccessor(m gen.TypedMetadata) {
+	if supersede, ok := gen.MsgSupersede.From(m.Type, m.Metadata); ok {
+		s.reserveID(supersede.NewOperationID)
+	}
 }

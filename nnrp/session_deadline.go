@@ -58,7 +58,23 @@ const droppedLocally = gen.OperationSuperseded
 type localExpiry struct {
 	timer    *time.Timer
 	deadline time.Time // the request's, or that of the last DEADLINE
-	staleAt  time.Time // that of the last EXPIRE_AT
+	staleAt  time.Time // that of the last EXPIRE_AT, if that had discard_stale
+}
+
+// isStale tells whether the time of an EXPIRE_AT has come, and came first.
+func (e *localExpiry) isStale() bool {
+	return e != nil && !e.staleAt.IsZero() && earlier(e.staleAt, e.deadline).Equal(e.staleAt) && !time.Now().Before(e.staleAt)
+}
+
+// expiryCause is why an operation ends whose time has come.
+func (s *Session) expiryCause(op *operation) error {
+	switch {
+	case !op.expiry.isStale():
+		return &DropError{Reason: gen.DropDeadlineExpired}
+	case s.goServer:
+		return staleError{&DropError{Reason: gen.DropSuperseded}}
+	}
+	return staleError{&DropError{Reason: gen.DropDeadlineExpired}}
 }
 
 func (op *operation) ownExpiry() *localExpiry {
@@ -76,7 +92,12 @@ func (s *Session) expireAt(op *operation, deadline time.Time) {
 
 func (s *Session) watchExpiry(op *operation) {
 	e := op.expiry
-	left := time.Until(earlier(e.deadline, e.staleAt))
+	at := earlier(e.deadline, e.staleAt)
+	if at.IsZero() { // an EXPIRE_AT was taken back
+		e.timer.Stop()
+		return
+	}
+	left := time.Until(at)
 	if e.timer != nil {
 		e.timer.Reset(left)
 		return
@@ -86,7 +107,7 @@ func (s *Session) watchExpiry(op *operation) {
 		s.mu.Lock()
 		defer s.unlockAndFlush()
 		if op := s.byFrame[frame]; op != nil {
-			s.cancelLocked(op, droppedLocally, &DropError{Reason: gen.DropDeadlineExpired})
+			s.cancelLocked(op, droppedLocally, s.expiryCause(op))
 		}
 	})
 }
@@ -156,15 +177,18 @@ func (s *Session) stageDeadline(ctx context.Context, r *Request, op *operation) 
 }
 
 // followTime moves the end of a live operation for a DEADLINE or an EXPIRE_AT that was sent for it.
-// A Go server answers a stale operation itself. A foreign one may never, which would keep its slot for good.
+// The session keeps both times itself, since the link may be silent, and a foreign server need not answer.
 func (s *Session) followTime(op *operation, m gen.TypedMetadata) {
 	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
 	stale, isStale := gen.MsgExpireAt.From(m.Type, m.Metadata)
 	switch {
 	case isDeadline:
 		s.expireAt(op, timeOf(deadline.DeadlineUnixMs))
-	case isStale && !s.goServer && stale.Flags&gen.SchedulingDiscardStale != 0:
+	case isStale && stale.Flags.Has(gen.SchedulingDiscardStale):
 		op.ownExpiry().staleAt = timeOf(stale.DeadlineUnixMs)
+		s.watchExpiry(op)
+	case isStale && op.expiry != nil:
+		op.expiry.staleAt = time.Time{}
 		s.watchExpiry(op)
 	}
 }

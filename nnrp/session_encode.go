@@ -75,6 +75,9 @@ func (s *Session) stageRequest(ctx context.Context, r *Request, op *operation) (
 	if err == nil && s.goServer {
 		err = s.stageControls(header, id, r)
 	}
+	if err == nil && r.Input != nil {
+		err = s.stage(message.InputHeader(frame), id, message.InputStage(message.InputFollows))
+	}
 	if err == nil {
 		s.fill.Header = header
 		s.fill.Header.Flags, s.fill.Header.ViewID, s.fill.Header.RouteID = r.Flags, r.ViewID, r.RouteID

@@ -8,7 +8,14 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-func (s *Session) cancel(op *operation, cause error) { s.leave(op, gen.OperationCancelled, cause) }
+// cancel is leave for a caller that has no more use for the operation. A pool's call can be withdrawn by the id of an earlier attempt.
+func (s *Session) cancel(op *operation, cause error) {
+	if withdrawn, ok := errors.AsType[*withdrawal](cause); ok {
+		s.leave(op, withdrawn.state, withdrawn.Unwrap())
+		return
+	}
+	s.leave(op, gen.OperationCancelled, cause)
+}
 
 // leave ends an operation whose caller has left, unless it has ended.
 func (s *Session) leave(op *operation, state gen.OperationState, cause error) {
@@ -73,10 +80,14 @@ func (s *Session) end(op *operation) {
 	op.ended = true
 	delete(s.byFrame, op.frame)
 	delete(s.byID, op.id)
+	delete(s.waiting, op.id)
 	s.client.awaited.Add(-1)
 	s.releaseSlot()
 	if op.expiry != nil {
 		op.expiry.timer.Stop()
+	}
+	if op.input != nil {
+		op.input.stop(ErrOperationEnded)
 	}
 	if op.watch != nil || op.owner != nil {
 		result, _ := op.terminal.Result()

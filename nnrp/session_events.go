@@ -2,7 +2,6 @@ package nnrp
 
 import (
 	"context"
-	"fmt"
 	"time"
 )
 
@@ -14,7 +13,6 @@ type listener struct {
 	active    bool        // and not been given up since
 	lapse     *time.Timer // runs while a Submit is paused and NextEvent has not been called
 	sheddable int         // bytes in the queue
-	shed      int         // events, not yet reported
 }
 
 func (l *listener) stopTimer() {
@@ -28,7 +26,7 @@ func (l *listener) stopTimer() {
 // ended and its events are read, it returns the session's error. See also [ErrEventsShed].
 func (s *Session) NextEvent(ctx context.Context) (Event, error) { return s.next(ctx, false) }
 
-// NextResult returns the next terminal that no Stream or Submit owns, and discards the events before it.
+// NextResult returns the next terminal that no Stream or Submit owns, and discards the events and gaps before it.
 func (s *Session) NextResult(ctx context.Context) (Result, error) {
 	event, err := s.next(ctx, true)
 	result, _ := event.Result()
@@ -52,15 +50,14 @@ func (s *Session) poll(terminalOnly bool) (event Event, err error) {
 	if l := &s.listener; !terminalOnly {
 		l.seen, l.active = true, true
 		l.stopTimer()
-		if shed := l.shed; shed > 0 {
-			l.shed = 0
-			s.watchListener()
-			return Event{}, fmt.Errorf("%w: %d of them", ErrEventsShed, shed)
-		}
 	}
 	found := true
 	wanted := func() bool { return event.head != nil && (event.head.terminal || !terminalOnly) }
 	for found && !wanted() {
+		if gap := s.events.takeGap(); gap != nil && !terminalOnly {
+			err = gap
+			break
+		}
 		event, found = s.events.pop()
 		if found && event.head.sheddable {
 			s.listener.sheddable -= event.cost()
@@ -108,7 +105,6 @@ func (s *Session) giveUpListener() {
 // shedEvents keeps what nobody reads within the queue's limit.
 func (s *Session) shedEvents() {
 	if l, limit := &s.listener, s.client.config.limits.QueueBytes; !l.active && l.sheddable > limit {
-		events, freed := s.events.shed(l.sheddable - limit/2)
-		l.shed, l.sheddable = l.shed+events, l.sheddable-freed
+		l.sheddable -= s.events.shed(l.sheddable - limit/2)
 	}
 }

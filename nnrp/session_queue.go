@@ -102,18 +102,29 @@ func (q *eventQueue) pop() (Event, bool) {
 }
 
 // shed discards the oldest sheddable events, but never the newest event, until bytes of them are gone.
-func (q *eventQueue) shed(bytes int) (events, freed int) {
+// The event that follows each run of them notes the gap.
+func (q *eventQueue) shed(bytes int) (freed int) {
 	old := eventQueue{head: q.head, tail: q.tail}
 	q.head, q.tail, q.bytes = nil, nil, 0
+	gap := 0
 	for e, ok := old.pop(); ok; e, ok = old.pop() {
 		if e.head.sheddable && freed < bytes && old.head != nil {
-			events++
+			gap += 1 + int(e.head.gap)
 			freed += e.cost()
 		} else {
-			q.push(e)
+			q.push(e.afterGap(gap))
+			gap = 0
 		}
 	}
-	return events, freed
+	return freed
+}
+
+// takeGap reports the events that were shed before the oldest, once.
+func (q *eventQueue) takeGap() error {
+	if q.head == nil {
+		return nil
+	}
+	return q.head.events[q.head.start].takeGap()
 }
 
 func isClosed(done <-chan struct{}) bool {

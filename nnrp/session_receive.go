@@ -81,7 +81,7 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	case info.Family == gen.FamilyConnection:
 		return false, s.receiveFault(p)
 	case info.Scope == gen.ScopeSession:
-		if s.refusesQuestion(p) || s.takeCapabilities(p) {
+		if s.refusesQuestion(p) || s.takeCapabilities(p) || s.takeInputCredit(p, op) {
 			return false, nil
 		}
 		s.applySignal(p)
@@ -97,6 +97,10 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	op.watch.response(t, len(p.Body))
 	if terminal {
 		s.answeredID = max(s.answeredID, op.id)
+		if op.expiry.isStale() { // and its timer is about to say so
+			s.endLocally(op, droppedLocally, s.expiryCause(op))
+			return false, nil
+		}
 		op.terminal = keepAlone(p, op.id)
 		op.terminal.head.terminal = true
 		s.end(op)

@@ -3,7 +3,6 @@ package nnrp
 import (
 	"cmp"
 	"container/list"
-	"context"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -111,7 +110,7 @@ func (s *Session) refusal() error {
 }
 
 // takeSlot is called with the lock held, and lets go of it while it waits.
-func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
+func (s *Session) takeSlot(wait *requestWait, watch *observation) error {
 	l := &s.slots
 	switch {
 	case l.closed:
@@ -121,6 +120,7 @@ func (s *Session) takeSlot(ctx context.Context, watch *observation) error {
 	case s.config.failFast:
 		return ErrBusy
 	}
+	ctx := s.beginWait(wait)
 	waiter := &slotWaiter{wake: make(chan struct{}, 1)}
 	place := l.queue.PushBack(waiter)
 	l.waiting.Add(1)

@@ -154,23 +154,25 @@ func (s *Session) start(ctx, life context.Context, request *Request, op *operati
 		ctx, cancel = context.WithDeadline(ctx, op.deadline)
 		defer cancel()
 	}
-	sent, err := s.launch(ctx, life, request, op)
+	wait := requestWait{ctx: ctx, id: cmp.Or(request.OperationID, request.Metadata.OperationID)}
+	defer s.endWait(&wait)
+	sent, err := s.launch(&wait, life, request, op)
 	if err != nil {
 		return op.notSent(life, err)
 	}
 	s.channel.Flush()
-	if err := s.awaitSent(ctx, sent, callError); err != nil {
+	if err := s.awaitSent(wait.ctx, sent, callError); err != nil {
 		switch {
 		case given.Err() != nil:
 			s.cancel(op, err)
 			return err
-		case ctx.Err() == nil:
+		case wait.ctx.Err() == nil:
 			s.leave(op, gen.OperationFailed, err)
 			if op.terminal.head.state != droppedLocally {
 				return err
 			}
 		}
-		// The request's deadline came first, and its timer ends the operation.
+		// A control has ended the operation, or the request's deadline came first and its timer does that.
 	}
 	if request.Started != nil {
 		s.announce(op, request.Started)
@@ -178,7 +180,8 @@ func (s *Session) start(ctx, life context.Context, request *Request, op *operati
 	return nil
 }
 
-// notSent reports a request that did not leave. If the server would not take it, op gets that as its terminal.
+// notSent reports a request that did not leave. If the server would not take it, or a control
+// withdrew it, op gets that as its terminal.
 func (op *operation) notSent(ctx context.Context, cause error) error {
 	if errors.Is(cause, ErrExpired) {
 		cause = cmp.Or(expiredContext(ctx), cause)
@@ -188,6 +191,9 @@ func (op *operation) notSent(ctx context.Context, cause error) error {
 	if errors.Is(cause, driver.ErrNoBodyBudget) {
 		drop := dropFor(cause)
 		outcome, err = lifecycleEvent(0, droppedLocally, drop), notSent(drop)
+		op.terminal = outcome
+	} else if withdrawn, ok := errors.AsType[*withdrawal](cause); ok {
+		outcome = withdrawn.terminal()
 		op.terminal = outcome
 	}
 	result, _ := outcome.Result()
@@ -212,9 +218,12 @@ func (s *Session) announce(op *operation, started func(*Session, uint64)) {
 const maxLocalEnds = 1 << 14
 
 // launch waits for all that a request needs, and queues it.
-func (s *Session) launch(ctx, life context.Context, request *Request, op *operation) (*wire.Loan, error) {
-	if ctx.Err() != nil {
-		return nil, callError(ctx)
+func (s *Session) launch(wait *requestWait, life context.Context, request *Request, op *operation) (*wire.Loan, error) { //nolint:revive // wait has the call's context
+	if wait.ctx.Err() != nil {
+		return nil, callError(wait.ctx)
+	}
+	if request.Input != nil && !s.takesInput {
+		return nil, errTakesNoInput
 	}
 	if err := request.joinExtensions(); err != nil {
 		return nil, err
@@ -227,12 +236,18 @@ func (s *Session) launch(ctx, life context.Context, request *Request, op *operat
 	if op.unwatched() && s.hasTooManyUnreadEnds() {
 		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
 	}
-	room, err := s.takeSlotAndEnter(ctx, op, request.bodies())
+	room, err := s.takeSlotAndEnter(wait, op, request.bodies())
 	if err != nil {
 		return nil, err
 	}
 	sent, err := s.queueRequest(life, request, op)
 	room.Leave(err == nil)
+	if err == nil && request.Input != nil {
+		op.input = s.newInputSender(wait.ctx, life, request, op)
+	}
+	if sent != nil {
+		s.beginWait(wait) // for its body to be written
+	}
 	return sent, err
 }
 
@@ -243,14 +258,15 @@ func (s *Session) hasTooManyUnreadEnds() bool {
 // takeSlotAndEnter takes a slot first, and only then waits for what the sessions of a link share. So a
 // request that waits for its own session holds up no other. It is called with the lock held, and lets go
 // of it while it waits.
-func (s *Session) takeSlotAndEnter(ctx context.Context, op *operation, bodies driver.Bodies) (wire.Room, error) {
+func (s *Session) takeSlotAndEnter(wait *requestWait, op *operation, bodies driver.Bodies) (wire.Room, error) {
 	for {
-		if err := s.takeSlot(ctx, op.watch); err != nil {
+		if err := s.takeSlot(wait, op.watch); err != nil {
 			return nil, err
 		}
 		if room, entered := s.channel.TryEnter(bodies); entered {
 			return room, nil
 		}
+		ctx := s.beginWait(wait)
 		s.mu.Unlock()
 		room, err := s.channel.Enter(ctx, s.done, bodies, s.leavesFullServer(op))
 		s.mu.Lock()

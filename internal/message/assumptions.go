@@ -25,7 +25,8 @@ import "github.com/nnrpgo/nnrp-go/nnrp/gen"
 //nnrpgen:assumes ResultPush from=server terminal=success output
 //nnrpgen:assumes ResultDrop scope=frame from=server terminal=dropped
 //nnrpgen:assumes ResultDropReason scope=operation from=server terminal=dropped
-//nnrpgen:assumes PartialResult scope=operation from=server output
+//nnrpgen:assumes PartialResult scope=operation from=client from=server output
+//nnrpgen:assumes Progress scope=operation from=client output
 //nnrpgen:assumes Deadline scope=operation from=client
 //nnrpgen:assumes ExpireAt scope=operation
 //nnrpgen:assumes PriorityUpdate scope=operation from=client
@@ -34,7 +35,7 @@ import "github.com/nnrpgo/nnrp-go/nnrp/gen"
 //nnrpgen:assumes TraceContext scope=frame from=client
 //nnrpgen:assumes FlowUpdate scope=session from=client from=server
 //nnrpgen:assumes Backpressure scope=session
-//nnrpgen:assumes CreditUpdate scope=session
+//nnrpgen:assumes CreditUpdate scope=session from=server
 //nnrpgen:assumes ErrorRecoverable scope=session from=client from=server
 //nnrpgen:assumes CapabilityNegotiation scope=session from=client from=server capabilities
 //nnrpgen:assumes CachePut family=cache answer=CACHE_ACK
@@ -68,6 +69,7 @@ import "github.com/nnrpgo/nnrp-go/nnrp/gen"
 //nnrpgen:requires GoGrantsCredit == 1<<31
 //nnrpgen:requires GoRefusal != 0 && GoRefusal&0xff == 0
 //nnrpgen:requires GoAsksServer != 0 && GoAsksClient != 0 && GoAsksServer != GoAsksClient
+//nnrpgen:requires GoInput != 0 && GoInputOverhead > 0
 
 // A client tells the SDK's own drop reasons apart, and from none. Two that are equal stop the build here.
 func _(reason gen.DropReason) {

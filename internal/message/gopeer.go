@@ -39,7 +39,12 @@ func ReadServerTag(tag uint64) (bodyBudget int, isGo bool) {
 }
 
 // ServerAnswersCapabilities tells whether the server with this tag does.
-func ServerAnswersCapabilities(tag uint64) bool {
+func ServerAnswersCapabilities(tag uint64) bool { return grantsCredit(tag) }
+
+// ServerTakesInput tells whether the server with this tag takes input for a running operation.
+func ServerTakesInput(tag uint64) bool { return grantsCredit(tag) }
+
+func grantsCredit(tag uint64) bool {
 	_, isGo := untag(tag)
 	return isGo && tag&gen.GoGrantsCredit != 0
 }

@@ -7,7 +7,7 @@ package gen
 const GoPeerMark = 1735356014
 
 // GoGrantsCredit is the bit of its session tag by which a Go server says that it grants credit for large bodies,
-// and answers a question about its capabilities.
+// takes input for a running operation, and answers a question about its capabilities.
 const GoGrantsCredit = 2147483648
 
 // DropUnnamed is the drop reason, from the private range, under which this SDK sends a diagnostic or a retry
@@ -25,3 +25,9 @@ const GoAsksServer = 48896
 // GoAsksClient is the view id of the CAPABILITY_NEGOTIATION by which a Go server asks for all of a Go client's
 // capabilities, and of its answer.
 const GoAsksClient = 48897
+
+// GoInput is the view id of the messages that carry input to a running operation, and of the credit for it.
+const GoInput = 48898
+
+// GoInputOverhead what a piece of such input counts for in that credit, beside its bytes.
+const GoInputOverhead = 64

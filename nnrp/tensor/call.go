@@ -3,6 +3,7 @@ package tensor
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/nnrpgo/nnrp-go/internal/body"
 	"github.com/nnrpgo/nnrp-go/nnrp"
@@ -10,6 +11,7 @@ import (
 
 // Call sends inputs, with any extensions such as [nnrp.Labels], and returns the outputs or one error.
 // If a Go handler refused the inputs, the error matches the same one of package nnrp as it did there.
+// To learn whether the outputs are stale or degraded, see [WithQuality].
 //
 // The outputs are the caller's. As with append, each is written into the memory of reuse's tensor of
 // the same name and type, if that is large enough, so a loop that passes its last outputs allocates no
@@ -38,6 +40,47 @@ func BorrowDense[Out, In nnrp.Element](
 	ctx context.Context, caller nnrp.Caller, input nnrp.Dense[In], use func(output nnrp.Dense[Out]) error, extensions ...nnrp.Extension,
 ) error {
 	return call(ctx, caller, input, extensions, nnrp.ViewDense[Out], copyDense).borrow(use)
+}
+
+// WithQuality returns a caller that also stores the quality of each result, so that [Call] and the others can be
+// told a stale or degraded one from a fresh one. It is for one call at a time. A call that fails stores the zero value.
+func WithQuality(caller nnrp.Caller, quality *nnrp.Quality) nnrp.Caller {
+	return qualityCaller{caller, quality}
+}
+
+type qualityCaller struct {
+	inner   nnrp.Caller
+	quality *nnrp.Quality
+}
+
+func (c qualityCaller) Submit(ctx context.Context, request nnrp.Request) (nnrp.Result, error) {
+	result, err := c.inner.Submit(ctx, request)
+	*c.quality = result.Quality()
+	return result, err
+}
+
+func (c qualityCaller) Stream(ctx context.Context, request nnrp.Request) iter.Seq2[nnrp.Event, error] {
+	return func(yield func(nnrp.Event, error) bool) {
+		for event, err := range c.inner.Stream(ctx, request) {
+			result, _ := event.Result()
+			*c.quality = result.Quality()
+			if !yield(event, err) {
+				return
+			}
+		}
+	}
+}
+
+// givesBodiesAway tells whether nobody else holds the caller's results. Any but the SDK's own may be a
+// cache or a fake, which gives a result twice.
+func givesBodiesAway(caller nnrp.Caller) bool {
+	switch caller := caller.(type) {
+	case *nnrp.Session, *nnrp.Pool:
+		return true
+	case qualityCaller:
+		return givesBodiesAway(caller.inner)
+	}
+	return false
 }
 
 func copyMap(reuse, outputs Map) Map {
@@ -81,8 +124,7 @@ func call[Out any](
 		return answer[Out]{err: withRefusalCause(err)}
 	}
 	a := answer[Out]{copyTo: copyTo}
-	switch caller.(type) {
-	case *nnrp.Session, *nnrp.Pool: // any other may be a cache or a fake, which gives a result twice
+	if givesBodiesAway(caller) {
 		a.body = result.Body()
 	}
 	a.outputs, a.err = view(result)

@@ -50,7 +50,7 @@ type replier interface {
 func serve[In any, Out replier](
 	ctx context.Context, op *nnrp.Operation, view func(nnrp.Request) (In, error), compute func(context.Context, In) (Out, error),
 ) error {
-	made := new(scratch)
+	made := &scratch{op: op}
 	request, shared := op.BorrowRequest()
 	if shared {
 		request.Body = made.clone(request.Body)
@@ -94,10 +94,20 @@ func Make[T Element](ctx context.Context, n int) []T {
 	return body.Numbers[T](memory)
 }
 
+// OperationOf returns the operation that a [HandlerFunc] or a [DenseHandlerFunc] serves, given its context, and
+// otherwise nil. Through it the function can mark its outputs as stale or degraded; see [nnrp.Operation.SetQuality].
+func OperationOf(ctx context.Context) *nnrp.Operation {
+	if made, ok := ctx.Value(scratchKey{}).(*scratch); ok {
+		return made.op
+	}
+	return nil
+}
+
 type scratchKey struct{}
 
 // scratch lists the reusable memory that one call of a handler took, from any of its goroutines.
 type scratch struct {
+	op      *nnrp.Operation
 	mu      sync.Mutex
 	buffers [][]byte
 }

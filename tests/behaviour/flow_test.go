@@ -2,6 +2,7 @@ package behaviour_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -86,11 +87,12 @@ func TestUnaskedEventsAreShedButTerminalsNever(t *testing.T) {
 		_, err = session.Submit(r.ctx, text("stream 250 100"))
 		require.NoError(r, err)
 
+		result, _ := r.next(session).Result()
+		require.Equal(r, id, result.OperationID, "it came before the gap")
 		_, err = session.NextEvent(r.ctx)
 		require.ErrorIs(r, err, nnrp.ErrEventsShed)
-		result, _ := r.next(session).Result()
-		require.Equal(r, id, result.OperationID)
 		partial, _ := r.next(session).Partial()
+		require.ErrorContains(r, err, fmt.Sprintf(": %d of them", partial[0]-1))
 		require.Greater(r, partial[0], byte(200), "the newest are the ones kept")
 		for want := partial[0] + 1; want <= 250; want++ {
 			partial, _ = r.next(session).Partial()
