@@ -10,6 +10,7 @@ import (
 
 	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
+	"github.com/nnrpgo/nnrp-go/internal/route"
 )
 
 // ErrUnreachable reports that a [Pool] could open no session in time. It comes with each address's cause.
@@ -174,6 +175,7 @@ type PoolStats struct {
 	// Retries counts the times that a request was moved to another session, unsent or dropped.
 	Retries uint64
 	// Endpoints has one entry for each address, or for each record of its name, in order.
+	// After them come the addresses whose name has no record.
 	Endpoints []EndpointStats
 }
 
@@ -208,6 +210,11 @@ func (p *Pool) Stats() PoolStats {
 			}
 		}
 		stats.Endpoints = append(stats.Endpoints, part)
+	}
+	for _, a := range p.addresses {
+		if name := p.names[p.nameToLookUp(a.Address)]; name != nil && len(name.ips) == 0 {
+			stats.Endpoints = append(stats.Endpoints, EndpointStats{Address: route.Redact(a.URL), Err: name.err})
+		}
 	}
 	return stats
 }

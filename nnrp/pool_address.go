@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
@@ -139,9 +140,8 @@ func (p *Pool) setEndpoints() {
 		if host != "" {
 			ips = p.names[host].ips
 		}
-		if p.named[a.text] == nil {
-			p.named[a.text] = nil // it is known even while its name has no record
-		}
+		aliases := []string{a.text, route.Redact(a.URL)}
+		p.name(aliases) // they are known even while there is no record
 		for _, ip := range ips {
 			target := poolTarget{a.URL.String(), host, ip}
 			var e *poolEndpoint
@@ -151,15 +151,21 @@ func (p *Pool) setEndpoints() {
 				e = p.newEndpoint(target, route.Redact(target.pin(a.URL)))
 			}
 			p.endpoints = append(p.endpoints, e)
-			p.named[e.name] = append(p.named[e.name], e)
-			if a.text != e.name {
-				p.named[a.text] = append(p.named[a.text], e)
-			}
+			p.name(append(aliases, e.name), e)
 		}
 	}
 	for _, gone := range old {
 		for _, e := range gone {
 			p.removeEndpoint(e)
+		}
+	}
+}
+
+// name lets requests name endpoints by each of these aliases.
+func (p *Pool) name(aliases []string, endpoints ...*poolEndpoint) {
+	for i, alias := range aliases {
+		if !slices.Contains(aliases[:i], alias) {
+			p.named[alias] = append(p.named[alias], endpoints...)
 		}
 	}
 }

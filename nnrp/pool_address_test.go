@@ -131,7 +131,8 @@ func TestPoolFollowsAName(t *testing.T) {
 
 		dns.answers(&net.DNSError{Err: "no such host", IsNotFound: true})
 		time.Sleep(time.Minute)
-		assert.Empty(t, pool.Stats().Endpoints)
+		require.Len(t, pool.Stats().Endpoints, 1)
+		assert.ErrorContains(t, pool.Stats().Endpoints[0].Err, "no such host")
 		require.ErrorContains(t, pool.Ready(t.Context()), "looking up workers.test")
 
 		dns.answers(nil, "10.0.0.1")

@@ -68,7 +68,8 @@ func (p *Pool) Stream(ctx context.Context, request Request) iter.Seq2[Event, err
 
 func (p *Pool) begin(ctx context.Context, request *Request) *poolCall {
 	call := &poolCall{ctx: ctx, pool: p, route: newPoolRoute(request)}
-	if p.shared.observer != nil {
+	call.route.Probe = request.Addresses != nil && balance.IsProbe(ctx)
+	if p.shared.observer != nil && !call.route.Probe {
 		call.watch = p.shared.observer.observe(ctx, 0, request)
 	}
 	call.owner, call.deadline = call, deadlineOf(ctx, request, p.shared.session.deadline)
@@ -94,7 +95,7 @@ func (c *poolCall) acquire(request *Request) (Result, error) {
 	}
 	if c.again {
 		c.again = false
-		c.pool.update(c.pool.endCall)
+		c.pool.update(c.end)
 	}
 	result, dropped := c.drop.Result()
 	if !dropped {
@@ -134,6 +135,8 @@ func (c *poolCall) takeOrQueue(request *Request) (*poolSession, *poolWaiter, err
 	case p.closed || p.draining && !c.again:
 		return nil, nil, errPoolClosed
 	case c.again:
+	case c.route.Probe:
+		c.again = true
 	case p.waiters.Len() >= p.limits.MaxWaiting:
 		return nil, nil, fmt.Errorf("%w: %d calls wait for the pool", ErrLimit, p.waiters.Len())
 	default:
@@ -170,7 +173,7 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 			c.again = invited && c.mayRetry && c.planRetry(result.Event)
 		}
 		if !c.again {
-			p.endCall()
+			c.end()
 		} else if failed {
 			p.retries++
 		}
@@ -180,12 +183,20 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 	}
 }
 
+func (c *poolCall) end() {
+	if !c.route.Probe {
+		c.pool.endCall()
+	}
+}
+
 // outcome judges a server by one operation. A caller who gave up before any output counts against it,
 // since that is how a silent server shows.
 func (c *poolCall) outcome(result Result, err error, hadOutput bool) balance.Outcome {
 	cancelled := result.State == gen.TerminalCancelled
 	leftMidway := hadOutput && (cancelled || errors.Is(err, ErrExpired))
 	switch {
+	case c.route.Probe:
+		return balance.Unknown
 	case err == nil || leftMidway:
 		return balance.Success
 	case cancelled && calledOff(c.ctx), blamesCaller(err):
@@ -272,7 +283,7 @@ func (p *Pool) takeBlame(s *poolSession, err error) bool {
 // abandon ends a call whose caller left between two attempts, by a panic or by leaving the loop.
 func (c *poolCall) abandon() {
 	if c.again {
-		c.pool.update(c.pool.endCall)
+		c.pool.update(c.end)
 		c.watch.end(c.drop.OperationID(), gen.TerminalCancelled, ErrCancelled)
 	}
 }

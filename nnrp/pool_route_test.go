@@ -124,7 +124,7 @@ func TestPoolMovesAKeyOffAFailingAddressAndBack(t *testing.T) {
 				pool := f.pool(f.addresses)
 				before := homes(t, pool, 60)
 				fault(f.workers[0])
-				synctest.Wait()
+				time.Sleep(10 * time.Millisecond) // an idle client reads its link only after a moment
 				for i, address := range homes(t, pool, 60) {
 					assert.NotEqual(t, f.addresses[0], address)
 					if before[i] != f.addresses[0] {

@@ -10,6 +10,8 @@ type Want[T any] struct {
 	Avoid *Node[T]
 	// Key, unless it is 0, is the [Hash] of what should keep to one node.
 	Key uint64
+	// Probe marks a call that is no turn of its node, and no trial; see [AsProbe].
+	Probe bool
 }
 
 func (s *Set[T]) among(want Want[T]) []*Node[T] {
@@ -48,6 +50,15 @@ func (s *Set[T]) Pick(want Want[T]) *Node[T] {
 	if n == nil {
 		return nil
 	}
+	if !want.Probe {
+		s.countTurn(n, want)
+	}
+	n.load++
+	s.place(n)
+	return n
+}
+
+func (s *Set[T]) countTurn(n *Node[T], want Want[T]) {
 	if n.ejected && s.due(n) {
 		s.putOffTrial(n)
 	}
@@ -55,9 +66,7 @@ func (s *Set[T]) Pick(want Want[T]) *Node[T] {
 		countKeyed(s.among(want), n)
 	}
 	s.calls++
-	n.load, n.turn = n.load+1, s.calls
-	s.place(n)
-	return n
+	n.turn = s.calls
 }
 
 // Grow offers grow the nodes that deserve a slot for such a call and lack one: the ejected that are

@@ -17,10 +17,10 @@ type Streamer interface {
 }
 
 // Client sends chat requests. It is safe for concurrent use.
-type Client struct{ streamer Streamer }
+type Client struct{ fleet *fleet }
 
 // NewClient returns a client that uses streamer, and never closes it.
-func NewClient(streamer Streamer) *Client { return &Client{streamer} }
+func NewClient(streamer Streamer) *Client { return &Client{newFleet(streamer)} }
 
 // Chat sends body, which is any value that marshals to OpenAI's chat request, with streaming off, and
 // waits for the answer. Its errors are those of [Client.Send], and [ErrNoCompletion].
@@ -72,7 +72,7 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 			return
 		}
 		var answer reader
-		for message, err := range c.streamer.Stream(ctx, submit) {
+		for message, err := range c.fleet.Stream(ctx, submit) {
 			event, ok, err := answer.next(message, err)
 			if !ok {
 				continue

@@ -30,12 +30,12 @@ type Gateway struct {
 	// It is [slog.Default] at first.
 	Log *slog.Logger
 
-	streamer Streamer
+	fleet *fleet
 }
 
 // NewGateway returns a gateway that sends over a [*nnrp.Session] or a [*nnrp.Pool], and never closes it.
 func NewGateway(streamer Streamer) *Gateway {
-	return &Gateway{MaxBodyBytes: 32 << 20, CrossOrigin: http.NewCrossOriginProtection(), Log: slog.Default(), streamer: streamer}
+	return &Gateway{MaxBodyBytes: 32 << 20, CrossOrigin: http.NewCrossOriginProtection(), Log: slog.Default(), fleet: newFleet(streamer)}
 }
 
 func refusal(status int, code, format string, args ...any) *Error {
@@ -89,7 +89,7 @@ func (g *Gateway) relay(ctx context.Context, out *response, id string, body []by
 	streamed := gjson.GetBytes(body, "stream").Bool()
 	var from reader
 	built := rebuilder{request: body, streamed: streamed, out: out}
-	for message, err := range g.streamer.Stream(ctx, submit) {
+	for message, err := range g.fleet.Stream(ctx, submit) {
 		if data, partial := message.Partial(); partial && streamed && from.isExact(data) {
 			if chunk := gjson.GetBytes(data, "openai_chunk"); chunk.Exists() {
 				if err := out.event(chunk.Raw); err != nil {

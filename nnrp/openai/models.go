@@ -14,9 +14,12 @@ type Model struct {
 	Raw json.RawMessage
 }
 
-// Models lists the models that the server has. Its errors are those of [Client.Send]. A server that
+// Models lists the models that the server has, or all servers of a pool. Its errors are those of [Client.Send]. A server that
 // cannot list them gives an [*Error] with the Code "unsupported_operation".
 func (c *Client) Models(ctx context.Context) ([]Model, error) {
+	if all, ok := c.fleet.models(ctx); ok {
+		return all, nil
+	}
 	last, err := c.last(ctx, Request{Operation: ListModels, Body: struct{}{}})
 	if err != nil {
 		return nil, err
