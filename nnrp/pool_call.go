@@ -28,6 +28,14 @@ type poolCall struct {
 
 	drop  Event // the one that is being retried, if any
 	route poolRoute
+
+	earlier []earlierAttempt
+}
+
+// earlierAttempt keeps the session and the id that Request.Started gave good for a control that ends the call.
+type earlierAttempt struct {
+	session *Session
+	wait    requestWait
 }
 
 // Submit is [Session.Submit] on a session with a free slot. Partial results are discarded.
@@ -39,7 +47,7 @@ func (p *Pool) Submit(ctx context.Context, request Request) (Result, error) {
 		if result, err := call.acquire(&request); call.session == nil {
 			return result, err
 		}
-		if result, err := call.session.submit(ctx, &request, call.callHooks); !call.again {
+		if result, err := call.session.submit(call.ctx, &request, call.callHooks); !call.again {
 			return result, err
 		}
 	}
@@ -58,7 +66,7 @@ func (p *Pool) Stream(ctx context.Context, request Request) iter.Seq2[Event, err
 				return
 			}
 			again = false
-			call.session.stream(ctx, &request, call.callHooks, func(event Event, err error) bool {
+			call.session.stream(call.ctx, &request, call.callHooks, func(event Event, err error) bool {
 				again = (err != nil || event.head.terminal) && call.again
 				return !again && yield(event, err)
 			})
@@ -96,6 +104,11 @@ func (c *poolCall) acquire(request *Request) (Result, error) {
 	if c.again {
 		c.again = false
 		c.pool.update(c.end)
+	}
+	if withdrawn, ok := errors.AsType[*withdrawal](err); ok {
+		result, _ := withdrawn.terminal().Result()
+		c.watch.end(result.OperationID, result.State, result.Err())
+		return result, nil
 	}
 	result, dropped := c.drop.Result()
 	if !dropped {
@@ -158,13 +171,16 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 	// The cause of a context may be any error, such as the loss of another link, so it blames nobody.
 	failed := err != nil && c.ctx.Err() == nil
 	invited := failed && !hadOutput && invitesRetry(err)
+	_, withdrawn := errors.AsType[*withdrawal](err)
 	neverTaken := result.OperationID == 0 || failed && errors.Is(err, ErrNotSent)
 	stalled := context.Cause(c.ctx) == ErrStalled //nolint:errorlint // a sibling's error may wrap it
 	p.update(func() {
 		if stalled {
 			p.failLink(s.link, ErrStalled)
 		}
-		if neverTaken && !invited {
+		if withdrawn {
+			p.release(s, balance.Unknown)
+		} else if neverTaken && !invited {
 			// If the context has ended, acquire reports that in the place of err.
 			c.again = !failed || p.takeBlame(s, err) && c.attempts < maxPoolAttempts
 			p.release(s, balance.Unknown)
@@ -180,6 +196,10 @@ func (c *poolCall) attemptEnded(result Result, hadOutput bool) {
 	})
 	if !c.again {
 		c.watch.end(result.OperationID, result.State, err)
+	} else if result.OperationID != 0 { // it was sent, so the session's lock is held
+		attempt := earlierAttempt{s.Session, requestWait{ctx: c.ctx, id: result.OperationID}}
+		c.ctx = s.beginWait(&attempt.wait)
+		c.earlier = append(c.earlier, attempt)
 	}
 }
 
@@ -282,6 +302,9 @@ func (p *Pool) takeBlame(s *poolSession, err error) bool {
 
 // abandon ends a call whose caller left between two attempts, by a panic or by leaving the loop.
 func (c *poolCall) abandon() {
+	for _, attempt := range c.earlier {
+		attempt.session.endWait(&attempt.wait)
+	}
 	if c.again {
 		c.pool.update(c.end)
 		c.watch.end(c.drop.OperationID(), gen.TerminalCancelled, ErrCancelled)
