@@ -130,9 +130,7 @@ func (t *trip) run(ctx context.Context, yield func(nnrp.Event, error) bool) (aga
 }
 
 func (t *trip) started(session *nnrp.Session, operationID uint64) {
-	if t.pool != nil {
-		t.address = t.pool.AddressOf(session)
-	}
+	t.address = t.addressOf(session)
 	if t.routed {
 		t.mu.Lock()
 		t.remember(t.subject, t.address)
@@ -160,6 +158,14 @@ func (t *trip) addressesLeft() bool {
 	return !slices.ContainsFunc(t.endpoints(), func(e nnrp.EndpointStats) bool {
 		return slices.Contains(t.submit.Addresses, e.Address)
 	})
+}
+
+// addressOf names the replica that a session is on. It is "" if there is no pool.
+func (f *fleet) addressOf(session *nnrp.Session) string {
+	if f.pool == nil {
+		return ""
+	}
+	return f.pool.AddressOf(session)
 }
 
 // hasChoice tells whether requests need routing. A lone replica gets them all, under any model's name.
