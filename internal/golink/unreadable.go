@@ -55,6 +55,7 @@ func (l *link) failOpen(ack gen.Header, granted uint32, cause error) error {
 	if pending == nil {
 		return cause
 	}
+	pending.claimed.Store(true) // the caller gets this cause, even if the server hangs up on the refusal
 	l.sendRefusal(ack, cmp.Or(granted, l.anyOpenSession()), cause)
 	if granted != 0 && l.channel(granted) == nil {
 		l.send(gen.Header{SessionID: granted}, gen.MsgSessionClose.With(gen.SessionCloseMetadata{CloseReason: gen.CloseProtocolError}))
