@@ -32,6 +32,21 @@ func TokenRequest(chunks ...string) Request {
 	return payloadRequest(mustEncodeTokens(chunks))
 }
 
+// TokenRequest returns a request whose text is the object's bytes, as they are now, and then rest. It is for a long
+// start that many prompts share; see [Request.Embed]. It panics on 2 GiB of text.
+func (o *Object) TokenRequest(rest string) Request {
+	var r Request
+	r.Embed(o)
+	r.BodyParts = append(r.BodyParts, []byte(rest))
+	table, parts, err := body.OnePayload(new(tokenChunk("")).descriptor(0), r.BodyParts)
+	if err != nil {
+		panic(fmt.Errorf("nnrp: %w", err))
+	}
+	r.Metadata = payloadRequest(table).Metadata
+	r.Body, r.BodyParts = parts[0], parts[1:]
+	return r
+}
+
 // TokenResult is [TokenRequest] for a result. It returns what [Operation.SendResult] takes.
 func TokenResult(chunks ...string) (gen.ResultPushMetadata, []byte) {
 	encoded := mustEncodeTokens(chunks)
@@ -84,16 +99,32 @@ func mustEncodeTokens(chunks []string) body.PayloadTable {
 		if i == body.MaxPayloads-1 {
 			chunk = strings.Join(chunks[i:], "")
 		}
-		payloads = append(payloads, Payload{
-			Kind: gen.PayloadKindTokenChunk, Profile: gen.ProfileToken, Flags: gen.DescriptorPartial,
-			Semantics: gen.StreamAppend, Data: unsafe.Slice(unsafe.StringData(chunk), len(chunk)), // only read
-		})
+		payloads = append(payloads, tokenChunk(chunk))
 	}
 	encoded, err := encodePayloads(payloads)
 	if err != nil {
 		panic(fmt.Errorf("nnrp: %w", err))
 	}
 	return encoded
+}
+
+func tokenChunk(text string) Payload {
+	return Payload{
+		Kind: gen.PayloadKindTokenChunk, Profile: gen.ProfileToken, Flags: gen.DescriptorPartial,
+		Semantics: gen.StreamAppend, Data: unsafe.Slice(unsafe.StringData(text), len(text)), // only read
+	}
+}
+
+func (p *Payload) descriptor(length int) gen.TypedPayloadDescriptor {
+	d := gen.TypedPayloadDescriptor{
+		ProfileID: p.Profile, PayloadKind: p.Kind, DescriptorFlags: p.Flags,
+		SchemaID: p.SchemaID, SchemaVersion: p.SchemaVersion, StreamSemantics: p.Semantics, Length: uint32(length),
+	}
+	namesSchema := p.SchemaID != 0 || p.SchemaVersion != 0
+	if p.Kind == gen.PayloadKindTokenChunk && !namesSchema {
+		d.SchemaID, d.SchemaVersion = gen.TokenDeltaSchemaID, gen.TokenDeltaSchemaVersion
+	}
+	return d
 }
 
 // encodePayloads returns a table whose Bytes is the whole body.
@@ -107,15 +138,7 @@ func encodePayloads(payloads []Payload) (body.PayloadTable, error) {
 		return table, err
 	}
 	for _, p := range payloads {
-		namesSchema := p.SchemaID != 0 || p.SchemaVersion != 0
-		if p.Kind == gen.PayloadKindTokenChunk && !namesSchema {
-			p.SchemaID, p.SchemaVersion = gen.TokenDeltaSchemaID, gen.TokenDeltaSchemaVersion
-		}
-		err := table.Add(gen.TypedPayloadDescriptor{
-			ProfileID: p.Profile, PayloadKind: p.Kind, DescriptorFlags: p.Flags,
-			SchemaID: p.SchemaID, SchemaVersion: p.SchemaVersion, StreamSemantics: p.Semantics, Length: uint32(len(p.Data)),
-		})
-		if err != nil {
+		if err := table.Add(p.descriptor(len(p.Data))); err != nil {
 			return table, err
 		}
 	}

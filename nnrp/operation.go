@@ -43,8 +43,8 @@ type Operation struct {
 
 // operationExtras is what few operations have, apart so that the others allocate less.
 type operationExtras struct {
-	cached    map[gen.CacheKey]*cachestore.Object // the objects that it refers to
-	request   *Request                            // the controls that came with it
+	cached    map[gen.CacheKey]*cachestore.Entry // the cache entries that it refers to
+	request   *Request                           // the controls that came with it
 	replaced  atomic.Pointer[Request]
 	gate      flow.Gate
 	expireAt  atomic.Int64             // by wire.Now, or 0
@@ -55,6 +55,7 @@ type operationExtras struct {
 
 	// Under the operation's lock.
 	controls  controlQueue
+	objects   operationObjects
 	unwritten *wire.Loan // a body that the handler gave up waiting for
 }
 

@@ -31,6 +31,8 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 		c.usedAt.Store(int64(end))
 		op.finish(err)
 	}()
+	x := op.more.Load()
+	hasObjects := x == nil || op.gatherObjects(&x.objects)
 	var ctx context.Context = (*operationContext)(op)
 	if observer := c.config.observer; observer != nil {
 		if observer.OperationStart != nil {
@@ -41,7 +43,7 @@ func (op *Operation) run(start time.Duration) (end time.Duration) {
 		op.watch, ctx = watch, watch.ctx
 		op.mu.Unlock()
 	}
-	if op.endedBefore(start) {
+	if !hasObjects || op.endedBefore(start) {
 		err = nil
 	} else {
 		err = c.server.handler.ServeNNRP(ctx, op)
@@ -108,9 +110,10 @@ func (op *Operation) releaseExtras(x *operationExtras) {
 	op.mu.Unlock()
 	x.gate.Close()
 	x.input.close()
-	for _, object := range x.cached {
-		object.Release()
+	for _, entry := range x.cached {
+		entry.Release()
 	}
+	op.releaseObjects(&x.objects)
 	if unwritten != nil {
 		<-unwritten.Done() // the writer has a copy of it, which the request's budget stands for until then
 	}

@@ -66,22 +66,23 @@ type Request struct {
 	// What SetExtension and Knowing added. Copies of a request share them, so they never change.
 	extensions body.Extensions
 	known      []uint16
+	// lastObject leads to all that Attach and Embed added.
+	lastObject *objectVersion
 	// implied is Deadline, in Unix milliseconds, if it came from the context of a proxy's client.
 	implied int64
 }
 
 func (r *Request) size() int { return len(r.Body) + wire.Size(r.BodyParts) }
 
-// bodies counts its own body and those of its controls.
-func (r *Request) bodies() (all driver.Bodies) {
-	all.Add(r.size())
+// addBodies counts its own body, less the bytes that are left out of it, and those of its controls.
+func (r *Request) addBodies(all *driver.Bodies, leftOut int) {
+	all.Add(r.size() - leftOut)
 	if r.Trace != nil {
 		all.Add(len(r.Trace.Attributes))
 	}
 	for _, object := range r.Objects {
 		all.Add(len(object.Body))
 	}
-	return all
 }
 
 // asksForDeadline tells whether somebody set Deadline on purpose.

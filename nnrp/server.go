@@ -39,15 +39,16 @@ var ErrServerClosed = fmt.Errorf("server %w", ErrClosed)
 
 // Server serves NNRP sessions on any number of listeners.
 type Server struct {
-	handler  Handler
-	config   serverConfig
-	registry *registry.Registry[*ServerSession, sessionValues]
-	load     *budget.Budget    // operations and events with small bodies
-	bodies   *budget.Budget    // large bodies
-	cache    *cachestore.Cache // nil without WithCache
-	backlog  atomic.Int64      // the bytes in its write queues
-	stopping chan struct{}     // closed by Shutdown or Close
-	done     chan struct{}     // closed then, or when a listener fails
+	handler       Handler
+	config        serverConfig
+	registry      *registry.Registry[*ServerSession, sessionValues]
+	load          *budget.Budget    // operations and events with small bodies
+	bodies        *budget.Budget    // large bodies
+	cache         *cachestore.Cache // nil without WithCache
+	backlog       atomic.Int64      // the bytes in its write queues
+	heldByWaiters atomic.Int64      // of the body budget, by operations that wait for objects or for more of it
+	stopping      chan struct{}     // closed by Shutdown or Close
+	done          chan struct{}     // closed then, or when a listener fails
 
 	events     atomic.Int64  // that wait for the event handler, or are in it
 	eventsDone chan struct{} // signalled when the last of them is handled during a shutdown

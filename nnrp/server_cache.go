@@ -99,7 +99,7 @@ func (s *ServerSession) resolveReferences(op *Operation) {
 		op.stop(dropFor(err), 0)
 		return
 	}
-	cached := map[gen.CacheKey]*cachestore.Object{}
+	cached := map[gen.CacheKey]*cachestore.Entry{}
 	op.extras().cached = cached
 	for _, reference := range references {
 		key := reference.CacheKey()

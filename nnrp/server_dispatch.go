@@ -30,6 +30,10 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 		return nil
 	case (t == gen.MessagePartialResult || t == gen.MessageProgress) && message.IsInput(&p.Header) && s.conn.goClient():
 		return s.takeInput(p, named)
+	case t == gen.MessageObjectRef:
+		if taken, err := s.takeSupply(p); taken {
+			return err
+		}
 	case t == gen.MessageErrorRecoverable:
 		s.conn.hearRefusal(p)
 	case info.Family == gen.FamilyConnection && s.dispatchOwn(p):
@@ -62,6 +66,9 @@ func (s *ServerSession) dispatch(p *wire.Packet, named uint64) error {
 	}
 	if info.Family == gen.FamilyCache && s.cache != nil {
 		s.applyToCache(p)
+	}
+	if info.Family == gen.FamilyObject && s.cache != nil {
+		s.applyToObjects(p, op)
 	}
 	return s.publish(p, named)
 }
@@ -132,7 +139,10 @@ func (s *ServerSession) submit(p *wire.Packet) error {
 	if !c.served.Load() {
 		c.served.Store(true)
 	}
-	op.unwrapBareBody()
+	hasGaps := s.resolveObjects(op)
+	if !hasGaps {
+		op.unwrapBareBody()
+	}
 	if s.inputFollows != 0 && s.inputFollows == p.Header.FrameID {
 		op.openInput()
 	}

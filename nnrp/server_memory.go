@@ -50,8 +50,17 @@ type hold struct{ small, large int }
 
 func (h *hold) add(more hold) { h.small, h.large = h.small+more.small, h.large+more.large }
 
-// held is what a started operation has, with its unread input.
-func (op *Operation) held() hold { return hold{op.hold.small, op.hold.large + op.input().held()} }
+// held is what a started operation has, with its unread input and its objects.
+func (op *Operation) held() hold {
+	held := op.hold
+	held.large += op.input().held()
+	if x := op.more.Load(); x != nil {
+		op.mu.Lock()
+		defer op.mu.Unlock()
+		held.add(x.objects.hold)
+	}
+	return held
+}
 
 var errNoOperationBudget = fmt.Errorf("%w: the server's budget for operations is spent", ErrLimit)
 

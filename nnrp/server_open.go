@@ -194,6 +194,9 @@ func (c *serverConn) register(s *ServerSession, token []byte) (grant registry.Gr
 	if grant.Token != nil {
 		ack.SessionFlagsAck = gen.SessionAckResumeEnabled
 	}
+	if s.cache != nil && (goClient || s.open.SessionFlags&gen.SessionAllowCacheLeases != 0) {
+		ack.SessionFlagsAck |= gen.SessionAckCacheLeasesEnabled
+	}
 	c.reply(gen.Header{SessionID: s.id}, gen.MsgSessionOpenAck.With(ack), grant.Token)
 	s.acked = true
 	return grant, nil

@@ -117,12 +117,13 @@ func (c *serverConn) dispatch(p *wire.Packet) error {
 	switch s := c.session(p.Header.SessionID); {
 	case s == nil: // a packet for a closed session was on its way, and any answer would kill a Rust client's link
 	case unreadable != nil:
+		s.loseObject(p, unreadable)
 		s.refuse(p, unreadable)
+	case err != nil:
+		s.loseObject(p, err)
+		s.reject(p, err)
 	default:
-		if err == nil {
-			err = s.dispatch(p, named)
-		}
-		if err != nil {
+		if err := s.dispatch(p, named); err != nil {
 			s.reject(p, err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/cachestore"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
@@ -37,9 +38,10 @@ type ServerSession struct {
 	peer        atomic.Pointer[message.Peer] // nil until the client has said what it supports
 
 	// Owned by the connection's reader.
-	unconfirmed  bool // it was resumed, and its old ticket still works
-	nextDeadline earlyDeadline
-	inputFollows uint32 // the last frame for which input was announced
+	unconfirmed    bool // it was resumed, and its old ticket still works
+	nextDeadline   earlyDeadline
+	inputFollows   uint32                        // the last frame for which input was announced
+	nextReferences []gen.ObjectReferenceMetadata // for the session, which its next submit takes
 
 	// The reader, the handlers and the application share the rest.
 	mu           sync.Mutex
@@ -68,7 +70,7 @@ func newServerSession(c *serverConn, open gen.SessionOpenMetadata) *ServerSessio
 	s.ops = map[uint32]*Operation{}
 	s.ctx, s.cancel = context.WithCancelCause(s.values)
 	if cache := c.server.cache; cache != nil {
-		s.cache = cache.NewStore(c.number, s.reportEviction)
+		s.cache = cache.NewStore(c.number, time.Duration(open.LeaseTTLHintMs)*time.Millisecond, s.reportEviction)
 	}
 	return s
 }

@@ -34,6 +34,7 @@ type Session struct {
 	unanswered atomic.Int32  // questions, listed or about to be
 
 	answersCapabilities bool                         // the server does
+	storesObjects       bool                         // likewise
 	peer                atomic.Pointer[message.Peer] // nil until it has
 
 	// Callers and the link's reader share the rest.
@@ -91,6 +92,7 @@ type operation struct {
 	lastHead      *eventHead // for its next event to share
 	expiry        *localExpiry
 	input         *inputSender
+	objects       objectSends
 	callHooks
 }
 
@@ -137,6 +139,7 @@ func (k *sessionSink) Opened(channel driver.Channel, ack gen.SessionOpenAckMetad
 	_, k.goServer = message.ReadServerTag(ack.ServerSessionTag)
 	k.answersCapabilities = message.ServerAnswersCapabilities(ack.ServerSessionTag)
 	k.takesInput = message.ServerTakesInput(ack.ServerSessionTag)
+	k.storesObjects = k.answersCapabilities && ack.SessionFlagsAck&gen.SessionAckCacheLeasesEnabled != 0
 	k.slots.limit = min(cmp.Or(k.slots.limit, math.MaxUint16), cmp.Or(int(ack.MaxInFlightOperations), math.MaxUint16))
 	if len(token) > 0 {
 		k.ticket = newTicket(gen.TicketHeader{SessionID: ack.SessionID, ResumeWindowMs: ack.ResumeWindowMs}, token)

@@ -79,12 +79,15 @@ func (s *Session) stageRequest(ctx context.Context, r *Request, op *operation) (
 		err = s.stage(message.InputHeader(frame), id, message.InputStage(message.InputFollows))
 	}
 	if err == nil {
-		s.fill.Header = header
+		err = s.stageObjects(op.objects, header, id)
+	}
+	if err == nil {
+		s.fill.Header, s.fill.OperationID = header, id
 		s.fill.Header.Flags, s.fill.Header.ViewID, s.fill.Header.RouteID = r.Flags, r.ViewID, r.RouteID
 		if r.BodyParts == nil {
 			err = stageMessage(s, gen.MsgFrameSubmit, metadata, r.Body)
 		} else {
-			err = stageMessage(s, gen.MsgFrameSubmit, metadata, append([][]byte{r.Body}, r.BodyParts...)...)
+			err = stageMessage(s, gen.MsgFrameSubmit, metadata, append([][]byte{r.Body}, op.objects.withoutObjects(r.BodyParts)...)...)
 		}
 	}
 	if err == nil && !s.goServer {

@@ -78,6 +78,8 @@ func (s *Session) receive(p *wire.Packet, op *operation) (live bool, err error) 
 	switch {
 	case info.IsAnswer && s.answered(p, named):
 		return false, nil
+	case info.Family == gen.FamilyObject && s.takeAsk(p, op):
+		return false, nil
 	case info.Family == gen.FamilyConnection:
 		return false, s.receiveFault(p)
 	case info.Scope == gen.ScopeSession:

@@ -231,12 +231,17 @@ func (s *Session) launch(wait *requestWait, life context.Context, request *Reque
 	if err := s.checkSize(gen.MessageFrameSubmit, request.size()); err != nil {
 		return nil, err
 	}
+	objects, err := s.objectsOf(request)
+	if err != nil {
+		return nil, err
+	}
+	op.objects = objects
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if op.unwatched() && s.hasTooManyUnreadEnds() {
 		return nil, fmt.Errorf("%w: the ends of %d operations are unread; call NextEvent or NextResult", ErrLimit, s.localEnds)
 	}
-	room, err := s.takeSlotAndEnter(wait, op, request.bodies())
+	room, err := s.takeSlotAndEnter(wait, op, request)
 	if err != nil {
 		return nil, err
 	}
@@ -258,18 +263,19 @@ func (s *Session) hasTooManyUnreadEnds() bool {
 // takeSlotAndEnter takes a slot first, and only then waits for what the sessions of a link share. So a
 // request that waits for its own session holds up no other. It is called with the lock held, and lets go
 // of it while it waits.
-func (s *Session) takeSlotAndEnter(wait *requestWait, op *operation, bodies driver.Bodies) (wire.Room, error) {
+func (s *Session) takeSlotAndEnter(wait *requestWait, op *operation, request *Request) (wire.Room, error) {
 	for {
 		if err := s.takeSlot(wait, op.watch); err != nil {
 			return nil, err
 		}
-		if room, entered := s.channel.TryEnter(bodies); entered {
+		var ctx context.Context // set once it has to wait
+		room, err := s.planAndEnter(op.objects, request, func() (context.Context, func() bool) {
+			ctx = s.beginWait(wait)
+			return ctx, s.leavesFullServer(op)
+		})
+		if ctx == nil {
 			return room, nil
 		}
-		ctx := s.beginWait(wait)
-		s.mu.Unlock()
-		room, err := s.channel.Enter(ctx, s.done, bodies, s.leavesFullServer(op))
-		s.mu.Lock()
 		if errors.Is(err, credit.ErrServerFull) {
 			err = fmt.Errorf("%w: %w", ErrBusy, err)
 		}
@@ -311,6 +317,7 @@ func (s *Session) queueRequest(life context.Context, request *Request, op *opera
 		s.releaseSlot()
 		return nil, err
 	}
+	op.objects.commit()
 	op.id, op.frame, op.cancelControl = id, frame, request.AbandonWithCancel
 	s.byID[id] = op
 	s.byFrame[frame] = op

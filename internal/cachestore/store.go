@@ -1,10 +1,11 @@
-// Package cachestore keeps the objects that a server's clients upload. Each session has a Store, and
-// all of them share one Cache and its lock. Readers put and find objects, and handlers let go of them.
+// Package cachestore keeps what a server's clients upload: cache entries, which are put whole under a key,
+// and objects, which are declared and then changed. Each session has a Store, and all of them share one Cache
+// and its lock. Only the session's reader adds, changes and finds entries. Handlers let go of them.
 package cachestore
 
 import (
-	"bytes"
 	"container/list"
+	"errors"
 	"sync"
 	"time"
 
@@ -12,16 +13,17 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// Overhead is what an object counts for beside its bytes.
+// Overhead is what an entry counts for beside its bytes.
 const Overhead = 256
 
 // Cache is the memory of all of a server's stores.
 type Cache struct {
 	storeLimit, limit int
 
-	mu     sync.Mutex
-	used   int
-	unused budget.Holdings[any, *Object] // the objects that can be evicted, by their store's owner
+	mu      sync.Mutex
+	used    int
+	unused  budget.Holdings[any, *Entry] // the entries that can be evicted, by their store's owner
+	evicted []*Entry                     // whose clients are told once the lock is free
 }
 
 // New returns a cache of limit bytes, of which one store may have storeLimit.
@@ -29,217 +31,243 @@ func New(storeLimit, limit int) *Cache {
 	return &Cache{storeLimit: min(storeLimit, limit), limit: limit}
 }
 
-// Held is the bytes of all objects.
+// Held is the bytes of all entries.
 func (c *Cache) Held() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.used
 }
 
-// MaxObject is the length of the largest object that can be put.
+// MaxObject is the length of the largest entry.
 func (c *Cache) MaxObject() int { return max(c.storeLimit-Overhead, 0) }
 
-// Store is one session's objects.
+// unlock lets go of the lock after anything that may have evicted.
+func (c *Cache) unlock() {
+	evicted := c.evicted
+	c.evicted = nil
+	c.mu.Unlock()
+	for _, e := range evicted {
+		e.store.evicted(e.name.key)
+	}
+}
+
+// Store is one session's entries.
 type Store struct {
 	cache   *Cache
 	owner   any
+	lease   time.Duration
 	evicted func(gen.CacheKey)
 
-	objects map[gen.CacheKey]*Object // nil once closed
-	groups  map[group]*list.List     // of *Object, so that an invalidation costs what it removes
-	recent  list.List                // of the *Object that can be evicted, most recently used first
-	used    int                      // removed objects count too, until the last operation lets go
+	entries map[name]*Entry      // nil once closed
+	groups  map[group]*list.List // of *Entry, so that an invalidation costs what it removes
+	recent  list.List            // of the *Entry that can be evicted, most recently used first
+	used    int                  // removed entries count too, until the last operation lets go
 	inUse   int
 }
 
-type group struct {
-	namespace uint32
-	kind      gen.CacheObjectKind
+// name is an object's id, or else a cache entry's key.
+type name struct {
+	isObject bool
+	id       uint64
+	key      gen.CacheKey
 }
 
-// Object is what a client put under one key.
-type Object struct {
-	Key  gen.CacheKey
+// Entry is what a client put under one key, or the bytes of one object. Its Data does not change while it is held.
+type Entry struct {
 	Kind gen.CacheObjectKind
 	Data []byte
 
+	name name
+	cost int
+	lost error // why it has no bytes any more; it stays for a lease, so that its client can be told
+	object
+
 	store    *Store
-	expires  time.Time // zero for never
-	promised bool      // it is pinned or leased, so its client is told of an eviction
+	promised bool // it is pinned or leased, so its client is told of an eviction
 	users    int
-	inGroup  *list.Element // nil once removed
+	removed  bool
+	inGroup  *list.Element
 	inRecent *list.Element
-	held     *budget.Item[any, *Object]
+	held     *budget.Item[any, *Entry]
+
+	life    time.Duration // 0 for as long as the session
+	renews  bool          // life counts from each use, and not from the put
+	expires time.Time
+	timer   *time.Timer
 }
 
-func (o *Object) cost() int { return Overhead + len(o.Data) }
-
-// NewStore returns an empty store. Stores of one owner count together when the cache is full.
-// evicted is called, under no lock, for each pinned or leased object that had to go.
-func (c *Cache) NewStore(owner any, evicted func(gen.CacheKey)) *Store {
-	return &Store{cache: c, owner: owner, evicted: evicted, objects: map[gen.CacheKey]*Object{}, groups: map[group]*list.List{}}
+// NewStore returns an empty store, whose entries live for lease after their last use; 0 is no limit.
+// Stores of one owner count together when the cache is full.
+// evicted is called, under no lock, for each pinned or leased entry that had to go.
+func (c *Cache) NewStore(owner any, lease time.Duration, evicted func(gen.CacheKey)) *Store {
+	return &Store{cache: c, owner: owner, lease: lease, evicted: evicted, entries: map[name]*Entry{}, groups: map[group]*list.List{}}
 }
 
-// Put stores data, and reports whether it kept that very slice.
-func (s *Store) Put(m gen.CachePutMetadata, data []byte) (status gen.CacheAckStatus, kept bool) {
-	var evicted []*Object
-	defer func() {
-		for _, o := range evicted {
-			o.store.evicted(o.Key)
-		}
-	}()
-	s.cache.mu.Lock()
-	defer s.cache.mu.Unlock()
-	o := &Object{Key: m.CacheKey(), Kind: m.ObjectKind, Data: data, store: s, promised: m.TTLMs != 0 || m.Flags&gen.CachePutPinned != 0}
-	if m.TTLMs != 0 {
-		o.expires = time.Now().Add(time.Duration(m.TTLMs) * time.Millisecond)
+// newEntry returns an entry of no bytes that lives by the store's lease.
+func (s *Store) newEntry(n name) *Entry {
+	return &Entry{name: n, cost: Overhead, store: s, life: s.lease, renews: true}
+}
+
+// insert adds an entry whose name is free, if there is room for it.
+func (s *Store) insert(e *Entry) bool {
+	if !s.makeRoom(e.cost) {
+		return false
 	}
-	status = gen.CacheAckAccepted
-	if old := s.objects[o.Key]; old != nil {
-		status = gen.CacheAckReplaced
-		// Renewing an object that is in use must not count it twice.
-		if old.users > 0 && old.Kind == o.Kind && bytes.Equal(old.Data, data) {
-			old.expires, old.promised = o.expires, o.promised
-			return status, false
-		}
-		s.remove(old) // even if the new object is rejected, the old one is no longer what its key means
+	s.entries[e.name] = e
+	s.joinGroup(e)
+	s.charge(e.cost)
+	s.markUnused(e)
+	e.startLife()
+	return true
+}
+
+// makeRoom evicts until so many bytes more fit, and reports whether they do.
+func (s *Store) makeRoom(bytes int) bool {
+	c := s.cache
+	if s.entries == nil || bytes > c.storeLimit-s.inUse {
+		return false
 	}
-	if s.objects == nil || s.inUse+o.cost() > s.cache.storeLimit {
-		return gen.CacheAckRejected, false
-	}
-	for s.used+o.cost() > s.cache.storeLimit || s.cache.used+o.cost() > s.cache.limit {
-		victim := s.victim(o.cost())
+	for bytes > c.storeLimit-s.used || bytes > c.limit-c.used {
+		victim := s.victim(bytes)
 		if victim == nil {
-			return gen.CacheAckRejected, false
+			return false
 		}
 		victim.store.remove(victim)
 		if victim.promised {
-			evicted = append(evicted, victim)
+			c.evicted = append(c.evicted, victim)
 		}
 	}
-	s.add(o)
-	return status, true
+	return true
 }
 
-// victim chooses what to evict for an object of this cost: one of an owner that holds far more, or the store's own.
-func (s *Store) victim(cost int) *Object {
-	oldest, found := s.cache.unused.GivesWayTo(s.cache.unused.Held(s.owner) + s.inUse + cost)
-	if found && s.used+cost <= s.cache.storeLimit {
+// victim chooses what to evict for so many bytes: an entry of an owner that holds far more, or the store's own.
+func (s *Store) victim(bytes int) *Entry {
+	oldest, found := s.cache.unused.GivesWayTo(s.cache.unused.Held(s.owner) + s.inUse + bytes)
+	if found && s.used+bytes <= s.cache.storeLimit {
 		return oldest
 	}
 	if s.recent.Len() == 0 {
 		return nil
 	}
-	return s.recent.Back().Value.(*Object)
-}
-
-func (s *Store) add(o *Object) {
-	g := group{o.Key.Namespace, o.Kind}
-	if s.groups[g] == nil {
-		s.groups[g] = list.New()
-	}
-	s.objects[o.Key], o.inGroup = o, s.groups[g].PushBack(o)
-	s.charge(o.cost())
-	s.markUnused(o)
+	return s.recent.Back().Value.(*Entry)
 }
 
 func (s *Store) charge(bytes int) { s.used, s.cache.used = s.used+bytes, s.cache.used+bytes }
 
-func (s *Store) markUnused(o *Object) {
-	o.inRecent, o.held = s.recent.PushFront(o), s.cache.unused.Add(s.owner, o, o.cost())
+func (s *Store) markUnused(e *Entry) {
+	e.inRecent, e.held = s.recent.PushFront(e), s.cache.unused.Add(s.owner, e, e.cost)
 }
 
-func (s *Store) unmarkUnused(o *Object) {
-	s.recent.Remove(o.inRecent)
-	s.cache.unused.Remove(o.held)
+func (s *Store) unmarkUnused(e *Entry) {
+	s.recent.Remove(e.inRecent)
+	s.cache.unused.Remove(e.held)
 }
 
-func (s *Store) remove(o *Object) {
-	g := group{o.Key.Namespace, o.Kind}
-	s.groups[g].Remove(o.inGroup)
-	if s.groups[g].Len() == 0 {
-		delete(s.groups, g)
-	}
-	delete(s.objects, o.Key)
-	o.inGroup = nil
-	if o.users == 0 {
-		s.unmarkUnused(o)
-		s.charge(-o.cost())
-	}
-}
-
-// Acquire returns an object, which stays in memory until Release, or why there is none.
-// With lease set, its client is told if it is evicted later.
-func (s *Store) Acquire(key gen.CacheKey, lease bool) (*Object, gen.CacheMissReason) {
-	s.cache.mu.Lock()
-	defer s.cache.mu.Unlock()
-	o := s.objects[key]
-	if o == nil {
-		return nil, gen.MissNotFound
-	}
-	if !o.expires.IsZero() && time.Now().After(o.expires) {
-		s.remove(o)
-		return nil, gen.MissExpired
-	}
-	o.users++
-	if o.users == 1 {
-		s.unmarkUnused(o)
-		s.inUse += o.cost()
-	}
-	o.promised = o.promised || lease
-	return o, gen.MissUnknown
-}
-
-// Release follows Acquire.
-func (o *Object) Release() {
-	s := o.store
-	s.cache.mu.Lock()
-	defer s.cache.mu.Unlock()
-	o.users--
-	if o.users > 0 {
+// remove frees an entry's name, and its memory once nobody holds it. It does nothing for nil.
+func (s *Store) remove(e *Entry) {
+	if e == nil {
 		return
 	}
-	s.inUse -= o.cost()
-	if o.inGroup == nil {
-		s.charge(-o.cost())
-	} else {
-		s.markUnused(o)
+	s.leaveGroup(e)
+	delete(s.entries, e.name)
+	e.removed = true
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	if e.users == 0 {
+		s.unmarkUnused(e)
+		s.charge(-e.cost)
 	}
 }
 
-// Invalidate removes what m names.
-func (s *Store) Invalidate(m gen.CacheInvalidateMetadata) {
+// giveUp puts the reason for its loss in the place of an entry.
+func (s *Store) giveUp(e *Entry, reason error) {
+	s.remove(e)
+	notice := s.newEntry(e.name)
+	notice.Kind, notice.lost = e.Kind, reason
+	s.insert(notice)
+}
+
+// find returns the entry of a name, or nil.
+func (s *Store) find(n name) *Entry {
+	if e := s.entries[n]; e != nil && e.overdue() { // its timer may be late
+		s.expire(e)
+	}
+	return s.entries[n]
+}
+
+// hold keeps an entry from eviction until letGo.
+func (s *Store) hold(e *Entry) {
+	e.users++
+	if e.users == 1 {
+		s.unmarkUnused(e)
+		s.inUse += e.cost
+	}
+}
+
+func (s *Store) letGo(e *Entry) {
+	e.users--
+	if e.users > 0 {
+		return
+	}
+	s.inUse -= e.cost
+	if e.removed {
+		s.charge(-e.cost)
+		return
+	}
+	s.markUnused(e)
+	if e.renews {
+		e.expires = time.Now().Add(e.life)
+	}
+}
+
+// Release follows Acquire or Refer.
+func (e *Entry) Release() {
+	s := e.store
 	s.cache.mu.Lock()
 	defer s.cache.mu.Unlock()
-	switch m.InvalidateScope {
-	case gen.InvalidateObjectKey:
-		if o := s.objects[m.CacheKey()]; o != nil {
-			s.remove(o)
-		}
-	case gen.InvalidateObjectKind:
-		s.removeGroup(group{m.CacheNamespace, gen.CacheObjectKind(m.CacheKeyHi)})
-	case gen.InvalidateNamespace:
-		for _, kind := range gen.NamedValues[gen.CacheObjectKind]() {
-			s.removeGroup(group{m.CacheNamespace, kind})
-		}
-	case gen.InvalidateWholeSession:
-		s.removeAll()
+	s.letGo(e)
+}
+
+var errExpired = errors.New("its lease has run out")
+
+// startLife counts the entry's life from now. A use moves only the time, and the timer catches up when it fires.
+func (e *Entry) startLife() {
+	e.expires = time.Now().Add(e.life)
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	if e.life != 0 {
+		e.timer = time.AfterFunc(e.life, e.checkLife)
 	}
 }
 
-func (s *Store) removeGroup(g group) {
-	for s.groups[g] != nil {
-		s.remove(s.groups[g].Front().Value.(*Object))
+func (e *Entry) isBeingRenewed() bool { return e.renews && e.users > 0 }
+
+func (e *Entry) overdue() bool {
+	return e.life != 0 && !e.isBeingRenewed() && !time.Now().Before(e.expires)
+}
+
+func (e *Entry) checkLife() {
+	s := e.store
+	s.cache.mu.Lock()
+	defer s.cache.unlock()
+	switch {
+	case e.removed || e.life == 0:
+	case e.overdue():
+		s.expire(e)
+	case e.isBeingRenewed():
+		e.timer.Reset(e.life)
+	default:
+		e.timer.Reset(time.Until(e.expires))
 	}
 }
 
-// removeAll makes new maps, since walking an emptied one still costs what it once held.
-func (s *Store) removeAll() {
-	for _, o := range s.objects {
-		s.remove(o)
-	}
-	if s.objects != nil {
-		s.objects, s.groups = map[gen.CacheKey]*Object{}, map[group]*list.List{}
+func (s *Store) expire(e *Entry) {
+	if e.lost != nil {
+		s.remove(e)
+	} else {
+		s.giveUp(e, errExpired)
 	}
 }
 
@@ -250,6 +278,8 @@ func (s *Store) Close() {
 	}
 	s.cache.mu.Lock()
 	defer s.cache.mu.Unlock()
-	s.removeAll()
-	s.objects = nil
+	for _, e := range s.entries {
+		s.remove(e)
+	}
+	s.entries = nil
 }

@@ -14,17 +14,17 @@ func TestRandomUseKeepsTheBooks(t *testing.T) {
 	dice, cache := rand.New(rand.NewPCG(3, 4)), New(4000, 9000)
 	var stores []*Store
 	for i := range 4 {
-		stores = append(stores, cache.NewStore(i/2, func(gen.CacheKey) {}))
+		stores = append(stores, cache.NewStore(i/2, 0, func(gen.CacheKey) {}))
 	}
-	var held []*Object
+	var held []*Entry
 	for range 20000 {
 		s := stores[dice.IntN(len(stores))]
 		put := gen.CachePutMetadata{CacheNamespace: dice.Uint32N(3), CacheKeyLo: dice.Uint64N(5), ObjectKind: gen.CacheObjectKind(1 + dice.IntN(2))}
 		switch dice.IntN(8) {
 		case 0:
 			s.Invalidate(gen.CacheInvalidateMetadata{InvalidateScope: gen.InvalidateNamespace, CacheNamespace: put.CacheNamespace})
-			for key := range s.objects {
-				require.NotEqual(t, put.CacheNamespace, key.Namespace)
+			for key := range s.entries {
+				require.NotEqual(t, put.CacheNamespace, key.key.Namespace)
 			}
 		case 1, 2:
 			if o, _ := s.Acquire(put.CacheKey(), false); o != nil {
@@ -38,10 +38,10 @@ func TestRandomUseKeepsTheBooks(t *testing.T) {
 		default:
 			s.Put(put, make([]byte, 500*dice.IntN(4)))
 		}
-		live := map[*Object]bool{}
+		live := map[*Entry]bool{}
 		for _, s := range stores {
 			require.LessOrEqual(t, s.used, cache.storeLimit)
-			for _, o := range s.objects {
+			for _, o := range s.entries {
 				live[o] = true
 			}
 		}
@@ -50,7 +50,7 @@ func TestRandomUseKeepsTheBooks(t *testing.T) {
 		}
 		total := 0
 		for o := range live {
-			total += o.cost()
+			total += o.cost
 		}
 		require.Equal(t, total, cache.used)
 		require.LessOrEqual(t, total, cache.limit)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"hash/maphash"
 	"math/bits"
 	"sync"
@@ -103,6 +104,19 @@ func allocate(n int) []byte {
 
 // CloneBody returns a NewBody with the same bytes.
 func CloneBody(body []byte) []byte { return append(NewBody(len(body))[:0], body...) }
+
+// JoinBody returns the parts as one body, in a NewBody if it is long enough for that.
+func JoinBody(parts [][]byte) []byte {
+	size := Size(parts)
+	if size <= MaxSmallBody {
+		return bytes.Join(parts, nil)
+	}
+	body := NewBody(size)[:0]
+	for _, part := range parts {
+		body = append(body, part...)
+	}
+	return body
+}
 
 // Recycle offers a body's memory to a later NewBody. It does nothing with a body that was recycled
 // before, a view of one, or any other slice.

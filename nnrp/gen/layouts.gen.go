@@ -44,6 +44,7 @@ var layouts = []*Layout{
 	&layoutOfLabelHeader,
 	&layoutOfBareBodyMarker,
 	&layoutOfSectionShapeHeader,
+	&layoutOfObjectPlace,
 	&layoutOfGoTokenPrefix,
 	&layoutOfObjectDescriptorMetadata,
 	&layoutOfObjectReferenceMetadata,
@@ -820,6 +821,19 @@ var layoutOfSectionShapeHeader = Layout{
 		{Name: "reserved_3", Offset: 3, Width: 1},
 	},
 	New: func() Codec { return new(SectionShapeHeader) },
+}
+
+var layoutOfObjectPlace = Layout{
+	Name: "ObjectPlace",
+	Size: ObjectPlaceSize,
+	Fields: []LayoutField{
+		{Name: "use", Offset: 4, Width: 4},
+		{Name: "body_offset", Offset: 8, Width: 8},
+	},
+	Fixed: []LayoutField{
+		{Name: "mark", Offset: 0, Width: 4},
+	},
+	New: func() Codec { return new(ObjectPlace) },
 }
 
 var layoutOfGoTokenPrefix = Layout{

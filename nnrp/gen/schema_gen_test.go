@@ -350,6 +350,14 @@ func FuzzSectionShapeHeader(f *testing.F) {
 	fuzzStruct(f, "SectionShapeHeader")
 }
 
+func TestObjectPlaceProperties(t *testing.T) {
+	checkStruct[gen.ObjectPlace](t, "ObjectPlace", gentest.ValidObjectPlace(), gentest.BrokenObjectPlace())
+}
+
+func FuzzObjectPlace(f *testing.F) {
+	fuzzStruct(f, "ObjectPlace")
+}
+
 func TestGoTokenPrefixProperties(t *testing.T) {
 	checkStruct[gen.GoTokenPrefix](t, "GoTokenPrefix", gentest.ValidGoTokenPrefix(), gentest.BrokenGoTokenPrefix())
 }
@@ -850,6 +858,10 @@ func TestEnums(t *testing.T) {
 		{gen.ExtensionLabels, 0xbf00, "labels"},
 		{gen.ExtensionBareBody, 0xbf01, "bare_body"},
 		{gen.ExtensionSectionShapes, 0xbf02, "section_shapes"},
+	}})
+	checkEnum(t, gen.NamedValues[gen.ObjectUse](), gen.NamedBits[gen.ObjectUse](), enumFacts[gen.ObjectUse]{"ObjectUse", false, []named[gen.ObjectUse]{
+		{gen.ObjectUseAttached, 0x00, "attached"},
+		{gen.ObjectUseEmbedded, 0x01, "embedded"},
 	}})
 	checkEnum(t, gen.NamedValues[gen.RuntimeObjectKind](), gen.NamedBits[gen.RuntimeObjectKind](), enumFacts[gen.RuntimeObjectKind]{"RuntimeObjectKind", false, []named[gen.RuntimeObjectKind]{
 		{gen.ObjectUnspecified, 0x00, "unspecified"},

@@ -32,7 +32,7 @@ func Decode(buffer []byte) (Map, error) {
 		e := &l.entries[i]
 		axes = append(axes, e.shape...) // a copy, since the caller may change it
 		shape := slices.Clip(axes[len(axes)-len(e.shape):])
-		tensors[e.name] = Tensor{e.dtype, shape, e.dtype.convert(data[e.begin:e.end:e.end])}
+		tensors[e.name] = Tensor{DType: e.dtype, Shape: shape, Data: e.dtype.convert(data[e.begin:e.end:e.end])}
 		if len(tensors) != i+1 {
 			return nil, body.Invalid("the tensor %.64q is given twice", e.name)
 		}

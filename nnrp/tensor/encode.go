@@ -17,7 +17,7 @@ import (
 
 // Encode returns the tensors as the bytes of a .safetensors file.
 func Encode(tensors Map) ([]byte, error) {
-	parts, err := tensors.parts()
+	parts, err := tensors.parts(new(nnrp.Request))
 	if err != nil {
 		return nil, err
 	}
@@ -28,17 +28,24 @@ func Encode(tensors Map) ([]byte, error) {
 const shortTensor = 128
 
 // parts returns a safetensors buffer that points into the tensors, unless they are many and short.
-func (m Map) parts() (body.Parts, error) {
+// Those that are objects are embedded in request.
+func (m Map) parts(request *nnrp.Request) (body.Parts, error) {
 	parts := make(body.Parts, 1+len(m))
-	data, arranged := parts[1:], false
-	l, err := encoded.find(func(l *layout) bool { arranged = m.arrange(l, data); return arranged }, m.layout)
+	data, arranged, hasObjects := parts[1:], false, false
+	l, err := encoded.find(func(l *layout) bool {
+		arranged, hasObjects = m.arrange(l, data)
+		return arranged
+	}, m.layout)
 	if err != nil {
 		return nil, err
 	}
 	if !arranged {
-		m.arrange(l, data)
+		_, hasObjects = m.arrange(l, data)
 	}
 	parts[0] = unsafe.Slice(unsafe.StringData(l.header), len(l.header)) // only read
+	if hasObjects {
+		return append(parts[:1:1], m.embedObjects(l, data, request)...), nil
+	}
 	if len(m) > 8 && l.dataBytes/len(m) < shortTensor {
 		return body.Parts{parts[0], data.Join()}, nil
 	}
@@ -46,19 +53,20 @@ func (m Map) parts() (body.Parts, error) {
 }
 
 // arrange puts the tensors' bytes into data in the order of l, and tells whether l is the layout of exactly these.
-func (m Map) arrange(l *layout, data body.Parts) bool {
+func (m Map) arrange(l *layout, data body.Parts) (fits, hasObjects bool) {
 	if len(l.entries) != len(m) {
-		return false
+		return false, false
 	}
 	for i := range l.entries {
 		e := &l.entries[i]
 		t := m[e.name]
-		if t.DType != e.dtype || len(t.Data) != e.end-e.begin || !slices.Equal(t.Shape, e.shape) {
-			return false
+		if t.DType != e.dtype || t.size() != e.end-e.begin || !slices.Equal(t.Shape, e.shape) {
+			return false, false
 		}
 		data[i] = e.dtype.convert(t.Data)
+		hasObjects = hasObjects || t.Object != nil
 	}
-	return true
+	return true, hasObjects
 }
 
 // layout puts the widest elements first, which aligns every tensor with no gap between them.
@@ -77,7 +85,7 @@ func (m Map) layout() (*layout, error) {
 			return nil, err
 		}
 		axes = append(axes, t.Shape...)
-		l.entries = append(l.entries, entry{name: name, dtype: t.DType, shape: axes[len(axes)-len(t.Shape):], end: len(t.Data)})
+		l.entries = append(l.entries, entry{name: name, dtype: t.DType, shape: axes[len(axes)-len(t.Shape):], end: t.size()})
 		headerEstimate += len(name) + typicalEntry
 	}
 	slices.SortFunc(l.entries, func(a, b entry) int {

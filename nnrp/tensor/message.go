@@ -10,22 +10,22 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// Request returns a request that points into the tensors, which must not change until it is sent.
+// Request returns a request that points into the tensors, which must not change until it is sent. Objects may.
 // It is for a call that needs more than [Call] offers, such as a priority or a stream.
 func (m Map) Request() (nnrp.Request, error) {
-	table, parts, err := m.body()
+	request := nnrp.RawRequest(nil)
+	table, parts, err := m.body(&request)
 	if err != nil {
 		return nnrp.Request{}, err
 	}
-	request := nnrp.RawRequest(parts[0])
-	request.BodyParts = parts[1:]
+	request.Body, request.BodyParts = parts[0], parts[1:]
 	table.Describe(&request.Metadata)
 	return request, nil
 }
 
 // Reply ends the operation with the tensors as its result, sent straight from their memory.
 func (m Map) Reply(ctx context.Context, op *nnrp.Operation, extensions ...nnrp.Extension) error {
-	table, parts, err := m.body()
+	table, parts, err := m.body(new(nnrp.Request))
 	if err != nil {
 		return err
 	}
@@ -36,8 +36,8 @@ func (m Map) Reply(ctx context.Context, op *nnrp.Operation, extensions ...nnrp.E
 	return op.SendResultParts(ctx, table.ResultMetadata(), parts...)
 }
 
-func (m Map) body() (body.PayloadTable, body.Parts, error) {
-	parts, err := m.parts()
+func (m Map) body(request *nnrp.Request) (body.PayloadTable, body.Parts, error) {
+	parts, err := m.parts(request)
 	if err != nil {
 		return body.PayloadTable{}, nil, err
 	}

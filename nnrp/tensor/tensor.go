@@ -29,6 +29,8 @@ type Tensor struct {
 	Shape []int
 	// Data is the elements' memory, in this machine's byte order.
 	Data []byte
+	// Object, if set, holds the elements in place of Data, in little-endian order. See [NewObject].
+	Object *nnrp.Object
 }
 
 // New returns a tensor that is data's memory, not a copy. With no shape it is a scalar.
@@ -59,6 +61,9 @@ func Get[T Element](tensors Map, name string, shape ...int) ([]T, error) {
 	if err := t.check(name); err != nil {
 		return nil, err
 	}
+	if t.Object != nil {
+		return nil, fmt.Errorf("%w: the elements of %.64q, which are in an object", nnrp.ErrNotInBody, name)
+	}
 	if t.DType == Bool && len(t.Data) > 0 && slices.Max(t.Data) > 1 { // Go defines no such bool
 		return nil, fmt.Errorf("%w: %.64q holds a bool that is neither 0 nor 1", nnrp.ErrDTypeMismatch, name)
 	}
@@ -80,8 +85,8 @@ func (t *Tensor) check(name string) error {
 	if bitsLeftOver%8 != 0 {
 		return fmt.Errorf("%w: %.64q has %d elements of %s, which do not fill whole bytes", nnrp.ErrSizeMismatch, name, elements, t.DType)
 	}
-	if size := elements/8*bits + bitsLeftOver/8; size != len(t.Data) {
-		return fmt.Errorf("%w: %.64q has %d bytes, but the shape %s of %s takes %d", nnrp.ErrSizeMismatch, name, len(t.Data), shapeText(t.Shape), t.DType, size)
+	if size := elements/8*bits + bitsLeftOver/8; size != t.size() {
+		return fmt.Errorf("%w: %.64q has %d bytes, but the shape %s of %s takes %d", nnrp.ErrSizeMismatch, name, t.size(), shapeText(t.Shape), t.DType, size)
 	}
 	return nil
 }

@@ -49,6 +49,7 @@ var shapes = map[string]*shape{
 	"LabelHeader":               &shapeOfLabelHeader,
 	"BareBodyMarker":            &shapeOfBareBodyMarker,
 	"SectionShapeHeader":        &shapeOfSectionShapeHeader,
+	"ObjectPlace":               &shapeOfObjectPlace,
 	"GoTokenPrefix":             &shapeOfGoTokenPrefix,
 	"ObjectDescriptorMetadata":  &shapeOfObjectDescriptorMetadata,
 	"ObjectReferenceMetadata":   &shapeOfObjectReferenceMetadata,
@@ -2103,6 +2104,33 @@ var shapeOfSectionShapeHeader = shape{
 		{at: 0, width: 2},
 		{at: 2, width: 1},
 		{at: 3, width: 1, rule: "reserved_3", only: values{0x00}, fixed: true},
+	},
+	examples: []values{{}},
+}
+
+// ValidObjectPlace generates valid [gen.ObjectPlace] values.
+func ValidObjectPlace() gopter.Gen {
+	return typed(&shapeOfObjectPlace, buildObjectPlace)
+}
+
+// BrokenObjectPlace generates each [Sample] as an encoding of [gen.ObjectPlace] that breaks a rule.
+func BrokenObjectPlace() gopter.Gen {
+	return shapeOfObjectPlace.badSamples(nil)
+}
+
+func buildObjectPlace(v values) gen.ObjectPlace {
+	return gen.ObjectPlace{
+		Use:        gen.ObjectUse(v[1]),
+		BodyOffset: v[2],
+	}
+}
+
+var shapeOfObjectPlace = shape{
+	size: 16,
+	slots: []slot{
+		{at: 0, width: 4, rule: "mark_constant", only: values{0x676f6e6e}, fixed: true},
+		{at: 4, width: 4, rule: "use_known", only: values{0x00, 0x01}},
+		{at: 8, width: 8},
 	},
 	examples: []values{{}},
 }
