@@ -33,6 +33,7 @@ func TestEveryContenderCarrierAndKindOfWorkloadRuns(t *testing.T) {
 		"-suite serving -workloads worker-64,embed -chart " + chart,
 		"-suite conditions -carriers tls -workloads decode -contenders go,grpc,drpc,http",
 		"-suite rust -workloads short-stream,image-apart",
+		"-suite serving,objects -carriers tcp -workloads scene,1000-of-1000 -contenders go-object,go-attach,http-pooled",
 		"-suite carriers -workloads unary",
 		"-suite sizes,tensors -workloads 0,1x3x224x224",
 		"-suite latency,api,codec,idle",

@@ -12,7 +12,7 @@ var chartSeries = []struct {
 	label, colour string
 	contenders    []string // the best of them stands for it
 }{
-	{"nnrp-go", "#0072b2", []string{"go", "go-tensor", "go-borrow"}},
+	{"nnrp-go", "#0072b2", []string{"go", "go-tensor", "go-borrow", "go-object"}},
 	{"Rust SDK", "#d55e00", rustForms},
 	{"gRPC-Go", "#009e73", []string{"grpc", "grpc-pooled"}},
 	{"DRPC", "#e69f00", []string{"drpc", "drpc-pooled"}},
@@ -36,6 +36,9 @@ func writeChart(path string, t *table) error {
 	}
 	y := top
 	for _, r := range t.rows {
+		if r.carrier != "tcp" {
+			continue
+		}
 		text(12, y+2*bar, " font-weight='bold' font-size='13'", r.workload)
 		text(12, y+3*bar+3, "", map[bool]string{false: "frames per second", true: "frames per CPU second"}[r.paced])
 		most := 0.0

@@ -40,10 +40,12 @@ type link struct {
 	call      measure.Call
 	newCaller func() measure.Call // if set, makes call, which then serves one goroutine
 	// lend, if set, replaces call: it shows the result to check, and keeps it.
-	lend    func(ctx context.Context, body []byte, check func(result []byte) error) error
-	pipe    measure.Pipe // if set, one goroutine drives the link
-	release func([]byte) // if set, takes each result back
-	close   func() error
+	lend func(ctx context.Context, body []byte, check func(result []byte) error) error
+	// newScene, if set, gives a caller its own link, which keeps body and sends that, and the way to write to it.
+	newScene func(body []byte) (link, sceneWriter)
+	pipe     measure.Pipe // if set, one goroutine drives the link
+	release  func([]byte) // if set, takes each result back
+	close    func() error
 }
 
 // stack is a way to serve or to dial. A server runs in the background until the process ends.
@@ -63,6 +65,8 @@ var stacks = map[string]stack{
 	noTimeout:           {dial: dialNNRP},
 	"nnrp-tensor":       {serve: serveNNRP, dial: dialTensors},
 	"nnrp-borrow":       {dial: dialBorrowing},
+	objectStack:         {serve: serveNNRP, dial: dialObjects},
+	attachStack:         {serve: serveNNRP, dial: dialAttached},
 	observed:            {serve: serveNNRP, dial: dialNNRP},
 	"grpc-engine":       {dial: dialGRPCEngine},
 	"grpc-engine-reuse": {dial: dialGRPCEngine},

@@ -29,6 +29,8 @@ var contenders = map[string]contender{
 	"go-no-timeout": {noTimeout, "nnrp", "this SDK with no timeout on any context, which shows what one costs"},
 	"go-tensor":     {"nnrp-tensor", "nnrp-tensor", "this SDK with tensor.Call and tensor.HandlerFunc"},
 	"go-borrow":     {"nnrp-borrow", "nnrp-tensor", "this SDK with tensor.Borrow and tensor.HandlerFunc"},
+	"go-object":     {objectStack, objectStack, "the same with tensor.NewObject and tensor.Write, on a server made WithCache"},
+	"go-attach":     {attachStack, attachStack, "this SDK with Request.Attach and Operation.Object"},
 	"go-observed":   {observed, observed, "this SDK with an observer at both ends, and middleware that sees each send"},
 	"grpc":          {"grpc-engine", "grpc", "gRPC-Go with fixed 16 MiB windows, 512 KiB buffers and a raw-bytes codec"},
 	"drpc":          {"drpc", "drpc", "DRPC with raw bytes and a connection for each caller"},

@@ -119,7 +119,11 @@ func (j job) servingDriver(ctx context.Context) (measure.Driver, error) {
 		if l.newCaller != nil {
 			l.call = l.newCaller()
 		}
-		callers[i] = checkedGeneration(l, work, request, tokens)
+		if work.Changed > 0 {
+			callers[i] = changingScene(l, work)
+		} else {
+			callers[i] = checkedGeneration(l, work, request, tokens)
+		}
 		if j.Stack != noTimeout {
 			callers[i] = withTimeout(callers[i])
 		}

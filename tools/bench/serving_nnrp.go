@@ -13,7 +13,10 @@ import (
 // engineHandler is the handler of a serving workload, in the form that the stack's name asks for.
 func (j job) engineHandler() nnrp.Handler {
 	e := startEngine(j.Workload)
-	if j.Stack == "nnrp-tensor" {
+	if j.Stack == attachStack {
+		return e.attachedHandler()
+	}
+	if j.Stack == "nnrp-tensor" || j.Stack == objectStack {
 		return tensor.HandlerFunc(func(ctx context.Context, inputs tensor.Map) (tensor.Map, error) {
 			input, err := tensor.Get[uint8](inputs, "input")
 			if err != nil {
@@ -62,11 +65,15 @@ func countingObserver() nnrp.Option {
 func dialBorrowing(ctx context.Context, j job) (link, error) {
 	client, session, err := connect(ctx, j)
 	return link{close: client.Close, lend: func(ctx context.Context, body []byte, check func([]byte) error) error {
-		return tensor.Borrow(ctx, session, tensor.Map{"input": tensor.New(body, len(body))}, func(outputs tensor.Map) error {
-			output, err := tensor.Get[uint8](outputs, "output")
-			return cmp.Or(err, check(output))
-		})
+		return borrowOutput(ctx, session, tensor.New(body, len(body)), check)
 	}}, err
+}
+
+func borrowOutput(ctx context.Context, session *nnrp.Session, input tensor.Tensor, check func([]byte) error) error {
+	return tensor.Borrow(ctx, session, tensor.Map{"input": input}, func(outputs tensor.Map) error {
+		output, err := tensor.Get[uint8](outputs, "output")
+		return cmp.Or(err, check(output))
+	})
 }
 
 func dialTensors(ctx context.Context, j job) (link, error) {

@@ -32,6 +32,9 @@ func serveNNRP(j job) (string, error) {
 	if j.Stack == observed {
 		options = append(options, countingObserver())
 	}
+	if j.Stack == objectStack || j.Stack == attachStack {
+		options = append(options, nnrp.WithCache(nnrp.CacheLimits{}))
+	}
 	var handler nnrp.Handler = answer(j.reuses())
 	if j.Workload.Kind == serving {
 		handler = j.engineHandler()

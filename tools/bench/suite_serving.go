@@ -16,6 +16,7 @@ var (
 	paced    = workload{Name: "paced", Kind: serving, InFlight: 256, Size: 500, Result: 64, Partials: 50, Step: 10 * time.Millisecond}
 	users    = workload{Name: "users", Kind: serving, InFlight: 256, Connections: 256, Size: 500, Result: 64, Partials: 50, Step: paced.Step}
 	image    = workload{Name: "image", Kind: serving, InFlight: 8, Size: 600_000, Result: 4000}
+	scene    = workload{Name: "scene", Kind: serving, InFlight: 8, Size: image.Size, Result: image.Result, Changed: image.Size / 20}
 	embed    = workload{Name: "embed", Kind: serving, InFlight: 16, Size: 2000, Result: 96_000}
 )
 
@@ -35,6 +36,9 @@ func servingTable() *table {
 	}
 	for _, work := range []workload{image, embed} {
 		t.rows = append(t.rows, duel("tcp", work, slices.Concat([]string{"go", "go-tensor", "go-borrow"}, goPeers, reusingPeers, []string{rustTuned})...))
+	}
+	for _, carrier := range []string{"tcp", "tls"} {
+		t.rows = append(t.rows, duel(carrier, scene, slices.Concat(objectForms, reusingPeers)...))
 	}
 	return t
 }

@@ -18,6 +18,7 @@ var wideParts = []part{
 	{"api", apiTable},
 	{"codec", codecTable},
 	{"tensors", tensorTable},
+	{"objects", objectTable},
 	{"idle", idleTable},
 }
 

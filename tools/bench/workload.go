@@ -34,6 +34,8 @@ type workload struct {
 	Size, InFlight, Partials int
 	Connections              int           // 0 means 1
 	Result                   int           // the size of a serving workload's
+	Changed                  int           // the bytes of its request that each caller rewrites between calls
+	Scenes                   int           // how many such requests a caller has; 0 means 1
 	Step                     time.Duration // between its tokens, or 0 for flat out
 }
 
