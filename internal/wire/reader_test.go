@@ -93,15 +93,24 @@ func TestACutAtAnyByteKeepsTheWholePacketsBeforeIt(t *testing.T) {
 
 // FuzzReader puts a packet of any size in front of any bytes.
 func FuzzReader(f *testing.F) {
-	f.Add(encoded(f, packet(1, 72, 10), packet(2, 0, 0)), uint16(0), uint32(0), uint16(1))
-	f.Add(encoded(f, packet(1, 72, 10))[:50], uint16(wire.MaxMeta), uint32(wire.MaxBorrowed+1), uint16(900))
-	f.Add([]byte("GET / HTTP/1.1\r\n"), uint16(32), uint32(wire.MaxBorrowed), uint16(4096))
-	f.Fuzz(func(t *testing.T, tail []byte, metaSize uint16, bodySize uint32, longest uint16) {
-		first := encoded(t, packet(1, int(metaSize)%(wire.MaxMeta+1), int(bodySize)%(140<<10)))
+	// A large packet costs a hundred small ones, so a size is small unless the input picks one of these edges.
+	metaEdges, bodyEdges := []int{0, wire.MaxMeta}, []int{0, wire.MaxMeta, wire.MaxBorrowed, 64 << 10, 128 << 10}
+	near := func(edges []int, pick uint8, offset int8) int {
+		if int(pick) >= len(edges) {
+			pick = 0
+		}
+		return max(edges[pick]+int(offset), 0)
+	}
+	f.Add(encoded(f, packet(1, 72, 10), packet(2, 0, 0)), uint8(0), int8(0), uint8(0), int8(0), uint16(1))
+	f.Add(encoded(f, packet(1, 72, 10))[:50], uint8(1), int8(0), uint8(2), int8(1), uint16(900))
+	f.Add([]byte("GET / HTTP/1.1\r\n"), uint8(0), int8(32), uint8(2), int8(0), uint16(4096))
+	f.Fuzz(func(t *testing.T, tail []byte, metaEdge uint8, metaOffset int8, bodyEdge uint8, bodyOffset int8, longest uint16) {
+		metaSize, bodySize := min(near(metaEdges, metaEdge, metaOffset), wire.MaxMeta), near(bodyEdges, bodyEdge, bodyOffset)
+		first := encoded(t, packet(1, metaSize, bodySize))
 		stream := append(bytes.Clone(first), tail...)
 		whole, wholeErr := reencode(t, bytes.NewReader(stream))
 		require.True(t, bytes.HasPrefix(whole, first) && bytes.HasPrefix(stream, whole))
-		pieces, piecesErr := reencode(t, fragmented(stream, int(longest)+1, uint64(bodySize)))
+		pieces, piecesErr := reencode(t, fragmented(stream, max(int(longest)+1, len(stream)/64), uint64(bodySize)))
 		require.True(t, bytes.Equal(whole, pieces))
 		require.EqualError(t, piecesErr, wholeErr.Error())
 	})
