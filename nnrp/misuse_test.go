@@ -17,7 +17,10 @@ import (
 
 func TestAPanicInStartedCancelsItsOperation(t *testing.T) {
 	request := rawText("x")
-	request.Started = func(*nnrp.Session, uint64) { panic("in Started") }
+	request.Started = func(*nnrp.Session, uint64) {
+		synctest.Wait() // for the handler, which would not start behind a cancel
+		panic("in Started")
+	}
 	for name, call := range map[string]func(context.Context, *nnrp.Session){
 		"Submit": func(ctx context.Context, s *nnrp.Session) { _, _ = s.Submit(ctx, request) },
 		"Stream": func(ctx context.Context, s *nnrp.Session) {

@@ -77,7 +77,9 @@ func TestTheContextEndsWithItsCauseAndADropCanFollow(t *testing.T) {
 	control := func(kind gen.MessageType, m gen.Metadata) func(*nnrptest.Server, *nnrptest.Peer) {
 		return func(_ *nnrptest.Server, peer *nnrptest.Peer) { peer.Send(gen.Header{Type: kind, FrameID: 1}, m) }
 	}
-	soon := gen.SchedulingMetadata{OperationID: 1, DeadlineUnixMs: uint64(time.Date(2000, 1, 1, 0, 0, 5, 0, time.UTC).UnixMilli())}
+	soon := gen.SchedulingMetadata{
+		OperationID: 1, DeadlineUnixMs: uint64(time.Date(2000, 1, 1, 0, 0, 5, 0, time.UTC).UnixMilli()), Flags: gen.SchedulingDiscardStale,
+	}
 	for name, c := range map[string]struct {
 		end   func(*nnrptest.Server, *nnrptest.Peer)
 		cause error

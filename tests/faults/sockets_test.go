@@ -24,10 +24,10 @@ import (
 var schemesOverTCP = []string{"nnrp", "nnrps", "ws", "wss"}
 
 // socketServer serves handler on any carrier, and returns what a client needs to reach it.
-func socketServer(t *testing.T, scheme string, handler nnrp.HandlerFunc) (string, []nnrp.ClientOption) {
+func socketServer(t *testing.T, scheme string, handler nnrp.HandlerFunc, more ...nnrp.ServerOption) (string, []nnrp.ClientOption) {
 	cert := rustpeer.NewCert(t)
 	address := listen(t, handler, scheme+"://127.0.0.1:0",
-		nnrp.WithTLS(cert.ServerConfig()), nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{}))
+		append(more, nnrp.WithTLS(cert.ServerConfig()), nnrp.WithCarriers(quic.Carrier{}, websocket.Carrier{}))...)
 	var options []nnrp.ClientOption
 	if !strings.HasPrefix(scheme, "nnrp") {
 		options = append(options, nnrp.WithProviders(quic.Provider(), websocket.Provider()))
@@ -85,12 +85,14 @@ func TestSmallSubmitsToAPeerThatStopsReadingEndWithTheirContextsAndTearNothing(t
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()
 			var whole atomic.Int32
-			address, options := socketServer(t, scheme, func(_ context.Context, op *nnrp.Operation) error {
-				if bytes.Equal(body, op.Body()) {
+			// A request that comes with its cancel reaches no handler.
+			counter := nnrp.WithObserver(nnrp.Observer{OperationStart: func(ctx context.Context, request *nnrp.Request) context.Context {
+				if bytes.Equal(body, request.Body) {
 					whole.Add(1)
 				}
-				return nil
-			})
+				return ctx
+			}})
+			address, options := socketServer(t, scheme, func(context.Context, *nnrp.Operation) error { return nil }, counter)
 			valve, address := newValve(t, address)
 			session := open(t, dial(t, address, options...))
 

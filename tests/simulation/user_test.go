@@ -203,7 +203,8 @@ func (s *session) pump(rest <-chan struct{}) {
 	if s.deaf {
 		<-rest
 	}
-	for first := true; ; first = false {
+	// The oldest events are the ones shed, so only terminals can come before a gap.
+	for onlyTerminals := true; ; {
 		event, err := s.NextEvent(context.Background())
 		if err != nil && !errors.Is(err, nnrp.ErrEventsShed) {
 			s.check(errors.Is(err, s.Err()), "NextEvent failed on a live session: %v", err)
@@ -211,12 +212,14 @@ func (s *session) pump(rest <-chan struct{}) {
 		}
 		s.mu.Lock()
 		if op := s.byID[event.OperationID()]; err != nil {
-			s.check(s.tight && first, "7: events were shed from a queue with a reader or with room")
+			s.check(s.tight && onlyTerminals, "7: events were shed from a queue with a reader or with room")
 			s.shed = true
 			s.tally["shed"]++
 		} else if op != nil {
 			op.receive(event, viaNextEvent)
 		}
+		_, isTerminal := event.Result()
+		onlyTerminals = onlyTerminals && (isTerminal || err != nil)
 		dawdle := s.slow && !s.hurry
 		s.mu.Unlock()
 		if dawdle {
