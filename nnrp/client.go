@@ -95,7 +95,7 @@ func (c *Client) connect(ctx context.Context, k *candidate) error {
 	ctx, cancel := c.handshakeContext(ctx)
 	defer cancel()
 	c.info = LinkInfo{Transport: k.Transport, Peer: k.Locator}
-	_, c.goRuntime = k.provider.(goProvider)
+	c.goRuntime = runsOnGo(k.provider)
 	c.private = k.private()
 	config := driver.Config{
 		CacheHints:   c.config.session.cacheHints,

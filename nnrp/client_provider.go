@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/url"
+	"strings"
 
 	"github.com/nnrpgo/nnrp-go/internal/driver"
 	"github.com/nnrpgo/nnrp-go/internal/golink"
@@ -54,5 +55,10 @@ type goProvider struct {
 	golink.Dialer
 }
 
-func (p goProvider) Name() string               { return "go/" + p.Transport().String() }
+func (p goProvider) Name() string               { return goPrefix + p.Transport().String() }
 func (p goProvider) Transport() gen.TransportID { return p.carrier.Transport() }
+
+const goPrefix = "go/"
+
+// runsOnGo goes by the name, which a provider that wraps another keeps, as a pool's does for each record of a host.
+func runsOnGo(p Provider) bool { return strings.HasPrefix(p.Name(), goPrefix) }
