@@ -30,6 +30,7 @@ var (
 type poolWaiter struct {
 	since time.Time
 	route *poolRoute
+	home  *poolNode // of its key, if it has one
 	place balance.Place[poolLane]
 
 	wake    chan struct{}
@@ -54,8 +55,8 @@ func (p *Pool) classOf(request *Request) int {
 
 // enqueue adds a waiter, which must then be given to await. The caller holds the lock.
 func (p *Pool) enqueue(class int, r *poolRoute) *poolWaiter {
-	w := &poolWaiter{since: time.Now(), route: r, wake: make(chan struct{})}
-	lane := poolLane{avoid: r.Avoid, home: p.nodes.Home(p.want(r))}
+	w := &poolWaiter{since: time.Now(), route: r, home: p.nodes.Home(p.want(r)), wake: make(chan struct{})}
+	lane := poolLane{avoid: r.Avoid, home: w.home}
 	if r.addresses != nil {
 		lane.addresses = "only " + strings.Join(r.addresses, " ")
 	}
@@ -96,8 +97,7 @@ func (p *Pool) serveWaiters() {
 		}
 		return
 	}
-	canGo := func(w *poolWaiter) bool { return p.nodes.Choose(p.want(w.route)) != nil }
-	for w, ok := p.waiters.Next(canGo); ok; w, ok = p.waiters.Next(canGo) {
+	for w, ok := p.waiters.Next(p.wayOf); ok; w, ok = p.waiters.Next(p.wayOf) {
 		p.wake(w, p.take(w.route), nil)
 	}
 	if p.waiters.Len() == 0 {
@@ -108,6 +108,16 @@ func (p *Pool) serveWaiters() {
 	if at := earlier(p.giveUp(), p.nodes.NextTrial()); !at.IsZero() {
 		p.timer.Reset(time.Until(at))
 	}
+}
+
+func (p *Pool) wayOf(w *poolWaiter) balance.Way {
+	switch node := p.nodes.Choose(p.want(w.route)); {
+	case node == nil:
+		return balance.NoWay
+	case w.home != nil && node != w.home:
+		return balance.Detour
+	}
+	return balance.Direct
 }
 
 // grow opens sessions for the waiting calls, first for the one that has waited longest.

@@ -184,7 +184,7 @@ func TestQueueGoesByClassAndStarvesNone(t *testing.T) {
 	}
 	var served [3]int
 	for range 100 {
-		c, _ := q.Next(func(*call) bool { return true })
+		c, _ := q.Next(func(*call) Way { return Direct })
 		q.Remove(c.place)
 		require.Equal(t, served[c.class], c.number, "a class keeps its order")
 		served[c.class]++

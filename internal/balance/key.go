@@ -8,8 +8,8 @@ import (
 // A key goes to the node that scores highest for it (rendezvous hashing), and on to the next while
 // that one is over the bound on load.
 const (
-	// LoadBound is how much a key may load a node, as a multiple of the mean.
-	LoadBound = 1.25
+	// loadBound is how much a key may load a node, as a multiple of the mean.
+	loadBound = 1.25
 	// burst is how many calls a node may be over the bound while its share of the recent keyed calls is
 	// within it. Few calls in flight are uneven by chance, which alone would move a fifth of them.
 	burst = 2
@@ -41,8 +41,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// Bound is the most that one of n may hold of a total.
-func Bound(total float64, n int) float64 { return math.Ceil(LoadBound * total / float64(n)) }
+// bound is the most calls that one node may have.
+func bound(calls, nodes int) int { return int(math.Ceil(loadBound * float64(calls) / float64(nodes))) }
 
 // Home returns the node that a key wants most, whatever the state of each. It is nil for no key.
 func (s *Set[T]) Home(want Want[T]) *Node[T] {
@@ -74,10 +74,10 @@ func byKey[T any](nodes []*Node[T], key uint64) *Node[T] {
 	if count == 0 {
 		return nil
 	}
-	bound, recentBound := int(Bound(float64(load), count)), LoadBound*recent/float64(count)
+	most, mostRecent := bound(load, count), loadBound*recent/float64(count)
 	return highest(nodes, key, func(n *Node[T]) bool {
-		byChance := n.load < bound+burst && n.recent <= recentBound
-		return n.isOpen() && (n.load < bound || byChance)
+		byChance := n.load < most+burst && n.recent <= mostRecent
+		return n.isOpen() && (n.load < most || byChance)
 	})
 }
 

@@ -3,6 +3,7 @@ package balance
 import (
 	"container/list"
 	"iter"
+	"math"
 )
 
 // maxPassed is how many more urgent values may leave before a class gets a turn.
@@ -69,12 +70,24 @@ func (q *Queue[L, T]) Remove(place Place[L]) {
 	q.len--
 }
 
-// Next returns the value whose turn it is, of those that lead a lane and can go, and counts the turn.
+// Way is how a waiting value could leave now.
+type Way uint8
+
+// The ways out of a [Queue].
+const (
+	NoWay Way = iota
+	// Detour is to a node other than its key's. For that, a value counts as having come a whole queue
+	// later. So a full pool keeps keys at home, though no slot is left free and no value starves.
+	Detour
+	Direct
+)
+
+// Next returns the value whose turn it is, of those that lead a lane and have a way, and counts the turn.
 // The caller then removes it.
-func (q *Queue[L, T]) Next(canGo func(T) bool) (value T, found bool) {
+func (q *Queue[L, T]) Next(wayOf func(T) Way) (value T, found bool) {
 	var next *class[L]
 	for _, c := range q.classes {
-		first, ok := firstToGo(c, canGo)
+		first, ok := q.firstToGo(c, wayOf)
 		switch {
 		case !ok:
 		case next == nil || c.passed >= maxPassed && c.passed > next.passed:
@@ -89,16 +102,22 @@ func (q *Queue[L, T]) Next(canGo func(T) bool) (value T, found bool) {
 	return value, next != nil
 }
 
-func firstToGo[L comparable, T any](c *class[L], canGo func(T) bool) (value T, found bool) {
-	var first entry[T]
+func (q *Queue[L, T]) firstToGo(c *class[L], wayOf func(T) Way) (value T, found bool) {
+	first := uint64(math.MaxUint64)
 	for _, lane := range c.lanes {
 		leader := lane.Front().Value.(entry[T])
-		earlier := !found || leader.arrival < first.arrival
-		if earlier && canGo(leader.value) {
-			first, found = leader, true
+		if leader.arrival > first {
+			continue
+		}
+		way := wayOf(leader.value)
+		if way == Detour {
+			leader.arrival += uint64(q.len)
+		}
+		if way != NoWay && leader.arrival < first {
+			value, first, found = leader.value, leader.arrival, true
 		}
 	}
-	return first.value, found
+	return value, found
 }
 
 // Leaders yields the first value of each lane in each class. If the loop removes it, its successor comes next.

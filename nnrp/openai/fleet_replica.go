@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -94,6 +96,9 @@ func (r *replica) setModels(models []Model) {
 	r.models, r.names = models, make(map[string]bool, len(models))
 	for _, model := range models {
 		r.names[model.ID] = true
+		for _, alias := range gjson.GetBytes(model.Raw, "aliases").Array() { // llama.cpp's
+			r.names[alias.Str] = true
+		}
 	}
 }
 

@@ -87,9 +87,10 @@ func (f *fleet) survey() (inDoubt bool) {
 
 // consult calls decide, under the lock, whenever no listing is in doubt, until it returns true.
 func (f *fleet) consult(ctx context.Context, decide func() bool) error {
+	began := time.Now()
 	for {
 		f.mu.Lock()
-		inDoubt := f.survey()
+		inDoubt := f.survey() && time.Since(began) < doubtPatience
 		decided := !inDoubt && decide()
 		answered := f.answered
 		f.mu.Unlock()

@@ -29,7 +29,9 @@ func (f *fleet) replicasFor(ctx context.Context, model string) (replicas []*repl
 				return true
 			case len(candidates) > 0:
 				refused = outOfReach(candidates, time.Since(began))
-			case !slices.ContainsFunc(f.replicas, (*replica).aboutToAnswer): // it may have been loaded just now
+			case time.Since(began) < doubtPatience && slices.ContainsFunc(f.replicas, (*replica).aboutToAnswer):
+				// It may have been loaded just now.
+			default:
 				refused = unknownModel(model)
 			}
 			return refused != nil
@@ -67,8 +69,11 @@ func (k *knowledge) candidates(model string) []*replica {
 func outOfReach(replicas []*replica, waited time.Duration) error {
 	causes := []error{nnrp.ErrNotSent}
 	for _, r := range replicas {
-		gaveUp := r.listing.state == unreachable && errors.Is(r.listing.err, nnrp.ErrNotSent)
-		if !gaveUp || waited < r.listing.took {
+		patience := r.listing.took
+		if !errors.Is(r.listing.err, nnrp.ErrNotSent) { // its link broke under the question, as in a restart
+			patience = listTimeout
+		}
+		if r.listing.state != unreachable || waited < patience {
 			return nil
 		}
 		causes = append(causes, r.listing.err)

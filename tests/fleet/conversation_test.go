@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
 
@@ -39,10 +40,11 @@ func TestFollowUpsStayAndTheLoadIsEven(t *testing.T) {
 		"shared examples":   {system, user("2+2"), {Role: "assistant", Content: "4"}},
 	}
 	for name, start := range starts {
-		for _, size := range []struct{ replicas, users int }{{3, 1}, {3, 8}, {8, 32}, {4, 100}} {
+		for _, size := range []struct{ replicas, users, sessions int }{{3, 1, 0}, {3, 8, 0}, {8, 32, 0}, {4, 100, 0}, {4, 100, 4}} {
 			t.Run(fmt.Sprint(name, size), func(t *testing.T) {
 				withFleet(t, slices.Repeat([]string{"m"}, size.replicas), func(t *testing.T, f *fleet) {
 					const conversations, followUps = 200, 3
+					f.newGateway(nnrp.WithPoolLimits(nnrp.PoolLimits{MaxSessions: size.sessions}))
 					for _, r := range f.replicas {
 						r.runs(engine{model: "m", delay: 100 * time.Millisecond})
 					}

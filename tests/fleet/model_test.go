@@ -26,6 +26,7 @@ func TestARequestGoesOnlyWhereItsModelIs(t *testing.T) {
 		assert.Equal(t, addressesOf(f.replicas[2]), f.served("small"))
 		assert.Equal(t, addressesOf(f.replicas[:2]...), f.served("big"))
 		assert.Equal(t, addressesOf(f.replicas[3]), f.served("tiny"))
+		assert.Equal(t, addressesOf(f.replicas[2]), f.served("also small"))
 
 		a := f.chat("huge", user("hi"))
 		assert.Equal(t, http.StatusNotFound, a.status)

@@ -80,7 +80,7 @@ func (r *replica) RoundTrip(request *http.Request) (*http.Response, error) {
 	case isList && e.model == "":
 		http.NotFound(w, request)
 	case isList:
-		fmt.Fprintf(w, `{"object":"list","data":[{"id":%q,"object":"model"}]}`, e.model)
+		fmt.Fprintf(w, `{"object":"list","data":[{"id":%q,"aliases":["also %[1]s"]}]}`, e.model)
 	case e.status != 0:
 		http.Error(w, `{"error":{"message":"no"}}`, e.status)
 	default:
