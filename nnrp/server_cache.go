@@ -12,12 +12,12 @@ import (
 
 // CacheLimits bounds the stores of [WithCache]. A field left zero takes its default.
 type CacheLimits struct {
-	// SessionBytes bounds one session's store, which evicts its least recently used objects to
-	// stay within it. Each object counts 256 bytes extra, and until the last operation
+	// SessionBytes bounds one session's store, which evicts its least recently used objects and cache entries to
+	// stay within it. Each counts 256 bytes extra, and each version counts until the last operation
 	// that refers to it has ended. The default is 128 MiB.
 	SessionBytes int
 	// ServerBytes bounds all stores together. Past it, a connection that holds far more gives way, or
-	// else the session's own objects do, or else the put is rejected. The default is 512 MiB.
+	// else the session's own entries do, or else the new one is not stored. The default is 512 MiB.
 	ServerBytes int
 }
 
@@ -28,7 +28,7 @@ func (l *CacheLimits) settle() error {
 	)
 }
 
-// Cached returns an object that the request refers to; see [Request.References]. With [WithCache],
+// Cached returns a cache entry that the request refers to; see [Request.References]. With [WithCache],
 // a handler runs only if all of them were found, and they stay valid while it runs. The bytes are
 // shared with other operations and must not be changed.
 func (op *Operation) Cached(reference gen.ObjectReferenceBlock) ([]byte, bool) {

@@ -82,7 +82,8 @@ func WithEventHandler(handle func(ctx context.Context, session *ServerSession, e
 	return serverOption(func(c *serverConfig) { c.onEvent = handle })
 }
 
-// WithCache gives each session a store for what [Session.PutCache] uploads; see [Operation.Cached].
+// WithCache gives each session a store for its objects, and for what [Session.PutCache] uploads; see
+// [Operation.Object] and [Operation.Cached].
 func WithCache(limits CacheLimits) ServerOption {
 	return serverOption(func(c *serverConfig) {
 		limits := limits

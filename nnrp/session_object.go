@@ -25,9 +25,6 @@ type remoteCopy struct {
 	refusals int         // how many more requests send it whole, since the server had no room
 }
 
-// wholeAfterRefusal spreads the cost of an upload that was in vain over so many requests.
-const wholeAfterRefusal = 16
-
 func (c *remoteCopy) forget() {
 	c.has = nil
 	c.sequence++
@@ -39,8 +36,9 @@ type objectSend struct {
 	remote    *remoteCopy
 	firstPart int    // among BodyParts, if it is embedded
 	offset    uint64 // in the body, likewise
-	asked     int    // how often the server has asked for it
-	supplying bool
+	asked     bool   // the server has asked for it
+	supplying bool   // and the answer is not queued yet
+	notKept   bool   // the server did not keep what this operation sent it
 
 	// The plan. Unless it is whole, it holds for as long as remote.sequence is from.
 	whole    bool
@@ -109,7 +107,7 @@ func (s *Session) plan(sends objectSends, allWhole bool) {
 		send, remote := &sends[i], sends[i].remote
 		fitsPacket := send.embedded || s.checkSize(gen.MessageObjectRef, gen.ObjectPlaceSize+send.bytes.Size()) == nil
 		ratherWhole := allWhole || remote.refusals > 0 || send.isMostlyNew()
-		cannotStore := !s.storesObjects || send.asked > 1 || send.bytes.Size() == 0
+		cannotStore := !s.storesObjects || send.notKept || send.bytes.Size() == 0
 		send.whole = cannotStore || ratherWhole && fitsPacket
 		send.from, send.declares, send.changes = remote.sequence, false, nil
 		if !send.whole {
@@ -130,101 +128,7 @@ func (sends objectSends) holds() bool {
 }
 
 // staysInBody tells whether the submit itself has the object's bytes.
-func (send *objectSend) staysInBody() bool { return send.embedded && send.whole && send.asked == 0 }
-
-// addBodies counts the bodies that the plan sends, and returns the bytes that it leaves out of the submit.
-func (sends objectSends) addBodies(all *driver.Bodies) (leftOut int) {
-	for i := range sends {
-		send := &sends[i]
-		if send.staysInBody() {
-			continue
-		}
-		for _, change := range send.changes {
-			all.Add(change.Size)
-		}
-		all.Add(wire.Size(send.referenceBody(nil)))
-		if send.embedded {
-			leftOut += send.bytes.Size()
-		}
-	}
-	return leftOut
-}
-
-// referenceBody is the body of the OBJECT_REF. A nil place will do for counting.
-func (send *objectSend) referenceBody(place []byte) [][]byte {
-	if place == nil {
-		place = zeroPlace[:]
-	}
-	if send.whole {
-		return append([][]byte{place}, send.bytes.Pages()...)
-	}
-	return [][]byte{place}
-}
-
-var zeroPlace [gen.ObjectPlaceSize]byte
-
-// withoutObjects returns the parts of a body that the plan leaves in the submit.
-func (sends objectSends) withoutObjects(parts [][]byte) (rest [][]byte) {
-	next := 0
-	for i := range sends {
-		if send := &sends[i]; send.embedded && !send.whole {
-			rest = append(rest, parts[next:send.firstPart]...)
-			next = send.firstPart + len(send.bytes.Pages())
-		}
-	}
-	if next == 0 {
-		return parts
-	}
-	return append(rest, parts[next:]...)
-}
-
-// stageObjects stages the plan for the operation with this header and id.
-func (s *Session) stageObjects(sends objectSends, header gen.Header, id uint64) error {
-	for i := range sends {
-		if send := &sends[i]; !send.staysInBody() {
-			if err := s.stageObject(send, header, id); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (s *Session) stageObject(send *objectSend, header gen.Header, id uint64) error {
-	object := send.object
-	if send.declares {
-		m := gen.ObjectDescriptorMetadata{
-			ObjectID: object.id, ObjectKind: gen.ObjectOpaqueBytes, ByteSize: uint64(object.size),
-			ProducerRole: gen.RoleClient, ConsumerRole: gen.RoleServer, SessionID: s.id, MemoryLocationHint: gen.LocationHostMemory,
-		}
-		if err := s.stage(gen.Header{}, 0, gen.MsgObjectDeclare.With(m)); err != nil {
-			return err
-		}
-	}
-	for i, change := range send.changes {
-		m := gen.ObjectDeltaMetadata{
-			ObjectID: object.id, DeltaSequence: send.from + uint64(i) + 1,
-			RegionOffset: uint64(change.Offset), RegionBytes: uint32(change.Size), Flags: gen.DeltaReplacesRegion,
-		}
-		// The patch's own metadata, which is empty, is the first part of its tail.
-		if err := s.stage(gen.Header{}, 0, gen.MsgObjectPatch.With(m), append([][]byte{nil}, change.Parts...)...); err != nil {
-			return err
-		}
-	}
-	place := gen.ObjectPlace{BodyOffset: send.offset}
-	if send.embedded {
-		place.Use = gen.ObjectUseEmbedded
-	}
-	placeBytes, err := place.MarshalBinary()
-	if err != nil {
-		return err
-	}
-	reference := gen.ObjectReferenceMetadata{ObjectID: object.id}
-	if !send.whole {
-		reference.ObjectVersion = send.version()
-	}
-	return s.stage(header, id, gen.MsgObjectRef.With(reference), send.referenceBody(placeBytes)...)
-}
+func (send *objectSend) staysInBody() bool { return send.embedded && send.whole && !send.asked }
 
 // version is that of the server's copy after the plan's changes.
 func (send *objectSend) version() uint64 { return send.from + uint64(len(send.changes)) }
@@ -269,55 +173,6 @@ func (s *Session) planAndEnter(sends objectSends, request *Request, beforeWait f
 			return room, err
 		}
 		room.Leave(false)
-	}
-}
-
-// takeAsk takes a Go server's request for an object of op, and reports whether p is one.
-func (s *Session) takeAsk(p *wire.Packet, op *operation) bool {
-	if p.Header.Type != gen.MessageObjectRelease || p.Header.ViewID != gen.GoAsksForObject || !s.answersCapabilities {
-		return false
-	}
-	if op == nil {
-		return true
-	}
-	id := gen.MsgObjectRelease.Read(p.Meta).ObjectID
-	i := slices.IndexFunc(op.objects, func(send objectSend) bool { return send.object.id == id })
-	if i < 0 || op.objects[i].whole || op.objects[i].supplying {
-		s.cancelLocked(op, gen.OperationFailed, objectDrop(id, errors.New("the server asked for it, and it cannot be sent again")))
-		return true
-	}
-	send := &op.objects[i]
-	// Other requests may have missed the same copy, and one of them may have replaced it already.
-	if send.from >= send.remote.declared && send.remote.has != nil {
-		send.remote.forget()
-	}
-	send.asked++
-	if send.declares {
-		send.asked++ // the server would not keep it just now, and will not keep it again
-		send.remote.refusals = wholeAfterRefusal
-	}
-	send.supplying = true
-	go s.supply(op.frame, op.objects[i:i+1])
-	return true
-}
-
-// supply sends an object again, for the operation of a frame.
-func (s *Session) supply(frame uint32, sends objectSends) {
-	s.mu.Lock()
-	defer s.unlockAndFlush()
-	room, err := s.planAndEnter(sends, nil, func() (context.Context, func() bool) { return context.Background(), nil })
-	op := s.byFrame[frame]
-	if op != nil && err == nil {
-		_, err = s.queueStaged(s.stageObjects(sends, gen.Header{FrameID: frame}, op.id)) // pages never change, so nobody need wait for them
-	}
-	queued := op != nil && err == nil
-	room.Leave(queued)
-	sends[0].supplying = false
-	if queued {
-		sends.commit()
-		s.mustFlush = true
-	} else if op != nil {
-		s.cancelLocked(op, gen.OperationFailed, fmt.Errorf("the server asked for object %d: %w", sends[0].object.id, err))
 	}
 }
 

@@ -147,7 +147,8 @@ func WithServerExpects(messages ...gen.MessageType) SessionOption {
 	return func(c *sessionConfig) { c.expected = slices.Clone(messages) }
 }
 
-// WithLeaseTTL asks how long cache leases should last. The default is 30 s.
+// WithLeaseTTL asks how long the server should keep an object or a cache entry after its last use. The default is 30 s.
+// A Go server grants what is asked, and takes 0 as no limit.
 func WithLeaseTTL(d time.Duration) SessionOption {
 	return func(c *sessionConfig) { c.open.LeaseTTLHintMs = c.milliseconds("WithLeaseTTL", d) }
 }

@@ -1,142 +1,108 @@
-// Cache uploads a tensor of 8 MiB once, refers to it in 100 requests, and recovers from a miss.
+// Cache keeps an image of 8 MiB on a server, and sends only the row that changes between calls. When the
+// server restarts, the image goes there again with no code for that.
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"log"
-	"strconv"
+	"slices"
+	"sync/atomic"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
-	"github.com/nnrpgo/nnrp-go/nnrp/gen"
+	"github.com/nnrpgo/nnrp-go/nnrp/tensor"
 )
 
 const (
-	side     = 2048
-	channels = 2
-	requests = 100
+	height, width = 1024, 2048
+	calls         = 100
 )
 
 func main() {
-	server := newServer()
-	addresses, err := server.Listen("nnrp://127.0.0.1:0")
-	if err != nil {
+	if err := run(context.Background(), func(step string, sent int64) { fmt.Printf("%s: %d bytes\n", step, sent) }); err != nil {
 		log.Fatal(err)
+	}
+}
+
+// brightest knows nothing of objects.
+func brightest(_ context.Context, inputs tensor.Map) (tensor.Map, error) {
+	image, err := tensor.Get[float32](inputs, "image", height, width)
+	if err != nil {
+		return nil, err
+	}
+	return tensor.Map{"brightest": tensor.New([]float32{slices.Max(image)})}, nil
+}
+
+func serve(address string) (*nnrp.Server, string, error) {
+	server := nnrp.NewServer(tensor.HandlerFunc(brightest), nnrp.WithCache(nnrp.CacheLimits{}))
+	bound, err := server.Listen(address)
+	if err != nil {
+		return nil, "", err
+	}
+	return server, bound[0], nil
+}
+
+// paint gives one row a value above all others, and checks that the server sees it.
+func paint(ctx context.Context, pool *nnrp.Pool, image tensor.Tensor, row int) error {
+	value := float32(row + 1)
+	if err := tensor.Write(image, row*width, slices.Repeat([]float32{value}, width)); err != nil {
+		return err
+	}
+	outputs, err := tensor.Call(ctx, pool, tensor.Map{"image": image}, nil)
+	if err != nil {
+		return err
+	}
+	seen, err := tensor.Get[float32](outputs, "brightest")
+	if err == nil && seen[0] != value {
+		return fmt.Errorf("the server saw %v, not %v", seen[0], value)
+	}
+	return err
+}
+
+func run(ctx context.Context, report func(step string, sent int64)) error {
+	server, address, err := serve("nnrp://127.0.0.1:0")
+	if err != nil {
+		return err
 	}
 	defer server.Close()
-	if err := run(context.Background(), addresses[0], func(step string) { fmt.Println(step) }); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func newServer() *nnrp.Server {
-	return nnrp.NewServer(nnrp.HandlerFunc(sample), nnrp.WithCache(nnrp.CacheLimits{}))
-}
-
-// sample answers with the byte of the image at the offset that the camera block names.
-func sample(ctx context.Context, op *nnrp.Operation) error {
-	tensor, err := op.Tensor() // its sections come from the store, with no copy
+	var sent atomic.Int64
+	pool, err := nnrp.NewPool([]string{address}, nnrp.WithClientOptions(nnrp.WithObserver(nnrp.Observer{
+		Frame: func(isSent bool, p nnrp.Packet) {
+			if isSent {
+				sent.Add(int64(p.Header.BodyLen))
+			}
+		},
+	})))
 	if err != nil {
 		return err
 	}
-	offset, err := strconv.Atoi(string(tensor.Camera))
-	oneImage := len(tensor.Sections) == 1 && len(tensor.TileIDs) == 1
-	if err != nil || !oneImage || offset < 0 || offset >= len(tensor.Sections[0].Tiles[0]) {
-		return &nnrp.DropError{Reason: gen.DropCapabilityMismatch, Diagnostic: "want one image and an offset within it"}
-	}
-	return op.Reply(ctx, tensor.Sections[0].Tiles[0][offset:offset+1])
-}
+	defer pool.Close()
 
-// cachedImage is an image that a session's server keeps.
-type cachedImage struct {
-	session *nnrp.Session
-	pixels  []byte
-	tensor  nnrp.Tensor
-}
-
-var imageKey = gen.ObjectReferenceBlock{ObjectKind: gen.CacheTensorSectionTable, CacheNamespace: 1, CacheKeyLo: 1}
-
-func (c *cachedImage) upload(ctx context.Context) error {
-	object, err := c.tensor.Object(imageKey.ObjectKind)
-	if err != nil {
+	image := tensor.NewObject(make([]float32, height*width), height, width)
+	defer image.Object.Release()
+	if err := paint(ctx, pool, image, 0); err != nil {
 		return err
 	}
-	_, err = c.session.PutCache(ctx, gen.CachePutMetadata{
-		ObjectKind: imageKey.ObjectKind, CacheNamespace: imageKey.CacheNamespace, CacheKeyLo: imageKey.CacheKeyLo,
-	}, object)
-	return err
-}
+	report("the first call", sent.Swap(0))
 
-// submit uploads the image again if the server has lost it.
-func (c *cachedImage) submit(ctx context.Context, camera []byte) (nnrp.Result, error) {
-	tensor := c.tensor
-	tensor.Camera, tensor.SectionsRef = camera, &imageKey
-	request, err := nnrp.TensorRequest(tensor)
-	if err != nil {
-		return nnrp.Result{}, err
-	}
-	result, err := c.session.Submit(ctx, request)
-	if drop, ok := errors.AsType[*nnrp.DropError](result.Err()); ok && drop.Reason == gen.DropObjectInvalidated {
-		if err = c.upload(ctx); err == nil {
-			result, err = c.session.Submit(ctx, request)
-		}
-	}
-	return result, cmp.Or(err, result.Err())
-}
-
-// check asks the server for one byte of the image, and compares it with our own.
-func (c *cachedImage) check(ctx context.Context, offset int) error {
-	result, err := c.submit(ctx, []byte(strconv.Itoa(offset)))
-	if want := c.pixels[offset : offset+1]; err == nil && !bytes.Equal(result.Body(), want) {
-		return fmt.Errorf("at offset %d the server has %v, not %v", offset, result.Body(), want)
-	}
-	return err
-}
-
-func openImage(ctx context.Context, client *nnrp.Client) (c *cachedImage, err error) {
-	c = &cachedImage{pixels: make([]byte, side*side*channels)}
-	rand.Read(c.pixels)
-	c.tensor, err = nnrp.DenseTensor(c.pixels, []int{side, side, channels}, gen.LayoutNHWC)
-	if err != nil {
-		return nil, err
-	}
-	c.session, err = client.OpenSession(ctx, nnrp.WithProfile(gen.ProfileTensor))
-	if err != nil {
-		return nil, err
-	}
-	return c, c.upload(ctx)
-}
-
-func run(ctx context.Context, address string, done func(step string)) error {
-	client, err := nnrp.Connect(ctx, address)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	image, err := openImage(ctx, client)
-	if err != nil {
-		return err
-	}
-	done("uploaded 8 MiB")
-
-	for i := range requests {
-		if err := image.check(ctx, i*len(image.pixels)/requests); err != nil {
+	for row := range calls {
+		if err := paint(ctx, pool, image, 1+row); err != nil {
 			return err
 		}
 	}
-	done("referred to it 100 times")
+	report(fmt.Sprintf("%d calls that each change a row", calls), sent.Swap(0))
 
-	// An eviction or the end of a time to live would have the same effect.
-	if err := image.session.InvalidateCache(ctx, gen.CacheInvalidateMetadata{InvalidateScope: gen.InvalidateWholeSession}); err != nil {
+	if err := server.Shutdown(ctx); err != nil {
 		return err
 	}
-	if err := image.check(ctx, 0); err != nil {
+	restarted, _, err := serve(address)
+	if err != nil {
 		return err
 	}
-	done("recovered from a miss")
+	defer restarted.Close()
+	if err := paint(ctx, pool, image, 1+calls); err != nil {
+		return err
+	}
+	report("a call after a restart", sent.Swap(0))
 	return nil
 }

@@ -44,7 +44,7 @@ func (m Map) parts(request *nnrp.Request) (body.Parts, error) {
 	}
 	parts[0] = unsafe.Slice(unsafe.StringData(l.header), len(l.header)) // only read
 	if hasObjects {
-		return append(parts[:1:1], m.embedObjects(l, data, request)...), nil
+		return m.embedObjects(parts[:1:1], l, data, request), nil
 	}
 	if len(m) > 8 && l.dataBytes/len(m) < shortTensor {
 		return body.Parts{parts[0], data.Join()}, nil

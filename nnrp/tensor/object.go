@@ -39,8 +39,8 @@ func (t *Tensor) size() int {
 	return len(t.Data)
 }
 
-// embedObjects returns data, which is in the order of l, with the bytes of each object in its place. It embeds them in request.
-func (m Map) embedObjects(l *layout, data body.Parts, request *nnrp.Request) (parts body.Parts) {
+// embedObjects appends data, which is in the order of l, with the bytes of each object in its place. It embeds them in request.
+func (m Map) embedObjects(parts body.Parts, l *layout, data body.Parts, request *nnrp.Request) body.Parts {
 	for i := range l.entries {
 		object := m[l.entries[i].name].Object
 		if object == nil {
