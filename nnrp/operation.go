@@ -139,7 +139,7 @@ func (op *Operation) BorrowRequest() (request Request, shared bool) {
 	return op.request(), op.is(opBodyShared)
 }
 
-// RecycleBody lets the server reuse the memory of the request's body, once the outermost handler has
+// RecycleBody lets the server reuse the memory of the request's body and its objects, once the outermost handler has
 // returned. That happens only if nobody may be keeping it: if the body was never read except through
 // [Operation.BorrowRequest], before this call or after it.
 func (op *Operation) RecycleBody() {

@@ -16,8 +16,8 @@ import (
 // lost, the server asks, and the operation waits. So the request is never sent twice, and keeps its id and its controls.
 
 // require resolves a reference that the handler cannot start without. The reader calls it before the operation starts.
-func (op *Operation) require(m gen.ObjectReferenceMetadata, place gen.ObjectPlace, data []byte) {
-	use := new(op.session.lookUp(m, data))
+func (op *Operation) require(m gen.ObjectReferenceMetadata, place gen.ObjectPlace, body []byte) {
+	use := new(op.session.lookUpPlaced(m, body))
 	use.awaited, use.at = use.err != nil, place.BodyOffset
 	if !op.addObject(use, hold{}) {
 		op.stop(dropFor(message.Violation("object %d is referred to twice", use.id)), 0)
@@ -33,9 +33,17 @@ func (op *Operation) require(m gen.ObjectReferenceMetadata, place gen.ObjectPlac
 	}
 }
 
+// lookUpPlaced is lookUp for a reference whose body starts with a place.
+func (s *ServerSession) lookUpPlaced(m gen.ObjectReferenceMetadata, body []byte) objectUse {
+	if carriesObject(m) {
+		return objectUse{id: m.ObjectID, data: body[gen.ObjectPlaceSize:], carrier: body}
+	}
+	return s.lookUp(m)
+}
+
 // supply takes a client's answer to askForObject, and reports whether the operation keeps what is held for it.
-func (op *Operation) supply(m gen.ObjectReferenceMetadata, data []byte, held hold) bool {
-	found, objects := op.session.lookUp(m, data), &op.extras().objects
+func (op *Operation) supply(m gen.ObjectReferenceMetadata, body []byte, held hold) bool {
+	found, objects := op.session.lookUpPlaced(m, body), &op.extras().objects
 	op.mu.Lock()
 	use := objects.byID[m.ObjectID]
 	wanted := use != nil && use.awaited

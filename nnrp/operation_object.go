@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/cachestore"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
@@ -22,7 +23,8 @@ type operationObjects struct {
 type objectUse struct {
 	id      uint64
 	data    []byte
-	stored  *cachestore.Entry // which keeps data from changing; nil if the bytes came with the reference
+	stored  *cachestore.Entry // which keeps data from changing; or else:
+	carrier []byte            // the body of the reference that data came in
 	err     error
 	awaited bool
 	at      uint64 // in the body, if it is embedded
@@ -89,13 +91,9 @@ func (o *operationObjects) announce() {
 	}
 }
 
-// lookUp takes the bytes that a reference means from the store, unless they came with it.
-func (s *ServerSession) lookUp(m gen.ObjectReferenceMetadata, data []byte) objectUse {
-	use := objectUse{id: m.ObjectID, data: data}
-	if data != nil {
-		return use
-	}
-	err := errNoStore
+// lookUp takes the bytes that a reference means from the store.
+func (s *ServerSession) lookUp(m gen.ObjectReferenceMetadata) objectUse {
+	use, err := objectUse{id: m.ObjectID}, errNoStore
 	if s.cache != nil {
 		use.stored, use.data, err = s.cache.Refer(m)
 	}
@@ -131,7 +129,7 @@ func (op *Operation) addObject(use *objectUse, held hold) bool {
 
 // refer resolves a reference that came with the request.
 func (op *Operation) refer(m gen.ObjectReferenceMetadata) {
-	op.addObject(new(op.session.lookUp(m, nil)), hold{})
+	op.addObject(new(op.session.lookUp(m)), hold{})
 }
 
 // referLate resolves a reference that came after the submit.
@@ -141,7 +139,7 @@ func (op *Operation) referLate(m gen.ObjectReferenceMetadata) {
 		op.stop(dropFor(errNoOperationBudget), 0)
 		return
 	}
-	if !op.addObject(new(op.session.lookUp(m, nil)), held) {
+	if !op.addObject(new(op.session.lookUp(m)), held) {
 		c.release(held)
 	}
 }
@@ -154,6 +152,9 @@ func (op *Operation) releaseObjects(objects *operationObjects) {
 	op.mu.Unlock()
 	for _, use := range uses {
 		use.release()
+		if op.is(opRecycles) {
+			wire.Recycle(use.carrier)
+		}
 	}
 	op.session.conn.release(held)
 }

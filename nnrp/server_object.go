@@ -66,18 +66,18 @@ func (s *ServerSession) resolveObjects(op *Operation) (hasGaps bool) {
 	if x := op.more.Load(); x != nil && x.request != nil && len(x.request.Objects) > 0 {
 		shown := x.request.Objects[:0]
 		for _, reference := range x.request.Objects {
-			place, data, isPlaced := s.readPlace(reference.Metadata, reference.Body)
+			place, isPlaced := s.readPlace(reference.Body)
 			if !isPlaced {
 				op.refer(reference.Metadata)
 				shown = append(shown, reference)
 				continue
 			}
-			op.require(reference.Metadata, place, data)
+			op.require(reference.Metadata, place, reference.Body)
 			if place.Use == gen.ObjectUseEmbedded {
 				hasGaps = true // the handler gets the whole body, so there is nothing to show it
 				continue
 			}
-			if data == nil {
+			if !carriesObject(reference.Metadata) {
 				reference.Body = nil // a proxy's server must not ask the proxy for it
 			}
 			shown = append(shown, reference)
@@ -91,21 +91,21 @@ func (s *ServerSession) resolveObjects(op *Operation) (hasGaps bool) {
 	return hasGaps
 }
 
-// readPlace reads what a Go client's [Object] puts in a reference. data is nil unless the object's bytes came along.
-func (s *ServerSession) readPlace(m gen.ObjectReferenceMetadata, body []byte) (place gen.ObjectPlace, data []byte, isPlaced bool) {
-	if !s.conn.answersCapabilities || len(body) < gen.ObjectPlaceSize || place.UnmarshalBinary(body[:gen.ObjectPlaceSize]) != nil {
-		return place, nil, false
+// readPlace reads what a Go client's [Object] puts at the start of a reference's body.
+func (s *ServerSession) readPlace(body []byte) (place gen.ObjectPlace, isPlaced bool) {
+	if !s.conn.answersCapabilities || len(body) < gen.ObjectPlaceSize {
+		return place, false
 	}
-	if m.ObjectVersion == 0 {
-		data = body[gen.ObjectPlaceSize:]
-	}
-	return place, data, true
+	err := place.UnmarshalBinary(body[:gen.ObjectPlaceSize])
+	return place, err == nil
 }
+
+// carriesObject tells whether the object's bytes follow the place of such a reference.
+func carriesObject(m gen.ObjectReferenceMetadata) bool { return m.ObjectVersion == 0 }
 
 // takeSupply takes an OBJECT_REF that a Go client sends because it was asked for an object, and reports whether p is one.
 func (s *ServerSession) takeSupply(p *wire.Packet) (bool, error) {
-	m := gen.MsgObjectRef.Read(p.Meta)
-	_, _, isPlaced := s.readPlace(m, p.Body)
+	_, isPlaced := s.readPlace(p.Body)
 	if !isPlaced || p.Header.FrameID > s.lastFrame {
 		return false, nil
 	}
@@ -117,8 +117,7 @@ func (s *ServerSession) takeSupply(p *wire.Packet) (bool, error) {
 	if err != nil {
 		return true, err
 	}
-	_, data, _ := s.readPlace(m, p.KeepBody())
-	if !op.supply(m, data, held) {
+	if !op.supply(gen.MsgObjectRef.Read(p.Meta), p.KeepBody(), held) {
 		s.conn.release(held)
 	}
 	return true, nil

@@ -84,6 +84,7 @@ func dialAttached(ctx context.Context, j job) (link, error) {
 
 func (e *engine) attachedHandler() nnrp.HandlerFunc {
 	return func(ctx context.Context, op *nnrp.Operation) error {
+		op.RecycleBody()
 		request, _ := op.BorrowRequest()
 		input, err := op.Object(request.Objects[0].Metadata.ObjectID)
 		if err != nil {
