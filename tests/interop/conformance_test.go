@@ -52,16 +52,20 @@ func TestConformanceCancel(t *testing.T) {
 	t.Parallel()
 	for scenario, carrier := range map[rustpeer.WireCase]rustpeer.Carrier{rustpeer.CancelOverTCP: rustpeer.TCP, rustpeer.CancelOverIPC: rustpeer.IPC} {
 		t.Run(string(scenario), func(t *testing.T) {
-			report, sent, _ := runAgainst(t, scenario, carrier, func(ctx context.Context, op *nnrp.Operation) error {
+			// The cancel may come with the submit, and then no handler starts. So the event handler sends the trace
+			// that the suite waits for, and the suite takes that and the drop in either order.
+			report, sent, _ := runAgainst(t, scenario, carrier, func(ctx context.Context, _ *nnrp.Operation) error {
 				<-ctx.Done()
 				assert.ErrorIs(t, context.Cause(ctx), nnrp.ErrCancelled)
-				session := op.Session()
-				assert.NoError(t, session.SendTraceContext(session.Context(), gen.TraceContextMetadata{TraceID: 7, SpanID: 8}, nil))
-				return &nnrp.DropError{Reason: gen.DropPeerCancelled}
-			}, nil)
+				return ctx.Err()
+			}, func(ctx context.Context, session *nnrp.ServerSession, m gen.Metadata) {
+				if _, isCancel := m.(gen.ControlRequestMetadata); isCancel {
+					assert.NoError(t, session.SendTraceContext(ctx, gen.TraceContextMetadata{TraceID: 7, SpanID: 8}, nil))
+				}
+			})
 			assert.Equal(t, "Cancelled", report.Terminal)
-			assert.Equal(t, []string{"Request", "Cancel", "TraceContext", "ResultDropReason"}, report.Order())
-			assert.Equal(t, []gen.MessageType{gen.MessageTraceContext, gen.MessageResultDropReason}, sent)
+			assert.ElementsMatch(t, []string{"Request", "Cancel", "TraceContext", "ResultDropReason"}, report.Order())
+			assert.ElementsMatch(t, []gen.MessageType{gen.MessageTraceContext, gen.MessageResultDropReason}, sent)
 			assert.EqualValues(t, 3, report.DropReason["drop_reason_code"])
 			assert.EqualValues(t, 101, report.DropReason["operation_id"])
 			assert.EqualValues(t, 7, report.TraceContext["trace_id"])
