@@ -369,3 +369,24 @@ func TestATensorHandlerCannotSpoilTheStoredCopy(t *testing.T) {
 		require.ErrorIs(t, tensor.Write(inputs["gain"], 0, []int8{1}), nnrp.ErrNotInBody)
 	})
 }
+
+func TestACloneCopiesAllButItsObjects(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent meter
+		session, _ := serve(t, echoObject, withStore).Session(sent.option())
+		model := noise(size)
+		object := nnrp.NewObject(model)
+		for range 2 {
+			own := []byte("abc")
+			request := nnrp.RawRequest(own[:1])
+			request.BodyParts = [][]byte{own[1:2]}
+			request.Embed(object)
+			request.BodyParts = append(request.BodyParts, own[2:])
+			clone := request.Clone()
+			clear(own)
+			sent.take()
+			require.True(t, "ab"+string(model)+"c" == string(call(t, session, clone)))
+		}
+		assert.Less(t, sent.take(), overhead)
+	})
+}
