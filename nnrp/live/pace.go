@@ -22,7 +22,8 @@ const (
 // trip is the way of one frame, there and back.
 type trip struct {
 	left, arrived time.Time
-	alone         bool // no frame was ahead of it
+	ledTheWay     bool // no frame was ahead of it
+	alone         bool // none followed it either
 }
 
 // pace decides when a frame leaves. The rule is that its answer must be expected no later than
@@ -94,7 +95,13 @@ func (p *pace) overdue(t trip) time.Time {
 // The frames behind it are under way, and skipped tells whether the one before it was skipped.
 func (p *pace) answered(t trip, behind int, skipped bool) {
 	now, took := time.Now(), t.arrived.Sub(t.left)
+	defer func() { p.lastTook, p.lastRead = took, now }()
 	overdue := now.After(p.overdue(t))
+	if p.lastRead.IsZero() {
+		p.setBase(took)
+		p.measured, p.draining = now, overdue && !t.alone
+		return
+	}
 	p.learnBase(t, took)
 
 	queued := p.trips.value > p.base+p.frameTime()+2*p.jitter.value
@@ -108,15 +115,14 @@ func (p *pace) answered(t trip, behind int, skipped bool) {
 	}
 
 	if p.gap.value > 0 || p.draining {
-		waited := now.Sub(t.left) > p.base+p.slack()/8
+		waited := !t.ledTheWay && now.Sub(t.left) > p.base+p.slack()/8
 		p.learnGap(now.Sub(later(p.lastRead, t.left)), waited, behind)
 	}
-	p.lastTook, p.lastRead = took, now
 }
 
 func (p *pace) learnBase(t trip, took time.Duration) {
 	// So short a trip shows that the link is quicker now, or that the model was warming up.
-	outdated := p.lastRead.IsZero() || took < p.base-p.frameTime()-4*p.jitter.value
+	outdated := took < p.base-p.frameTime()-4*p.jitter.value
 	switch {
 	case outdated:
 		p.setBase(took)
@@ -148,10 +154,11 @@ func (p *pace) learnGap(spacing time.Duration, waited bool, behind int) {
 	// The bottleneck may have been idle, so it takes that long at most.
 	p.calm++
 	p.gap.add(min(spacing, p.gap.value), gapMemory)
-	if p.calm > calmFrames {
-		p.gap.value -= p.gap.value / time.Duration(2*(behind+2)) // about a third in each round trip
+	if p.calm <= calmFrames {
+		return
 	}
-	if !p.draining && p.gap.value < p.slack() {
+	p.gap.value -= p.gap.value / time.Duration(2*(behind+2)) // about a third in each round trip
+	if p.gap.value < p.slack() {
 		p.gap = average{} // the camera is slower than that
 	}
 }

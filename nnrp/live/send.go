@@ -109,9 +109,13 @@ func (s *Stream) depart(ctx context.Context, unreachable error) {
 	if s.waiting == nil {
 		return // the stream has ended
 	}
-	c := &call{frame: s.waiting, trip: trip{left: time.Now(), alone: len(s.flight) == 0}}
+	noneAhead := len(s.flight) == 0
+	c := &call{frame: s.waiting, trip: trip{left: time.Now(), ledTheWay: noneAhead, alone: noneAhead}}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.sends++
+	if !noneAhead {
+		s.flight[0].alone = false // where both directions share a queue, its answer comes behind this frame
+	}
 	s.flight, s.waiting, s.nudged = append(s.flight, c), nil, false
 	if unreachable != nil {
 		s.settle(ctx, c, nnrp.Result{}, fmt.Errorf("%w: %w", nnrp.ErrNotSent, unreachable))
