@@ -6,12 +6,11 @@
 package live
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,8 +25,9 @@ var (
 // Stream sends the newest frame that it was offered, whenever there is room for one. Its methods
 // are safe for concurrent use.
 type Stream struct {
-	caller nnrp.Caller
-	tasks  sync.WaitGroup // the sender, and each frame's call and watch
+	caller  nnrp.Caller
+	session *nnrp.Session  // the caller, if it is one
+	tasks   sync.WaitGroup // the sender, and each frame's call and watch
 	// Whoever changes the state below signals both, with changed.
 	wakeSender, wakeReader chan struct{}
 
@@ -42,7 +42,7 @@ type Stream struct {
 	next    uint64 // the frame after the last one that was answered
 	ranged  bool
 	closed  bool
-	err     error // why the stream ended early
+	err     error // why no more frames can leave
 }
 
 // Answer is what became of one frame.
@@ -69,17 +69,18 @@ type Stats struct {
 // New returns a stream to caller, which is a [*nnrp.Session], a [*nnrp.Pool] or a wrapper of one.
 // It sends nothing, and has no goroutine, except while [Stream.Answers] is ranged over.
 func New(caller nnrp.Caller) *Stream {
-	return &Stream{caller: caller, wakeSender: make(chan struct{}, 1), wakeReader: make(chan struct{}, 1)}
+	session, _ := caller.(*nnrp.Session)
+	return &Stream{caller: caller, session: session, wakeSender: make(chan struct{}, 1), wakeReader: make(chan struct{}, 1)}
 }
 
 // Offer makes request the next frame to leave, in place of any that still waits, and returns its
-// number. Frames count from 0. It never waits, and it copies the request's bytes, so they may be
-// reused at once. Leave the request's ids zero.
+// number. Frames count from 0. It never waits, and it keeps a [nnrp.Request.Clone], so the request's
+// memory may be reused at once. Leave its ids zero.
 //
 // It fails only once the stream is closed or has ended, with [nnrp.ErrNotSent] and the cause.
 func (s *Stream) Offer(request nnrp.Request) (uint64, error) {
 	offered := time.Now()
-	request = clone(request)
+	request = request.Clone()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -90,29 +91,9 @@ func (s *Stream) Offer(request nnrp.Request) (uint64, error) {
 	}
 	s.waiting = &frame{number: s.stats.Offered, offered: offered, request: request}
 	s.stats.Offered++
-	s.pace.offered(time.Now())
+	s.pace.offered(time.Now()) // under the lock, so that the times are in order
 	s.changed()
 	return s.waiting.number, nil
-}
-
-// clone returns a request that shares no memory that its caller can change.
-func clone(r nnrp.Request) nnrp.Request {
-	r.Body = bytes.Join(append([][]byte{r.Body}, r.BodyParts...), nil)
-	r.BodyParts = nil
-	r.Objects = slices.Clone(r.Objects)
-	for i := range r.Objects {
-		r.Objects[i].Body = bytes.Clone(r.Objects[i].Body)
-	}
-	if r.Trace != nil {
-		r.Trace = &nnrp.TraceContext{Metadata: r.Trace.Metadata, Attributes: bytes.Clone(r.Trace.Attributes)}
-	}
-	if r.Priority != nil {
-		r.Priority = new(*r.Priority)
-	}
-	if r.Budget != nil {
-		r.Budget = new(*r.Budget)
-	}
-	return r
 }
 
 // Close says that no more frames will be offered. It does not wait: [Stream.Answers] goes on until
@@ -124,8 +105,9 @@ func (s *Stream) Close() {
 // Answers runs the stream, and yields the answers in the order of their frames. It can be ranged
 // over once. After [Stream.Close] it ends with the last frame's answer.
 //
-// An error ends it early: ctx has ended, or the session, or the pool was closed. That, or leaving
-// the loop, cancels the frames under way. When the loop has ended, so have the stream's goroutines.
+// If the session ends or the pool is closed, it yields the answers that are left, and then that error.
+// The end of ctx, or leaving the loop, cancels the frames under way. When the loop has ended, so have
+// the stream's goroutines.
 func (s *Stream) Answers(ctx context.Context) iter.Seq2[Answer, error] {
 	return func(yield func(Answer, error) bool) {
 		var again bool
@@ -163,11 +145,13 @@ func (s *Stream) Stats() Stats {
 	return stats
 }
 
-// end gives up every frame under way. Only the first cause counts.
+// stop lets no more frames leave. Only the first cause counts.
+func (s *Stream) stop(cause error) { s.err, s.waiting = cmp.Or(s.err, cause), nil }
+
+// end also gives up the frames under way.
 func (s *Stream) end(cause error) {
-	if s.err == nil {
-		s.err, s.waiting, s.flight = cause, nil, nil
-	}
+	s.stop(cause)
+	s.flight = nil
 }
 
 // update makes a change under the lock.

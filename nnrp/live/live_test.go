@@ -233,6 +233,19 @@ func TestAnEarlyEndCancelsTheFramesUnderWay(t *testing.T) {
 	}
 }
 
+func TestASessionsShutdownFinishesTheFramesUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		session := newBench(t, small, path{roundTrip: 100 * ms}, 1, 4).session
+		time.AfterFunc(1010*ms, func() { assert.NoError(t, session.Shutdown(t.Context())) })
+		stream := live.New(session)
+		go small.film(stream)
+		answers, err := collect(t.Context(), stream)
+		assert.ErrorIs(t, err, nnrp.ErrClosed)
+		assert.Len(t, answers, 31)
+		time.Sleep(time.Second)
+	})
+}
+
 func TestLeavingTheLoopEndsTheStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		session := newBench(t, small, path{roundTrip: 100 * ms}, 1, 4).session

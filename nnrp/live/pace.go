@@ -10,8 +10,8 @@ const (
 	firstBase = 400 * time.Millisecond
 	// minFrameTime keeps a very fast camera from taking the scheduler's noise for a queue.
 	minFrameTime = 5 * time.Millisecond
-	// A stream that skips frames measures its base again after this many of them. That idles the
-	// bottleneck for less than one, and is the only way to see that the link's delay has fallen.
+	// A stream that skips frames measures its base again after this many round trips. That idles the
+	// bottleneck for less than two, and is the only way to see that the link's delay has fallen.
 	basesBetweenMeasures = 50
 	// When more frames than this have not had to wait, one after another, the bottleneck has eased.
 	calmFrames = 6
@@ -42,11 +42,12 @@ type pace struct {
 	draining bool
 	measured time.Time // when a frame was last alone
 
-	trips    average       // of round trips
-	jitter   average       // of how much shorter a round trip is than the one before; a queue only makes them longer
-	calm     int           // frames in a row that have not waited
-	lastTook time.Duration // the latest round trip
-	lastRead time.Time
+	trips        average       // of round trips
+	jitter       average       // of how much shorter a round trip is than the one before; a queue only makes them longer
+	calm         int           // frames in a row that have not waited
+	lastTook     time.Duration // the latest round trip
+	lastRead     time.Time
+	lastFollowed bool // the latest result's frame had another ahead of it
 
 	lastOffer time.Time
 	intervals []time.Duration // between the latest offers
@@ -82,20 +83,30 @@ func (p *pace) departure(oldest trip, ahead int) (at time.Time, ok bool) {
 	return oldestAnswer.Add(afterOldest - allowed), true
 }
 
+// needsMoreThan tells whether more frames than that are known to fit under way, with none in a queue.
+// A frame that had none ahead of it cannot tell a long link from a slow model.
+func (p *pace) needsMoreThan(frames int) bool {
+	known := p.lastFollowed || p.gap.value > 0
+	return known && p.base+p.slack()+p.variation() > time.Duration(frames)*p.frameTime()
+}
+
+// variation is how far jitter may move one round trip.
+func (p *pace) variation() time.Duration { return 4 * p.jitter.value }
+
 // overdue is when a frame is later than either the pace or jitter can explain.
 func (p *pace) overdue(t trip) time.Time {
 	base := p.base
 	if p.lastRead.IsZero() {
 		base = firstBase
 	}
-	return t.left.Add(base + 3*p.frameTime() + 4*p.jitter.value)
+	return t.left.Add(base + 3*p.frameTime() + p.variation())
 }
 
 // answered learns from a result as the program reads it, so that a slow reader is one more bottleneck.
 // The frames behind it are under way, and skipped tells whether the one before it was skipped.
 func (p *pace) answered(t trip, behind int, skipped bool) {
 	now, took := time.Now(), t.arrived.Sub(t.left)
-	defer func() { p.lastTook, p.lastRead = took, now }()
+	defer func() { p.lastTook, p.lastRead, p.lastFollowed = took, now, !t.ledTheWay }()
 	overdue := now.After(p.overdue(t))
 	if p.lastRead.IsZero() {
 		p.setBase(took)
@@ -104,7 +115,7 @@ func (p *pace) answered(t trip, behind int, skipped bool) {
 	}
 	p.learnBase(t, took)
 
-	queued := p.trips.value > p.base+p.frameTime()+2*p.jitter.value
+	queued := p.trips.value > p.base+p.frameTime()+p.variation()/2
 	baseIsOld := skipped && now.Sub(p.measured) > basesBetweenMeasures*p.base
 	switch {
 	case t.alone || p.draining:
@@ -122,15 +133,15 @@ func (p *pace) answered(t trip, behind int, skipped bool) {
 
 func (p *pace) learnBase(t trip, took time.Duration) {
 	// So short a trip shows that the link is quicker now, or that the model was warming up.
-	outdated := took < p.base-p.frameTime()-4*p.jitter.value
+	outdated := took < p.base-p.frameTime()-p.variation()
 	switch {
 	case outdated:
 		p.setBase(took)
 	case t.alone:
-		p.setBase(max(took, (p.base+took)/2)) // too high a base only costs age, and the next case lowers it
+		p.setBase(max(took, (p.base+took)/2)) // too high a base only costs age, and quicker trips lower it
 	case !p.draining:
 		// One great fall is no jitter, but the end of a hiccup.
-		fall := min(max(p.lastTook-took, 0), p.frameTime()+2*p.jitter.value)
+		fall := min(max(p.lastTook-took, 0), p.frameTime()+p.variation()/2)
 		p.jitter.add(fall, tripMemory)
 		p.trips.add(took, tripMemory)
 		p.base = min(p.base, p.trips.value)

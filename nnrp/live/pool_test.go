@@ -32,14 +32,18 @@ func newFleet(t *testing.T, modelTimes ...time.Duration) *fleet {
 		f.addresses = append(f.addresses, address)
 		f.servers = append(f.servers, f.Serve(address, model(engines(1, always(takes)))))
 	}
+	f.connect(t)
+	return f
+}
+
+func (f *fleet) connect(t *testing.T, options ...nnrp.ClientOption) {
 	var err error
-	f.pool, err = nnrp.NewPool(f.addresses, nnrp.WithClientOptions(nnrp.WithProviders(f.Provider())))
+	f.pool, err = nnrp.NewPool(f.addresses, nnrp.WithClientOptions(append(options, nnrp.WithProviders(f.Provider()))...))
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		f.pool.Close()
 		time.Sleep(time.Minute) // for the handlers, which no cancel stops
 	})
-	return f
 }
 
 // stall silences the first address's links for good. New ones work.
@@ -100,6 +104,24 @@ func TestAPoolFindsItsBottleneck(t *testing.T) {
 			b.judge(t, usual.record(t, newFleet(t, models...).pool), path{model: models[0]}, 0, usual.length(), 0.95)
 		})
 	}
+}
+
+func TestLoneFramesDoNotMakeASlowModelPassForALongLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const takes = 2 * time.Second
+		stream := live.New(newFleet(t, takes).pool)
+		go func() {
+			for range 3 {
+				_, _ = stream.Offer(nnrp.RawRequest(make([]byte, 8)))
+				time.Sleep(2 * takes)
+			}
+			small.film(stream)
+		}()
+		for answer, err := range stream.Answers(t.Context()) {
+			require.NoError(t, err)
+			assert.LessOrEqual(t, time.Since(answer.Offered), 5*takes, "no more than one session's slots were ahead of it")
+		}
+	})
 }
 
 func TestAPoolOpensSessionsForALongRoundTrip(t *testing.T) {

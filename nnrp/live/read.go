@@ -16,10 +16,8 @@ func (s *Stream) read(ctx context.Context) (answer Answer, more bool, err error)
 		}
 		passAt, overtaken := s.overtaking()
 		switch {
-		case s.err != nil:
+		case len(s.flight) == 0 && s.waiting == nil && (s.closed || s.err != nil):
 			return Answer{}, false, s.err
-		case s.closed && s.waiting == nil && len(s.flight) == 0:
-			return Answer{}, false, nil
 		case len(s.flight) > 0 && s.flight[0].ended:
 			return s.answer(s.takeOldest()), true, nil
 		case overtaken && !time.Now().Before(passAt):

@@ -61,13 +61,11 @@ func (s *Stream) send(ctx context.Context) {
 
 // awaitServer waits until a server takes calls. A frame that waited for that inside the caller could not be replaced.
 func (s *Stream) awaitServer(ctx context.Context) error {
-	switch caller := s.caller.(type) {
-	case interface{ Ready(context.Context) error }:
-		return caller.Ready(ctx)
-	case *nnrp.Session:
-		for caller.Stats().Paused && caller.Err() == nil && ctx.Err() == nil {
-			sleep(ctx, nil, time.Now().Add(minFrameTime)) // nothing signals the end of a pause
-		}
+	if pool, isPool := s.caller.(interface{ Ready(context.Context) error }); isPool {
+		return pool.Ready(ctx)
+	}
+	for s.session != nil && s.session.Stats().Paused && s.session.Err() == nil && ctx.Err() == nil {
+		sleep(ctx, nil, time.Now().Add(minFrameTime)) // nothing signals the end of a pause
 	}
 	return nil
 }
@@ -98,10 +96,10 @@ func (s *Stream) full() bool {
 			running++
 		}
 	}
-	// A pool has slots without end. It gets those of one session, until the pace has had time to find a bottleneck.
-	_, oneSession := s.caller.(*nnrp.Session)
-	slotsCount := oneSession || s.stats.Answered < 2
-	return len(s.flight) == maxFlight || slotsCount && running >= max(s.slots, 1)
+	// A pool has slots without end, but a further session costs a round trip and an upload of every object.
+	// So it is asked for one only if the round trip needs it.
+	outgrown := s.session == nil && s.pace.needsMoreThan(s.slots)
+	return len(s.flight) == maxFlight || !outgrown && running >= max(s.slots, 1)
 }
 
 // depart sends the waiting frame, or fails it if no server can be reached.
@@ -146,20 +144,28 @@ func (s *Stream) settle(ctx context.Context, c *call, result nnrp.Result, err er
 		err = errStalled
 	}
 	c.ended, c.result, c.err, c.arrived = true, result, err, time.Now()
-	if err == nil {
+	switch ended := s.callerEnded(err); {
+	case err == nil:
 		s.stalls = 0
-	} else if cause := s.callerEnded(err); cause != nil {
-		s.end(cause)
-	} else if s.sendsAgain(c) {
-		s.flight, s.waiting = slices.Delete(s.flight, len(s.flight)-1, len(s.flight)), c.frame
+	case ended != nil:
+		s.withdraw(c)
+		s.stop(ended)
+	case s.sendsAgain(c):
+		s.withdraw(c)
+		s.waiting = c.frame
 	}
 	s.watchOldest()
 }
 
+// withdraw takes a call out of those that get an answer.
+func (s *Stream) withdraw(c *call) {
+	s.flight = slices.DeleteFunc(s.flight, func(other *call) bool { return other == c })
+}
+
 // callerEnded returns why the caller will take no more frames, if a frame's error shows that.
 func (s *Stream) callerEnded(err error) error {
-	if session, ok := s.caller.(*nnrp.Session); ok && session.Err() != nil {
-		return session.Err()
+	if s.session != nil && s.session.Err() != nil {
+		return s.session.Err()
 	}
 	// An open pool moves an unsent request off a dead session, or else finds no server for it.
 	refused := errors.Is(err, nnrp.ErrNotSent) && errors.Is(err, net.ErrClosed)
@@ -175,5 +181,6 @@ func (s *Stream) sendsAgain(c *call) bool {
 	_, dropped := errors.AsType[*nnrp.DropError](c.err)
 	sessionEnded := c.session != nil && c.session.Err() != nil && !dropped
 	lost := sessionEnded || errors.Is(c.err, nnrp.ErrLinkLost) || errors.Is(c.err, errStalled)
-	return newest && lost && c.sends < maxSends
+	repeatable := c.request.Input == nil && c.sends < maxSends
+	return newest && lost && repeatable
 }

@@ -68,14 +68,13 @@ func (s *Stream) ping(c *call, span time.Duration) bool {
 
 // judge acts on a call that is late.
 func (s *Stream) judge(c *call, alive bool) {
-	_, oneSession := s.caller.(*nnrp.Session)
 	switch {
 	case c.ctx.Err() != nil:
 	case alive && c.overtaken:
 		c.cancel(errGivenUp)
 	case alive:
 		s.nudged = true // if only this frame's handler hangs, the next overtakes it
-	case oneSession && !c.overtaken:
+	case s.session != nil && !c.overtaken:
 		// There is no other link, and more frames would only pile up on this one.
 	case c.overtaken:
 		c.cancel(nnrp.ErrStalled) // the cause that makes a pool leave the link
