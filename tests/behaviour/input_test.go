@@ -336,40 +336,74 @@ func TestMiddlewareChangesTheInput(t *testing.T) {
 	})
 }
 
-func TestInputWithoutCreditCostsItsOperationAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		// The client is told of far more credit than the server gave.
-		server := nnrptest.NewServer(t, listener(time.Minute), quiet)
-		client, err := nnrp.Dial(t.Context(), nnrptest.Endpoint, nnrp.WithProviders(nnrptest.Provider(func(link *nnrptest.Link) {
-			link.Client = inflatedCredit{link.Client, nnrp.NewPacketReader(link.Client)}
-			server.Accept(link)
-		})))
-		require.NoError(t, err)
-		defer client.Close()
-		session, err := client.OpenSession(t.Context())
-		require.NoError(t, err)
-		_, err = nnrp.Call(t.Context(), session, speech(100, 10<<10, new(atomic.Int64)))
-		assert.ErrorContains(t, err, "input came without credit")
-		assert.Equal(t, "0", answer(t, session, text("no input")))
-	})
+func TestInputThatBreaksTheRulesCostsItsOperationAlone(t *testing.T) {
+	// restage gives every PROGRESS at one stage another.
+	restage := func(from, to gen.Stage) func(*nnrp.Packet) {
+		return func(p *nnrp.Packet) {
+			if m, ok := gen.MsgProgress.Match(p.Header.Type, p.Meta); ok && m.StageCode == from {
+				m.StageCode = to
+				p.Meta, _ = m.MarshalBinary()
+			}
+		}
+	}
+	for complaint, change := range map[string]func(*nnrp.Packet){
+		"input has no stage": restage(gen.StageInputReceived, gen.StageFinalizing),
+		"input came without credit": func(p *nnrp.Packet) {
+			if m, ok := gen.MsgCreditUpdate.Match(p.Header.Type, p.Meta); ok {
+				m.CreditWindow *= 100
+				p.Meta, _ = m.MarshalBinary()
+			}
+		},
+		"a piece of input is empty": func(p *nnrp.Packet) {
+			if m, ok := gen.MsgPartialResult.Match(p.Header.Type, p.Meta); ok {
+				*p, _ = nnrp.NewPacket(p.Header, gen.PartialResultMetadata{OperationID: m.OperationID, ObjectID: 1})
+			}
+		},
+		"input came after its end": func(p *nnrp.Packet) {
+			if m, ok := gen.MsgPartialResult.Match(p.Header.Type, p.Meta); ok {
+				p.Header.Type = gen.MessageProgress
+				*p, _ = nnrp.NewPacket(p.Header, gen.ProgressMetadata{OperationID: m.OperationID, StageCode: gen.StageInputReceived})
+			}
+		},
+	} {
+		onFakeClock(t, complaint, func(t *testing.T) {
+			server := nnrptest.NewServer(t, listener(time.Minute), quiet)
+			client, err := nnrp.Dial(t.Context(), nnrptest.Endpoint, nnrp.WithProviders(nnrptest.Provider(func(link *nnrptest.Link) {
+				link.Client = &altered{Conn: link.Client, packets: nnrp.NewPacketReader(link.Client), change: change}
+				link.Server = &altered{Conn: link.Server, packets: nnrp.NewPacketReader(link.Server), change: change}
+				server.Accept(link)
+			})))
+			require.NoError(t, err)
+			defer client.Close()
+			session, err := client.OpenSession(t.Context())
+			require.NoError(t, err)
+			_, err = nnrp.Call(t.Context(), session, speech(100, 10<<10, new(atomic.Int64)))
+			assert.ErrorContains(t, err, complaint)
+			assert.Equal(t, "0", answer(t, session, text("no input")))
+		})
+	}
 }
 
-type inflatedCredit struct {
+// altered is one end of a link, whose incoming packets pass through change.
+type altered struct {
 	net.Conn
 	packets *nnrp.PacketReader
+	change  func(*nnrp.Packet)
+	unread  bytes.Buffer
 }
 
-func (c inflatedCredit) Read(b []byte) (int, error) {
-	p, err := c.packets.Read()
-	if err != nil {
-		return 0, err
+func (c *altered) Read(b []byte) (int, error) {
+	if c.unread.Len() == 0 {
+		p, err := c.packets.Read()
+		if err != nil {
+			return 0, err
+		}
+		c.change(&p)
+		if _, err := p.WriteTo(&c.unread); err != nil {
+			return 0, err
+		}
 	}
-	if m, ok := gen.MsgCreditUpdate.Match(p.Header.Type, p.Meta); ok {
-		m.CreditWindow *= 100
-		p.Meta, _ = m.MarshalBinary()
-	}
-	data, err := p.AppendBinary(nil)
-	return copy(b, data), err
+	return c.unread.Read(b)
 }
 
 func TestInputGoesBetweenGoPeersAndHarmsNoOther(t *testing.T) {
