@@ -16,7 +16,7 @@ func contextError(ctx context.Context) error { return withCause(ctx, ctx.Err()) 
 // callError is contextError for an operation. A deadline makes it match [ErrExpired].
 func callError(ctx context.Context) error {
 	err := ctx.Err()
-	switch err { //nolint:errorlint // a context has no others
+	switch err {
 	case context.DeadlineExceeded:
 		err = ErrExpired
 	case context.Canceled:

@@ -20,7 +20,7 @@ import (
 // handler's context ends first, the error is its cause. After a loop has been left, the next goes on from there.
 //
 // Nothing is shed: the client waits while the handler is behind. A proxy need not call Input, since
-// [Operation.Request] has the input too.
+// [Operation.Request] has the input too. Once a call has begun to forward that, any other reader gets an error.
 func (op *Operation) Input(ctx context.Context) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		source := op.request().Input
@@ -72,6 +72,7 @@ type inputQueue struct {
 	large                  int    // what they hold of the budget for large bodies
 	received, read, window uint64 // each a sum of message.InputCost
 	ended                  bool
+	forwardedBy            *inputSender
 }
 
 type inputPiece struct {
@@ -165,8 +166,23 @@ func (q *inputQueue) grant() {
 	op.session.conn.reply(header, message.InputCredit(op.ID(), window))
 }
 
+var errInputForwarded = errors.New("another call has taken this operation's input, which can be forwarded only once")
+
+// claim reports whether the reader with this context may read. Once a call forwards the input, any
+// other reader would get only some of the pieces, and then what looks like a clean end.
+func (q *inputQueue) claim(ctx context.Context) bool {
+	sender, _ := ctx.Value(inputSenderKey{}).(*inputSender)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.forwardedBy = cmp.Or(q.forwardedBy, sender)
+	return q.forwardedBy == sender
+}
+
 // pipe is the operation's [Request.Input].
 func (q *inputQueue) pipe(ctx context.Context, send func([]byte) error) error {
+	if !q.claim(ctx) {
+		return errInputForwarded
+	}
 	for {
 		if cause := q.op.stoppedBy(); cause != nil {
 			return cause

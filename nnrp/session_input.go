@@ -36,10 +36,13 @@ type inputSender struct {
 	ended bool
 }
 
+// inputSenderKey finds the sender in the context that it gives its source.
+type inputSenderKey struct{}
+
 // newInputSender is given the context of the call, for its values, and that of the operation.
 func (s *Session) newInputSender(call, life context.Context, request *Request, op *operation) *inputSender {
 	in := &inputSender{session: s, id: op.id, frame: op.frame, source: request.Input, life: life, credited: make(chan struct{}, 1)}
-	in.ctx, in.stop = context.WithCancelCause(context.WithoutCancel(call))
+	in.ctx, in.stop = context.WithCancelCause(context.WithValue(context.WithoutCancel(call), inputSenderKey{}, in))
 	return in
 }
 

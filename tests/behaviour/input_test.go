@@ -446,3 +446,21 @@ func TestAProxySaysThatItsServerTakesNoInput(t *testing.T) {
 		assert.False(t, drop.Retryable)
 	})
 }
+
+func TestAProxyThatTriesAgainCannotPassTheRestOffAsTheWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		failing := nnrptest.NewSession(t, nnrp.HandlerFunc(func(context.Context, *nnrp.Operation) error {
+			time.Sleep(time.Second)
+			return &nnrp.DropError{Reason: gen.DropBudgetExceeded}
+		}))
+		sound, _ := nnrptest.NewServer(t, listener(0), quiet).Session()
+		answer(t, nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
+			_, err := nnrp.Call(ctx, failing, op.Request())
+			assert.Error(t, err)
+			_, err = nnrp.Call(ctx, sound, op.Request())
+			assert.ErrorContains(t, err, "only once")
+			assert.ErrorContains(t, listener(0)(ctx, op), "only once")
+			return nil
+		})), speech(5, 4, new(atomic.Int64)))
+	})
+}

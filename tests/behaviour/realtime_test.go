@@ -241,7 +241,7 @@ func TestEachGapInAHandlersControlsIsReportedAtItsPlace(t *testing.T) {
 		for i := range rounds * each {
 			require.NoError(t, session.UpdatePriority(t.Context(), gen.SchedulingMetadata{OperationID: id, PriorityDelta: int16(i)}))
 			if i%each == each-1 {
-				time.Sleep(1005 * time.Millisecond) // the handler makes some room
+				time.Sleep(1003 * time.Millisecond) // the handler makes some room, and never during a burst
 			}
 		}
 		result, err := session.NextResult(t.Context())
