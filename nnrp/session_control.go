@@ -105,7 +105,7 @@ func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operation
 	deadline, isDeadline := gen.MsgDeadline.From(m.Type, m.Metadata)
 	switch {
 	case op == nil && s.waiting[operationID] != nil && m.Type.Info().EndsOperation:
-		return nil, s.withdraw(operationID, m, body)
+		return nil, s.withdrawFor(m, operationID, body)
 	case s.err != nil:
 		return nil, s.err
 	case op != nil:
@@ -131,7 +131,7 @@ func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operation
 	}
 	s.reserveSuccessor(m)
 	if info := m.Type.Info(); op != nil && info.EndsOperation {
-		s.stopWaiting(operationID, info.Ends)
+		s.withdraw(withdrawalBy(m.Type, operationID)) // its caller may still wait for its body to be written
 		s.endLocally(op, info.Ends, endCause(info.Ends))
 	} else if op != nil {
 		s.followTime(op, given)

@@ -132,6 +132,7 @@ func (s *Session) holdDeadline(m gen.SchedulingMetadata, tails [][]byte) error {
 		s.deadlines = map[uint64]gen.SchedulingMetadata{}
 	}
 	s.deadlines[m.OperationID] = m
+	s.watchHeldDeadline(m.OperationID)
 	return nil
 }
 

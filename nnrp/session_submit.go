@@ -154,7 +154,7 @@ func (s *Session) start(ctx, life context.Context, request *Request, op *operati
 		ctx, cancel = context.WithDeadline(ctx, op.deadline)
 		defer cancel()
 	}
-	wait := requestWait{ctx: ctx, id: cmp.Or(request.OperationID, request.Metadata.OperationID)}
+	wait := requestWait{ctx: ctx, id: cmp.Or(request.OperationID, request.Metadata.OperationID), hasDeadline: !request.Deadline.IsZero()}
 	defer s.endWait(&wait)
 	sent, err := s.launch(&wait, life, request, op)
 	if err != nil {

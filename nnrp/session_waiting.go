@@ -2,6 +2,7 @@ package nnrp
 
 import (
 	"context"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -15,19 +16,38 @@ type requestWait struct {
 	ctx    context.Context // bounds every wait
 	id     uint64          // 0 if the session is to choose it
 	listed *waitingRequest
+
+	hasDeadline bool // it has a Request.Deadline, which overrules one that is held for it
 }
 
 // waitingRequest is what a control finds of a request that waits.
-type waitingRequest struct{ stop context.CancelCauseFunc }
+type waitingRequest struct {
+	stop        context.CancelCauseFunc
+	hasDeadline bool
+	expiry      *time.Timer // for a deadline that is held for it
+}
+
+func (r *waitingRequest) stopTimer() {
+	if r.expiry != nil {
+		r.expiry.Stop()
+	}
+}
 
 // withdrawal is the cause with which a control ends the context of a request's waits.
 type withdrawal struct {
 	id    uint64
 	state gen.OperationState
+	cause error
 }
 
-func (w *withdrawal) Error() string { return w.Unwrap().Error() }
-func (w *withdrawal) Unwrap() error { return endCause(w.state) }
+// withdrawalBy is that of a control that ends an operation.
+func withdrawalBy(t gen.MessageType, id uint64) withdrawal {
+	state := t.Info().Ends
+	return withdrawal{id, state, endCause(state)}
+}
+
+func (w *withdrawal) Error() string { return w.cause.Error() }
+func (w *withdrawal) Unwrap() error { return w.cause }
 
 // terminal ends a request that was withdrawn before it left.
 func (w *withdrawal) terminal() Event { return lifecycleEvent(w.id, w.state, notSent(w)) }
@@ -38,12 +58,13 @@ func (s *Session) beginWait(w *requestWait) context.Context {
 	if w.id == 0 || w.listed != nil || isAnothers {
 		return w.ctx
 	}
-	w.listed = new(waitingRequest)
+	w.listed = &waitingRequest{hasDeadline: w.hasDeadline}
 	w.ctx, w.listed.stop = context.WithCancelCause(w.ctx)
 	if s.waiting == nil {
 		s.waiting = map[uint64]*waitingRequest{}
 	}
 	s.waiting[w.id] = w.listed
+	s.watchHeldDeadline(w.id)
 	return w.ctx
 }
 
@@ -55,27 +76,47 @@ func (s *Session) endWait(w *requestWait) {
 	w.listed.stop(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	w.listed.stopTimer()
 	if s.waiting[w.id] == w.listed {
 		delete(s.waiting, w.id)
 	}
 }
 
-// withdraw ends a request that has not left, for a control that then need not leave either. The caller holds the lock.
-func (s *Session) withdraw(id uint64, control gen.TypedMetadata, body [][]byte) error {
+// watchHeldDeadline withdraws a waiting request at the deadline that is held for it, if there are both. The caller holds the lock.
+func (s *Session) watchHeldDeadline(id uint64) {
+	held, isHeld := s.deadlines[id]
+	request := s.waiting[id]
+	if !isHeld || request == nil || request.hasDeadline {
+		return
+	}
+	request.stopTimer()
+	request.expiry = time.AfterFunc(time.Until(timeOf(held.DeadlineUnixMs)), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.waiting[id] == request && s.deadlines[id] == held { // or else it has left, or has another deadline
+			s.withdraw(withdrawal{id, droppedLocally, &DropError{Reason: gen.DropDeadlineExpired}})
+		}
+	})
+}
+
+// withdrawFor ends a request that has not left, for a control that then need not leave either. The caller holds the lock.
+func (s *Session) withdrawFor(control gen.TypedMetadata, id uint64, body [][]byte) error {
 	if _, err := NewPacket(gen.Header{Type: control.Type}, control.Metadata, body...); err != nil {
 		return err
 	}
-	s.stopWaiting(id, control.Type.Info().Ends)
-	s.usedIDs.Add(id)
-	delete(s.deadlines, id)
+	s.withdraw(withdrawalBy(control.Type, id))
 	s.reserveSuccessor(control)
 	return nil
 }
 
-// stopWaiting wakes the caller of the request with this id, if that waits. The caller holds the lock.
-func (s *Session) stopWaiting(id uint64, state gen.OperationState) {
-	if request := s.waiting[id]; request != nil {
-		delete(s.waiting, id)
-		request.stop(&withdrawal{id, state})
+// withdraw wakes the caller of a request, if that waits, and uses its id up. The caller holds the lock.
+func (s *Session) withdraw(w withdrawal) {
+	request := s.waiting[w.id]
+	if request == nil {
+		return
 	}
+	delete(s.waiting, w.id)
+	delete(s.deadlines, w.id)
+	s.usedIDs.Add(w.id)
+	request.stop(new(w))
 }

@@ -124,6 +124,34 @@ func TestAWaitingSubmitNoWaitIsEndedOnlyByAValidControl(t *testing.T) {
 	})
 }
 
+func TestAnUpdatedDeadlineHoldsWhileItsRequestWaits(t *testing.T) {
+	for name, c := range map[string]struct{ before, during, want time.Duration }{
+		"given before":      {before: 3 * time.Second, want: 3 * time.Second},
+		"given in the wait": {during: 3 * time.Second, want: 4 * time.Second},
+		"postponed":         {before: 2 * time.Second, during: 5 * time.Second, want: 6 * time.Second},
+		"past the wait":     {before: 90 * time.Second, want: 90 * time.Second},
+	} {
+		onFakeClock(t, name, func(t *testing.T) {
+			session := nnrptest.NewSession(t, new(worker), nnrp.WithMaxInFlight(1))
+			submitNoWait(t, session, text("running"))
+			start, request := time.Now(), text("waiting")
+			request.OperationID = session.NewOperationID()
+			update := func(left time.Duration) {
+				if left != 0 {
+					assert.NoError(t, session.UpdateDeadline(t.Context(), timeIn(request.OperationID, left, 0)))
+				}
+			}
+			update(c.before)
+			time.AfterFunc(time.Second, func() { update(c.during) })
+			result, err := session.Submit(t.Context(), request)
+			require.NoError(t, err)
+			assert.ErrorIs(t, result.Err(), nnrp.ErrExpired)
+			assert.Equal(t, c.want, time.Since(start))
+			assert.Equal(t, c.want < time.Minute, errors.Is(result.Err(), nnrp.ErrNotSent))
+		})
+	}
+}
+
 func TestNoHandlerStartsForARequestThatEndedInTheServersQueue(t *testing.T) {
 	for name, end := range map[string]func(*rig, *nnrp.Session, uint64) error{
 		"cancel": endings["cancel"].send, "supersede": endings["supersede"].send,
