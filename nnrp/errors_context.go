@@ -20,7 +20,11 @@ func callError(ctx context.Context) error {
 	case context.DeadlineExceeded:
 		err = ErrExpired
 	case context.Canceled:
-		if withdrawn, ok := context.Cause(ctx).(*withdrawal); ok { //nolint:errorlint // a cause that wraps one is another call's
+		cause := context.Cause(ctx)
+		if cause == errHeldDeadline { //nolint:errorlint // it is never wrapped
+			return ErrExpired
+		}
+		if withdrawn, ok := cause.(*withdrawal); ok { //nolint:errorlint // a cause that wraps one is another call's
 			return fmt.Errorf("%w", withdrawn) // so that no caller can make it the cause of another context
 		}
 	}

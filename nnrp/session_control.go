@@ -131,7 +131,9 @@ func (s *Session) queueControl(header gen.Header, m gen.TypedMetadata, operation
 	}
 	s.reserveSuccessor(m)
 	if info := m.Type.Info(); op != nil && info.EndsOperation {
-		s.withdraw(withdrawalBy(m.Type, operationID)) // its caller may still wait for its body to be written
+		if s.waiting[operationID] != nil { // for its body to be written
+			s.withdraw(operationID, &withdrawal{operationID, info.Ends})
+		}
 		s.endLocally(op, info.Ends, endCause(info.Ends))
 	} else if op != nil {
 		s.followTime(op, given)

@@ -2,6 +2,7 @@ package nnrp
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
@@ -37,17 +38,13 @@ func (r *waitingRequest) stopTimer() {
 type withdrawal struct {
 	id    uint64
 	state gen.OperationState
-	cause error
 }
 
-// withdrawalBy is that of a control that ends an operation.
-func withdrawalBy(t gen.MessageType, id uint64) withdrawal {
-	state := t.Info().Ends
-	return withdrawal{id, state, endCause(state)}
-}
+// errHeldDeadline is the cause with which a held deadline does. The caller gets ErrExpired, as for any other.
+var errHeldDeadline = errors.New("the deadline that was held for the request has passed")
 
-func (w *withdrawal) Error() string { return w.cause.Error() }
-func (w *withdrawal) Unwrap() error { return w.cause }
+func (w *withdrawal) Error() string { return w.Unwrap().Error() }
+func (w *withdrawal) Unwrap() error { return endCause(w.state) }
 
 // terminal ends a request that was withdrawn before it left.
 func (w *withdrawal) terminal() Event { return lifecycleEvent(w.id, w.state, notSent(w)) }
@@ -94,7 +91,7 @@ func (s *Session) watchHeldDeadline(id uint64) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.waiting[id] == request && s.deadlines[id] == held { // or else it has left, or has another deadline
-			s.withdraw(withdrawal{id, droppedLocally, &DropError{Reason: gen.DropDeadlineExpired}})
+			s.withdraw(id, errHeldDeadline)
 		}
 	})
 }
@@ -104,19 +101,15 @@ func (s *Session) withdrawFor(control gen.TypedMetadata, id uint64, body [][]byt
 	if _, err := NewPacket(gen.Header{Type: control.Type}, control.Metadata, body...); err != nil {
 		return err
 	}
-	s.withdraw(withdrawalBy(control.Type, id))
+	s.withdraw(id, &withdrawal{id, control.Type.Info().Ends})
 	s.reserveSuccessor(control)
 	return nil
 }
 
-// withdraw wakes the caller of a request, if that waits, and uses its id up. The caller holds the lock.
-func (s *Session) withdraw(w withdrawal) {
-	request := s.waiting[w.id]
-	if request == nil {
-		return
-	}
-	delete(s.waiting, w.id)
-	delete(s.deadlines, w.id)
-	s.usedIDs.Add(w.id)
-	request.stop(new(w))
+// withdraw wakes the caller of a request that waits, and uses its id up. The caller holds the lock.
+func (s *Session) withdraw(id uint64, cause error) {
+	s.waiting[id].stop(cause)
+	delete(s.waiting, id)
+	delete(s.deadlines, id)
+	s.usedIDs.Add(id)
 }

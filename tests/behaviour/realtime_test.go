@@ -143,11 +143,10 @@ func TestAnUpdatedDeadlineHoldsWhileItsRequestWaits(t *testing.T) {
 			}
 			update(c.before)
 			time.AfterFunc(time.Second, func() { update(c.during) })
-			result, err := session.Submit(t.Context(), request)
-			require.NoError(t, err)
-			assert.ErrorIs(t, result.Err(), nnrp.ErrExpired)
+			_, err := nnrp.Call(t.Context(), session, request)
+			assert.ErrorIs(t, err, nnrp.ErrExpired)
 			assert.Equal(t, c.want, time.Since(start))
-			assert.Equal(t, c.want < time.Minute, errors.Is(result.Err(), nnrp.ErrNotSent))
+			assert.Equal(t, c.want < time.Minute, errors.Is(err, nnrp.ErrNotSent))
 		})
 	}
 }
