@@ -58,8 +58,9 @@ func (s *Session) InvalidateCache(ctx context.Context, m gen.CacheInvalidateMeta
 	return s.send(ctx, gen.MessageCacheInvalidate, 0, m)
 }
 
-// Migrate sends SESSION_MIGRATE, which asks to move a session to another carrier. It would block the session on
-// a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
+// Migrate sends SESSION_MIGRATE, which tells the server that the session has moved to another carrier. It moves
+// nothing itself. To move a session, resume it on a new connection. It would block the session on a Rust server
+// that does not wait for it, so only a Go server gets it, or one that is said to expect it.
 //
 // It waits for the SESSION_MIGRATE_ACK. If that is a refusal, the error is [ErrMigrateRejected]. It needs the Go
 // runtime; on the Rust one the error is [errors.ErrUnsupported].

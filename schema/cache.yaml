@@ -177,6 +177,7 @@ keys:
 messages:
   CachePut:
     doc: Stores an object in the peer's cache. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
+    spec: {from: design/v1-preview1 §9}
     code: 0x14
     family: cache
     from: [client, server]
@@ -186,6 +187,7 @@ messages:
 
   CacheAck:
     doc: Answers a CACHE_PUT.
+    spec: {from: design/v1-preview1 §9}
     code: 0x15
     family: cache
     from: [client, server]
@@ -203,6 +205,7 @@ messages:
 
   CacheInvalidate:
     doc: Removes objects from the peer's cache.
+    spec: {from: design/v1-preview1 §9}
     code: 0x16
     family: cache
     from: [client, server]

@@ -201,6 +201,7 @@ messages:
 
   Close:
     doc: Ends the connection. The body may give a reason.
+    spec: {from: design/v1-preview1 §9}
     code: 0x05
     family: connection
     from: [client, server]
@@ -208,6 +209,7 @@ messages:
 
   Error:
     doc: Reports a failure of the connection, a session or a frame.
+    spec: {from: design/v1-preview1 §9}
     code: 0x06
     family: connection
     from: [client, server]
@@ -234,7 +236,7 @@ messages:
     tolerates: [longer_metadata, body]
 
   SessionMigrate:
-    doc: Asks to move a session to another carrier. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
+    doc: Tells the server that the session has moved to another carrier. It moves nothing itself. To move a session, resume it on a new connection. It would block the session on a Rust server that does not wait for it, so only a Go server gets it, or one that is said to expect it.
     spec: {from: design/v1-preview2 §10.4}
     code: 0x1b
     family: connection
@@ -259,6 +261,7 @@ messages:
 
   Ping:
     doc: Asks for a PONG. It is unsafe as a keepalive, since it blocks the session on a Rust server that does not expect it.
+    spec: {from: design/v1-preview1 §9}
     code: 0x20
     family: connection
     from: [client, server]
@@ -266,6 +269,7 @@ messages:
 
   Pong:
     doc: Answers a PING.
+    spec: {from: design/v1-preview1 §9}
     code: 0x21
     family: connection
     from: [client, server]

@@ -162,7 +162,7 @@ structs:
       - {name: input_profile, at: 13, type: InputProfile, doc: What the tiles mean.}
       - {name: tile_index_mode, at: 14, type: TileIndexMode, doc: How the tile ids are encoded.}
       - {at: 15, reserved: 1}
-      - {name: latency_budget_ms, at: 16, type: u16, doc: The time the answer should take.}
+      - {name: latency_budget_ms, at: 16, type: u16, doc: "The time the answer should take. It is advice for the handler, and ends nothing; a deadline does that."}
       - {name: target_fps_x100, at: 18, type: u16, doc: "Submits per second, times 100."}
       - {name: retry_of_frame, at: 20, type: u32, doc: "The frame that this one repeats, or 0."}
       - {name: tile_base_id, at: 24, type: u32, doc: The first id of a dense range of tiles.}
@@ -319,6 +319,7 @@ messages:
 
   FlowUpdate:
     doc: Grants or withdraws credit for the connection, a session or an operation.
+    spec: {from: design/v1-preview2 §6.1}
     code: 0x17
     family: data
     from: [client, server]

@@ -304,6 +304,7 @@ messages:
 
   SessionClose:
     doc: Ends a session for good.
+    spec: {from: design/v1-preview3 §7.1C}
     code: 0x09
     family: connection
     from: [client]
@@ -312,6 +313,7 @@ messages:
 
   SessionCloseAck:
     doc: Answers a close. Only the status closed finishes it.
+    spec: {from: design/v1-preview3 §7.1C}
     code: 0x0a
     family: connection
     from: [server]

@@ -8,17 +8,23 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// The ids that cases use. An operation and its frame have the same one.
+// The ids that cases use.
 const (
-	liveSession = 1           // replaced by the conversation's own as a packet is sent
-	liveID      = 1           // the operation of AfterSubmit
-	newID       = 2           // a case's own submit
-	unusedID    = 0x7fff_ff00 // no session, frame or operation
+	liveSession = 1 // replaced by the conversation's own as a packet is sent
+	liveID      = 1 // the operation of AfterSubmit, and its frame
+	// A case's own submit has two different ids, so that a server cannot pass by taking one for the other.
+	newFrame     = 2
+	newOperation = 7
+	unusedID     = 0x7fff_ff00 // no session, frame or operation
 )
 
 var (
+	metaLenField = rawpacket.Field(rawpacket.HeaderLayout, "meta_len")
+	bodyLenField = rawpacket.Field(rawpacket.HeaderLayout, "body_len")
 	sessionField = rawpacket.Field(rawpacket.HeaderLayout, "session_id")
 	frameField   = rawpacket.Field(rawpacket.HeaderLayout, "frame_id")
+	traceField   = rawpacket.Field(rawpacket.HeaderLayout, "trace_id")
+	probeIDField = inMetadata(rawpacket.Field(gen.MessageTransportProbe.Info().Metadata, "probe_id"))
 )
 
 // belongsToConnection tells whether a message goes with session id 0.
@@ -45,18 +51,18 @@ func bind(p rawpacket.Packet) rawpacket.Packet {
 	case belongsToConnection(t):
 		return Bind(p, 0, 0, 0)
 	case t == gen.MessageFrameSubmit:
-		return Bind(p, liveSession, newID, newID)
+		return Bind(p, liveSession, newFrame, newOperation)
 	}
 	return Bind(p, liveSession, liveID, liveID)
 }
 
 // Bind returns a copy of a packet of a known type with the given ids, as far as its message has a place
-// for them. An id stays as it is where changing it would break a rule, or mend the one that is broken.
+// for them. An id stays as it is where changing it would break a rule, or mend one that is broken.
 func Bind(p rawpacket.Packet, session, frame uint32, operation uint64) rawpacket.Packet {
-	info, rule := p.Type().Info(), p.Rule()
+	info, broken := p.Type().Info(), rulesBrokenBy(p)
 	set := func(field gen.LayoutField, id uint64) bool {
 		changed := with(p, field, id)
-		if changed.Rule() != rule {
+		if !slices.Equal(rulesBrokenBy(changed), broken) {
 			return false
 		}
 		p = changed
@@ -108,6 +114,15 @@ func operationField(info *gen.MessageInfo) (gen.LayoutField, bool) {
 	return gen.LayoutField{}, false
 }
 
+// operationOf returns the operation that a packet of a known type names, or 0.
+func operationOf(p rawpacket.Packet) uint64 {
+	field, named := operationField(p.Type().Info())
+	if !named || len(head(p)) < field.Offset+field.Width {
+		return 0
+	}
+	return rawpacket.Get(p, field)
+}
+
 // mayEnd tells whether a packet asks for the end of its connection or session, which then need not answer.
 func mayEnd(packet Packet) bool {
 	p := packet.raw()
@@ -117,17 +132,20 @@ func mayEnd(packet Packet) bool {
 	return p.Type() == gen.MessageClose
 }
 
-// answerTo returns the message that answers t. The schema pairs all but those that come before a session is in use or end it.
+// unpairedAnswers are the answers that the schema does not pair with their questions: those that come before a session is in use, or end something.
+var unpairedAnswers = map[gen.MessageType]gen.MessageType{
+	gen.MessageClientHello:    gen.MessageServerHelloAck,
+	gen.MessageSessionOpen:    gen.MessageSessionOpenAck,
+	gen.MessageSessionClose:   gen.MessageSessionCloseAck,
+	gen.MessageTransportProbe: gen.MessageTransportProbeAck,
+	gen.MessageFrameSubmit:    gen.MessageResultPush,
+}
+
+// answerTo returns the message that answers t.
 func answerTo(t gen.MessageType) (gen.MessageType, bool) {
 	if info := t.Info(); info != nil && info.IsQuestion {
 		return info.Answer, true
 	}
-	answer, ok := map[gen.MessageType]gen.MessageType{
-		gen.MessageClientHello:    gen.MessageServerHelloAck,
-		gen.MessageSessionOpen:    gen.MessageSessionOpenAck,
-		gen.MessageSessionClose:   gen.MessageSessionCloseAck,
-		gen.MessageTransportProbe: gen.MessageTransportProbeAck,
-		gen.MessageFrameSubmit:    gen.MessageResultPush,
-	}[t]
+	answer, ok := unpairedAnswers[t]
 	return answer, ok
 }

@@ -13,18 +13,30 @@ import (
 
 // Case is some packets, the point in a conversation at which they are sent, and what a server must do with them.
 type Case struct {
-	Message string `json:"message"` // the message's name, or "Header" for the rules that all share
-	Rule    string `json:"rule"`    // the rule that is broken or the sequence that is tried, or "" for a valid message
+	Message string `json:"message"`        // the message's name, or "Header" for the rules that all share
+	Rule    string `json:"rule"`           // the rule that is broken or the sequence that is tried, or "" for a valid message
+	Edge    string `json:"edge,omitempty"` // what sets it apart from the rule's other cases, such as "submit_mode=3"
 	Want    Want   `json:"want"`
 	After   Stage  `json:"after"`
 	// Packets go in one write. Session id 1 in a header stands for the conversation's session.
 	Packets []Packet `json:"packets"`
+	// Splits are the rising offsets in the packets' bytes at which the write pauses.
+	Splits []int `json:"splits,omitempty"`
+	// SentBytes, unless 0, is how many of those bytes are sent before the stream ends.
+	SentBytes int `json:"sent_bytes,omitempty"`
+	// End is only for a client. Once its server has sent exactly SentBytes, that ends the connection by "close" or "reset".
+	End string `json:"end,omitempty"`
+	// Source says where a finding's rule comes from. See [Source].
+	Source string `json:"source,omitempty"`
 }
 
 // Name is MESSAGE.rule, or MESSAGE.valid.
 func (c Case) Name() string { return c.Message + "." + cmp.Or(c.Rule, "valid") }
 
-func (c Case) key() string { return fmt.Sprintf("%s %s %s %x", c.Name(), c.Want, c.After, c.Packets) }
+// Key is equal for two cases that do the same.
+func (c Case) Key() string {
+	return fmt.Sprintf("%s %s %s %v %d %s %x", c.Name(), c.Want, c.After, c.Splits, c.SentBytes, c.End, c.Packets)
+}
 
 // Check tells whether a case that was read from a file can be run.
 func (c Case) Check() error {
@@ -37,6 +49,8 @@ func (c Case) Check() error {
 		return errors.New(`it has no "packets"`)
 	case slices.ContainsFunc(c.Packets, func(p Packet) bool { return len(p) < gen.HeaderSize }):
 		return fmt.Errorf("a packet is shorter than a header, which has %d bytes", gen.HeaderSize)
+	case c.SentBytes < 0 || !slices.IsSorted(slices.Concat([]int{0}, c.Splits)):
+		return errors.New(`"sent_bytes" must not be negative, and "splits" must rise from 0`)
 	}
 	return nil
 }

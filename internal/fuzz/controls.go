@@ -30,8 +30,8 @@ func Scripts(parameters *gopter.GenParameters, count int) (scripts [][]byte) {
 	encode := func(script []byte, p rawpacket.Packet, late int) []byte {
 		return slices.Concat(script, []byte{byte(p.Type()), byte(late), byte(len(p.Body()))}, p.Meta(), p.Body())
 	}
-	for _, c := range Cases() {
-		if p := c.Packets[0].raw(); c.Want == Accept && isControl(p.Type()) {
+	for _, p := range Examples() {
+		if isControl(p.Type()) {
 			scripts = append(scripts, encode(nil, p, 0), encode(nil, p, 1))
 		}
 	}

@@ -38,22 +38,14 @@ func (d *drawer) valid(t gen.MessageType) rawpacket.Packet {
 	p := drawPacket(gentest.Packets(t), d.parameters)
 	switch {
 	case t == gen.MessageFrameSubmit && d.intn(4) > 0:
-		return drawSubmit(p.Header(), d.parameters)
+		drawn, _ := gentest.Bodies()(d.parameters).Retrieve()
+		return submitOf(p, drawn.(gentest.Body))
 	case t.Info().Capabilities:
 		tokens := slices.DeleteFunc(gen.CapabilityTokens(), func(string) bool { return d.intn(2) == 0 })
 		entries, _ := message.EncodeCapabilities(tokens...) // they are all registered
-		p = with(p.With(p.Meta(), entries), inMetadata(rawpacket.Field(t.Info().Metadata, t.Info().Metadata.Tail[0])), uint64(len(entries)))
-		return with(p, inMetadata(rawpacket.Field(t.Info().Metadata, "capability_count")), uint64(len(tokens)))
+		return withCapabilities(p, len(tokens), entries)
 	}
 	return p
-}
-
-func drawSubmit(header gen.Header, parameters *gopter.GenParameters) rawpacket.Packet {
-	drawn, _ := gentest.Bodies()(parameters).Retrieve()
-	body := drawn.(gentest.Body)
-	body.Submit.OperationID = newID
-	meta, _ := body.Submit.MarshalBinary() // valid once it names an operation
-	return rawpacket.New(header, meta, body.Data)
 }
 
 func (d *drawer) next() Case {
@@ -61,16 +53,10 @@ func (d *drawer) next() Case {
 	switch d.intn(3) {
 	case 0:
 		if p := bind(drawPacket(gentest.BadPackets(t), d.parameters)); len(rulesBrokenBy(p)) == 1 {
-			return caseOf(p)
+			return d.suite.caseOf(p)
 		}
 	case 1:
-		c := caseOf(bind(d.valid(t)))
-		// A server may turn down an open on its merits, and the schema does not say what a free body must hold.
-		mayBeTurnedDown := t == gen.MessageSessionOpen || t.Info().Tail == gen.TailFree
-		if c.Want == Accept && mayBeTurnedDown {
-			c.Want = Survive
-		}
-		return c
+		return d.suite.caseOf(bind(d.valid(t)))
 	}
 	return d.sequence()
 }

@@ -11,7 +11,11 @@ import (
 // with the reaction to the valid twin, and with those to the message's other faults.
 func (r *run) judge(c Case, seen reaction) Result {
 	result := Result{Case: c, Verdict: seen.fault, Detail: seen.faultDetail}
+	// A fault of every conversation is reported once, and not for each case.
+	isNews := !r.habits.misanswers || r.isTwin(c) && r.own[c.Packets[0].raw().Type()] != nil
 	switch {
+	case seen.misanswer != nil && isNews && seen.fault != Died:
+		result.Verdict, result.Detail, result.Source = Garbled, seen.misanswer.what, Source(seen.misanswer.spec)
 	case seen.fault != "":
 	case c.Want == Accept:
 		result.Verdict, result.Detail = r.judgeValid(c, seen)
@@ -25,47 +29,89 @@ func (r *run) judge(c Case, seen reaction) Result {
 
 func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 	answer, isQuestion := answerTo(c.Packets[0].raw().Type())
+	owed := slices.IndexFunc(seen.unanswered, func(question gen.MessageType) bool { return r.owesAnswer(c, question) })
 	switch {
 	case seen.no.force == byProtest && slices.ContainsFunc(c.Packets, mayEnd):
 		if seen.no.code == hungUp {
 			return Pass, "it hung up, as it was asked to"
 		}
 		return Unknown, "it may have ended the conversation as it was asked to, or refused: " + seen.describe()
+	case seen.no.force == byProtest && r.mayRefuseBody(c):
+		return Unknown, "refused, by a server that compares a submit's metadata with its body"
 	case seen.no.force == byProtest:
 		return Refused, seen.describe()
-	case seen.took != "" || seen.no.force == byAnswer:
+	case seen.no.force == byAnswer:
+		return Pass, "answered with " + seen.describe()
+	case owed >= 0 && seen.no.force == none && seen.unanswered[owed] == gen.MessageFrameSubmit:
+		return Hung, fmt.Sprintf("the operation had no terminal within %v, nor once it was cancelled; a slow model needs a longer --wait", r.Wait)
+	case owed >= 0 && seen.no.force == none:
+		answer, _ = answerTo(seen.unanswered[owed])
+		return Hung, fmt.Sprintf("no %v within %v", answer, r.Wait)
+	case seen.took != "":
 		return Pass, "answered with " + seen.describe()
 	case seen.no.force == byDrop:
 		return Unknown, "turned down, as a valid message may be: " + seen.describe()
-	case answer == gen.MessageSessionCloseAck && isQuestion, isQuestion && !c.isSequence() && r.answersTwin(c):
-		return Hung, fmt.Sprintf("no %v within %v", answer, r.Wait)
 	case isQuestion:
 		return Unknown, fmt.Sprintf("no %v came", answer)
-	case r.speaksUp(c, seen):
+	case r.speaksUp(r.suite.peersOf(c), seen):
 		return Pass, "no complaint, from a server that reports this message's faults"
 	}
 	return Unknown, silentServer
 }
 
+// owesAnswer tells whether silence about one of a case's packets is a fault. A server need not know every question,
+// so most are owed an answer only if the twin gets one.
+func (r *run) owesAnswer(c Case, question gen.MessageType) bool {
+	_, isQuestion := answerTo(question)
+	switch {
+	case !isQuestion || c.Want != Accept || c.Rule == ruleOnConnection:
+		return false
+	case r.isTwin(c):
+		return question == gen.MessageFrameSubmit || question == gen.MessageSessionClose
+	case question == gen.MessageFrameSubmit:
+		return r.habits.endsWork && !r.mayRefuseBody(c)
+	}
+	return r.answersTwin(Case{Message: question.String()})
+}
+
+// mayRefuseBody tells whether a submit's metadata and body may disagree, and the server is one that minds.
+func (r *run) mayRefuseBody(c Case) bool {
+	isRefused := func(contradiction Case) bool { return r.remembered(contradiction).took == "" }
+	return r.suite.misdescribesBody(c) && slices.ContainsFunc(r.suite.contradictions(), isRefused)
+}
+
 const silentServer = "no reaction, from a server that does not report such faults"
 
 func (r *run) judgeBroken(c Case, seen reaction) (Verdict, string) {
-	breaksOneMessage := c.Message != headerName && !c.isSequence()
+	inBody, _ := c.bodyStruct()
+	breaksOneMessage := c.Message != HeaderName && !c.isSequence()
+	getsTwinsAnswer := seen.no.force != byProtest && seen.no == r.twinReaction(c).no
+	reportsThisRule := func() bool { return r.speaksUp(r.suite.siblingsOf(c), seen) }
+	reportsTheLike := func() bool { return reportsThisRule() || r.speaksUp(r.suite.peersOf(c), seen) }
 	switch {
-	case seen.took != "":
+	case seen.took != "" && inBody == nil:
 		return Accepted, "answered with " + seen.took
+	case seen.took != "" && seen.no.force == none && reportsTheLike():
+		return Accepted, "answered with " + seen.took + ", by a server that refuses the like faults in a body"
+	case seen.took != "" && seen.no.force == none:
+		return Pass, "answered, by a server that does not check this part of a body, as none need"
 	case r.standsOut(c, seen):
 		return Pass, seen.describe()
-	case seen.isSilent() && r.answersTwin(c) && breaksOneMessage && r.speaksUp(c, seen):
+	case seen.isSilent() && r.answersTwin(c) && (reportsThisRule() || breaksOneMessage && reportsTheLike()):
 		return Hung, "neither answered nor refused, by a server that reports the like faults"
 	case seen.isSilent() && r.answersTwin(c):
 		return Pass, "never answered, though the valid message is"
-	case r.speaksUp(c, seen):
+	case (seen.isSilent() || getsTwinsAnswer) && reportsTheLike():
 		return Accepted, "treated as a valid message, by a server that reports the like faults: " + seen.describe()
 	case seen.isSilent():
 		return Unknown, silentServer
 	}
 	return Unknown, "the valid message gets the same: " + seen.describe()
+}
+
+func (r *run) isTwin(c Case) bool {
+	twin, ok := r.suite.twinOf(c)
+	return ok && c.Rule == "" && twin.Key() == c.Key()
 }
 
 // twinReaction is silence for a case that has no twin.
@@ -91,9 +137,9 @@ func (r *run) answersTwin(c Case) bool {
 	return seen.took != "" || seen.no.force == byAnswer || seen.no.force == byDrop
 }
 
-// speaksUp tells whether the server refuses at least half of the like faults, in a way that differs from seen.
-func (r *run) speaksUp(c Case, seen reaction) bool {
-	peers, spoken := r.suite.peersOf(c), 0
+// speaksUp tells whether the server refuses at least half of some broken cases, in a way that differs from seen.
+func (r *run) speaksUp(peers []Case, seen reaction) bool {
+	spoken := 0
 	for i, peer := range peers {
 		if 2*spoken >= len(peers) || 2*(spoken+len(peers)-i) < len(peers) {
 			break

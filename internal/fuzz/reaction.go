@@ -14,9 +14,13 @@ import (
 type reaction struct {
 	took string // the packet which showed that it acted on the case
 	no   denial
+	busy bool // it blamed its load
 
 	fault       Verdict // one that needs no judging, if not ""
 	faultDetail string
+
+	misanswer  *misanswer        // the first answer that fitted nothing that was asked
+	unanswered []gen.MessageType // the case's questions and submits that had no last answer by the conversation's end
 }
 
 // denial is a way in which a server says no.
@@ -47,9 +51,13 @@ func (r reaction) describe() string {
 	return cmp.Or(r.no.code+r.no.text, r.took, "nothing came")
 }
 
+func (t *talk) denial(how force, code string, text []byte) denial {
+	return denial{how, code, message.Quoted(t.run.redact(text))}
+}
+
 func (t *talk) deny(how force, code string, text []byte) {
 	if how > t.reaction.no.force {
-		t.reaction.no = denial{how, code, message.Quoted(t.run.redact(text))}
+		t.reaction.no = t.denial(how, code, text)
 	}
 }
 
@@ -73,7 +81,30 @@ func (t *talk) note(a arrival) {
 	default:
 		t.noteAnswer(p)
 	}
+	if a.err == nil && saysBusy(p) {
+		t.reaction.busy = true
+	}
 }
+
+// saysBusy tells whether a packet refuses something for the lack of room, which other cases may have taken.
+func saysBusy(p *wire.Packet) bool {
+	isBusy := func(code gen.ErrorCode) bool { return code == gen.ErrorServerBusy || code == gen.ErrorLimitExceeded }
+	switch p.Header.Type {
+	case gen.MessageError:
+		return isBusy(gen.MsgError.Read(p.Meta).ErrorCode)
+	case gen.MessageErrorRecoverable:
+		return isBusy(gen.MsgErrorRecoverable.Read(p.Meta).ErrorCode)
+	case gen.MessageResultDropReason:
+		return gen.MsgResultDropReason.Read(p.Meta).DropReasonCode == gen.DropBackpressure
+	case gen.MessageSessionOpenAck:
+		m := gen.MsgSessionOpenAck.Read(p.Meta)
+		return m.SessionStatus == gen.SessionStatusRetryLater || m.SessionErrorCode == gen.SessionErrorLimitReached
+	default:
+		return false
+	}
+}
+
+func (t *talk) noteMisanswer(m *misanswer) { t.reaction.misanswer = cmp.Or(t.reaction.misanswer, m) }
 
 func endsOperation(t gen.MessageType) bool {
 	_, isTerminal := t.Terminal()
@@ -95,6 +126,9 @@ func (t *talk) noteError(p *wire.Packet, code gen.ErrorCode, fatal bool) {
 
 func (t *talk) noteOutput(p *wire.Packet) {
 	kind, isLive := p.Header.Type, p.Header.FrameID == liveID && t.owed
+	if _, isTerminal := kind.Terminal(); isTerminal || kind.Info().Output {
+		t.noteMisanswer(t.ledger.settleOutput(p))
+	}
 	if isLive && endsOperation(kind) {
 		t.live, t.owed = false, !kind.Info().Output
 	} else if endsOperation(kind) {
@@ -117,7 +151,7 @@ func (t *talk) noteOutput(p *wire.Packet) {
 	saysCalledOff := reason == gen.DropPeerCancelled || reason == gen.DropSuperseded
 	switch {
 	case t.asking && t.asked == gen.MessageSessionCloseAck: // the close did that
-	case isLive && code == t.run.habits.usualDrop:
+	case isLive && t.denial(byDrop, code, p.Body) == t.run.habits.usualDrop:
 	case callsOff && saysCalledOff:
 		t.reaction.took = code
 	default:
@@ -128,6 +162,7 @@ func (t *talk) noteOutput(p *wire.Packet) {
 func (t *talk) noteAnswer(p *wire.Packet) {
 	kind := p.Header.Type
 	why, refused, final := t.follow(p)
+	t.noteMisanswer(t.ledger.settleAnswer(p, final))
 	isOwn := t.asking && kind == t.asked
 	isCases := slices.ContainsFunc(t.current.Packets, func(sent Packet) bool {
 		answer, ok := answerTo(sent.raw().Type())
@@ -159,6 +194,12 @@ func (t *talk) follow(p *wire.Packet) (why string, refused, final bool) {
 		m := gen.MsgSessionOpenAck.Read(p.Meta)
 		granted := m.SessionStatus == gen.SessionStatusOpened || m.SessionStatus == gen.SessionStatusResumed
 		if granted {
+			// After other cases a session may have ended unseen, and its id be free again.
+			isTaken := t.open[m.SessionID] && t.current.Rule == ruleTwoSessions
+			if m.SessionID == 0 || isTaken {
+				t.noteMisanswer(&misanswer{fmt.Sprintf("%v grants the session id %d, which is not free", kind, m.SessionID), SpecSessionID})
+			}
+			t.inFlight = min(m.MaxInFlightOperations, m.GrantedOperationCredit)
 			t.session, t.open[m.SessionID] = m.SessionID, true
 		}
 		return m.SessionErrorCode.String(), !granted, true

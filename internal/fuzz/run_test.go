@@ -44,7 +44,7 @@ func TestOurServerHasNoFinding(t *testing.T) {
 				assert.Empty(t, got.findings())
 				assert.Less(t, time.Since(start), time.Minute, "on the bubble's clock")
 				if name == "echo" {
-					assert.Empty(t, slices.DeleteFunc(got[fuzz.Unknown], func(r fuzz.Result) bool { return r.Random }))
+					assert.Empty(t, slices.DeleteFunc(got[fuzz.Unknown], func(r fuzz.Result) bool { return r.Want == fuzz.Accept }), "only a valid message may be dropped")
 				}
 				time.Sleep(time.Second) // for the last handlers
 			})
@@ -110,12 +110,14 @@ func TestAServerThatLacksATypeRefusesIt(t *testing.T) {
 	})
 }
 
-// These checks are hand-written, so tests/fuzz cannot switch them off. A server without one says nothing.
+// These checks are hand-written, so tests/fuzz has no mutants of them. A server without one says nothing.
 func TestAMissingHandWrittenCheckIsFound(t *testing.T) {
+	tried := map[string]bool{}
 	for _, c := range fuzz.Cases() {
-		if !slices.Contains([]string{"sender", "frame_of_another", rawpacket.RuleCapabilities}, c.Rule) {
+		if tried[c.Name()] || !slices.Contains([]string{"sender", "frame_of_another", rawpacket.RuleCapabilities}, c.Rule) {
 			continue
 		}
+		tried[c.Name()] = true
 		synctest.Test(t, func(t *testing.T) {
 			s, bad := newSubject(t, echo), rawpacket.Packet(c.Packets[0])
 			s.filter = func(p rawpacket.Packet, _ net.Conn) []byte {
@@ -145,7 +147,7 @@ func TestAServerThatStaysDownEndsTheRun(t *testing.T) {
 			plan := fuzz.Plan{Only: only(gen.MessageBudgetUpdate, gen.MessageRouteHint), Duration: time.Hour}
 			got := run(t, s.target(), plan)
 			assert.Equal(t, []string{fuzz.Case{Message: "BUDGET_UPDATE", Rule: rule}.Name() + " died"}, got.findings())
-			assert.False(t, slices.ContainsFunc(got[fuzz.Pass], func(r fuzz.Result) bool { return r.Message == "ROUTE_HINT" }))
+			assert.False(t, slices.ContainsFunc(got[fuzz.Pass], func(r fuzz.Result) bool { return r.Name() == "ROUTE_HINT.flags_known" }))
 			planned := slices.DeleteFunc(fuzz.Cases(), func(c fuzz.Case) bool { return !plan.Only(c) })
 			assert.Len(t, slices.Concat(got[fuzz.Pass], got[fuzz.Unknown], got[fuzz.Died]), len(planned))
 		})
@@ -166,7 +168,7 @@ func TestSilenceIsNoPass(t *testing.T) {
 		for verdict, message := range map[fuzz.Verdict]string{fuzz.Pass: "TRANSPORT_PROBE", fuzz.Unknown: "CREDIT_UPDATE"} {
 			require.NotEmpty(t, got[verdict])
 			for _, result := range got[verdict] {
-				assert.Equal(t, message, result.Message, result.Name())
+				assert.True(t, result.Message == message || result.Want == fuzz.Survive, result.Name())
 			}
 		}
 	})

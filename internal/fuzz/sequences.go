@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	ruleSender = "sender" // only a server may send the message
-	ruleRandom = "random_sequence"
+	ruleSender       = "sender" // only a server may send the message
+	ruleRandom       = "random_sequence"
+	ruleOnConnection = "on_connection"
+	ruleTwoSessions  = "two_sessions"
 )
 
 // sequence names a case after its last packet.
@@ -22,27 +24,30 @@ func sequence(rule string, want Want, after Stage, packets ...rawpacket.Packet) 
 }
 
 // isSequence tells whether a case is about when its packets come, and not about what they hold.
-func (c Case) isSequence() bool { return c.Rule != c.Packets[len(c.Packets)-1].raw().Rule() }
+func (c Case) isSequence() bool {
+	layout, _ := c.bodyStruct()
+	return layout == nil && c.Rule != c.Packets[len(c.Packets)-1].raw().Rule()
+}
 
 // addSequences adds the rules of a conversation, which the schema cannot express.
 func (s *suite) addSequences() {
 	hello, open, submit := s.twins[gen.MessageClientHello], s.twins[gen.MessageSessionOpen], s.twins[gen.MessageFrameSubmit]
 	closing, ping := s.twins[gen.MessageSessionClose], s.twins[gen.MessagePing]
-	s.cases = append(s.cases,
+	s.add(
 		sequence("second_hello", Refuse, AfterHello, hello),
 		sequence("before_hello", Refuse, AfterConnect, open),
 		sequence("forged_token", Refuse, AfterHello, forgedResume(open)),
-		sequence("on_connection", Accept, AfterHello, with(ping, sessionField, 0)),
+		sequence(ruleOnConnection, Accept, AfterHello, with(ping, sessionField, 0)),
 		sequence("before_hello", Refuse, AfterConnect, with(submit, sessionField, unusedID)),
 		sequence("no_session", Refuse, AfterOpen, with(submit, sessionField, 0)),
 		sequence("unknown_session", Refuse, AfterOpen, with(submit, sessionField, unusedID)),
 		sequence("closed_session", Refuse, AfterClose, submit),
-		sequence("frame_id_in_use", Refuse, AfterSubmit, Bind(submit, liveSession, liveID, newID)),
-		sequence("frame_id_reused", Refuse, AfterResult, Bind(submit, liveSession, liveID, newID)),
-		sequence("operation_id_in_use", Refuse, AfterSubmit, Bind(submit, liveSession, newID, liveID)),
-		sequence("operation_id_reused", Refuse, AfterResult, Bind(submit, liveSession, newID, liveID)),
-		sequence("cut_short", Survive, AfterOpen, submit[:len(submit)-1]),
-		sequence("too_long", Survive, AfterOpen, with(submit, rawpacket.Field(rawpacket.HeaderLayout, "body_len"), 1<<32-1)),
+		sequence("frame_id_in_use", Refuse, AfterSubmit, Bind(submit, liveSession, liveID, newOperation)),
+		sequence("frame_id_reused", Refuse, AfterResult, Bind(submit, liveSession, liveID, newOperation)),
+		sequence("operation_id_in_use", Refuse, AfterSubmit, Bind(submit, liveSession, newFrame, liveID)),
+		sequence("operation_id_reused", Refuse, AfterResult, Bind(submit, liveSession, newFrame, liveID)),
+		sequence("next_operation", Accept, AfterResult, submit),
+		sequence(ruleTwoSessions, Survive, AfterOpen, open, submit), // which is for the older one
 		sequence("unknown_session", Survive, AfterOpen, with(closing, sessionField, unusedID)),
 		sequence("closed_session", Survive, AfterClose, closing),
 	)
@@ -51,13 +56,14 @@ func (s *suite) addSequences() {
 		if !t.Info().FromClient || stageFor(t) != AfterSubmit || twin.Header().FrameID != liveID {
 			continue
 		}
-		// A server may refuse or ignore these two, since a control can always cross its operation's end.
-		s.cases = append(s.cases,
+		// A server may refuse or ignore these, since a control can always cross its operation's end.
+		s.add(
 			sequence("unknown_operation", Survive, AfterOpen, Bind(twin, liveSession, unusedID, unusedID)),
 			sequence("finished_operation", Survive, AfterResult, twin),
+			sequence("own_ids", Survive, AfterOpen, submit, Bind(twin, liveSession, newFrame, newOperation)),
 		)
 		if t.Info().Scope == gen.ScopeOperation {
-			s.cases = append(s.cases, sequence("frame_of_another", Refuse, AfterSubmit, Bind(twin, liveSession, liveID, unusedID)))
+			s.add(sequence("frame_of_another", Refuse, AfterSubmit, Bind(twin, liveSession, liveID, unusedID)))
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 // maxShrinkRuns bounds the conversations spent on one finding, since each that hangs takes the whole wait.
 const maxShrinkRuns = 64
 
-// shrink looks for a smaller case with the same verdict: fewer packets, each nearer to its twin.
+// shrink looks for a smaller random case with the same verdict: fewer packets, each nearer to its twin.
 func (r *run) shrink(found Result) Result {
 	runs := 0
 	keeps := func(packets []Packet) bool {
@@ -32,8 +32,6 @@ func (r *run) shrink(found Result) Result {
 	}
 	if found.Rule == ruleRandom {
 		found.Message = found.Packets[len(found.Packets)-1].raw().Type().String()
-	} else if found.isSequence() {
-		return found // its ids are the point
 	}
 	for i, packet := range found.Packets {
 		if twin := r.suite.twins[packet.raw().Type()]; twin != nil {
@@ -71,17 +69,14 @@ func towards(twin, p rawpacket.Packet, keeps func(rawpacket.Packet) bool) rawpac
 		}
 	}
 
-	fields := slices.Concat(rawpacket.HeaderLayout.Fields, rawpacket.HeaderLayout.Fixed)
-	framesPacket := func(f gen.LayoutField) bool { return f.Name == "meta_len" || f.Name == "body_len" }
-	fields = slices.DeleteFunc(fields, framesPacket)
-	var lengths []gen.LayoutField
-	if layout := twin.Type().Info().Metadata; layout != nil && len(p.Meta()) >= layout.Size {
-		for _, field := range slices.Concat(layout.Fields, layout.Fixed) {
-			if twin.Type().Info().Tail == gen.TailDeclared && slices.Contains(layout.Tail, field.Name) {
-				lengths = append(lengths, inMetadata(field))
-			} else {
-				fields = append(fields, inMetadata(field))
-			}
+	var fields, lengths []gen.LayoutField
+	for _, field := range packetSlots(twin.Type()) {
+		switch {
+		case field.Offset+field.Width > len(head(p)):
+		case isTailLength(twin.Type(), field):
+			lengths = append(lengths, field)
+		default:
+			fields = append(fields, field)
 		}
 	}
 	like := func(p rawpacket.Packet, fields ...gen.LayoutField) rawpacket.Packet {
@@ -106,14 +101,4 @@ func towards(twin, p rawpacket.Packet, keeps func(rawpacket.Packet) bool) rawpac
 		restore(fields)
 	}
 	return p
-}
-
-// distance is how many bytes differ.
-func distance(a, b rawpacket.Packet) (n int) {
-	for i := range max(len(a), len(b)) {
-		if i >= len(a) || i >= len(b) || a[i] != b[i] {
-			n++
-		}
-	}
-	return n
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// talk is one connection to the server. A goroutine reads it into inbound, and the run's does all else.
+// talk is one connection to the server. A goroutine reads it into inbound, and one other does all else.
 type talk struct {
 	run     *run
 	conn    net.Conn
@@ -29,6 +29,8 @@ type talk struct {
 	owed       bool            // nor has it had a result
 	asked      gen.MessageType // the answer that the conversation itself waits for
 	asking     bool            // it has not come yet
+	inFlight   uint16          // how many operations the latest session was granted
+	ledger     ledger
 	reaction   reaction
 	current    Case // whose packets have been sent
 	unanswered int  // of those packets, the questions and submits
@@ -76,21 +78,32 @@ func (t *talk) read() {
 	}
 }
 
-// close does not wait, since a carrier's closing handshake can take a second with a server that is stuck.
+// close does not wait for the carrier's closing handshake, which can take a second with a server that is stuck.
+// It does wait for a server with little room to hang up too, or the next case would find this one's place taken.
 func (t *talk) close() {
+	if t.run.lingers.Load() && !t.over && t.greeted && wire.CloseWrite(t.conn) {
+		hungUp := t.await(secondLook*minQuiet, func() bool { return false })
+		t.run.lingers.CompareAndSwap(true, hungUp)
+	}
 	close(t.closed)
 	t.run.closing.Go(func() { t.conn.Close() })
 }
 
-// send writes packets at once. A failure shows on the reading side, after whatever the server said first.
-func (t *talk) send(packets ...rawpacket.Packet) {
-	var data []byte
-	for _, p := range packets {
-		if p.Header().SessionID == liveSession && t.session != 0 {
-			p = with(p, sessionField, uint64(t.session))
-		}
-		data = append(data, t.withCredentials(p)...)
+// send writes one of the conversation's own packets.
+func (t *talk) send(p rawpacket.Packet) { t.write(t.prepare(p, false)) }
+
+// prepare returns a packet as it goes on the wire, and notes what it asks.
+func (t *talk) prepare(p rawpacket.Packet, ofCase bool) rawpacket.Packet {
+	if p.Header().SessionID == liveSession && t.session != 0 {
+		p = with(p, sessionField, uint64(t.session))
 	}
+	p = t.withCredentials(p)
+	t.ledger.record(p, ofCase)
+	return p
+}
+
+// write leaves a failure to show on the reading side, after whatever the server said first.
+func (t *talk) write(data []byte) {
 	defer time.AfterFunc(t.run.Wait, func() { t.conn.Close() }).Stop()
 	_, _ = t.conn.Write(data)
 }
@@ -171,45 +184,4 @@ func (t *talk) reach(stage Stage) (err error) {
 		t.owed = false
 	}
 	return err
-}
-
-// hold sends a case at its stage, and returns the server's reaction. The conversation then goes on to
-// its end: since a server takes a session's packets in order, the close's ack shows that it has seen the case.
-func (t *talk) hold(c Case, patience time.Duration, patient bool) reaction {
-	var packets []rawpacket.Packet
-	if c.After == AfterSubmit {
-		packets = append(packets, t.liveSubmit())
-	}
-	t.reaction, t.current, t.unanswered = reaction{}, c, 0
-	isWhole := true
-	for _, p := range c.Packets {
-		if _, isQuestion := answerTo(p.raw().Type()); isQuestion {
-			t.unanswered++
-		}
-		packets, isWhole = append(packets, p.raw()), isWhole && p.raw().Rule() != rawpacket.RuleLength
-	}
-	t.send(packets...)
-
-	ends := !isWhole || slices.ContainsFunc(c.Packets, mayEnd) || !t.run.habits.acksClose
-	t.await(patience, func() bool {
-		hasReacted, nothingIsOwed := len(c.Packets) == 1 && !t.reaction.isSilent(), t.unanswered <= 0 && !t.live
-		nothingToWaitFor := nothingIsOwed && !ends && !patient
-		return hasReacted || nothingToWaitFor
-	})
-	if t.over || ends {
-		return t.reaction
-	}
-	for id := range t.open {
-		t.session = id
-	}
-	err := t.reach(AfterClose)
-	// A packet outside the session may be handled apart from it, but not later than the next open.
-	isOutside := func(p rawpacket.Packet) bool { return p.Header().SessionID != liveSession }
-	if err == nil && c.After.reaches(AfterOpen) && slices.ContainsFunc(packets, isOutside) {
-		err = t.reach(AfterClose)
-	}
-	if errors.Is(err, errSilence) {
-		t.reaction.fault, t.reaction.faultDetail = Hung, "afterwards there was "+err.Error()
-	}
-	return t.reaction
 }

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/route"
@@ -24,8 +24,11 @@ const (
 type habits struct {
 	acksClose  bool
 	endsWork   bool          // an operation ends within the wait
-	usualDrop  string        // how, if not with a result
+	usualDrop  denial        // how, if not with a result
 	alone      bool          // a bystander's connection cannot be kept open
+	room       int           // how many cases can run side by side
+	inFlight   uint16        // how many operations a session may have
+	misanswers bool          // even an ordinary operation's answers fit nothing that was asked
 	roundTrip  time.Duration // of the latest open and close
 	firstReply time.Duration // to a submit
 }
@@ -47,28 +50,34 @@ func (r *run) learnHabits() error {
 	}
 	r.suite = newSuite(r.own)
 	r.habits.endsWork = r.converse(AfterResult, func(t *talk) {
-		r.habits.usualDrop = t.reaction.no.code
+		r.habits.usualDrop = t.reaction.no
 		_ = t.ask(gen.MessageSessionClose)
 	}) == nil
 	// Some small servers take one connection at a time.
-	r.habits.alone = !r.habits.acksClose
+	r.habits.alone, r.habits.room = !r.habits.acksClose, 1
 	if r.checkWatch() != nil || r.converse(AfterHello, func(*talk) {}) != nil {
 		r.habits.alone = true
 		r.dropWatch()
 		return r.checkWatch()
+	}
+	if r.Jobs > 1 && !r.habits.alone {
+		r.habits.room = r.measureRoom(r.Jobs)
+		r.width = r.habits.room
 	}
 	return nil
 }
 
 func (r *run) timeSubmit(t *talk) {
 	start := time.Now()
-	t.current = caseOf(r.own[gen.MessageFrameSubmit])
+	t.current = sequence("", Accept, AfterOpen, r.own[gen.MessageFrameSubmit])
 	t.send(t.liveSubmit())
 	t.owed = false // so that its output counts as an answer
 	if t.await(r.Wait, func() bool { return !t.reaction.isSilent() }) {
 		r.habits.firstReply = time.Since(start)
 	}
 	r.habits.acksClose = t.ask(gen.MessageSessionClose) == nil
+	r.habits.misanswers = t.reaction.misanswer != nil
+	r.habits.inFlight = min(t.inFlight, gen.MsgSessionOpen.Read(r.own[gen.MessageSessionOpen].Meta()).MaxInFlightOperations)
 }
 
 // converse reaches a stage on a new connection, and calls then.
@@ -128,19 +137,17 @@ func (r *run) finish() {
 	r.closing.Wait()
 }
 
-// observe runs one case, and then makes sure that the server still serves others.
+// observe runs one case alone, and then makes sure that the server still serves others.
 func (r *run) observe(c Case, patient bool) (seen reaction) {
-	switch {
-	case c.After == AfterResult && !r.habits.endsWork:
-		return reaction{fault: Unknown, faultDetail: fmt.Sprintf("not tried, as an operation does not end within %v", r.Wait)}
-	case c.After == AfterClose && !r.habits.acksClose:
-		return reaction{fault: Unknown, faultDetail: "not tried, as a session's close is not answered"}
-	}
 	patience := r.patience(c, patient)
 	if r.stopped != nil {
 		return reaction{fault: Unknown, faultDetail: "not tried, as the server had stopped"}
 	}
-	err := r.converse(c.After, func(t *talk) { r.last, seen = &c, t.hold(c, patience, patient) })
+	// A server with little room may not yet have freed what the last case held.
+	mayPass := func(err error) bool { return !errors.Is(err, errSilence) }
+	err := route.RetryBriefly(r.ctx, mayPass, func() error {
+		return r.converse(c.After, func(t *talk) { r.last, seen = &c, t.hold(c, patience, patient) })
+	})
 	if err != nil {
 		seen = reaction{fault: Unknown, faultDetail: "not tried: " + err.Error()}
 	}
@@ -148,16 +155,18 @@ func (r *run) observe(c Case, patient bool) (seen reaction) {
 	if harm == nil {
 		return seen
 	}
-	blame := reaction{fault: Died, faultDetail: "afterwards another connection was lost, as in a restart: " + harm.Error()}
-	if errors.Is(harm, errSilence) {
-		blame = reaction{fault: Hung, faultDetail: "afterwards another connection had " + harm.Error()}
+	gone := r.awaitRestart()
+	// With no bystander, a refusal that passes shows only that the server's one place was still taken.
+	if gone == nil && r.habits.alone && mayPass(harm) {
+		return seen
 	}
-	if gone := r.awaitRestart(); gone != nil {
-		blame.faultDetail = "afterwards the server served nobody: " + gone.Error()
-		if r.last == nil {
-			r.last = &c
-		}
-		r.stopped = &Result{Case: *r.last, Verdict: blame.fault, Detail: blame.faultDetail}
+	blame := reaction{fault: verdictOfHarm(harm), faultDetail: "afterwards another connection was lost, as in a restart: " + harm.Error()}
+	if blame.fault == Hung {
+		blame.faultDetail = "afterwards another connection had " + harm.Error()
+	}
+	if gone != nil {
+		r.stop(c, harm, gone)
+		blame.faultDetail = r.stopped.Detail
 	}
 	if r.last == &c {
 		return blame
@@ -183,10 +192,10 @@ func (r *run) patience(c Case, patient bool) time.Duration {
 	if patient {
 		quiet *= secondLook
 	}
-	if _, isQuestion := answerTo(c.Packets[0].raw().Type()); isQuestion && c.Want == Accept {
-		if twin, _ := r.suite.twinOf(c); twin.key() == c.key() || r.answersTwin(c) {
-			return r.Wait
-		}
+	isOwed := func(p Packet) bool { return r.owesAnswer(c, p.raw().Type()) }
+	_, isQuestion := answerTo(c.Packets[0].raw().Type())
+	if isQuestion && r.isTwin(c) || slices.ContainsFunc(c.Packets, isOwed) {
+		return r.Wait
 	}
 	return min(quiet, r.Wait)
 }

@@ -54,8 +54,9 @@ const (
 	MessageTransportProbe MessageType = 0x19
 	// MessageTransportProbeAck answers a probe.
 	MessageTransportProbeAck MessageType = 0x1a
-	// MessageSessionMigrate asks to move a session to another carrier. It would block the session on a Rust server
-	// that does not wait for it, so only a Go server gets it, or one that is said to expect it.
+	// MessageSessionMigrate tells the server that the session has moved to another carrier. It moves nothing itself.
+	// To move a session, resume it on a new connection. It would block the session on a Rust server that does not
+	// wait for it, so only a Go server gets it, or one that is said to expect it.
 	MessageSessionMigrate MessageType = 0x1b
 	// MessageSessionMigrateAck answers a request to move a session.
 	MessageSessionMigrateAck MessageType = 0x1c

@@ -860,7 +860,7 @@ type FrameSubmitMetadata struct {
 	FrameClass          FrameClass          `json:"frame_class"`           // How it relates to earlier submits.
 	InputProfile        InputProfile        `json:"input_profile"`         // What the tiles mean.
 	TileIndexMode       TileIndexMode       `json:"tile_index_mode"`       // How the tile ids are encoded.
-	LatencyBudgetMs     uint16              `json:"latency_budget_ms"`     // The time the answer should take.
+	LatencyBudgetMs     uint16              `json:"latency_budget_ms"`     // The time the answer should take. It is advice for the handler, and ends nothing; a deadline does that.
 	TargetFPSX100       uint16              `json:"target_fps_x100"`       // Submits per second, times 100.
 	RetryOfFrame        uint32              `json:"retry_of_frame"`        // The frame that this one repeats, or 0.
 	TileBaseID          uint32              `json:"tile_base_id"`          // The first id of a dense range of tiles.

@@ -36,15 +36,14 @@ const (
 // FuzzSessions plays a client that sends any messages about two sessions and their operations, and
 // that waits, resumes and vanishes. Session ids are random, so bare bytes would never reach a session.
 func FuzzSessions(f *testing.F) {
-	step := func(p fuzz.Packet, selector byte) []byte {
-		raw := rawpacket.Packet(p)
+	step := func(raw rawpacket.Packet, selector byte) []byte {
 		return slices.Concat([]byte{byte(raw.Type()), selector, byte(len(raw.Body()))}, raw.Meta(), raw.Body())
 	}
-	valid := slices.DeleteFunc(fuzz.Cases(), func(c fuzz.Case) bool { return c.Rule != "" })
-	submit := valid[slices.IndexFunc(valid, func(c fuzz.Case) bool { return c.Message == gen.MessageFrameSubmit.String() })].Packets[0]
-	for i, c := range valid {
+	valid := fuzz.Examples()
+	submit := valid[slices.IndexFunc(valid, func(p rawpacket.Packet) bool { return p.Type() == gen.MessageFrameSubmit })]
+	for i, p := range valid {
 		operation, then := byte(i%4)<<1, []byte{stepWait + byte(i/4%4), 5, 0}
-		f.Add(slices.Concat(step(submit, operation), step(c.Packets[0], operation), then, step(c.Packets[0], operation), step(submit, operation+9)))
+		f.Add(slices.Concat(step(submit, operation), step(p, operation), then, step(p, operation), step(submit, operation+9)))
 	}
 	f.Fuzz(func(t *testing.T, script []byte) {
 		synctest.Test(t, func(t *testing.T) { play(t, script) })

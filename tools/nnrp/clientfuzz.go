@@ -36,7 +36,7 @@ func (a *app) addClientMode(cmd *cobra.Command, f *fuzzFlags) {
 }
 
 func (a *app) fuzzClient(ctx context.Context, command []string, f *fuzzFlags) error {
-	report := &fuzzReport{app: a}
+	report := &fuzzReport{app: a, peer: "CLIENT"}
 	start := time.Now()
 	err := clientfuzz.Run(ctx, clientfuzz.Target{Command: command, Wait: f.wait}, func(r clientfuzz.Result) error {
 		return report.add(fuzz.Result{Case: r.Case.Case, Verdict: r.Verdict, Detail: r.Detail})

@@ -17,7 +17,7 @@ import (
 
 const (
 	corpusIndex = "cases.jsonl"
-	// maxCorpusCount gives about 200,000 files.
+	// maxCorpusCount gives about 250,000 files.
 	maxCorpusCount = 1000
 )
 

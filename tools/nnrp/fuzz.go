@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,12 +20,16 @@ import (
 // defaultRandomCases follow the rules in a run with no --duration.
 const defaultRandomCases = 100
 
+// maxFuzzJobs keeps a run's connections, two for each job, below the usual limit of 1,024 open files.
+const maxFuzzJobs = 256
+
 type fuzzFlags struct {
 	client       clientFlags
 	plan         fuzz.Plan
 	only         []string
 	replay, text string
 	wait         time.Duration
+	jobs         int
 }
 
 func (a *app) fuzzCommand() *cobra.Command {
@@ -33,10 +38,12 @@ func (a *app) fuzzCommand() *cobra.Command {
 		Use:   "fuzz ADDR",
 		Short: "Test a server of your own with valid messages, broken rules and bad sequences",
 		Long: `Test a server of your own, of any make, with valid messages, messages that break one rule,
-and bad sequences. It tries each rule that a client can break, and then random cases.
+and bad sequences. It tries every edge of each rule that a client can break, broken bodies,
+packets cut at each byte, and then random cases.
 
-It reports where the server accepted what it must refuse, refused what is valid, hung or died,
-and exits with 1 if there is any such finding. It may crash the server: use one that is for tests.`,
+It reports where the server accepted what it must refuse, refused what is valid, answered on the wrong
+ids, hung or died, and exits with 1 if there is any such finding.
+It may crash the server: use one that is for tests.`,
 		Example: `  nnrp fuzz nnrp://127.0.0.1:4433
   nnrp fuzz unix:///tmp/nnrp.sock --seed 7 --duration 10m --json > report.jsonl
   nnrp fuzz unix:///tmp/nnrp.sock --replay report.jsonl`,
@@ -53,6 +60,7 @@ and exits with 1 if there is any such finding. It may crash the server: use one 
 	flags.StringVar(&f.replay, "replay", "", "run the findings in this `file` of --json output again, or - for standard input")
 	flags.StringVar(&f.text, "text", "hello", "the request that starts each operation")
 	flags.DurationVar(&f.wait, "wait", 2*time.Second, "how long an answer may take before the server counts as hung")
+	flags.IntVar(&f.jobs, "jobs", fuzz.DefaultJobs, "the most cases to run side by side; a server with little room gets fewer")
 	_ = flags.MarkHidden("native") // refused with its reason
 	for _, other := range []string{"seed", "duration", "only"} {
 		cmd.MarkFlagsMutuallyExclusive("replay", other)
@@ -65,6 +73,9 @@ func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error
 	if f.wait <= 0 || f.plan.Duration < 0 {
 		return usagef("--wait must be above 0, and --duration not below")
 	}
+	if f.jobs < 1 || f.jobs > maxFuzzJobs {
+		return usagef("--jobs must be from 1 to %d", maxFuzzJobs)
+	}
 	var replayed []fuzz.Case
 	if f.replay != "" {
 		replayed, err = a.readCases(ctx, f.replay)
@@ -72,7 +83,7 @@ func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error
 			return usagef("--replay: %w", err)
 		}
 	}
-	f.plan.Only, err = selectCases(f.only)
+	f.plan.Only, err = selectCases(f.only, fuzz.Cases)
 	if err != nil {
 		return err
 	}
@@ -80,31 +91,22 @@ func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error
 		f.plan.Random = defaultRandomCases
 	}
 	request := nnrp.TokenRequest(f.text)
-	target := fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: f.wait}
+	target := fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: f.wait, Jobs: f.jobs}
 	if err := f.client.aim(ctx, address, &target); err != nil {
 		return err
 	}
 
-	report := &fuzzReport{app: a, summary: fuzzSummary{Seed: f.plan.Seed}}
-	start := time.Now()
-	if replayed != nil {
-		err = fuzz.Replay(ctx, target, replayed, report.add)
-	} else {
-		err = fuzz.Run(ctx, target, f.plan, report.add)
-	}
-	if errors.Is(err, fuzz.ErrNoConversation) {
-		return err
-	}
-	report.summary.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
-	err = errors.Join(err, report.finish())
-	if err == nil && report.summary.Findings > 0 {
-		err = errors.New(plural(report.summary.Findings, "finding"))
-	}
-	return err
+	report := &fuzzReport{app: a, peer: "SERVER", summary: fuzzSummary{Seed: f.plan.Seed}}
+	return report.of(func() error {
+		if replayed != nil {
+			return fuzz.Replay(ctx, target, replayed, report.add)
+		}
+		return fuzz.Run(ctx, target, f.plan, report.add)
+	})
 }
 
 // selectCases returns nil for no names. A name that no case has is an error, since it would pass in silence.
-func selectCases(names []string) (func(fuzz.Case) bool, error) {
+func selectCases(names []string, cases func() []fuzz.Case) (func(fuzz.Case) bool, error) {
 	if names == nil {
 		return nil, nil
 	}
@@ -112,7 +114,7 @@ func selectCases(names []string) (func(fuzz.Case) bool, error) {
 		_, rule, _ := strings.Cut(c.Name(), ".")
 		return slices.ContainsFunc([]string{c.Name(), c.Message, rule}, func(own string) bool { return strings.EqualFold(own, strings.TrimSpace(name)) })
 	}
-	all := fuzz.Cases()
+	all := cases()
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(c fuzz.Case) bool { return has(c, name) }) {
 			return nil, usagef("--only: no case is named %q; a name is like CANCEL, role_assigned or CANCEL.role_assigned", name)
@@ -146,7 +148,11 @@ func (a *app) readCases(ctx context.Context, path string) (cases []fuzz.Case, er
 			}
 			err = json.Unmarshal(object, &line)
 			if err == nil && line.Summary == nil && line.Verdict.IsFinding() {
-				cases, err = append(cases, line.Case), line.Check()
+				found := append([]fuzz.Case{line.Case}, line.Suspects...)
+				for _, c := range found {
+					err = cmp.Or(err, c.Check())
+				}
+				cases = append(cases, found...)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("case %d: %w", number, err)

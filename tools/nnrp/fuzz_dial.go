@@ -36,6 +36,7 @@ func (f *clientFlags) aim(ctx context.Context, address string, target *fuzz.Targ
 	}
 	_ = client.Close() // it has no session
 	target.Dial, target.Credentials = chosen.dial, []byte(token)
+	target.WholePackets = chosen.provider.Transport() == gen.TransportWebSocket
 	if token == "" {
 		return nil
 	}
@@ -89,8 +90,16 @@ type lenientWebSocket struct {
 }
 
 func (c lenientWebSocket) Write(data []byte) (int, error) {
-	if size, err := rawpacket.Packet(data).Size(); err == nil && size <= len(data) && new(gen.Header).UnmarshalBinary(data[:gen.HeaderSize]) == nil {
+	if isWellFramed(data) {
 		return c.Conn.Write(data)
 	}
 	return len(data), wsutil.WriteClientBinary(c.socket, data)
+}
+
+func isWellFramed(data []byte) bool {
+	if len(data) < gen.HeaderSize || new(gen.Header).UnmarshalBinary(data[:gen.HeaderSize]) != nil {
+		return false
+	}
+	size, err := rawpacket.Packet(data).Size()
+	return err == nil && size <= len(data)
 }

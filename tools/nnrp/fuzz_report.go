@@ -2,11 +2,11 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"iter"
-	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/internal/fuzz"
 	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
@@ -15,8 +15,9 @@ import (
 // fuzzReport prints results: as they come in JSON, and at the end for people.
 type fuzzReport struct {
 	*app
-	summary           fuzzSummary
-	findings, unknown []fuzz.Result
+	peer     string // what is tested, as the table's heading names it
+	summary  fuzzSummary
+	findings []fuzz.Result
 }
 
 type fuzzSummary struct {
@@ -29,6 +30,22 @@ type fuzzSummary struct {
 	Seconds  float64 `json:"seconds"`
 }
 
+// of times a run that gives its results to add, and ends the report. It fails if there are findings.
+// A run that fails before its first result has no report.
+func (r *fuzzReport) of(run func() error) error {
+	start := time.Now()
+	err := run()
+	if err != nil && r.summary.Cases == 0 {
+		return err
+	}
+	r.summary.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
+	err = errors.Join(err, r.finish())
+	if err == nil && r.summary.Findings > 0 {
+		err = errors.New(plural(r.summary.Findings, "finding"))
+	}
+	return err
+}
+
 func (r *fuzzReport) add(result fuzz.Result) error {
 	r.summary.Cases++
 	if result.Random {
@@ -39,9 +56,6 @@ func (r *fuzzReport) add(result fuzz.Result) error {
 		r.summary.Passed++
 	case fuzz.Unknown:
 		r.summary.Unknown++
-		if !result.Random {
-			r.unknown = append(r.unknown, result)
-		}
 	default:
 		r.summary.Findings++
 		r.findings = append(r.findings, result)
@@ -60,32 +74,17 @@ func (r *fuzzReport) finish() error {
 		return writeJSON(r.stdout, map[string]fuzzSummary{"summary": r.summary})
 	}
 	var text bytes.Buffer
-	r.listUnknown(&text)
 	r.listFindings(&text)
 	s := r.summary
 	fmt.Fprintf(&text, "%s in %.1f s: %d passed, %d unknown, %s", plural(s.Cases, "case"), s.Seconds, s.Passed, s.Unknown, plural(s.Findings, "finding"))
 	if s.Random > 0 {
 		fmt.Fprintf(&text, " (%d were random, from seed %d)", s.Random, s.Seed)
 	}
+	if s.Unknown > 0 {
+		text.WriteString("\nThe unknown ones were not tried, or the wire did not show their verdict. --json gives each with its reason.")
+	}
 	_, err := fmt.Fprintf(escaper{r.stdout}, "%s\n", &text)
 	return err
-}
-
-// listUnknown groups the cases by why their verdict does not show, and then by message.
-func (r *fuzzReport) listUnknown(text *bytes.Buffer) {
-	for reason, results := range grouped(r.unknown, func(result fuzz.Result) string { return result.Detail }) {
-		fmt.Fprintf(text, "Unknown, and not counted as passed: %s\n", reason)
-		table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
-		for message, results := range grouped(results, func(result fuzz.Result) string { return result.Message }) {
-			var rules []string
-			for _, result := range results {
-				rules = append(rules, ruleName(result.Case))
-			}
-			fmt.Fprintf(table, "  %s\t%s\n", message, strings.Join(slices.Compact(rules), " "))
-		}
-		_ = table.Flush() // to memory
-		text.WriteString("\n")
-	}
 }
 
 func (r *fuzzReport) listFindings(text *bytes.Buffer) {
@@ -94,9 +93,16 @@ func (r *fuzzReport) listFindings(text *bytes.Buffer) {
 	}
 	text.WriteString("Reproducers. Run one again with --only and its name, or give its JSON to --replay.\n")
 	for _, f := range r.findings {
-		fmt.Fprintf(text, "  %s, after the %s\n", f.Name(), f.After)
+		fmt.Fprintf(text, "  %s, after the %s", f.Name(), f.After)
+		if f.Edge != "" {
+			fmt.Fprintf(text, ", with %s", f.Edge)
+		}
+		text.WriteString("\n")
 		for _, p := range f.Packets {
 			fmt.Fprintf(text, "    %s\n", viewOfBytes(rawpacket.Packet(p)).short())
+		}
+		if f.Source != "" {
+			fmt.Fprintf(text, "    The rule comes from %s.\n", f.Source)
 		}
 		if f.Random {
 			text.WriteString("    ")
@@ -104,7 +110,7 @@ func (r *fuzzReport) listFindings(text *bytes.Buffer) {
 		}
 	}
 	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nMESSAGE\tRULE\tFINDING\tWHAT THE SERVER DID")
+	fmt.Fprintf(table, "\nMESSAGE\tRULE\tFINDING\tWHAT THE %s DID\n", r.peer)
 	for _, f := range r.findings {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", f.Message, ruleName(f.Case), f.Verdict, f.Detail)
 	}
@@ -113,22 +119,6 @@ func (r *fuzzReport) listFindings(text *bytes.Buffer) {
 }
 
 func ruleName(c fuzz.Case) string { return strings.TrimPrefix(c.Name(), c.Message+".") }
-
-// grouped yields the results that share a key, in the order in which the keys first come.
-func grouped(results []fuzz.Result, key func(fuzz.Result) string) iter.Seq2[string, []fuzz.Result] {
-	return func(yield func(string, []fuzz.Result) bool) {
-		groups := map[string][]fuzz.Result{}
-		for _, result := range results {
-			groups[key(result)] = append(groups[key(result)], result)
-		}
-		for _, result := range results {
-			if group := groups[key(result)]; group != nil && !yield(key(result), group) {
-				return
-			}
-			delete(groups, key(result))
-		}
-	}
-}
 
 func plural(n int, noun string) string {
 	if n != 1 {

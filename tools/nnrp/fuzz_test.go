@@ -37,7 +37,7 @@ func TestFuzzOnEveryCarrier(t *testing.T) {
 		listen = append(listen, "--listen", address)
 	}
 	for i, address := range servingAll(t, 6, listen...) {
-		args := []string{"fuzz", address, "--json", "--wait", "20s", "--only", "Header,FRAME_SUBMIT,cancel"}
+		args := []string{"fuzz", address, "--json", "--wait", "20s", "--only", "Header.type_known,magic_constant,one_write,too_long,SESSION_CLOSE.cut_short,FRAME_SUBMIT.reserved_36,cancel.flags_known"}
 		if scheme, _, _ := strings.Cut(address, ":"); scheme == "nnrps" || scheme == "quic" || scheme == "wss" {
 			args = append(args, "--ca", cert.CertFile)
 		}
@@ -95,14 +95,14 @@ func TestFuzzReportsAndReplays(t *testing.T) {
 	address := laxServer(t)
 	table := piped(t, "", "fuzz", address, "--only", "reserved_15", "--only", "FRAME_SUBMIT.operation_set")
 	table.failsWith(t, exitFailed, "nnrp: 1 finding\n")
-	assert.Regexp(t, `(?s)FRAME_SUBMIT.reserved_15, after the open\n.* reserved_15=\d.*FRAME_SUBMIT +reserved_15 +accepted +answered with RESULT_PUSH.*2 cases in .*: 1 passed, 0 unknown, 1 finding\n`, table.stdout)
+	assert.Regexp(t, `(?s)FRAME_SUBMIT.reserved_15, after the open, with reserved_15=1\n.* reserved_15=1.*comes from the specification: protocol/v1/data-plane.*FRAME_SUBMIT +reserved_15 +accepted +answered with RESULT_PUSH.*9 cases in .*: 2 passed, 6 unknown, 1 finding\n`, table.stdout)
 
-	report := piped(t, "", "fuzz", address, "--only", "reserved_15,FRAME_SUBMIT.valid", "--json")
+	report := piped(t, "", "fuzz", address, "--only", "reserved_15,next_operation", "--json")
 	assert.Equal(t, exitFailed, report.code)
 	for _, saved := range []string{report.stdout, "\ufeff" + strings.ReplaceAll(report.stdout, "\n", "\r\n")} {
 		again := piped(t, saved, "fuzz", address, "--replay", "-", "--json")
 		assert.Equal(t, exitFailed, again.code)
-		assert.Equal(t, jsonLines[fuzzLine](t, report.stdout)[1], jsonLines[fuzzLine](t, again.stdout)[0])
+		assert.Equal(t, jsonLines[fuzzLine](t, report.stdout)[0], jsonLines[fuzzLine](t, again.stdout)[0])
 	}
 	assert.Contains(t, succeeds(t, report.stdout, "fuzz", serving(t, "--listen", anyPort), "--replay", "-"), "1 passed, 0 unknown, 0 findings")
 }
@@ -121,12 +121,14 @@ func TestFuzzRefusesWhatItCannotDo(t *testing.T) {
 	address := handling(t, func(context.Context, *nnrp.Operation) error { return nil })
 	piped(t, "", "fuzz", address, "--only", "CANCEL,CANCLE").failsWith(t, exitUsage, `no case is named "CANCLE"`)
 	piped(t, "", "fuzz", address, "--native", "lib").failsWith(t, exitUsage, "does not send a bad packet")
+	piped(t, "", "fuzz", address, "--jobs", "0").failsWith(t, exitUsage, "--jobs")
 	piped(t, "", "fuzz", address, "--wait", "0s").failsWith(t, exitUsage, "--wait")
 	piped(t, "", "fuzz", "unix://"+filepath.Join(t.TempDir(), "none")).failsWith(t, exitUnreachable, "no route")
 	for text, message := range map[string]string{
-		`{"summary": {}}`:                                          "holds no finding",
-		`{"after": "open", "want": "refuse"}`:                      `case 1: it has no "packets"`,
-		`{"after": "lunch"}`:                                       `"after" is "lunch"`,
+		`{"summary": {}}`:                     "holds no finding",
+		`{"after": "open", "want": "refuse"}`: `case 1: it has no "packets"`,
+		`{"after": "open", "want": "accept", "splits": [-1], "packets": ["` + strings.Repeat("00", 40) + `"]}`: `"splits" must rise`,
+		`{"after": "lunch"}`: `"after" is "lunch"`,
 		`{"after": "open", "want": "refuse", "packets": ["4e4e"]}`: "shorter than a header",
 	} {
 		piped(t, text, "fuzz", address, "--replay", "-").failsWith(t, exitUsage, message)

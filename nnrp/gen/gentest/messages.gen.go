@@ -53,11 +53,17 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{}},
 	},
 	gen.MessageClose: {
-		anyBody:  true,
+		anyBody: true,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageError: {
 		metadata: &shapeOfErrorMetadata,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageSessionOpen: {
@@ -101,13 +107,19 @@ var messages = map[gen.MessageType]*message{
 		metadata:       &shapeOfSessionCloseMetadata,
 		anyBody:        true,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview3 §7.1C",
+		},
+		examples: []values{{}},
 	},
 	gen.MessageSessionCloseAck: {
 		metadata:       &shapeOfSessionCloseAckMetadata,
 		anyBody:        true,
 		longerMetadata: true,
-		examples:       []values{{}},
+		specs: map[string]string{
+			"sender": "design/v1-preview3 §7.1C",
+		},
+		examples: []values{{}},
 	},
 	gen.MessageFrameSubmit: {
 		metadata: &shapeOfFrameSubmitMetadata,
@@ -139,6 +151,9 @@ var messages = map[gen.MessageType]*message{
 	},
 	gen.MessageCachePut: {
 		metadata: &shapeOfCachePutMetadata,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{1: 0x07}},
 	},
 	gen.MessageCacheAck: {
@@ -150,10 +165,16 @@ var messages = map[gen.MessageType]*message{
 			edges: values{0x01},
 			reads: []int{1},
 		}},
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageCacheInvalidate: {
 		metadata: &shapeOfCacheInvalidateMetadata,
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{0: 0x03, 1: 0x01, 2: 0x02, 3: 0x03}, {0: 0x02, 2: 0xffffffff}, {0: 0x01, 1: 0x01}, {}},
 	},
 	gen.MessageFlowUpdate: {
@@ -162,6 +183,7 @@ var messages = map[gen.MessageType]*message{
 			"connection_scope": "design/v1-preview2 §6.1.1",
 			"operation_scope":  "design/v1-preview2 §6.1.1",
 			"retry_flagged":    "design/v1-preview2 §6.1.1",
+			"sender":           "design/v1-preview2 §6.1",
 			"session_scope":    "design/v1-preview2 §6.1.1",
 		},
 		examples: []values{{0: 0x01, 5: 0x04, 20: 0x01}, {4: 0x04}, {0: 0x02, 8: 0x01, 20: 0x01}},
@@ -253,9 +275,15 @@ var messages = map[gen.MessageType]*message{
 		examples: []values{{}},
 	},
 	gen.MessagePing: {
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessagePong: {
+		specs: map[string]string{
+			"sender": "design/v1-preview1 §9",
+		},
 		examples: []values{{}},
 	},
 	gen.MessageCancel: {
