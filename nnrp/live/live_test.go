@@ -251,7 +251,8 @@ func TestLeavingTheLoopEndsTheStream(t *testing.T) {
 		session := newBench(t, small, path{roundTrip: 100 * ms}, 1, 4).session
 		stream := live.New(session)
 		go small.film(stream)
-		for range stream.Answers(t.Context()) {
+		for _, err := range stream.Answers(t.Context()) {
+			require.NoError(t, err)
 			assert.NotZero(t, session.Stats().InFlight)
 			break
 		}
