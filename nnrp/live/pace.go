@@ -133,7 +133,7 @@ func (p *pace) answered(t trip, behind int, skipped bool) {
 
 func (p *pace) learnBase(t trip, took time.Duration) {
 	// So short a trip shows that the link is quicker now, or that the model was warming up.
-	outdated := took < p.base-p.frameTime()-p.variation()
+	outdated := took < p.base*3/4-p.frameTime()-p.variation()
 	switch {
 	case outdated:
 		p.setBase(took)
