@@ -283,7 +283,7 @@ func (c *poolCall) leavesFullServer() bool {
 func (c *poolCall) hasElsewhere(node *poolNode) bool {
 	want := c.pool.want(&c.route)
 	want.Avoid = node
-	return c.pool.nodes.HasUsable(want) && c.pool.limits.MaxSessions > 1
+	return len(c.pool.nodes.Usable(want)) > 0 && c.pool.limits.MaxSessions > 1
 }
 
 // takeBlame tells whether the session or its link is why a request was not sent, and if so keeps

@@ -41,6 +41,7 @@ func TestPoolSurvivesRandomFaults(t *testing.T) {
 				for range dice.IntN(30) {
 					request, limit := rawText("x"), time.Duration(dice.IntN(2000))*time.Millisecond
 					request.TraceID, request.Priority = ids.Add(1), &gen.SchedulingMetadata{PriorityClass: uint16(dice.IntN(3))}
+					f.routeAtRandom(dice, pool, &request)
 					running.Go(func() {
 						ctx, cancel := context.WithTimeout(t.Context(), limit)
 						defer cancel()
@@ -59,12 +60,38 @@ func TestPoolSurvivesRandomFaults(t *testing.T) {
 			}
 			running.Wait()
 			require.NoError(t, pool.SetAddresses(f.addresses))
+			time.Sleep(15 * time.Second) // until the dials into a black hole have ended
+			for range 100 {
+				request := rawText("x")
+				f.routeAtRandom(dice, pool, &request)
+				request.Deadline = time.Now().Add(5 * time.Second)
+				running.Go(func() {
+					_, err := nnrp.Call(t.Context(), pool, request)
+					assert.NoError(t, err, "seed %d", seed)
+				})
+			}
+			running.Wait()
 			time.Sleep(time.Minute)
 			stats := pool.Stats()
 			assert.Equal(t, []int{0, 0, 0}, []int{stats.Sessions, stats.InFlight, stats.Waiting}, "seed %d", seed)
 			require.Empty(t, f.offer(pool, 200, 0), "seed %d", seed)
 			require.NoError(t, pool.Shutdown(t.Context()))
 		})
+	}
+}
+
+// routeAtRandom may give a request a key and some of the addresses, and checks that it keeps to those.
+func (f *fleet) routeAtRandom(dice *rand.Rand, pool *nnrp.Pool, request *nnrp.Request) {
+	request.Key = []string{"", "", "a", "b"}[dice.IntN(4)]
+	if dice.IntN(2) == 0 {
+		return
+	}
+	addresses := []string{f.addresses[dice.IntN(len(f.addresses))], f.addresses[dice.IntN(len(f.addresses))]}
+	request.Addresses = addresses
+	request.Started = func(session *nnrp.Session, _ uint64) {
+		if address := pool.AddressOf(session); address != "" {
+			assert.Contains(f.t, addresses, address)
+		}
 	}
 }
 

@@ -61,6 +61,14 @@ func (p *Pool) endpointsFor(r *poolRoute) []*poolEndpoint {
 	return endpoints
 }
 
+// reaches tells whether some endpoint of a route is in reach.
+func (p *Pool) reaches(r *poolRoute) bool {
+	if r.addresses == nil {
+		return slices.ContainsFunc(p.endpoints, func(e *poolEndpoint) bool { return e.reachable })
+	}
+	return slices.ContainsFunc(p.want(r).Among, func(n *poolNode) bool { return n.Value.reachable })
+}
+
 // checkAddresses fails if a route names addresses, and the pool has none of them.
 func (p *Pool) checkAddresses(r *poolRoute) error {
 	inPool := func(address string) bool {

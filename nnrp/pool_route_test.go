@@ -245,3 +245,19 @@ func TestPoolLeavesALinkThatACallerFoundStalled(t *testing.T) {
 		require.NoError(t, <-other)
 	})
 }
+
+func TestPoolDialsAnEjectedAddressThatACallNeeds(t *testing.T) {
+	withFleet(t, 2, func(t *testing.T, f *fleet) {
+		pool, only := f.pool(f.addresses), f.workers[0]
+		only.does(breaks)
+		f.offer(pool, 20, 100*time.Millisecond)
+		require.True(t, pool.Stats().Endpoints[0].Ejected)
+		only.server.Close()
+		only.does(worksFor(time.Millisecond))
+		time.Sleep(10 * time.Millisecond)
+		start := time.Now()
+		time.AfterFunc(time.Second, func() { f.start(only) })
+		require.NoError(t, sendRouted(t.Context(), pool, "", only.address).err)
+		assert.Less(t, time.Since(start), 3*time.Second)
+	})
+}

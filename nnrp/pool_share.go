@@ -23,12 +23,16 @@ func (p *Pool) rebalance(needy *poolEndpoint) {
 	}
 }
 
-// makeRoom has a full pool give up a session for calls that have none on any of their endpoints.
-// With more endpoints than sessions, or for an ejected one, no share provides for that.
-func (p *Pool) makeRoom(endpoints []*poolEndpoint) {
-	hasSession := func(e *poolEndpoint) bool { return e.live+e.opening > 0 }
-	connected := func(e *poolEndpoint) bool { return e.link != nil }
-	if p.full() && p.leaving == 0 && !slices.ContainsFunc(endpoints, hasSession) && slices.ContainsFunc(endpoints, connected) {
+// makeRoom has a full pool give up a session for a call that could use one at once, and has none on
+// any of its endpoints. With more endpoints than sessions, or for an ejected one, no share provides for that.
+func (p *Pool) makeRoom(r *poolRoute) {
+	if !p.full() || p.leaving > 0 {
+		return
+	}
+	nodes := p.nodes.Usable(p.want(r))
+	hasOrAwaitsSession := func(n *poolNode) bool { return n.Value.live+n.Value.opening > 0 || n.Value.dialling }
+	connected := func(n *poolNode) bool { return n.Value.link != nil }
+	if !slices.ContainsFunc(nodes, hasOrAwaitsSession) && slices.ContainsFunc(nodes, connected) {
 		p.giveUpSession(func(donor *poolEndpoint) bool { return donor.live > 0 })
 	}
 }

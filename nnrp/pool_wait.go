@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/internal/driver"
@@ -30,7 +31,7 @@ var (
 type poolWaiter struct {
 	since time.Time
 	route *poolRoute
-	home  *poolNode // of its key, if it has one
+	lane  poolLane
 	place balance.Place[poolLane]
 
 	wake    chan struct{}
@@ -40,8 +41,14 @@ type poolWaiter struct {
 
 // poolLane is what the calls have in common that wait for the same slots.
 type poolLane struct {
-	addresses   string
-	avoid, home *poolNode
+	addresses unique.Handle[string]
+	avoid     *poolNode
+	home      *poolNode // of their keys, if they have any
+}
+
+func (l poolLane) withoutKey() poolLane {
+	l.home = nil
+	return l
 }
 
 // classOf is where a new request waits. Without a priority it has that of the pool's sessions.
@@ -55,11 +62,11 @@ func (p *Pool) classOf(request *Request) int {
 
 // enqueue adds a waiter, which must then be given to await. The caller holds the lock.
 func (p *Pool) enqueue(class int, r *poolRoute) *poolWaiter {
-	w := &poolWaiter{since: time.Now(), route: r, home: p.nodes.Home(p.want(r)), wake: make(chan struct{})}
-	lane := poolLane{avoid: r.Avoid, home: w.home}
+	lane := poolLane{avoid: r.Avoid, home: p.nodes.Home(p.want(r))}
 	if r.addresses != nil {
-		lane.addresses = "only " + strings.Join(r.addresses, " ")
+		lane.addresses = unique.Make(strings.Join(r.addresses, " "))
 	}
+	w := &poolWaiter{since: time.Now(), route: r, lane: lane, wake: make(chan struct{})}
 	w.place = p.waiters.Push(w, class, lane)
 	p.serveWaiters()
 	return w
@@ -114,7 +121,7 @@ func (p *Pool) wayOf(w *poolWaiter) balance.Way {
 	switch node := p.nodes.Choose(p.want(w.route)); {
 	case node == nil:
 		return balance.NoWay
-	case w.home != nil && node != w.home:
+	case w.lane.home != nil && node != w.lane.home:
 		return balance.Detour
 	}
 	return balance.Direct
@@ -123,17 +130,25 @@ func (p *Pool) wayOf(w *poolWaiter) balance.Way {
 // grow opens sessions for the waiting calls, first for the one that has waited longest.
 func (p *Pool) grow() {
 	leaders := slices.SortedFunc(p.waiters.Leaders(), func(a, b *poolWaiter) int { return a.since.Compare(b.since) })
+	// Lanes that differ only by their keys are as many as the endpoints, and mostly need the same.
+	var firsts []*poolWaiter
+	waiting := map[poolLane]int{}
+	keysMatter := p.nodes.HasGrowable()
 	for _, w := range leaders {
-		p.nodes.Grow(p.want(w.route), math.MaxInt, p.extend)
-	}
-	for _, w := range leaders {
-		if w.route.addresses == nil {
-			p.openAhead(p.endpoints, p.waiters.Len())
-			continue
+		isFirst := waiting[w.lane.withoutKey()] == 0
+		if isFirst {
+			firsts = append(firsts, w)
 		}
-		endpoints := p.endpointsFor(w.route)
-		p.openAhead(endpoints, w.place.LaneLen())
-		p.makeRoom(endpoints)
+		if isFirst || keysMatter {
+			p.nodes.Grow(p.want(w.route), math.MaxInt, p.extend)
+		}
+		waiting[w.lane.withoutKey()] += w.place.LaneLen()
+	}
+	for _, w := range firsts {
+		p.openAhead(p.endpointsFor(w.route), waiting[w.lane.withoutKey()])
+		if w.route.addresses != nil {
+			p.makeRoom(w.route)
+		}
 	}
 }
 
@@ -176,15 +191,15 @@ func (p *Pool) patience(w *poolWaiter) (time.Time, error) {
 	if err := p.checkAddresses(w.route); err != nil {
 		return time.Time{}, err
 	}
-	if w.route.Avoid != nil && !p.nodes.HasUsable(p.want(w.route)) {
+	if w.route.Avoid != nil && len(p.nodes.Usable(p.want(w.route))) == 0 {
 		return time.Time{}, errNoOtherAddress
+	}
+	if p.reaches(w.route) {
+		return time.Time{}, nil
 	}
 	endpoints := p.endpointsFor(w.route)
 	hopeful, lost := len(endpoints) == 0, []time.Time{w.since, p.removedAt}
 	for _, e := range endpoints {
-		if e.reachable {
-			return time.Time{}, nil
-		}
 		hopeful = hopeful || !e.refused || e.dialling || e.link != nil
 		lost = append(lost, e.lostAt)
 	}

@@ -21,7 +21,10 @@ func (s *Set[T]) among(want Want[T]) []*Node[T] {
 	return want.Among
 }
 
-func (w Want[T]) allows(n *Node[T]) bool { return w.Among == nil || slices.Contains(w.Among, n) }
+// mayTry tells whether such a call may be the trial of an ejected node. A retry is never one.
+func (w Want[T]) mayTry(n *Node[T]) bool {
+	return w.Avoid == nil && (w.Among == nil || slices.Contains(w.Among, n))
+}
 
 // Choose returns the node that should take a call now, or nil if the call must wait. It changes nothing.
 func (s *Set[T]) Choose(want Want[T]) *Node[T] {
@@ -34,7 +37,7 @@ func (s *Set[T]) Choose(want Want[T]) *Node[T] {
 	if len(s.free) == 0 && len(s.ejected) == 0 {
 		return nil
 	}
-	nodes := s.usable(want)
+	nodes := s.Usable(want)
 	if want.Key == 0 {
 		return leastLoaded(nodes, func(n *Node[T]) bool { return n.vacancy == Free })
 	}
@@ -74,7 +77,7 @@ func (s *Set[T]) countTurn(n *Node[T], want Want[T]) {
 // When grow returns true, it must have updated the node so that it can grow no more for now.
 func (s *Set[T]) Grow(want Want[T], below int, grow func(T) bool) {
 	for i := 0; i < len(s.ejected); i++ {
-		if n := s.ejected[i]; n.canGrow() && s.due(n) && want.allows(n) {
+		if n := s.ejected[i]; n.canGrow() && s.due(n) && want.mayTry(n) {
 			grow(n.Value)
 		}
 	}
@@ -85,6 +88,11 @@ func (s *Set[T]) Grow(want Want[T], below int, grow func(T) bool) {
 	}
 }
 
+// HasGrowable tells whether some node could get a slot, and need not take it from another.
+func (s *Set[T]) HasGrowable() bool {
+	return slices.ContainsFunc(s.nodes, func(n *Node[T]) bool { return n.vacancy == Growable })
+}
+
 func (s *Set[T]) toGrow(want Want[T]) *Node[T] {
 	if want.Among == nil && want.Key == 0 {
 		return s.growable.least(want.Avoid)
@@ -92,16 +100,20 @@ func (s *Set[T]) toGrow(want Want[T]) *Node[T] {
 	if len(s.growable) == 0 && len(s.ejected) == 0 {
 		return nil
 	}
+	nodes := s.Usable(want)
 	// One that is down may be back, and only a dial will tell.
 	for _, n := range s.among(want) {
-		if !n.up && !n.ejected && n.vacancy == Growable {
+		if !n.up && n.vacancy == Growable && (!n.ejected || len(nodes) == 0) {
 			return n
 		}
 	}
-	nodes := s.usable(want)
 	if want.Key != 0 {
-		if n := byKey(nodes, want.Key); n != nil && n.vacancy == Growable {
+		switch n := byKey(nodes, want.Key); {
+		case n == nil:
+		case n.vacancy == Growable:
 			return n
+		case n.vacancy == Growing: // the call waits for that, and would use no other
+			return nil
 		}
 	}
 	return leastLoaded(nodes, (*Node[T]).canGrow)
@@ -116,9 +128,9 @@ func leastLoaded[T any](nodes []*Node[T], fits func(*Node[T]) bool) (least *Node
 	return least
 }
 
-// usable lists the healthy nodes that a call may go to. If all that are up are ejected, it lists those that
-// fail least, since a server that fails is better than none. The list is good until the next call.
-func (s *Set[T]) usable(want Want[T]) []*Node[T] {
+// Usable lists the healthy nodes that a call may go to. If all that are up are ejected, it lists those that
+// fail least, since a server that fails is better than none. The list is good until the Set is used again.
+func (s *Set[T]) Usable(want Want[T]) []*Node[T] {
 	nodes, leastRate := s.scratch[:0], 1.0
 	for _, n := range s.among(want) {
 		if n.healthy && n != want.Avoid {
@@ -138,6 +150,3 @@ func (s *Set[T]) usable(want Want[T]) []*Node[T] {
 	s.scratch = nodes
 	return nodes
 }
-
-// HasUsable tells whether some node is worth a call's wait.
-func (s *Set[T]) HasUsable(want Want[T]) bool { return len(s.usable(want)) > 0 }

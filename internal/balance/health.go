@@ -116,10 +116,10 @@ func (s *Set[T]) putOffTrial(n *Node[T]) {
 
 func (s *Set[T]) due(n *Node[T]) bool { return s.calls >= n.trialCall || time.Until(n.trialTime) <= 0 }
 
-// dueForTrial returns an ejected node that should take this call, or nil. A retry is never a trial.
+// dueForTrial returns an ejected node that should take this call, or nil.
 func (s *Set[T]) dueForTrial(want Want[T]) *Node[T] {
 	for _, n := range s.ejected {
-		if n.vacancy == Free && want.Avoid == nil && s.due(n) && want.allows(n) {
+		if n.vacancy == Free && s.due(n) && want.mayTry(n) {
 			return n
 		}
 	}

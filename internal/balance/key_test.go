@@ -101,3 +101,23 @@ func BenchmarkPickByKey(b *testing.B) {
 		})
 	}
 }
+
+// In a full pool, a session that no waiting call can use would be opened and given up without end.
+func TestACallGrowsOnlyWhatItWouldUse(t *testing.T) {
+	grown := func(f *fleet, want Want[int]) (nodes []int) {
+		f.Grow(want, 1, func(i int) bool {
+			nodes = append(nodes, i)
+			f.Update(f.nodes[i], true, Growing)
+			return true
+		})
+		return nodes
+	}
+	f := newFleet(1, 0, 0)
+	f.run(20, 1)
+	f.nodes[0].trialCall = 0
+	for _, n := range f.nodes {
+		f.Update(n, true, Growable)
+	}
+	assert.Equal(t, []int{2}, grown(f, Want[int]{Avoid: f.nodes[1]}), "a retry is no trial")
+	assert.Empty(t, grown(f, Want[int]{Among: f.nodes[1:], Key: f.nodes[2].name}), "a key waits for its own")
+}

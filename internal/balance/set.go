@@ -1,6 +1,6 @@
-// Package balance holds the decisions of a connection pool: which address takes the next call
-// ([Set]), which waiting call goes first ([Queue]), whether a retry can be afforded ([Budget]), and
-// how long to leave a failing address alone ([Backoff]).
+// Package balance holds the decisions of a connection pool: which address takes the next call, by its
+// load or by a key ([Set], [Want]), which waiting call goes first ([Queue]), whether a retry can be
+// afforded ([Budget]), and how long to leave a failing address alone ([Backoff]).
 //
 // It knows nothing of sessions, starts no goroutine and has no lock. nnrp.Pool calls it under its own.
 package balance
@@ -66,7 +66,7 @@ type Set[T any] struct {
 	ejected        []*Node[T]
 	healthy        int        // nodes that are up and not ejected
 	calls          uint64     // picks so far
-	scratch        []*Node[T] // the memory of usable
+	scratch        []*Node[T] // the memory of Usable
 }
 
 // Add returns a new node, which is down until [Set.Update] says otherwise. Its name is a [Hash].
