@@ -119,6 +119,9 @@ func (c *channel) poll() pollResult {
 	switch status := c.await(pollMs + uint32(len(c.link.calls))/sessionsPerMs); {
 	case status.TimedOut():
 		return gotNothing
+	case c.mayHaveLostOutput(status):
+		c.sink.Fail(fmt.Errorf("%w: the server sent a malformed packet, which may have been a result: %w", wire.ErrProtocol, status.Err()))
+		return gotRejection
 	case !status.OK():
 		c.pollFailedAt = cmp.Or(c.pollFailedAt, time.Now())
 		return gotRejection
@@ -136,6 +139,17 @@ func (c *channel) poll() pollResult {
 		c.waitForSink()
 	}
 	return got
+}
+
+// mayHaveLostOutput tells whether a poll skipped a malformed packet that may have been a terminal or a partial result.
+// Rust does not say whose it was, so any operation might wait for ever, or succeed with a gap in its output.
+func (c *channel) mayHaveLostOutput(status abi.Status) bool {
+	if status.StatusCode != abi.CodeProtocolError || len(c.live) == 0 {
+		return false
+	}
+	// A server's cancel that crosses our own is harmless, and has the status of a broken rule.
+	mayHaveCrossed := status.ErrorFamily == abi.FamilyLifecycle && c.lateEvents
+	return !mayHaveCrossed && status.ErrorFamily != abi.FamilyControl
 }
 
 // discardEvent drops the next event. Rust hands out lifecycle events ahead of all others.

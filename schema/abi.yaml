@@ -35,6 +35,13 @@ abi:
         closed_or_unexpected: {value: 105, doc: "The connection is lost, or one message was rejected. Nothing tells which."}
         io: {value: 106, doc: "The socket or its TLS failed, as when a connection is refused."}
         session_rejected: {value: 108, doc: The peer refused a session.}
+    Family:
+      doc: The layer that failed. Only those that the binding tells apart are named.
+      type: u32
+      native: NnrpErrorFamily
+      values:
+        lifecycle: {value: 5, doc: "A rule between a packet's fields, or the state of an operation."}
+        control: {value: 7, doc: "A field of a control, or a capability that Rust does not know."}
     HandleKind:
       doc: The kind of thing that a handle names.
       type: u32
@@ -100,7 +107,7 @@ abi:
       size: 16
       fields:
         - {name: status_code, at: 0, type: Code, doc: The kind of outcome.}
-        - {name: error_family, at: 4, type: u32, doc: The layer that failed.}
+        - {name: error_family, at: 4, type: Family, doc: The layer that failed.}
         - {name: protocol_error_code, at: 8, type: u32, doc: "The peer's code, for a refused session."}
         - {name: detail_code, at: 12, type: Detail, doc: Narrows the kind down.}
     Diagnostic:

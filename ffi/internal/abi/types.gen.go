@@ -78,6 +78,26 @@ func (v Detail) String() string {
 	return strconv.FormatUint(uint64(v), 10)
 }
 
+// Family is the layer that failed. Only those that the binding tells apart are named.
+type Family uint32
+
+// The values of Family.
+const (
+	FamilyLifecycle Family = 0x05 // A rule between a packet's fields, or the state of an operation.
+	FamilyControl   Family = 0x07 // A field of a control, or a capability that Rust does not know.
+)
+
+// String returns the value's name, or else its number.
+func (v Family) String() string {
+	switch v {
+	case FamilyLifecycle:
+		return "lifecycle"
+	case FamilyControl:
+		return "control"
+	}
+	return strconv.FormatUint(uint64(v), 10)
+}
+
 // HandleKind is the kind of thing that a handle names.
 type HandleKind uint32
 
@@ -206,7 +226,7 @@ type RuntimeCapabilities struct {
 type Status struct {
 	_                 structs.HostLayout
 	StatusCode        Code   // The kind of outcome.
-	ErrorFamily       uint32 // The layer that failed.
+	ErrorFamily       Family // The layer that failed.
 	ProtocolErrorCode uint32 // The peer's code, for a refused session.
 	DetailCode        Detail // Narrows the kind down.
 }

@@ -28,6 +28,8 @@ const _: () = assert!(NnrpFfiStatusCode::ProtocolError as u64 == 0x4);
 const _: () = assert!(NnrpFfiStatusCode::WouldBlock as u64 == 0x5);
 const _: () = assert!(NnrpFfiStatusCode::CallbackRejected as u64 == 0x6);
 const _: () = assert!(NnrpFfiStatusCode::InternalError as u64 == 0xffff);
+const _: () = assert!(NnrpErrorFamily::Lifecycle as u64 == 0x5);
+const _: () = assert!(NnrpErrorFamily::Control as u64 == 0x7);
 const _: () = assert!(NnrpHandleKind::Invalid as u64 == 0x0);
 const _: () = assert!(NnrpHandleKind::Connection as u64 == 0x1);
 const _: () = assert!(NnrpHandleKind::Session as u64 == 0x2);
