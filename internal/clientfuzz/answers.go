@@ -52,9 +52,11 @@ func (ids ids) fill(p rawpacket.Packet) rawpacket.Packet {
 	return p
 }
 
+var headerFields = slices.Concat(rawpacket.HeaderLayout.Fields, rawpacket.HeaderLayout.Fixed)
+
 // fieldsOf lists the fields, constants and reserved ranges that p has room for, with offsets from its start.
 func fieldsOf(p rawpacket.Packet) []gen.LayoutField {
-	fields := slices.Concat(rawpacket.HeaderLayout.Fields, rawpacket.HeaderLayout.Fixed)
+	fields := slices.Clone(headerFields)
 	info := p.Type().Info()
 	if info == nil || info.Metadata == nil {
 		return fields

@@ -1,57 +1,62 @@
 package clientfuzz
 
 import (
+	"cmp"
+
 	"github.com/nnrpgo/nnrp-go/internal/fuzz"
 	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
 )
 
-// Case is what the server sends in place of one honest answer. Its stage names the client's packet that it answers,
-// but for [fuzz.AfterResult], whose packets go ahead of the answer to whatever the client sends after its first request.
-//
+// For a client, a case is what the server sends in place of one honest answer. Its stage names the client's packet that
+// it answers, but for AfterResult, whose packets go ahead of the answer to whatever follows the first request.
 // A client accepts a case by succeeding, and refuses it by failing in order.
-type Case struct {
-	fuzz.Case
-	// Edge tells apart the cases of one name.
-	Edge string `json:"edge,omitempty"`
-	// Dribble sends each byte by itself.
-	Dribble bool `json:"dribble,omitempty"`
-	// Unsent is how many of the last bytes are held back.
-	Unsent int `json:"unsent,omitempty"`
-	Then   End `json:"then,omitempty"`
-}
 
-// End is what the server does after a case's packets. With none, it goes on honestly.
-type End string
-
-// The ways to end a connection.
+// The ways in which a case ends its connection. With neither, the server goes on honestly.
 const (
-	HangUp End = "hang_up"
-	Reset  End = "reset"
+	byClose = "close"
+	byReset = "reset"
 )
 
-// Result is a case with its verdict.
-type Result struct {
-	Case
-	Verdict fuzz.Verdict `json:"verdict"`
-	Detail  string       `json:"detail"` // it may quote the client
-	Random  bool         `json:"random,omitempty"`
-}
+// draft is a case as it is being made.
+type draft fuzz.Case
 
-// newCase names a case after its first packet.
-func newCase(rule string, want fuzz.Want, after fuzz.Stage, packets ...rawpacket.Packet) Case {
-	c := Case{Case: fuzz.Case{Message: packets[0].Type().String(), Rule: rule, Want: want, After: after}}
+// play names a case after its first packet.
+func play(rule string, want fuzz.Want, after fuzz.Stage, packets ...rawpacket.Packet) draft {
+	d := draft{Client: true, Message: packets[0].Type().String(), Rule: rule, Want: want, After: after}
 	for _, p := range packets {
-		c.Packets = append(c.Packets, fuzz.Packet(p))
+		d = d.then(p)
 	}
-	return c
+	return d
 }
 
-func (c Case) at(edge string) Case {
-	c.Edge = edge
-	return c
+func (d draft) at(edge string) draft {
+	d.Edge = edge
+	return d
 }
 
-func (c Case) then(end End) Case {
-	c.Then = end
-	return c
+func (d draft) then(p rawpacket.Packet) draft {
+	d.Packets = append(d.Packets, fuzz.Packet(p))
+	return d
+}
+
+func (d draft) thenClose() draft {
+	d.End, d.SentBytes = byClose, d.size()
+	return d
+}
+
+func (d draft) size() (n int) {
+	for _, p := range d.Packets {
+		n += len(p)
+	}
+	return n
+}
+
+func firstPacket(c fuzz.Case) rawpacket.Packet { return rawpacket.Packet(c.Packets[0]) }
+
+// sourceOf is empty where the client crashed or hung on a case that asks nothing else of it, which needs no rule.
+func sourceOf(c fuzz.Case, verdict fuzz.Verdict) string {
+	if c.Want == fuzz.Survive && verdict != fuzz.Accepted {
+		return ""
+	}
+	return fuzz.Source(cmp.Or(sequenceSpecs[c.Rule], fuzz.SpecOf(c)))
 }

@@ -73,8 +73,8 @@ func (e *exit) crashed() bool {
 	return status < 0 || status > lastOrderlyStatus || status != 0 && stackTrace.Match(e.stderr.data)
 }
 
-// String gives the status, and the line of standard error that is most likely to say why.
-func (e *exit) String() string {
+// describe gives the status, and the line of standard error that is most likely to say why.
+func (e *exit) describe() string {
 	text := strings.TrimSpace(string(e.stderr.data))
 	line := text[strings.LastIndexByte(text, '\n')+1:]
 	trace := stackTrace.FindStringIndex(text)

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// dribblePause gives a client the time to read each byte by itself.
-	dribblePause = time.Millisecond
+	// splitPause gives a client the time to read each piece by itself.
+	splitPause = time.Millisecond
 	// maxConnections is how many one run of a command may have at once.
 	maxConnections = 64
 )
@@ -27,7 +27,7 @@ const (
 // server answers one run of the command. It is honest but for its case, which it plays each time that the
 // client comes to its stage, so that trying again does not get a client past it.
 type server struct {
-	play Case
+	play fuzz.Case
 	// firstPlayed is the number of the first request that a case may answer. It is the command's last, which a
 	// case cannot rightly hold up by taking its credit away.
 	firstPlayed int
@@ -194,18 +194,23 @@ func (c *conversation) playCase(ids ids) {
 	for _, p := range c.play.Packets {
 		data = append(data, c.granting(ids.fill(rawpacket.Packet(p)))...)
 	}
-	data = data[:len(data)-c.play.Unsent]
-	for c.play.Dribble && len(data) > 1 && !c.over {
-		c.write(data[:1])
-		data = data[1:]
-		time.Sleep(dribblePause)
+	if c.play.End != "" {
+		data = data[:min(c.play.SentBytes, len(data))]
 	}
-	c.write(data)
-	if c.play.Then == Reset {
+	sent := 0
+	for _, split := range c.play.Splits {
+		if split < len(data) && !c.over {
+			c.write(data[sent:split])
+			sent = split
+			time.Sleep(splitPause)
+		}
+	}
+	c.write(data[sent:])
+	if c.play.End == byReset {
 		_ = c.conn.SetLinger(0)
 		c.conn.Close()
 	}
-	c.over = c.over || c.play.Then != ""
+	c.over = c.over || c.play.End != ""
 }
 
 func (c *conversation) write(data []byte) {

@@ -25,10 +25,11 @@ type trial struct {
 	killed   bool          // for taking too long
 	patience time.Duration // what it was given once it had connected
 	talked   time.Duration // what it took of that
+	took     time.Duration // from its start
 }
 
 // try returns an error only if the machine could not run the command, or the run's context has ended.
-func (r *run) try(c Case, patience time.Duration) (*trial, error) {
+func (r *run) try(c fuzz.Case, patience time.Duration) (*trial, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
@@ -46,6 +47,7 @@ func (r *run) try(c Case, patience time.Duration) (*trial, error) {
 		defer close(served)
 		s.serve(ctx, listener)
 	}()
+	start := time.Now()
 	exit, err := execute(ctx, r.Command, listener.Addr().(*net.TCPAddr).Port)
 	stop(nil)
 	<-served
@@ -56,7 +58,7 @@ func (r *run) try(c Case, patience time.Duration) (*trial, error) {
 		return nil, fmt.Errorf("%w: %w", ErrCommand, err)
 	}
 	killed := errors.Is(context.Cause(ctx), errOutOfTime)
-	return &trial{exit: exit, sighting: s.seen, killed: killed, patience: patience, talked: time.Since(connected)}, nil
+	return &trial{exit: exit, sighting: s.seen, killed: killed, patience: patience, talked: time.Since(connected), took: time.Since(start)}, nil
 }
 
 func (t *trial) succeeded() bool { return !t.killed && t.state.Success() }
@@ -70,14 +72,14 @@ var ErrCommand = errors.New("the command cannot be tested")
 // meetCommand runs the command against an honest server, and keeps what it does there.
 func (r *run) meetCommand() error {
 	// The first run is often the slowest, and no case is waiting on it.
-	t, err := r.try(Case{}, 5*r.Wait)
+	t, err := r.try(fuzz.Case{}, 5*r.Wait)
 	if err != nil {
 		return err
 	}
 	if why := t.whyUnfit(); why != "" {
 		return fmt.Errorf("%w: %s", ErrCommand, why)
 	}
-	r.honest = *t
+	r.honest, r.pace = *t, t.took
 	return r.checkFailures()
 }
 
@@ -87,13 +89,13 @@ func (t *trial) whyUnfit() string {
 		return fmt.Sprintf("it did not connect within %v", startLimit)
 	case t.connections == 0:
 		return fmt.Sprintf("it ended without connecting (%v). Give it %s or %s in an argument, or let it read $%s",
-			t.exit, AddressPlaceholder, PortPlaceholder, AddressVariable)
+			t.describe(), AddressPlaceholder, PortPlaceholder, AddressVariable)
 	case t.fault != nil:
 		return fmt.Sprintf("an honest server, on TCP without TLS, refuses what it sent: %v", t.fault)
 	case t.killed:
 		return fmt.Sprintf("against an honest server it had not ended %v after connecting. It must exit once it has its result", t.patience)
 	case !t.succeeded():
-		return fmt.Sprintf("it fails against an honest server (%v)", t.exit)
+		return fmt.Sprintf("it fails against an honest server (%v)", t.describe())
 	case t.hello == nil || t.requests == 0:
 		return "it must send a hello, open a session, submit a request and wait for the result, but it ended before that"
 	}
@@ -102,16 +104,17 @@ func (t *trial) whyUnfit() string {
 
 // checkFailures makes sure that the command has a way to fail in order. If it has, each case that ends otherwise is a finding.
 func (r *run) checkFailures() error {
-	failures := []Case{
-		newCase("", fuzz.Refuse, fuzz.AfterOpen, openRefusal(gen.SessionStatusRejected)).then(HangUp),
-		newCase("", fuzz.Refuse, fuzz.AfterSubmit, drop("")).then(HangUp),
+	failures := []draft{
+		play("", fuzz.Refuse, fuzz.AfterOpen, openRefusal(gen.SessionStatusRejected)).thenClose(),
+		play("", fuzz.Refuse, fuzz.AfterSubmit, drop("")).thenClose(),
 	}
 	var trials []*trial
 	for _, c := range failures {
-		t, err := r.try(c, r.patience())
+		t, err := r.try(fuzz.Case(c), r.patience())
 		if err != nil {
 			return err
 		}
+		r.pace = min(r.pace, t.took)
 		trials = append(trials, t)
 	}
 	const both = "%w: both when its session is refused and when its request is dropped, %s. It must then exit with 1 to %d%s"
@@ -119,7 +122,7 @@ func (r *run) checkFailures() error {
 	case !slices.ContainsFunc(trials, func(t *trial) bool { return !t.succeeded() }):
 		return fmt.Errorf(both, ErrCommand, "it exits with 0", lastOrderlyStatus, "")
 	case !slices.ContainsFunc(trials, func(t *trial) bool { return t.killed || !t.crashed() }):
-		return fmt.Errorf(both, ErrCommand, fmt.Sprintf("it crashes (%v)", trials[1].exit), lastOrderlyStatus, ", and print no stack trace: catch the errors that its library documents")
+		return fmt.Errorf(both, ErrCommand, fmt.Sprintf("it crashes (%v)", trials[1].describe()), lastOrderlyStatus, ", and print no stack trace: catch the errors that its library documents")
 	}
 	return nil
 }

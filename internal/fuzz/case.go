@@ -24,6 +24,8 @@ type Case struct {
 	Splits []int `json:"splits,omitempty"`
 	// SentBytes, unless 0, is how many of those bytes are sent before the stream ends.
 	SentBytes int `json:"sent_bytes,omitempty"`
+	// Client marks a case for a client, whose packets are a server's.
+	Client bool `json:"client,omitempty"`
 	// End is only for a client. Once its server has sent exactly SentBytes, that ends the connection by "close" or "reset".
 	End string `json:"end,omitempty"`
 	// Source says where a finding's rule comes from. See [Source].

@@ -69,26 +69,37 @@ It may crash the server: use one that is for tests.`,
 	return cmd
 }
 
-func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) (err error) {
+// planFuzz checks the flags that testing a server and a client share, and completes the plan. It returns the cases of --replay.
+func (a *app) planFuzz(ctx context.Context, f *fuzzFlags, cases func() []fuzz.Case, forClient bool) (replayed []fuzz.Case, err error) {
 	if f.wait <= 0 || f.plan.Duration < 0 {
-		return usagef("--wait must be above 0, and --duration not below")
+		return nil, usagef("--wait must be above 0, and --duration not below")
 	}
 	if f.jobs < 1 || f.jobs > maxFuzzJobs {
-		return usagef("--jobs must be from 1 to %d", maxFuzzJobs)
+		return nil, usagef("--jobs must be from 1 to %d", maxFuzzJobs)
 	}
-	var replayed []fuzz.Case
 	if f.replay != "" {
 		replayed, err = a.readCases(ctx, f.replay)
 		if err != nil {
-			return usagef("--replay: %w", err)
+			return nil, usagef("--replay: %w", err)
 		}
 	}
-	f.plan.Only, err = selectCases(f.only, fuzz.Cases)
+	if slices.ContainsFunc(replayed, func(c fuzz.Case) bool { return c.Client != forClient }) {
+		return nil, usagef("--replay: a client's findings run only with --client and its command, and a server's only with its address")
+	}
+	f.plan.Only, err = selectCases(f.only, cases)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if f.only == nil {
 		f.plan.Random = defaultRandomCases
+	}
+	return replayed, nil
+}
+
+func (a *app) fuzz(ctx context.Context, address string, f *fuzzFlags) error {
+	replayed, err := a.planFuzz(ctx, f, fuzz.Cases, false)
+	if err != nil {
+		return err
 	}
 	request := nnrp.TokenRequest(f.text)
 	target := fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: f.wait, Jobs: f.jobs}

@@ -24,7 +24,7 @@ pub struct Args {
     /// the server's locator
     #[argh(positional)]
     locator: String,
-    /// stream, cancel, late, echo BYTES, sessions, resume, controls or submit TEXT
+    /// stream, cancel, late, echo BYTES, sessions, resume, controls, submit TEXT or call TEXT...
     #[argh(positional)]
     scenario: Vec<String>,
     /// the DER certificate to trust; with tcp:// it turns TLS on
@@ -58,6 +58,7 @@ async fn play(args: &Args) -> Result<()> {
         ["resume"] => return resume(args, client, caller).await,
         ["controls"] => controls(&mut caller).await?,
         ["submit", text] => submit(&mut caller, text).await?,
+        ["call", ref texts @ ..] => call(&mut caller, texts).await?,
         _ => bail!("no such scenario: see --help"),
     }
     caller.wire.close().await.context("close")
@@ -199,4 +200,27 @@ async fn submit(caller: &mut Caller, text: &str) -> Result<()> {
             return Ok(());
         }
     }
+}
+
+/// Makes one request after another, prints each result's body, and fails on any other end.
+async fn call(caller: &mut Caller, texts: &[&str]) -> Result<()> {
+    for text in texts {
+        let id = caller.submit(*text).await?;
+        let body = loop {
+            let event = match caller.wire.await_event().await? {
+                NnrpClientRoleEvent::Runtime(event) if event.header.frame_id == id => event,
+                NnrpClientRoleEvent::Runtime(_) => continue,
+                NnrpClientRoleEvent::Lifecycle(event) => bail!("no result: {event:?}"),
+            };
+            match (event.header.message_type, event.tail) {
+                (MessageType::ResultPush, NnrpRuntimeEventTail::Body(body)) => break body,
+                (MessageType::ResultDrop | MessageType::ResultDropReason, _) => {
+                    bail!("no result: {:?}", event.metadata)
+                }
+                _ => {}
+            }
+        };
+        println!("{}", body.escape_ascii());
+    }
+    Ok(())
 }
