@@ -165,13 +165,14 @@ LONG_FAULTS := go test ./tests/faults -count=1 -timeout=2h -v
 
 # Go fuzzes one target at a time. Its listing has a package's targets first, then its name on an "ok" line.
 # Go 1.26 sometimes reports the end of -fuzztime as a failure with no input; such a run is made again.
+# By default it also spends up to a minute on shrinking each new input, in which a slow target searches nothing.
 fuzz: ## Run each fuzz target whose name matches FUZZ, for FUZZTIME
 	@log=$$(mktemp); trap 'rm -f $$log' EXIT; ran=0 failed=; for module in $(MODULES); do \
 		listing=$$(go test -C $$module -list '^Fuzz' ./...) || { echo "$$listing" >&2; exit 1; }; \
 		for found in $$(echo "$$listing" | awk -v pattern='$(FUZZ)' '/^Fuzz/ && $$1 ~ pattern { names[n++] = $$1 } \
 				$$1 == "ok" { for (i = 0; i < n; i++) print $$2 ":" names[i]; n = 0 }'); do \
 			echo "== $$found"; ran=$$((ran + 1)); \
-			run() { go test -C $$module -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime '$(FUZZTIME)' $${found%:*} 2>&1 | tee $$log; grep -q '^ok' $$log; }; \
+			run() { go test -C $$module -run '^$$' -fuzz "^$${found#*:}\$$" -fuzztime '$(FUZZTIME)' -fuzzminimizetime 100x $${found%:*} 2>&1 | tee $$log; grep -q '^ok' $$log; }; \
 			run || { grep -qx ' *context deadline exceeded' $$log && ! grep -q 'Failing input' $$log && run; } || failed="$$failed $$found"; \
 		done; \
 	done; \
@@ -179,8 +180,8 @@ fuzz: ## Run each fuzz target whose name matches FUZZ, for FUZZTIME
 	test -z "$$failed" || { printf 'FAILED %s\n' $$failed >&2; exit 1; }; \
 	echo "$$ran fuzz targets passed, $(FUZZTIME) each"
 
-fuzz-checks: native ## Switch off each of our server's checks in turn, and require nnrp fuzz to find it
-	go test ./tests/fuzz -count=1 -timeout=20m -every-rule
+fuzz-mutants: ## Require nnrp fuzz to find the mutants of our server's validators; ONLY=pattern picks some
+	go test ./tests/fuzz -count=1 -timeout=60m -parallel=8 -v -run=Mutants -mutants='$(or $(ONLY),.)'
 
 differential: native-oracle ## Compare the codecs with the pinned nnrp-core, on far more cases than the tests do
 	go run ./tools/differential -rounds '$(ROUNDS)' -seed '$(SEED)'

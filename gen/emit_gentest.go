@@ -206,6 +206,9 @@ func slotShape(f *field) jen.Code {
 	} else if f.allowedBits() != f.allBits() {
 		items = append(items, keyed("rule", jen.Lit(f.ruleID())), keyed("forbidden", hex(f.allBits()&^f.allowedBits())))
 	}
+	if f.enum != nil && !f.closed && len(f.enum.values) > 0 {
+		items = append(items, keyed("named", numbers(mapped(f.enum.values, func(v *enumValue) uint64 { return v.number }))))
+	}
 	if f.isFixed() {
 		items = append(items, keyed("fixed", jen.True()))
 	}

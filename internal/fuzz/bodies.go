@@ -153,7 +153,11 @@ func (b block) extentCases() (cases []Case) {
 		for _, n := range []uint64{now + step*uint64(len(b.packet)), now + 1<<16, now + 1<<31, math.MaxUint32, math.MaxUint32 / step * step} {
 			add(ruleInBounds, Refuse, b.with(field, n))
 		}
-		add(ruleNearby, Survive, b.with(field, now+1))
+		if b.isPadded() {
+			add(ruleNearby, Survive, b.with(field, now+1))
+		} else {
+			add(ruleInBounds, Refuse, b.with(field, now+1))
+		}
 		if now > 0 {
 			add(ruleNearby, Survive, b.with(field, now-1))
 		}
@@ -166,6 +170,11 @@ func (b block) extentCases() (cases []Case) {
 		}
 	}
 	return cases
+}
+
+// isPadded tells whether padding may follow what the block measures. What the others measure ends with its region.
+func (b block) isPadded() bool {
+	return b.layout.Name == "InlineObjectBlockHeader" || b.layout.Name == "TensorSectionDescriptor"
 }
 
 // isExtent tells by its name whether a field is a length or an offset within the body.

@@ -31,11 +31,12 @@ const (
 	ruleTailLength = "tail_length"
 )
 
-// sieve keeps every edge of a single field, and a few for each set of several. A rule with ten terms has thousands of those.
+// sieve keeps every edge of a single field. Of those that move several, of which a rule with ten terms has thousands,
+// it keeps a few for each set of fields, and any that gives a field's value a verdict that it has not had yet.
 type sieve struct {
 	fields   []gen.LayoutField
 	examples [][]byte
-	kept     map[string]int
+	seen     map[string]int // how many edges have had each set of fields, and each value, with each verdict
 }
 
 func newSieve(fields []gen.LayoutField, examples [][]byte) *sieve {
@@ -55,12 +56,21 @@ func (s *sieve) moved(data []byte) []gen.LayoutField {
 
 func (s *sieve) keeps(data []byte, rule string) bool {
 	moved := s.moved(data)
-	if len(moved) <= 1 || rule == ruleSize || rule == ruleTailLength {
+	switch {
+	case rule == ruleSize || rule == ruleTailLength:
 		return true
+	case len(moved) > mostMoved:
+		return false
 	}
 	set := fmt.Sprint(rule, moved)
-	s.kept[set]++
-	return len(moved) <= mostMoved && s.kept[set] <= keptPerSet
+	s.seen[set]++
+	keeps := len(moved) <= 1 || s.seen[set] <= keptPerSet
+	for _, field := range moved {
+		value := fmt.Sprint(rule, field, rawpacket.Bytes(data, field))
+		s.seen[value]++
+		keeps = keeps || s.seen[value] == 1
+	}
+	return keeps
 }
 
 // differing returns the fields that a and b both have, with different values.

@@ -238,7 +238,7 @@ func (r *run) try(c Case, random bool) Result {
 // reasonToSkip keeps a run from finding the same fault again and again, which for a hang is slow. It is "" for a case that is to be tried.
 func (r *run) reasonToSkip(c Case) string {
 	_, hasRun := r.reactions[c.Key()]
-	twin, hasTwin := r.suite.twinOf(c)
+	twin, hasTwin := r.suite.twinOf(Case{Message: c.Message})
 	failsWhenValid := func(p Packet) bool { return r.failed[Case{Message: p.raw().Type().String()}.Name()] }
 	switch {
 	case r.stopped != nil && !hasRun:

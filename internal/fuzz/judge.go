@@ -3,6 +3,7 @@ package fuzz
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -11,10 +12,8 @@ import (
 // with the reaction to the valid twin, and with those to the message's other faults.
 func (r *run) judge(c Case, seen reaction) Result {
 	result := Result{Case: c, Verdict: seen.fault, Detail: seen.faultDetail}
-	// A fault of every conversation is reported once, and not for each case.
-	isNews := !r.habits.misanswers || r.isTwin(c) && r.own[c.Packets[0].raw().Type()] != nil
 	switch {
-	case seen.misanswer != nil && isNews && seen.fault != Died:
+	case seen.misanswer != nil && r.isNews(c, seen.misanswer) && seen.fault != Died:
 		result.Verdict, result.Detail, result.Source = Garbled, seen.misanswer.what, Source(seen.misanswer.spec)
 	case seen.fault != "":
 	case c.Want == Accept:
@@ -27,8 +26,15 @@ func (r *run) judge(c Case, seen reaction) Result {
 	return result
 }
 
+// isNews has a misanswer that every conversation gets reported once, for the message that it answers.
+func (r *run) isNews(c Case, m *misanswer) bool {
+	isUsual := r.habits.misanswer != nil && r.habits.misanswer.kind == m.kind
+	return !isUsual || r.replaying || r.isTwin(c) && m.answers(c.Packets[0].raw().Type())
+}
+
 func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 	answer, isQuestion := answerTo(c.Packets[0].raw().Type())
+	isBlamed := seen.no.force == byProtest || r.soundsBroken(c, seen.no)
 	owed := slices.IndexFunc(seen.unanswered, func(question gen.MessageType) bool { return r.owesAnswer(c, question) })
 	switch {
 	case seen.no.force == byProtest && slices.ContainsFunc(c.Packets, mayEnd):
@@ -36,9 +42,9 @@ func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 			return Pass, "it hung up, as it was asked to"
 		}
 		return Unknown, "it may have ended the conversation as it was asked to, or refused: " + seen.describe()
-	case seen.no.force == byProtest && r.mayRefuseBody(c):
+	case isBlamed && r.mayRefuseBody(c):
 		return Unknown, "refused, by a server that compares a submit's metadata with its body"
-	case seen.no.force == byProtest:
+	case isBlamed:
 		return Refused, seen.describe()
 	case seen.no.force == byAnswer:
 		return Pass, "answered with " + seen.describe()
@@ -57,6 +63,37 @@ func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 		return Pass, "no complaint, from a server that reports this message's faults"
 	}
 	return Unknown, silentServer
+}
+
+// minWording is how many bytes a server's refusals must start with in common, to count as its words for a broken packet.
+const minWording = 16
+
+// soundsBroken tells whether the server turned a valid packet down as it does broken ones of that message: with the
+// same code, and a text that starts as all of theirs do. A drop or a "no" is otherwise its right.
+func (r *run) soundsBroken(c Case, no denial) bool {
+	if len(no.text) < minWording {
+		return false
+	}
+	var texts []string
+	for _, peer := range r.suite.peersOf(Case{Message: c.Message, Packets: c.Packets[len(c.Packets)-1:]}) {
+		for _, broken := range append(r.suite.siblingsOf(peer), peer) {
+			if other := r.remembered(broken).no; other.code == no.code {
+				texts = append(texts, other.text)
+			}
+		}
+	}
+	// One that drops every operation in the very same words has not told the two apart.
+	saysTheSame := no == r.habits.usualDrop && !slices.ContainsFunc(texts, func(text string) bool { return text != no.text })
+	if len(texts) == 0 || saysTheSame {
+		return false
+	}
+	wording := texts[0]
+	for _, text := range texts {
+		for !strings.HasPrefix(text, wording) {
+			wording = wording[:len(wording)-1]
+		}
+	}
+	return len(wording) >= minWording && strings.HasPrefix(no.text, wording)
 }
 
 // owesAnswer tells whether silence about one of a case's packets is a fault. A server need not know every question,

@@ -24,7 +24,19 @@ type debt struct {
 }
 
 // misanswer is an answer that fits no debt.
-type misanswer struct{ what, spec string }
+type misanswer struct {
+	kind       gen.MessageType
+	what, spec string
+}
+
+// answers tells whether the misanswer was meant for a message of this type.
+func (m *misanswer) answers(question gen.MessageType) bool {
+	if !isAnswer(m.kind) || m.kind == gen.MessageResultPush {
+		return question == gen.MessageFrameSubmit
+	}
+	answer, _ := answerTo(question)
+	return answer == m.kind
+}
 
 func (l *ledger) record(p rawpacket.Packet, ofCase bool) {
 	header := p.Header()
@@ -64,13 +76,13 @@ func (l ledger) settleOutput(p *wire.Packet) *misanswer {
 	}
 	switch {
 	case !slices.ContainsFunc(l, isOnSession):
-		return &misanswer{fmt.Sprintf("%v came on a session that had no submit", kind), SpecSessionID}
+		return &misanswer{kind, fmt.Sprintf("%v came on a session that had no submit", kind), SpecSessionID}
 	case len(debts) == 0:
-		return &misanswer{fmt.Sprintf("%v came on frame %d, which had no submit", kind, header.FrameID), SpecCorrelation}
+		return &misanswer{kind, fmt.Sprintf("%v came on frame %d, which had no submit", kind, header.FrameID), SpecCorrelation}
 	case len(debts.where(fits)) == 0:
-		return &misanswer{fmt.Sprintf("%v names operation %d on the frame of operation %d", kind, named, operationOf(debts[0].packet)), SpecCorrelation}
+		return &misanswer{kind, fmt.Sprintf("%v names operation %d on the frame of operation %d", kind, named, operationOf(debts[0].packet)), SpecCorrelation}
 	case len(debts.open()) == 0:
-		return &misanswer{fmt.Sprintf("%v came after its operation's terminal", kind), SpecTerminals}
+		return &misanswer{kind, fmt.Sprintf("%v came after its operation's terminal", kind), SpecTerminals}
 	}
 	// A case may use a frame twice, and a terminal that names no operation then stands for either.
 	d := slices.Concat(debts.open().where(fits), debts.open())[0]
@@ -97,11 +109,11 @@ func (l ledger) settleAnswer(p *wire.Packet, final bool) *misanswer {
 	switch {
 	case len(asked) == 0 && kind == gen.MessagePong: // which some servers send as a sign of life
 	case len(asked) == 0:
-		return &misanswer{fmt.Sprintf("%v came when no question was open", kind), gentest.PacketSpec(kind, ruleSize)}
+		return &misanswer{kind, fmt.Sprintf("%v came when no question was open", kind), gentest.PacketSpec(kind, ruleSize)}
 	case len(onSession) == 0:
-		return &misanswer{fmt.Sprintf("%v came on another session than its question", kind), SpecSessionID}
+		return &misanswer{kind, fmt.Sprintf("%v came on another session than its question", kind), SpecSessionID}
 	case len(withKey) == 0:
-		return &misanswer{fmt.Sprintf("%v is for %v, and its question for %v", kind, key, matchKey(onSession[0].packet)), gentest.PacketSpec(kind, ruleSize)}
+		return &misanswer{kind, fmt.Sprintf("%v is for %v, and its question for %v", kind, key, matchKey(onSession[0].packet)), gentest.PacketSpec(kind, ruleSize)}
 	default:
 		withKey[0].settled = final
 	}

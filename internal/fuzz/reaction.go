@@ -197,7 +197,7 @@ func (t *talk) follow(p *wire.Packet) (why string, refused, final bool) {
 			// After other cases a session may have ended unseen, and its id be free again.
 			isTaken := t.open[m.SessionID] && t.current.Rule == ruleTwoSessions
 			if m.SessionID == 0 || isTaken {
-				t.noteMisanswer(&misanswer{fmt.Sprintf("%v grants the session id %d, which is not free", kind, m.SessionID), SpecSessionID})
+				t.noteMisanswer(&misanswer{kind, fmt.Sprintf("%v grants the session id %d, which is not free", kind, m.SessionID), SpecSessionID})
 			}
 			t.inFlight = min(m.MaxInFlightOperations, m.GrantedOperationCredit)
 			t.session, t.open[m.SessionID] = m.SessionID, true
@@ -206,8 +206,12 @@ func (t *talk) follow(p *wire.Packet) (why string, refused, final bool) {
 	case gen.MessageSessionCloseAck:
 		status := gen.MsgSessionCloseAck.Read(p.Meta).CloseStatus
 		refused = status == gen.CloseStatusRejected
-		if !refused {
+		switch {
+		case refused:
+		case t.open[p.Header.SessionID]:
 			delete(t.open, p.Header.SessionID)
+		case t.asking && t.asked == kind && len(t.current.Packets) == 0: // it names the wrong session, which the ledger reports
+			delete(t.open, t.session)
 		}
 		return status.String(), refused, refused || status == gen.CloseStatusClosed
 	default:

@@ -28,7 +28,7 @@ type habits struct {
 	alone      bool          // a bystander's connection cannot be kept open
 	room       int           // how many cases can run side by side
 	inFlight   uint16        // how many operations a session may have
-	misanswers bool          // even an ordinary operation's answers fit nothing that was asked
+	misanswer  *misanswer    // one that even an ordinary conversation gets
 	roundTrip  time.Duration // of the latest open and close
 	firstReply time.Duration // to a submit
 }
@@ -70,13 +70,12 @@ func (r *run) learnHabits() error {
 func (r *run) timeSubmit(t *talk) {
 	start := time.Now()
 	t.current = sequence("", Accept, AfterOpen, r.own[gen.MessageFrameSubmit])
-	t.send(t.liveSubmit())
-	t.owed = false // so that its output counts as an answer
+	t.send(r.own[gen.MessageFrameSubmit])
 	if t.await(r.Wait, func() bool { return !t.reaction.isSilent() }) {
 		r.habits.firstReply = time.Since(start)
 	}
 	r.habits.acksClose = t.ask(gen.MessageSessionClose) == nil
-	r.habits.misanswers = t.reaction.misanswer != nil
+	r.habits.misanswer = t.reaction.misanswer
 	r.habits.inFlight = min(t.inFlight, gen.MsgSessionOpen.Read(r.own[gen.MessageSessionOpen].Meta()).MaxInFlightOperations)
 }
 

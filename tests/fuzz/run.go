@@ -32,14 +32,18 @@ func Start(t *testing.T, server *exec.Cmd) string {
 	return strings.TrimPrefix(strings.TrimSpace(address), "tcp://")
 }
 
+func targetAt(address string) fuzz.Target {
+	request := nnrp.TokenRequest("hello")
+	return fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: 2 * time.Second, Dial: func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}}
+}
+
 // Run tries the chosen rules on a TCP server, and returns the results by name. Of several with one name, it keeps a finding.
 func Run(t *testing.T, address string, only func(fuzz.Case) bool) map[string]fuzz.Result {
 	t.Helper()
-	request, results := nnrp.TokenRequest("hello"), map[string]fuzz.Result{}
-	target := fuzz.Target{Submit: request.Metadata, Body: request.Body, Wait: 2 * time.Second, Dial: func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
-	}}
-	require.NoError(t, fuzz.Run(t.Context(), target, fuzz.Plan{Only: only}, func(result fuzz.Result) error {
+	results := map[string]fuzz.Result{}
+	require.NoError(t, fuzz.Run(t.Context(), targetAt(address), fuzz.Plan{Only: only}, func(result fuzz.Result) error {
 		if !results[result.Name()].Verdict.IsFinding() || results[result.Name()].Verdict == "" {
 			results[result.Name()] = result
 		}

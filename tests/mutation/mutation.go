@@ -3,7 +3,8 @@
 // [Plant] rewrites the package so that it holds every mutant at once, each behind a switch that the environment sets.
 // So it is compiled once, where the published tools for Go compile each mutant. A [Probe] is any command that runs the
 // result: a test, or a program that is pointed at a mutated server. [Package.Judge] gives each mutant to the probes
-// that reach it, until one fails.
+// that reach it, until one fails. A program that is slow to start can instead call two functions that the package gains,
+// SwitchMutant and MutantsReachedBy.
 //
 // Constant declarations, array lengths and the keys of literals must be known to the compiler, so they are not mutated.
 // Each use of a constant is.

@@ -16,7 +16,7 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// aim lets the SDK choose a route and try it, and gives the target bare connections on that route, and the token.
+// aim lets the SDK choose a route, and gives the target bare connections on that route, and the token.
 func (f *clientFlags) aim(ctx context.Context, address string, target *fuzz.Target) error {
 	if f.native != "" {
 		return usagef("--native cannot be used here: the Rust runtime does not send a bad packet")
@@ -30,11 +30,9 @@ func (f *clientFlags) aim(ctx context.Context, address string, target *fuzz.Targ
 	for i, provider := range providers {
 		providers[i] = routeKeeper{provider, &chosen}
 	}
-	client, err := f.dial(ctx, address, nnrp.WithProviders(providers...))
-	if err != nil {
+	if _, err := f.dial(ctx, address, nnrp.WithProviders(providers...)); chosen.provider == nil {
 		return err
 	}
-	_ = client.Close() // it has no session
 	target.Dial, target.Credentials = chosen.dial, []byte(token)
 	target.WholePackets = chosen.provider.Transport() == gen.TransportWebSocket
 	if token == "" {
@@ -57,15 +55,27 @@ func (f *clientFlags) tryToken(ctx context.Context, address string, provider nnr
 	return err
 }
 
-// routeKeeper keeps the route of the latest connection, which is the one that the SDK chose.
+// routeKeeper keeps the first route that the SDK chooses and that can be reached. It stops the SDK there, since a
+// server whose fault shows in the SDK's own handshake is to have a finding, and not to count as unreachable.
 type routeKeeper struct {
 	nnrp.Provider
 	chosen *chosenRoute
 }
 
-func (k routeKeeper) Connect(ctx context.Context, route driver.Route, config driver.Config) (driver.Link, error) {
-	*k.chosen = chosenRoute{k.Provider, route}
-	return k.Provider.Connect(ctx, route, config)
+var errRouteChosen = errors.New("the route is chosen")
+
+func (k routeKeeper) Connect(ctx context.Context, route driver.Route, _ driver.Config) (driver.Link, error) {
+	if k.chosen.provider != nil {
+		return nil, errRouteChosen
+	}
+	candidate := chosenRoute{k.Provider, route}
+	conn, err := candidate.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn.Close()
+	*k.chosen = candidate
+	return nil, errRouteChosen
 }
 
 type chosenRoute struct {

@@ -29,7 +29,8 @@ type slot struct {
 	rule      string // the rule that a value outside only, or with a forbidden bit, breaks
 	only      values
 	forbidden uint64
-	length    bool // it is the length of a body that must be built
+	named     values // those of an open enum, which code may treat apart
+	length    bool   // it is the length of a body that must be built
 }
 
 type rule struct {

@@ -34,7 +34,7 @@ func (s *slot) limits(now uint64) values {
 	for b := 0; b < s.width && s.rule != ""; b++ {
 		tries = append(tries, now^1<<(8*b), now^0x80<<(8*b))
 	}
-	return s.sorted(append(tries, around(s.only)...))
+	return s.sorted(slices.Concat(tries, around(s.only), around(s.named)))
 }
 
 // sorted cuts the numbers to the slot's width, and leaves each once.
