@@ -34,10 +34,11 @@ func (r *run) isNews(c Case, m *misanswer) bool {
 
 func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 	answer, isQuestion := answerTo(c.Packets[0].raw().Type())
-	isBlamed := seen.no.force == byProtest || r.soundsBroken(c, seen.no)
+	soundsBroken := r.soundsBroken(c, seen.no)
+	isBlamed := seen.no.force == byProtest || soundsBroken
 	owed := slices.IndexFunc(seen.unanswered, func(question gen.MessageType) bool { return r.owesAnswer(c, question) })
 	switch {
-	case seen.no.force == byProtest && slices.ContainsFunc(c.Packets, mayEnd):
+	case seen.no.force == byProtest && slices.ContainsFunc(c.Packets, mayEnd) && !soundsBroken:
 		if seen.no.code == hungUp {
 			return Pass, "it hung up, as it was asked to"
 		}
@@ -124,7 +125,9 @@ func (r *run) judgeBroken(c Case, seen reaction) (Verdict, string) {
 	breaksOneMessage := c.Message != HeaderName && !c.isSequence()
 	getsTwinsAnswer := seen.no.force != byProtest && seen.no == r.twinReaction(c).no
 	reportsThisRule := func() bool { return r.speaksUp(r.suite.siblingsOf(c), seen) }
-	reportsTheLike := func() bool { return reportsThisRule() || r.speaksUp(r.suite.peersOf(c), seen) }
+	reportsTheLike := func() bool {
+		return reportsThisRule() || r.speaksUp(r.suite.peersOf(c), seen) || r.speaksUp(r.suite.cousinsOf(c), seen)
+	}
 	switch {
 	case seen.took != "" && inBody == nil:
 		return Accepted, "answered with " + seen.took

@@ -1,9 +1,11 @@
 package fuzz_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -27,6 +29,8 @@ type subject struct {
 	server *nnrptest.Server
 	// filter sees each packet on its way in, and returns what the server gets in its place.
 	filter func(p rawpacket.Packet, conn net.Conn) []byte
+	// onLink sees each link before its first byte, and onPart each write that is not of whole packets.
+	onLink, onPart func(*nnrptest.Link)
 
 	mu    sync.Mutex
 	links []*nnrptest.Link
@@ -54,11 +58,21 @@ type filteredConn struct {
 }
 
 func (c filteredConn) Write(data []byte) (int, error) {
+	if len(data) < gen.HeaderSize || !bytes.HasPrefix(data, []byte(gen.Magic)) {
+		if c.onPart != nil {
+			c.onPart(c.link)
+		}
+		return c.Conn.Write(data)
+	}
 	var passed []byte
 	for rest := data; len(rest) > 0; {
-		size, err := rawpacket.Packet(rest).Size()
+		size, err := 0, io.ErrUnexpectedEOF
+		if len(rest) >= gen.HeaderSize {
+			size, err = rawpacket.Packet(rest).Size()
+		}
 		if err != nil || size > len(rest) {
-			size = len(rest)
+			passed = append(passed, rest...)
+			break
 		}
 		passed, rest = append(passed, c.filter(rest[:size:size], c.link.Server)...), rest[size:]
 	}
@@ -75,6 +89,9 @@ func (s *subject) target() fuzz.Target {
 			return nil, errors.New("connection refused")
 		}
 		link := nnrptest.NewLink()
+		if s.onLink != nil {
+			s.onLink(link)
+		}
 		s.server.Accept(link)
 		if s.filter == nil {
 			return link.Client, nil

@@ -163,21 +163,32 @@ func (s *suite) siblingsOf(c Case) (siblings []Case) {
 	return siblings
 }
 
-// peersOf returns the cases that show whether the server speaks up about faults like c's: the other rules
-// of its message or of its struct in a body or, failing those, its own rule in the other messages of its stage.
+// peersOf returns the cases that show whether the server speaks up about c's message, or its struct in a body: one for each other rule of that.
 func (s *suite) peersOf(c Case) []Case {
-	among := func(alike func(Case) bool) []Case {
-		return slices.DeleteFunc(slices.Clone(s.firsts), func(other Case) bool { return !alike(other) || other.Name() == c.Name() })
+	if c.isSequence() {
+		return nil
 	}
 	layout, _ := c.bodyStruct()
-	isOfSamePart := func(other Case) bool {
+	return s.firstsWhere(func(other Case) bool {
 		otherLayout, _ := other.bodyStruct()
-		return other.Message == c.Message && otherLayout == layout && !other.isSequence() && c.sharesSession(other)
+		return other.Message == c.Message && other.Rule != c.Rule && otherLayout == layout && !other.isSequence() && c.sharesSession(other)
+	})
+}
+
+// cousinsOf returns a case of c's rule for each other message of its stage. They show a message that the server does not check at all.
+func (s *suite) cousinsOf(c Case) []Case {
+	return s.firstsWhere(func(other Case) bool {
+		return other.Message != c.Message && other.Rule == c.Rule && other.After == c.After && c.sharesSession(other)
+	})
+}
+
+func (s *suite) firstsWhere(holds func(Case) bool) (cases []Case) {
+	for _, c := range s.firsts {
+		if holds(c) {
+			cases = append(cases, c)
+		}
 	}
-	if peers := among(isOfSamePart); len(peers) > 0 && !c.isSequence() {
-		return peers
-	}
-	return among(func(other Case) bool { return other.Rule == c.Rule && other.After == c.After })
+	return cases
 }
 
 // sharesSession matters because many servers hang up on any fault outside a session, and are silent within one.

@@ -107,6 +107,27 @@ func TestFuzzReportsAndReplays(t *testing.T) {
 	assert.Contains(t, succeeds(t, report.stdout, "fuzz", serving(t, "--listen", anyPort), "--replay", "-"), "1 passed, 0 unknown, 0 findings")
 }
 
+// testdata/fuzz1.jsonl is a report of the first release, with two findings.
+func TestFuzzReplaysAReleasedReport(t *testing.T) {
+	t.Parallel()
+	const path = "testdata/fuzz1.jsonl"
+	stored, err := os.ReadFile(path)
+	require.NoError(t, err)
+	before := jsonLines[map[string]any](t, string(stored))
+	now := jsonLines[map[string]any](t, succeeds(t, "", "fuzz", serving(t, "--listen", anyPort), "--replay", path, "--json"))
+	require.Len(t, now, 3)
+	for i, line := range now[:2] {
+		assert.Equal(t, "pass", line["verdict"])
+		assert.NotEmpty(t, line["detail"])
+		for _, key := range []string{"message", "rule", "want", "after", "packets"} {
+			assert.Equal(t, before[i][key], line[key], key)
+		}
+	}
+	for key := range before[3]["summary"].(map[string]any) {
+		assert.Contains(t, now[2]["summary"], key)
+	}
+}
+
 func TestFuzzGivesTheToken(t *testing.T) {
 	t.Parallel()
 	token := fileOf(t, []byte("open-sesame\n"))

@@ -31,10 +31,18 @@ func (s *slot) limits(now uint64) values {
 			tries = append(tries, now^1<<bit)
 		}
 	}
-	for b := 0; b < s.width && s.rule != ""; b++ {
-		tries = append(tries, now^1<<(8*b), now^0x80<<(8*b))
+	if s.rule != "" {
+		tries = append(tries, s.bytesChanged(now)...)
 	}
 	return s.sorted(slices.Concat(tries, around(s.only), around(s.named)))
+}
+
+// bytesChanged returns now with the lowest or the highest bit of one byte changed. Code that reads too few bytes misses some.
+func (s *slot) bytesChanged(now uint64) (tries values) {
+	for b := range s.width {
+		tries = append(tries, now^1<<(8*b), now^0x80<<(8*b))
+	}
+	return tries
 }
 
 // sorted cuts the numbers to the slot's width, and leaves each once.
@@ -79,7 +87,7 @@ func (s *shape) slotEdges(yield func(edge) bool) {
 func (s *shape) turningPoints(condition rule, v values, i int) values {
 	slot := &s.slots[i]
 	operands := mapped(condition.reads, func(j int) uint64 { return v[j] })
-	tries := slot.sorted(slices.Concat(slot.limits(v[i]), around(condition.edges), around(operands)))
+	tries := slot.sorted(slices.Concat(slot.limits(v[i]), slot.bytesChanged(v[i]), around(condition.edges), around(operands)))
 	w := slices.Clone(v)
 	holds := func(n uint64) bool {
 		w[i] = slot.fit(n)

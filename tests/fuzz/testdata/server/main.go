@@ -14,7 +14,9 @@ import (
 
 	"github.com/leanovate/gopter"
 
+	"github.com/nnrpgo/nnrp-go/internal/message"
 	"github.com/nnrpgo/nnrp-go/internal/rawpacket"
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen/gentest"
@@ -39,11 +41,12 @@ type witness struct {
 // isValid asks the validators as the server does. A panic is a verdict of its own.
 func (w witness) isValid() (valid, panicked bool) {
 	defer func() { panicked = recover() != nil }()
-	var header gen.Header
-	if header.UnmarshalBinary(w.header) != nil {
+	p := wire.Packet{Meta: w.meta, Body: w.body}
+	// The server's reader leaves the type and the flags to the check of the message.
+	if rule := rawpacket.RuleOf(p.Header.UnmarshalBinary(w.header)); rule != "" && rule != "type_known" && rule != "flags_known" {
 		return false, false
 	}
-	_, err := gen.CheckMessage(&header, w.meta, w.body)
+	_, err := message.CheckInbound(&p, gen.RoleClient)
 	return err == nil, false
 }
 
