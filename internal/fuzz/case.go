@@ -57,8 +57,8 @@ func (c Case) Check() error {
 	return nil
 }
 
-func (c Case) sends(t gen.MessageType) bool {
-	return slices.ContainsFunc(c.Packets, func(p Packet) bool { return p.raw().Type() == t })
+func (c Case) submits() bool {
+	return slices.ContainsFunc(c.Packets, func(p Packet) bool { return p.raw().Type() == gen.MessageFrameSubmit })
 }
 
 // Want is what a case asks of the server.

@@ -66,7 +66,7 @@ func (s *sieve) keeps(data []byte, rule string) bool {
 	s.seen[set]++
 	keeps := len(moved) <= 1 || s.seen[set] <= keptPerSet
 	for _, field := range moved {
-		value := fmt.Sprint(rule, field, rawpacket.Bytes(data, field))
+		value := fmt.Sprintf("%s %s=%x", rule, field.Name, rawpacket.Bytes(data, field))
 		s.seen[value]++
 		keeps = keeps || s.seen[value] == 1
 	}
@@ -120,6 +120,8 @@ type messageEdges struct {
 	examples []rawpacket.Packet
 	edges    []rawpacket.Packet // none breaks a second rule, which would hide a missing check of the first
 	sieve    *sieve
+	// readsSession tells that a rule asks whether the header names a session, so that an edge's 0 there must stay.
+	readsSession bool
 }
 
 // oncePerType puts off the work for a message until it is first asked for.
@@ -158,6 +160,7 @@ func findEdges(t gen.MessageType) *messageEdges {
 	m := &messageEdges{examples: examplesOf[t](), sieve: newSieve(packetSlots(t), nil)}
 	for _, example := range m.examples {
 		m.sieve.examples = append(m.sieve.examples, example)
+		m.readsSession = m.readsSession || with(example, sessionField, 0).Rule() != with(example, sessionField, 1).Rule()
 	}
 	hasLong := false
 	for edge := range gentest.PacketEdges(t) {
@@ -216,7 +219,7 @@ func Edges(twin rawpacket.Packet) []Case {
 	// Where the twin has a value of its own, no edge is left with the example's.
 	for _, field := range differing(m.sieve.fields, m.examples[0], twin) {
 		if p := copyField(twin, m.examples[0], field); field.Offset >= gen.HeaderSize && p.Rule() == "" {
-			packets = append(packets, withIDsOf(twin, p))
+			packets = append(packets, m.withIDsOf(twin, p))
 		}
 	}
 	return casesAround(twin, twin.Type().String(), packets)
@@ -261,6 +264,8 @@ func (m *messageEdges) onto(twin, p rawpacket.Packet) rawpacket.Packet {
 		switch {
 		case isTailLength(t, field):
 			return true
+		case field == sessionField && m.readsSession:
+			return true
 		case wasDrawn:
 			return false
 		case field.Offset < gen.HeaderSize: // which is the same for every message, so one tries its values
@@ -277,12 +282,15 @@ func (m *messageEdges) onto(twin, p rawpacket.Packet) rawpacket.Packet {
 			p = changed
 		}
 	}
-	return withIDsOf(twin, p)
+	return m.withIDsOf(twin, p)
 }
 
 // withIDsOf puts p in the twin's session. A submit names a new operation, so any ids will do; others name the twin's.
-func withIDsOf(twin, p rawpacket.Packet) rawpacket.Packet {
+func (m *messageEdges) withIDsOf(twin, p rawpacket.Packet) rawpacket.Packet {
 	header := twin.Header()
+	if m.readsSession && p.Header().SessionID == 0 {
+		header.SessionID = 0
+	}
 	if header.Type == gen.MessageFrameSubmit {
 		return with(p, sessionField, uint64(header.SessionID))
 	}

@@ -168,7 +168,7 @@ func newRun(ctx context.Context, target Target, report func(Result) error) (*run
 
 // applies leaves out the cases that the carrier cannot send, or the server's sessions have no room for.
 func (r *run) applies(c Case) bool {
-	hasTwoOperations := c.Rule == ruleOneWrite && c.sends(gen.MessageFrameSubmit)
+	hasTwoOperations := c.Rule == ruleOneWrite && c.submits()
 	if hasTwoOperations && r.habits.inFlight < 2 {
 		return false
 	}

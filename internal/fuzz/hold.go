@@ -69,7 +69,7 @@ func (t *talk) sendCase(patient bool) {
 // awaitReaction gives a submit longer while other cases' submits are slow, since they may be ahead of it in the server's queue.
 func (t *talk) awaitReaction(patience time.Duration, done func() bool) {
 	start, slowest := time.Now(), &t.run.slowestReply
-	if !t.current.sends(gen.MessageFrameSubmit) {
+	if !t.current.submits() {
 		t.await(patience, done)
 		return
 	}

@@ -34,11 +34,10 @@ func (r *run) isNews(c Case, m *misanswer) bool {
 
 func (r *run) judgeValid(c Case, seen reaction) (Verdict, string) {
 	answer, isQuestion := answerTo(c.Packets[0].raw().Type())
-	soundsBroken := r.soundsBroken(c, seen.no)
-	isBlamed := seen.no.force == byProtest || soundsBroken
+	isBlamed := seen.no.force == byProtest || r.soundsBroken(c, seen.no)
 	owed := slices.IndexFunc(seen.unanswered, func(question gen.MessageType) bool { return r.owesAnswer(c, question) })
 	switch {
-	case seen.no.force == byProtest && slices.ContainsFunc(c.Packets, mayEnd) && !soundsBroken:
+	case seen.no.force == byProtest && slices.ContainsFunc(c.Packets, mayEnd) && !seen.malformed:
 		if seen.no.code == hungUp {
 			return Pass, "it hung up, as it was asked to"
 		}

@@ -12,9 +12,10 @@ import (
 
 // reaction is what the wire showed of a server's handling of one case.
 type reaction struct {
-	took string // the packet which showed that it acted on the case
-	no   denial
-	busy bool // it blamed its load
+	took      string // the packet which showed that it acted on the case
+	no        denial
+	busy      bool // it blamed its load
+	malformed bool // it said that a packet is malformed
 
 	fault       Verdict // one that needs no judging, if not ""
 	faultDetail string
@@ -117,6 +118,7 @@ func (t *talk) noteError(p *wire.Packet, code gen.ErrorCode, fatal bool) {
 	malformed := code == gen.ErrorMalformedHeader || code == gen.ErrorMalformedBody
 	// A question also gets this code when the application has no answer to it.
 	unknown := namesPacket && code == gen.ErrorUnsupportedCapability && !isQuestion
+	t.reaction.malformed = t.reaction.malformed || malformed
 	how := byDrop
 	if fatal || malformed || unknown {
 		how = byProtest
@@ -135,7 +137,7 @@ func (t *talk) noteOutput(p *wire.Packet) {
 		t.unanswered--
 	}
 	if kind.Info().Output {
-		if !isLive && t.current.sends(gen.MessageFrameSubmit) {
+		if !isLive && t.current.submits() {
 			t.reaction.took = cmp.Or(t.reaction.took, kind.String())
 		}
 		return

@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/nnrpgo/nnrp-go/internal/message"
@@ -94,6 +95,7 @@ func newSuite(own map[gen.MessageType]rawpacket.Packet) *suite {
 		edges = at(stageFor(t), edges)
 		s.plain = append(s.plain, edges[0])
 		s.add(edges[1:]...)
+		s.add(forSession(edges)...)
 	}
 	s.add(at(stageFor(headerCarrier), HeaderEdges(s.twins[headerCarrier]))...)
 	for _, b := range s.blocks() {
@@ -102,6 +104,29 @@ func newSuite(own map[gen.MessageType]rawpacket.Packet) *suite {
 	s.addSequences()
 	s.addWrites()
 	return s
+}
+
+// forSession repeats the first case of each rule of a control with operation 0, which stands for the whole session
+// and which servers handle apart. Not every control has a meaning there, so the valid one need not be taken.
+func forSession(edges []Case) (cases []Case) {
+	twin := edges[0].Packets[0].raw()
+	if twin.Type().Info().Scope != gen.ScopeOperation || twin.Type() == gen.MessageFrameSubmit {
+		return nil
+	}
+	seen := map[string]bool{}
+	for _, c := range edges {
+		p := Bind(c.Packets[0].raw(), liveSession, 0, 0)
+		if seen[c.Rule] || p.Header().FrameID != 0 || operationOf(p) != 0 || bytes.Equal(p, c.Packets[0]) {
+			continue
+		}
+		seen[c.Rule] = true
+		c.Edge, c.Packets = describeEdge(twin, p), []Packet{Packet(p)}
+		if c.Rule == "" {
+			c.Want = Survive
+		}
+		cases = append(cases, c)
+	}
+	return cases
 }
 
 func at(stage Stage, cases []Case) []Case {

@@ -51,20 +51,21 @@ func TestEveryKindOfEdgeIsACase(t *testing.T) {
 		wants[c.Name()+" "+c.Edge] = c.Want
 	}
 	for edge, want := range map[string]Want{
-		"CACHE_PUT.object_kind_known object_kind=0":                          Refuse,
-		"CACHE_PUT.object_kind_known object_kind=10":                         Refuse,
-		"CACHE_PUT.valid object_kind=9":                                      Accept,
-		"FRAME_SUBMIT.loss_tolerance_policy_known loss_tolerance_policy=4":   Refuse,
-		"FRAME_SUBMIT.loss_tolerance_policy_known loss_tolerance_policy=254": Refuse,
-		"Header.flags_known flags=0x200":                                     Refuse,
-		"CANCEL.reserved_24 reserved_24=0x10000000000":                       Refuse,
-		"FRAME_SUBMIT.tiles_need_tensor tile_index_bytes=1":                  Refuse,
-		"OBJECT_DELTA.tail_length delta_bytes=1 metadata_bytes=0xffffffff":   Refuse,
-		"FRAME_SUBMIT.TypedPayloadDescriptor.reserved_14 reserved_14=0x100":  Refuse,
-		"FRAME_SUBMIT.TypedPayloadDescriptor.in_bounds offset=0xffffffff":    Refuse,
-		"CANCEL.valid source_role=128":                                       Accept,
-		"CANCEL.valid reason_code=255":                                       Survive, // the specification reserves it
-		"CLIENT_HELLO.valid supported_profile_bitmap=0x10000":                Survive,
+		"CACHE_PUT.object_kind_known object_kind=0":                                                   Refuse,
+		"CACHE_PUT.object_kind_known object_kind=10":                                                  Refuse,
+		"CACHE_PUT.valid object_kind=9":                                                               Accept,
+		"FRAME_SUBMIT.loss_tolerance_policy_known loss_tolerance_policy=4":                            Refuse,
+		"FRAME_SUBMIT.loss_tolerance_policy_known loss_tolerance_policy=254":                          Refuse,
+		"Header.flags_known flags=0x200":                                                              Refuse,
+		"CANCEL.reserved_24 reserved_24=0x10000000000":                                                Refuse,
+		"FRAME_SUBMIT.tiles_need_tensor tile_index_bytes=1":                                           Refuse,
+		"OBJECT_DELTA.tail_length delta_bytes=1 metadata_bytes=0xffffffff":                            Refuse,
+		"FRAME_SUBMIT.TypedPayloadDescriptor.reserved_14 reserved_14=0x100":                           Refuse,
+		"FRAME_SUBMIT.TypedPayloadDescriptor.in_bounds offset=0xffffffff":                             Refuse,
+		"FLOW_UPDATE.connection_scope session_id=0 scope_kind=0 connection_credit=4 session_credit=1": Refuse,
+		"CANCEL.valid source_role=128":                                                                Accept,
+		"CANCEL.valid reason_code=255":                                                                Survive, // the specification reserves it
+		"CLIENT_HELLO.valid supported_profile_bitmap=0x10000":                                         Survive,
 	} {
 		assert.Equal(t, want, wants[edge], edge)
 	}

@@ -185,7 +185,7 @@ func (r *run) awaitRestart() error {
 // patience is how long to wait for the reaction to a case.
 func (r *run) patience(c Case, patient bool) time.Duration {
 	quiet := max(minQuiet, quietTrips*r.habits.roundTrip)
-	if c.sends(gen.MessageFrameSubmit) {
+	if c.submits() {
 		quiet += 2 * r.habits.firstReply
 	}
 	if patient {

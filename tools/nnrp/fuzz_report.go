@@ -38,7 +38,7 @@ func (r *fuzzReport) of(run func() error) error {
 	if err != nil && r.summary.Cases == 0 {
 		return err
 	}
-	r.summary.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
+	r.summary.Seconds = float64(time.Since(start).Milliseconds()) / 1000
 	err = errors.Join(err, r.finish())
 	if err == nil && r.summary.Findings > 0 {
 		err = errors.New(plural(r.summary.Findings, "finding"))

@@ -1,7 +1,7 @@
 // Command server echoes on loopback until its standard input closes. It builds only with the mutants of package gen.
 //
 // It prints its address. Then it turns on the mutant of each id that it reads, and prints on one line the messages for
-// which that mutant changes the validators' verdict on some packet from a client.
+// which that mutant changes the verdict on some packet from a client.
 package main
 
 import (
@@ -35,24 +35,32 @@ type witnesses struct {
 
 type witness struct {
 	header, meta, body []byte
-	valid              bool
+	verdict
 }
 
-// isValid asks the validators as the server does. A panic is a verdict of its own.
-func (w witness) isValid() (valid, panicked bool) {
-	defer func() { panicked = recover() != nil }()
+// verdict is that of the generated validators, and that of the server's whole check, which may refuse for a second reason.
+type verdict struct{ byValidators, byServer, panicked bool }
+
+func (w witness) judge() (v verdict) {
+	defer func() { v.panicked = recover() != nil }()
 	p := wire.Packet{Meta: w.meta, Body: w.body}
+	rule := rawpacket.RuleOf(p.Header.UnmarshalBinary(w.header))
 	// The server's reader leaves the type and the flags to the check of the message.
-	if rule := rawpacket.RuleOf(p.Header.UnmarshalBinary(w.header)); rule != "" && rule != "type_known" && rule != "flags_known" {
-		return false, false
+	if rule != "" && rule != "type_known" && rule != "flags_known" {
+		return v
+	}
+	if rule == "" {
+		_, err := gen.CheckMessage(&p.Header, p.Meta, p.Body)
+		v.byValidators = err == nil
 	}
 	_, err := message.CheckInbound(&p, gen.RoleClient)
-	return err == nil, false
+	v.byServer = err == nil
+	return v
 }
 
 func (w witness) isMisjudged() bool {
-	valid, panicked := w.isValid()
-	return panicked || valid != w.valid
+	v := w.judge()
+	return v.panicked || v.byValidators != w.byValidators && v.byServer != w.byServer
 }
 
 func newWitnesses(name string, packets []rawpacket.Packet) witnesses {
@@ -62,7 +70,7 @@ func newWitnesses(name string, packets []rawpacket.Packet) witnesses {
 	}
 	all.reached = gen.MutantsReachedBy(func() {
 		for i := range all.packets {
-			all.packets[i].valid, _ = all.packets[i].isValid()
+			all.packets[i].verdict = all.packets[i].judge()
 		}
 	})
 	return all
