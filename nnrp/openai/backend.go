@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -15,12 +14,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/nnrpgo/nnrp-go/internal/chat"
 )
 
 const (
-	maxErrorBytes  = 1 << 20
-	maxHeaderBytes = 256 // of a header's value that is passed on
+	maxErrorBytes = 1 << 20
+	maxChunkBytes = 4 << 20
+	// maxResultBytes bounds what must fit one packet: any whole answer but a chat's, and an event that holds one.
+	maxResultBytes = 60 << 20
+	// maxRelayedBytes bounds a whole answer for a gateway, which gets it in pieces.
+	maxRelayedBytes = 256 << 20
 	// drainTime is the wait for the end of a finished response, which lets its connection be reused.
 	drainTime = 100 * time.Millisecond
 )
@@ -28,7 +31,7 @@ const (
 // call is one request to the backend. As a reader of the response, it gives up on silence.
 type call struct {
 	handler *Handler
-	out     *Writer
+	request *ChatRequest
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	idle    time.Duration
@@ -36,9 +39,9 @@ type call struct {
 	body    io.ReadCloser
 }
 
-func (h *Handler) newCall(ctx context.Context, out *Writer) *call {
-	c := &call{handler: h, out: out, idle: h.idle, body: http.NoBody}
-	if ms := out.request.Policy.TimeoutMs; ms > 0 && ms < h.idle.Milliseconds() {
+func (h *Handler) newCall(ctx context.Context, request *ChatRequest) *call {
+	c := &call{handler: h, request: request, idle: h.idle, body: http.NoBody}
+	if ms := request.Policy.TimeoutMs; ms > 0 && ms < h.idle.Milliseconds() {
 		c.idle = time.Duration(ms) * time.Millisecond
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
@@ -66,17 +69,36 @@ func (c *call) close() {
 	_ = c.body.Close()
 }
 
-// run passes the backend's answer to the writer.
-func (c *call) run() error {
+// open returns the head of the backend's response if that is a success, and otherwise what the backend said.
+func (c *call) open() (*http.Response, error) {
 	response, err := c.post()
-	if err == nil {
-		c.body = response.Body
-		err = c.readResponse(response)
-	}
 	if err != nil {
-		return cmp.Or(context.Cause(c.ctx), err)
+		return nil, cmp.Or(context.Cause(c.ctx), err)
 	}
-	return nil
+	c.body = response.Body
+	if !isSuccess(response.StatusCode) {
+		return nil, c.readFailure(response)
+	}
+	return response, nil
+}
+
+// read passes the backend's answer on, and reports whether it ended with [chat.Done].
+func (c *call) read(response *http.Response, to receiver) (done bool, err error) {
+	body := chat.Body{Reader: c, Labelled: isEventStream(response.Header.Get("Content-Type")), MaxBytes: maxResultBytes, MaxEventBytes: maxResultBytes}
+	switch {
+	case c.request.operation == CreateChat:
+		body.MaxBytes, body.MaxEventBytes = chat.MaxAnswerBytes, maxChunkBytes
+	case c.request.hints.RelayHTTP:
+		body.MaxBytes = maxRelayedBytes
+	}
+	if err := to.begin(); err != nil {
+		return false, err
+	}
+	done, err = chat.Read(body, to)
+	if err != nil {
+		return false, cmp.Or(context.Cause(c.ctx), public(err))
+	}
+	return done, nil
 }
 
 // unreachedError is a failure to connect, after which the backend has seen nothing.
@@ -85,7 +107,7 @@ type unreachedError struct{ error }
 // post sends the request, and once more if a kept connection dies before any answer: llama.cpp closes
 // one after a stream without saying so. Left to net/http, it would be sent on every kept connection.
 func (c *call) post() (*http.Response, error) {
-	if !c.out.request.repeated {
+	if !c.request.repeated {
 		var dialled, connected, reused, answered atomic.Bool
 		response, err := c.postWith(httptrace.WithClientTrace(c.ctx, &httptrace.ClientTrace{
 			GetConn:              func(string) { dialled.Store(true) },
@@ -99,25 +121,28 @@ func (c *call) post() (*http.Response, error) {
 		if !keptConnectionDied || c.ctx.Err() != nil || os.IsTimeout(err) {
 			return response, err
 		}
-		c.out.request.repeated = true
+		c.request.repeated = true
 	}
 	return c.postWith(c.ctx, &c.handler.lastTry)
 }
 
 func (c *call) postWith(ctx context.Context, client *http.Client) (*http.Response, error) {
-	method, path, body := http.MethodPost, "chat/completions", c.out.request.Body
-	if c.out.request.operation == ListModels {
-		method, path, body = http.MethodGet, "models", nil
+	to, body := endpoints[c.request.operation], c.request.Body
+	if to.method == http.MethodGet {
+		body = nil
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.handler.base.JoinPath(path).String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, to.method, c.handler.base.JoinPath(to.path).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
+	if body != nil {
+		request.Header.Set("Content-Type", jsonType)
+	}
+	c.request.hints.Trace.addTo(request.Header)
 	if key := c.handler.key(); key != "" {
 		request.Header.Set("Authorization", "Bearer "+key)
 	}
-	if id := headerValue(c.out.request.ID); id != "" {
+	if id := headerValue(c.request.ID); id != "" {
 		request.Header.Set("X-Request-Id", id)
 	}
 	response, err := client.Do(request)
@@ -127,42 +152,37 @@ func (c *call) postWith(ctx context.Context, client *http.Client) (*http.Respons
 	return response, err
 }
 
-// headerValue returns text if it is fit for a header, and otherwise "".
-func headerValue(text string) string {
-	if len(text) > maxHeaderBytes || !printable(text) {
-		return ""
-	}
-	return text
-}
-
-func (c *call) readResponse(response *http.Response) error {
-	listing := c.out.request.operation == ListModels
-	switch status := response.StatusCode; {
-	case status == http.StatusOK && listing:
-		return c.readModels()
-	case status == http.StatusOK:
-		return readAnswer(c, c.out)
-	case listing && (status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented):
-		return unsupportedOperation("the backend lists no models")
-	}
-	data, _ := io.ReadAll(io.LimitReader(c, maxErrorBytes)) // the status says enough without it
+func (c *call) readFailure(response *http.Response) *Error {
+	data, err := io.ReadAll(io.LimitReader(c, maxErrorBytes)) // the status says enough without it
 	body := string(data)
 	if event, streamed := strings.CutPrefix(body, "data:"); streamed {
 		body, _, _ = strings.Cut(event, "\n")
 	}
 	failure := reportedError(response.StatusCode, body)
 	failure.RetryAfter = headerValue(response.Header.Get("Retry-After"))
+	if c.lacksEndpoint(failure) {
+		failure.Type, failure.Code = requestFault, codeNoOperation
+	}
+	// A redirect is no use without its target, which is none of the caller's business.
+	if c.request.hints.RelayHTTP && isFailure(response.StatusCode) {
+		failure.reply = new(headOf(response))
+		if isWhole := err == nil && len(data) < maxErrorBytes; isWhole {
+			failure.reply.Body = data
+		}
+	}
 	return failure
 }
 
-func (c *call) readModels() error {
-	list, err := io.ReadAll(io.LimitReader(c, maxAnswerBytes))
-	if err != nil {
-		return err
+// lacksEndpoint tells whether a failure means that the backend does not have the operation. Every backend has chats.
+func (c *call) lacksEndpoint(failure *Error) bool {
+	if c.request.operation == CreateChat {
+		return false
 	}
-	if !json.Valid(list) || !modelsIn(gjson.ParseBytes(list)).IsArray() {
-		return unsupportedOperation("the backend lists no models")
+	switch failure.Status {
+	case http.StatusNotFound:
+		return c.request.operation == ListModels || !strings.Contains(strings.ToLower(failure.Message), "model")
+	case http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		return true
 	}
-	c.out.closed, c.out.whole = true, list
-	return nil
+	return false
 }

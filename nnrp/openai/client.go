@@ -16,7 +16,7 @@ type Streamer interface {
 	Stream(ctx context.Context, request nnrp.Request) iter.Seq2[nnrp.Event, error]
 }
 
-// Client sends chat requests. It is safe for concurrent use.
+// Client sends the profile's requests. It is safe for concurrent use.
 type Client struct{ fleet *fleet }
 
 // NewClient returns a client that uses streamer, and never closes it.
@@ -25,16 +25,22 @@ func NewClient(streamer Streamer) *Client { return &Client{newFleet(streamer)} }
 // Chat sends body, which is any value that marshals to OpenAI's chat request, with streaming off, and
 // waits for the answer. Its errors are those of [Client.Send], and [ErrNoCompletion].
 func (c *Client) Chat(ctx context.Context, body any) (Completion, error) {
-	last, err := c.last(ctx, Request{Body: streaming{body, false}})
+	last, err := lastEvent(c.Send(ctx, Request{Body: streaming{body, false}}))
 	if err != nil {
 		return Completion{}, err
 	}
 	return last.Completion()
 }
 
-// last sends a request, and waits for the event that ends it.
-func (c *Client) last(ctx context.Context, request Request) (last Event, err error) {
-	for event, err := range c.Send(ctx, request) {
+// Do sends a request of any operation, and waits for the whole answer, which is OpenAI's object for
+// that operation. It is empty if the server sent none. Its errors are those of [Client.Send].
+func (c *Client) Do(ctx context.Context, request Request) (json.RawMessage, error) {
+	last, err := lastEvent(c.Send(ctx, request))
+	return last.Body, err
+}
+
+func lastEvent(events iter.Seq2[Event, error]) (last Event, err error) {
+	for event, err := range events {
 		if err != nil {
 			return Event{}, err
 		}
@@ -50,7 +56,7 @@ func (c *Client) ChatStream(ctx context.Context, body any) iter.Seq2[Event, erro
 
 // Request is all that a submit of the profile can say.
 type Request struct {
-	// Operation defaults to "chat.completions.create".
+	// Operation defaults to [CreateChat].
 	Operation string
 	// ID, if set, names the request in the server's records.
 	ID string
@@ -59,6 +65,9 @@ type Request struct {
 	Policy Policy
 	// Prepare, if set, may add a deadline, a trace context or other controls to the submit.
 	Prepare func(*nnrp.Request)
+
+	relayHTTP bool
+	trace     trace
 }
 
 // Send submits a request when it is ranged over, and yields its events. The last is [Completed], or
@@ -71,7 +80,7 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 			yield(Event{}, fmt.Errorf("openai: %w: %w", nnrp.ErrNotSent, err))
 			return
 		}
-		var answer reader
+		answer := reader{judges: true}
 		for message, err := range c.fleet.Stream(ctx, submit) {
 			event, ok, err := answer.next(message, err)
 			if !ok {
@@ -86,9 +95,12 @@ func (c *Client) Send(ctx context.Context, request Request) iter.Seq2[Event, err
 }
 
 func (r Request) encode() (nnrp.Request, error) {
-	data, err := json.Marshal(envelope[any]{
+	if r.Operation == ListModels && r.Body == nil {
+		r.Body = struct{}{} // the profile requires one
+	}
+	data, err := marshal(envelope[any]{
 		SchemaVersion: schemaVersion, Operation: cmp.Or(r.Operation, CreateChat), RequestID: r.ID, Body: r.Body,
-		Hints: hints{Policy: r.Policy, DropOnError: true},
+		Hints: hints{Policy: r.Policy, DropOnError: true, RelayHTTP: r.relayHTTP, Trace: r.trace},
 	})
 	if err != nil {
 		return nnrp.Request{}, err

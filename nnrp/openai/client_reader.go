@@ -7,21 +7,23 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/nnrpgo/nnrp-go/internal/chat"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
 
 // reader turns the messages of one operation into the profile's events.
 type reader struct {
-	begun bool
-	exact bool   // the server is a Writer, which passes on every chunk and judges its own answer
-	fault *Error // why the answer of another server is no success, whatever it says at the end
-	held  *Event // an error event that came ahead of its drop
+	judges bool // an answer that the backend did not finish is to be a failure
+	begun  bool
+	exact  bool   // the server is a Writer, which passes on every chunk and judges its own answer
+	fault  *Error // why the answer of another server is no success, whatever it says at the end
+	held   *Event // an error event that came ahead of its drop
 }
 
 // isExact is shown each partial result, and goes by the first.
 func (r *reader) isExact(partial []byte) bool {
 	if !r.begun {
-		r.begun, r.exact = true, gjson.GetBytes(partial, everyChunk).Bool()
+		r.begun, r.exact = true, gjson.GetBytes(partial, chat.EveryChunk).Bool()
 	}
 	return r.exact
 }
@@ -45,7 +47,7 @@ func (r *reader) next(message nnrp.Event, streamErr error) (event Event, ok bool
 	default:
 		return Event{}, false, nil
 	}
-	if err == nil && !r.exact {
+	if err == nil && r.judges && !r.exact {
 		event = r.judge(event)
 	}
 	return event, true, cmp.Or(err, event.err())
@@ -55,19 +57,19 @@ func (r *reader) next(message nnrp.Event, streamErr error) (event Event, ok bool
 // an aborted answer and cut arguments as complete.
 func (r *reader) judge(event Event) Event {
 	if len(event.Chunk) > 0 {
-		r.fault = cmp.Or(r.fault, unfinished(gjson.ParseBytes(event.Chunk)))
+		r.fault = cmp.Or(r.fault, errorOf(chat.Unfinished(gjson.ParseBytes(event.Chunk))))
 	}
 	switch event.Type {
 	case ToolCallFailed:
-		r.fault = cmp.Or(r.fault, event.Error, errCallInterrupted)
+		r.fault = cmp.Or(r.fault, event.Error, errorOf(chat.ErrCallInterrupted))
 	case ToolCallCompleted:
 		finish := gjson.GetBytes(event.Chunk, "choices.0.finish_reason").Str
-		if fault := brokenArguments(event.Name, event.Arguments, finish); fault != nil {
+		if fault := errorOf(chat.BrokenArguments(event.Name, event.Arguments, finish)); fault != nil {
 			r.fault = cmp.Or(r.fault, fault)
 			return failedForm(event, ToolCallFailed, *fault)
 		}
 	case Completed:
-		if fault := cmp.Or(r.fault, unfinished(gjson.ParseBytes(event.Body))); fault != nil {
+		if fault := cmp.Or(r.fault, errorOf(chat.Unfinished(gjson.ParseBytes(event.Body)))); fault != nil {
 			return failedForm(event, Failed, *fault)
 		}
 	}
@@ -75,7 +77,7 @@ func (r *reader) judge(event Event) Event {
 }
 
 func failedForm(event Event, kind EventType, cause Error) Event {
-	raw := rawFields(gjson.ParseBytes(event.Raw))
+	raw := chat.RawFields(gjson.ParseBytes(event.Raw))
 	raw["type"], raw["error"] = kind, &cause
 	event.Type, event.Error = kind, &cause
 	event.Raw, _ = json.Marshal(raw) // its parts have been parsed

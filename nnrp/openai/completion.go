@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -69,51 +67,4 @@ func (u *Usage) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &both)
 	*u = Usage{cmp.Or(both.PromptTokens, both.Input), cmp.Or(both.CompletionTokens, both.Output), both.TotalTokens}
 	return err
-}
-
-// failedFinish matches the finish reasons of a backend that gave up. Those of success are too many
-// to list: eos, end_turn, stop_sequence and so on.
-var failedFinish = regexp.MustCompile(`(?i)abort|cancel|error|fail|insufficient|malformed|timeout`)
-
-// unfinished says why a completion is no success, if it is none.
-func unfinished(completion gjson.Result) *Error {
-	for choice := range objects(completion.Get("choices")) {
-		finish := choice.Get("finish_reason").String()
-		if failedFinish.MatchString(finish) {
-			return backendError("the backend gave up on its answer, with the finish reason %.64q", finish)
-		}
-		for call := range objects(choice.Get("message.tool_calls")) {
-			if fault := unfinishedCall(call, finish); fault != nil {
-				return fault
-			}
-		}
-	}
-	return nil
-}
-
-// unfinishedCall says why a tool call must not be run. A custom tool has free text, and no arguments.
-func unfinishedCall(call gjson.Result, finish string) *Error {
-	name, arguments := call.Get("function.name").Str, call.Get("function.arguments")
-	switch kind := call.Get("type").Str; {
-	case kind != "" && kind != "function" && name == "":
-		return nil
-	case name == "":
-		return backendError("the backend's answer holds a tool call without a name")
-	case arguments.Type == gjson.JSON:
-		return nil
-	}
-	return brokenArguments(name, arguments.String(), finish)
-}
-
-// brokenArguments takes blank arguments for those of a tool that has none, unless the tokens ran out.
-func brokenArguments(name, arguments, finish string) *Error {
-	switch {
-	case json.Valid([]byte(arguments)):
-		return nil
-	case finish == "length":
-		return toolCallInterrupted("the token limit cut the arguments of the tool call %.64q short", name)
-	case strings.TrimSpace(arguments) == "":
-		return nil
-	}
-	return toolCallInterrupted("the arguments of the tool call %.64q are cut short, or are no JSON", name)
 }

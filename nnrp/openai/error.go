@@ -3,12 +3,14 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/nnrpgo/nnrp-go/internal/chat"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
@@ -35,6 +37,7 @@ type Error struct {
 
 	unsent bool // the backend cannot have seen the request
 	drop   *nnrp.DropError
+	reply  *reply // the backend's response, if a gateway asked for it
 }
 
 // Error quotes the peer's words, so that they are safe for a log or a terminal.
@@ -69,19 +72,23 @@ func (e *Error) UnmarshalJSON(data []byte) error {
 
 // The types and codes are those of the authors' vLLM adapter.
 const (
-	requestFault   = "invalid_request_error"
-	codeOverload   = "backend_overload"
-	codeTimeout    = "request_timeout"
-	codeNoModel    = "unsupported_model"
-	codeBrokenCall = "tool_call_stream_interrupted"
+	requestFault    = "invalid_request_error"
+	codeOverload    = "backend_overload"
+	codeTimeout     = "request_timeout"
+	codeNoModel     = "unsupported_model"
+	codeNoOperation = "unsupported_operation"
+	codeCallerLeft  = "client_cancelled"
 )
+
+// clientClosedRequest is nginx's status for a caller that has left.
+const clientClosedRequest = 499
 
 func invalidRequest(code, format string, args ...any) *Error {
 	return &Error{Type: requestFault, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 func unsupportedOperation(format string, args ...any) *Error {
-	return invalidRequest("unsupported_operation", format, args...)
+	return invalidRequest(codeNoOperation, format, args...)
 }
 
 func serverError(code, format string, args ...any) *Error {
@@ -89,14 +96,35 @@ func serverError(code, format string, args ...any) *Error {
 }
 
 func backendError(format string, args ...any) *Error {
-	return serverError("backend_error", format, args...)
+	return serverError(chat.CodeBackend, format, args...)
 }
 
-func toolCallInterrupted(format string, args ...any) *Error {
-	return serverError(codeBrokenCall, format, args...)
+func refusal(status int, code, format string, args ...any) *Error {
+	e := invalidRequest(code, format, args...)
+	e.Status = status
+	return e
 }
 
-var errCallInterrupted = toolCallInterrupted("the answer ended before the call did")
+// errorOf returns nil for no fault.
+func errorOf(fault *chat.Fault) *Error {
+	switch {
+	case fault == nil:
+		return nil
+	case fault.Report != "":
+		return reportedError(0, fault.Report)
+	}
+	return serverError(fault.Code, "%s", fault.Message)
+}
+
+// public turns a fault into an [*Error], and leaves any other error as it is.
+func public(err error) error {
+	if fault, ok := errors.AsType[*chat.Fault](err); ok {
+		return errorOf(fault)
+	}
+	return err
+}
+
+func isSuccess(status int) bool { return status >= 200 && status <= 299 }
 
 func isFailure(status int) bool { return status >= 400 && status <= 599 }
 
@@ -114,7 +142,7 @@ func (e *Error) httpStatus() int {
 		return http.StatusServiceUnavailable
 	case e.Code == codeTimeout:
 		return http.StatusGatewayTimeout
-	case e.Code == codeNoModel:
+	case e.Code == codeNoModel || e.Code == codeNoOperation:
 		return http.StatusNotFound
 	case e.Type == requestFault:
 		return http.StatusBadRequest
@@ -130,25 +158,20 @@ func (e *Error) asDrop() (drop *nnrp.DropError, statusCode uint16) {
 		return &nnrp.DropError{Reason: gen.DropBackpressure, Retryable: true}, http.StatusServiceUnavailable
 	case e.Code == codeTimeout:
 		return &nnrp.DropError{Reason: gen.DropDeadlineExpired}, http.StatusGatewayTimeout
-	case e.Type == requestFault || e.Code == codeBrokenCall:
+	case e.Type == requestFault || e.Code == chat.CodeBrokenCall:
 		return &nnrp.DropError{Reason: gen.DropCapabilityMismatch}, http.StatusInternalServerError
 	}
 	return &nnrp.DropError{Reason: gen.DropTransportClosed, Retryable: e.unsent}, http.StatusInternalServerError
 }
 
+// blamesRequest tells whether any other replica would answer the same. A key, and the time to send a request, are the handler's.
 func blamesRequest(status int) bool {
 	switch status {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return true
+	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusProxyAuthRequired,
+		http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return false
 	}
-	return false
-}
-
-// isError tells whether an object that has no choices is one of the forms in which backends report errors.
-func isError(object gjson.Result) bool {
-	saysSo := object.Get("object").Str == "error" || object.Get("type").Str == "error"
-	explains := object.Get("message").Str != "" || !empty(object.Get("detail")) || !empty(object.Get("error"))
-	return saysSo || explains
+	return status >= 400 && status <= 499
 }
 
 // reportedError reads what a backend said of a failure, as JSON or as text. Status is 0 for one in a stream.
@@ -185,7 +208,7 @@ func statusMessage(status int, message string) string {
 func (e *Error) readBody(body gjson.Result) (status int) {
 	cause := body
 	for _, path := range []string{"error", "0.error", "choices.#(error).error", "detail"} {
-		if inner := body.Get(path); !empty(inner) {
+		if inner := body.Get(path); !chat.Empty(inner) {
 			cause = inner
 			break
 		}

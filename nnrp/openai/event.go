@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/nnrpgo/nnrp-go/internal/chat"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
 
@@ -13,15 +14,15 @@ type EventType string
 
 // The profile's events, with the fields that each sets. The last three end a request.
 const (
-	TextDelta         EventType = "response.output_text.delta"   // Index, Delta
-	ToolCallStarted   EventType = "response.tool_call.started"   // Index, ItemID, CallID, Name
-	ToolCallDelta     EventType = "response.tool_call.delta"     // Index, ItemID, CallID, ArgumentsDelta
-	ToolCallCompleted EventType = "response.tool_call.completed" // Index, ItemID, CallID, Name, Arguments
-	ToolCallFailed    EventType = "response.tool_call.error"     // Index, ItemID, CallID, Error
-	UsageReport       EventType = "response.usage"               // Usage
-	Completed         EventType = "response.completed"           // Body, if the server has one
-	Failed            EventType = "response.error"               // Error
-	Cancelled         EventType = "response.cancelled"           // Reason
+	TextDelta         EventType = chat.TextDelta         // Index, Delta
+	ToolCallStarted   EventType = chat.ToolCallStarted   // Index, ItemID, CallID, Name
+	ToolCallDelta     EventType = chat.ToolCallDelta     // Index, ItemID, CallID, ArgumentsDelta
+	ToolCallCompleted EventType = chat.ToolCallCompleted // Index, ItemID, CallID, Name, Arguments
+	ToolCallFailed    EventType = chat.ToolCallFailed    // Index, ItemID, CallID, Error
+	UsageReport       EventType = chat.UsageReport       // Usage
+	Completed         EventType = "response.completed"   // Body, if the server has one
+	Failed            EventType = "response.error"       // Error
+	Cancelled         EventType = "response.cancelled"   // Reason
 )
 
 func (t EventType) ends() bool { return t == Completed || t == Failed || t == Cancelled }
@@ -51,7 +52,7 @@ type Event struct {
 	Usage  Usage  `json:"usage"`
 	Error  *Error `json:"error"`
 	Reason string `json:"reason"`
-	// Body is the whole answer, as OpenAI's chat completion object. See [Event.Completion].
+	// Body is the whole answer, as OpenAI's object for the operation. For a chat, see [Event.Completion].
 	// A [Failed] event has one if an answer that was not streamed came, but was cut short.
 	Body json.RawMessage `json:"body"`
 

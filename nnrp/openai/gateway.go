@@ -2,32 +2,37 @@ package openai
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
+	"time"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
-	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
-// Gateway is an [http.Handler] that serves POST /v1/chat/completions, under any prefix, from an NNRP
-// server. A caller that disconnects cancels its request.
+// Gateway is an [http.Handler] that serves OpenAI's /v1/chat/completions, /v1/responses, /v1/embeddings
+// and /v1/models, under any prefix, from NNRP servers. A caller that disconnects cancels its request.
+// If a request's context ends with an [*Error] as its cause, the caller is told that.
 //
-// It refuses a browser's cross-site requests, and checks no credentials: wrap it to do that.
+// It refuses a browser's cross-site requests, and checks no credentials unless Admit does.
 // Set its fields before it serves.
 type Gateway struct {
 	// MaxBodyBytes bounds a request. It is 32 MiB at first.
 	MaxBodyBytes int64
-	// CrossOrigin may be given origins to trust.
+	// CrossOrigin may be given origins to trust. Their pages pass a browser's preflight, and can read the answer.
 	CrossOrigin *http.CrossOriginProtection
-	// Log gets the failures whose cause callers are not told, such as a server that cannot be reached.
-	// It is [slog.Default] at first.
+	// Admit, if set, may refuse a request before its body is read. An [*Error] is sent with its Status,
+	// and any other error as a 403. It is not asked about a preflight, which has no credentials.
+	Admit func(*http.Request) error
+	// Log gets a line for each request, with no prompt or answer: at Info, or at Warn if it has the cause
+	// of a failure that the caller was not told. It is [slog.Default] at first.
 	Log *slog.Logger
 
 	fleet *fleet
@@ -38,36 +43,98 @@ func NewGateway(streamer Streamer) *Gateway {
 	return &Gateway{MaxBodyBytes: 32 << 20, CrossOrigin: http.NewCrossOriginProtection(), Log: slog.Default(), fleet: newFleet(streamer)}
 }
 
-func refusal(status int, code, format string, args ...any) *Error {
-	e := invalidRequest(code, format, args...)
-	e.Status = status
-	return e
-}
-
-// ServeHTTP answers one request.
+// ServeHTTP answers one request. If an answer that is no stream is cut after its status has gone out,
+// it panics with [http.ErrAbortHandler], so that the caller cannot take the part for the whole.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	out := &response{w: w, control: http.NewResponseController(w), multiplexed: r.ProtoMajor > 1}
-	defer out.close()
-	body, err := g.readBody(out, r)
-	if err == nil {
-		err = g.relay(r.Context(), out, r.Header.Get("X-Request-Id"), body)
+	allowed := g.allowOrigin(w.Header(), r)
+	if allowed && answerPreflight(w, r) {
+		return
 	}
-	if err != nil && !out.broken() {
-		out.fail(g.explain(r.Context(), err))
+	ctx := r.Context()
+	x := &exchange{out: newResponse(w, r), start: time.Now(), id: cmp.Or(headerValue(r.Header.Get("X-Request-Id")), "req_"+rand.Text())}
+	w.Header().Set("X-Request-Id", x.id) // unless the backend has one
+	var err error
+	if allowed {
+		err = g.serve(ctx, x, r)
+	} else {
+		err = refusal(http.StatusForbidden, "cross_site_request", "a page of another site may not use this gateway")
+	}
+	cut := false
+	switch {
+	case err == nil:
+	case x.out.broken():
+		x.code = codeCallerLeft
+	default:
+		cut = x.fail(x.explain(ctx, err))
+	}
+	x.out.close()
+	x.log(ctx, g.Log)
+	if underServer := ctx.Value(http.ServerContextKey) != nil; cut && underServer {
+		panic(http.ErrAbortHandler)
 	}
 }
 
-func (g *Gateway) readBody(out *response, r *http.Request) ([]byte, error) {
-	switch {
-	case !strings.HasSuffix(r.URL.Path, "/chat/completions"):
-		return nil, refusal(http.StatusNotFound, "unsupported_operation", "only /v1/chat/completions is served")
-	case r.Method != http.MethodPost:
-		out.w.Header().Set("Allow", http.MethodPost)
-		return nil, refusal(http.StatusMethodNotAllowed, "unsupported_operation", "a chat request is a POST")
-	case g.CrossOrigin.Check(r) != nil:
-		return nil, refusal(http.StatusForbidden, "cross_site_request", "a page of another site may not use this gateway")
+func (g *Gateway) serve(ctx context.Context, x *exchange, r *http.Request) (err error) {
+	if err := g.admit(x, r); err != nil {
+		return err
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(out.w, r.Body, g.MaxBodyBytes))
+	if _, model, one := strings.Cut(r.URL.Path, "/models/"); one && r.Method == http.MethodGet {
+		x.operation, x.model = ListModels, model
+		return g.serveModel(ctx, x)
+	}
+	x.operation, err = operationOf(x.out.w.Header(), r)
+	if err != nil {
+		return err
+	}
+	body := []byte("{}")
+	if r.Method == http.MethodPost {
+		body, err = g.readBody(x.out.w, r)
+	} else if models, ok := g.fleet.models(ctx); ok {
+		return x.out.whole(listOf(models))
+	}
+	if err != nil {
+		return err
+	}
+	submit, err := Request{Operation: x.operation, ID: x.id, Body: json.RawMessage(body), relayHTTP: true, trace: traceIn(r.Header)}.encode()
+	if err != nil {
+		return err
+	}
+	submit.Started = func(session *nnrp.Session, _ uint64) { x.replica = g.fleet.addressOf(session) }
+	return x.relay(body, g.fleet.Stream(ctx, submit))
+}
+
+func (g *Gateway) admit(x *exchange, r *http.Request) error {
+	if g.Admit == nil {
+		return nil
+	}
+	err := g.Admit(r)
+	told, isTold := errors.AsType[*Error](err)
+	switch {
+	case err != nil && !isTold:
+		x.hidden = err
+		return refusal(http.StatusForbidden, "not_admitted", "the gateway refuses the request")
+	case isTold && told.Status == http.StatusUnauthorized:
+		x.out.w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	return err
+}
+
+func operationOf(answer http.Header, r *http.Request) (string, error) {
+	for operation, e := range endpoints {
+		switch {
+		case !strings.HasSuffix(r.URL.Path, e.path):
+		case r.Method == e.method:
+			return operation, nil
+		default:
+			answer.Set("Allow", e.method)
+			return "", refusal(http.StatusMethodNotAllowed, codeNoOperation, "a request for %s is a %s", e.path, e.method)
+		}
+	}
+	return "", unsupportedOperation("only /v1/chat/completions, /v1/responses, /v1/embeddings and /v1/models are served")
+}
+
+func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, g.MaxBodyBytes))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return nil, refusal(http.StatusRequestEntityTooLarge, "request_too_large", "the request is above %d bytes", g.MaxBodyBytes)
 	}
@@ -81,60 +148,15 @@ func (g *Gateway) readBody(out *response, r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func (g *Gateway) relay(ctx context.Context, out *response, id string, body []byte) error {
-	submit, err := Request{ID: headerValue(id), Body: json.RawMessage(body)}.encode()
+// serveModel answers from the list, since the profile has no operation for one model.
+func (g *Gateway) serveModel(ctx context.Context, x *exchange) error {
+	models, err := (&Client{g.fleet}).Models(ctx)
 	if err != nil {
 		return err
 	}
-	streamed := gjson.GetBytes(body, "stream").Bool()
-	var from reader
-	built := rebuilder{request: body, streamed: streamed, out: out}
-	for message, err := range g.fleet.Stream(ctx, submit) {
-		if data, partial := message.Partial(); partial && streamed && from.isExact(data) {
-			if chunk := gjson.GetBytes(data, "openai_chunk"); chunk.Exists() {
-				if err := out.event(chunk.Raw); err != nil {
-					return err
-				}
-				continue
-			}
-		}
-		event, ok, err := from.next(message, err)
-		switch exact := streamed && from.exact; {
-		case err != nil:
-			return err
-		case event.Type == Completed && exact:
-			return out.event(done)
-		case event.Type == Completed:
-			return built.end(event)
-		case ok && !exact:
-			if err := built.add(event); err != nil {
-				return err
-			}
-		}
+	i := slices.IndexFunc(models, func(m Model) bool { return m.ID == x.model })
+	if i < 0 {
+		return invalidRequest(codeNoModel, "there is no model %.256q", x.model)
 	}
-	return errStreamCut
-}
-
-// explain words a failure for the caller.
-func (g *Gateway) explain(ctx context.Context, err error) *Error {
-	if told, ok := errors.AsType[*Error](err); ok {
-		return told
-	}
-	if !errors.Is(ctx.Err(), context.Canceled) { // or the caller has only left
-		g.Log.WarnContext(ctx, "openai: a request through the gateway failed", "error", err)
-	}
-	drop, dropped := errors.AsType[*nnrp.DropError](err)
-	droppedAsLate := dropped && drop.Reason == gen.DropDeadlineExpired
-	droppedForNow := dropped && drop.Retryable
-	switch {
-	case errors.Is(err, nnrp.ErrTooLarge):
-		return refusal(http.StatusRequestEntityTooLarge, "request_too_large", "the request is too large for the server")
-	case errors.Is(err, context.DeadlineExceeded) || droppedAsLate:
-		return &Error{Type: "timeout_error", Code: codeTimeout, Message: "the request ran out of time"}
-	case errors.Is(err, nnrp.ErrNotSent) || droppedForNow:
-		return serverError(codeOverload, "no server can take the request now")
-	case dropped || errors.Is(err, nnrp.ErrCancelled) || errors.Is(err, ErrNoCompletion):
-		return backendError("%v", err)
-	}
-	return backendError("the server's answer could not be fetched") // the cause may name its address
+	return x.out.whole(models[i].Raw)
 }

@@ -1,21 +1,13 @@
 package openai
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/tidwall/gjson"
 )
-
-// done ends a stream of chunks.
-const done = "[DONE]"
 
 const (
 	// writeTimeout is how long a caller may leave its answer unread, and so hold a slot of the server.
@@ -23,17 +15,18 @@ const (
 	maxPendingBytes = 16 << 10
 )
 
-// response writes a gateway's answer. A stream's header waits for its first chunk, so that an
-// earlier failure has its own status.
+// response writes a gateway's answer.
 //
-// The request's goroutine calls its methods. In a stream it only adds to pending, under mu, and a
-// second goroutine writes that out, so chunks that arrive together share a write with no timer.
+// The request's goroutine calls its methods. In an answer that comes in pieces it only adds to pending,
+// under mu, and a second goroutine writes that out, so pieces that arrive together share a write with no timer.
 type response struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	// multiplexed is set for HTTP/2, where a write deadline would end a model's silence too.
 	multiplexed bool
-	wake        chan struct{} // nil until a stream begins
+	status      int           // 0 until the head is written
+	streaming   bool          // the body is server-sent events
+	wake        chan struct{} // nil unless the answer comes in pieces
 	flusher     sync.WaitGroup
 
 	mu      sync.Mutex
@@ -42,8 +35,12 @@ type response struct {
 	err     error     // the caller can be told nothing more
 }
 
-// write ignores that a wrapped writer may have no deadlines, or no way to flush.
-func (r *response) write(data []byte) error {
+func newResponse(w http.ResponseWriter, r *http.Request) *response {
+	return &response{w: w, control: http.NewResponseController(w), multiplexed: r.ProtoMajor > 1}
+}
+
+// transmit ignores that a wrapped writer may have no deadlines, or no way to flush.
+func (r *response) transmit(data []byte) error {
 	const piece = 256 << 10 // each has the whole timeout, so that a slow link is not cut
 	for part := range slices.Chunk(data, piece) {
 		if r.multiplexed || time.Since(r.renewed) > time.Second {
@@ -63,39 +60,66 @@ func (r *response) write(data []byte) error {
 	return nil
 }
 
-func (r *response) whole(status int, body []byte) error {
-	r.w.Header().Set("Content-Type", "application/json")
-	r.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	r.w.WriteHeader(status)
-	r.err = r.write(body)
+func (r *response) writeHead(head reply) {
+	header := r.w.Header()
+	for name, value := range head.Header {
+		header.Set(name, value)
+	}
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Security-Policy", "sandbox") // a backend's page must not run as the gateway's
+	r.status, r.streaming = head.Status, isEventStream(head.Header["Content-Type"])
+	if r.streaming {
+		header.Set("Cache-Control", "no-cache")
+		header.Set("X-Accel-Buffering", "no") // or nginx holds the chunks back
+	}
+	exposeHeaders(header)
+	r.w.WriteHeader(head.Status)
+}
+
+func success(contentType string, body []byte) reply {
+	return reply{Status: http.StatusOK, Header: map[string]string{"Content-Type": contentType}, Body: body}
+}
+
+// whole writes a JSON body as the answer.
+func (r *response) whole(body []byte) error { return r.finish(success(jsonType, body)) }
+
+// finish writes the rest of the answer, which is all of it if none has begun.
+func (r *response) finish(rest reply) error {
+	if r.status != 0 {
+		return r.write(rest.Body)
+	}
+	r.w.Header().Set("Content-Length", strconv.Itoa(len(rest.Body)))
+	r.writeHead(rest)
+	r.err = r.transmit(rest.Body)
 	return r.err
 }
 
-// oneLine keeps JSON from ending its event. There, a line's end can only be space.
-var oneLine = strings.NewReplacer("\n", " ", "\r", " ")
-
-func (r *response) streaming() bool { return r.wake != nil }
-
-func (r *response) event(data string) error {
-	if !r.streaming() {
-		r.w.Header().Set("Content-Type", "text/event-stream")
-		r.w.Header().Set("Cache-Control", "no-cache")
-		r.w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the chunks back
-		r.wake = make(chan struct{}, 1)
-		r.flusher.Go(func() {
-			for range r.wake {
-				r.mu.Lock()
+// begin sends the head of an answer that comes in pieces.
+func (r *response) begin(head reply) {
+	if r.status != 0 {
+		return
+	}
+	r.writeHead(head)
+	r.wake = make(chan struct{}, 1)
+	r.wake <- struct{}{}
+	r.flusher.Go(func() {
+		headSent := false
+		for range r.wake {
+			r.mu.Lock()
+			if len(r.pending) > 0 || !headSent {
 				r.flush()
-				r.mu.Unlock()
 			}
-		})
-	}
-	if strings.IndexByte(data, '\n') >= 0 || strings.IndexByte(data, '\r') >= 0 {
-		data = oneLine.Replace(data)
-	}
+			r.mu.Unlock()
+			headSent = true
+		}
+	})
+}
+
+// write adds a piece to an answer that has begun.
+func (r *response) write(piece []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pending = append(append(append(r.pending, "data: "...), data...), "\n\n"...)
+	r.pending = append(r.pending, piece...)
 	if len(r.pending) > maxPendingBytes {
 		r.flush()
 	}
@@ -107,42 +131,18 @@ func (r *response) event(data string) error {
 }
 
 func (r *response) flush() {
-	if r.err == nil && len(r.pending) > 0 {
-		r.err = r.write(r.pending)
+	if r.err == nil {
+		r.err = r.transmit(r.pending)
 	}
 	r.pending = r.pending[:0]
 }
 
 // close waits until all is written.
 func (r *response) close() {
-	if r.streaming() {
+	if r.wake != nil {
 		close(r.wake)
 		r.flusher.Wait()
 	}
-}
-
-// fail sends the backend's own error if there is one, and otherwise OpenAI's form of ours.
-func (r *response) fail(e *Error) {
-	body, theirs := []byte(e.BackendBody), gjson.ParseBytes(e.BackendBody)
-	// In a stream, clients know an error only by its field.
-	wouldBeMissed := r.streaming() && empty(theirs.Get("error"))
-	if theirs.Type != gjson.JSON || wouldBeMissed {
-		cause := fields{"type": e.Type, "code": cmp.Or(e.BackendCode, e.Code), "message": e.Message, "param": nil}
-		if e.Param != "" {
-			cause["param"] = e.Param
-		}
-		all := rawFields(theirs)
-		all["error"] = cause
-		body, _ = json.Marshal(all) // its parts have been parsed
-	}
-	if r.streaming() {
-		_ = r.event(string(body))
-		return
-	}
-	if wait := headerValue(e.RetryAfter); wait != "" {
-		r.w.Header().Set("Retry-After", wait)
-	}
-	_ = r.whole(e.httpStatus(), body)
 }
 
 // broken tells whether a write has failed.

@@ -60,6 +60,8 @@ func chunksOf(t *testing.T, got *httptest.ResponseRecorder) (chunks []string) {
 func TestGatewayPassesTheBackendsAnswerUnchanged(t *testing.T) {
 	for _, chunks := range [][]string{
 		{`{"choices":[],"filters":[1]}`, delta(`{"role":"assistant"}`), text("<ha>"), text("<ha>"), tool(0, "a", "f", "{"), tool(0, "", "", "}"), finish("tool_calls"), usageChunk, done},
+		{tool(0, "a", "f", "{"), finish("length"), done},
+		{text("a"), finish("abort"), done},
 		{text("a"), `{"error":{"message":"out of memory","code":500,"more":[1]}}`},
 	} {
 		assert.Equal(t, chunks, chunksOf(t, through(t, streamOf(chunks...), streamedQuestion)))
@@ -89,7 +91,6 @@ func TestGatewayPassesTheBackendsErrorUnchanged(t *testing.T) {
 func TestGatewayNeverEndsAFailedStreamAsASuccess(t *testing.T) {
 	for cause, streamer := range map[string]openai.Streamer{
 		"ended before": connect(t, startBackend(t, streamOf(text("a")))),
-		"abort":        connect(t, startBackend(t, streamOf(finish("abort"), done))),
 		"flat":         connect(t, startBackend(t, streamOf(text("a"), `{"object":"error","message":"flat"}`, done))),
 		"dropped":      peerSession(t, func(context.Context, *nnrp.Operation) error { return &nnrp.DropError{} }, `{"type":"response.output_text.delta","delta":"a"}`),
 	} {
@@ -165,7 +166,7 @@ func TestADisconnectStopsTheBackend(t *testing.T) {
 	}
 }
 
-func modelInGo(t *testing.T, generate func(*openai.Writer) error) *nnrp.Session {
+func modelInGo(t testing.TB, generate func(*openai.Writer) error) *nnrp.Session {
 	return nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, op *nnrp.Operation) error {
 		request, err := openai.ParseRequest(op.Request())
 		w := openai.NewWriter(ctx, op, request)

@@ -1,9 +1,7 @@
 package openai
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,10 +17,9 @@ import (
 const (
 	defaultIdleTimeout = 10 * time.Minute
 	maxIdleConnections = 256
-	maxMessageRunes    = 4096
 )
 
-// Handler is an [nnrp.Handler] that answers chat requests from an OpenAI-compatible HTTP endpoint.
+// Handler is an [nnrp.Handler] that answers the profile's requests from an OpenAI-compatible HTTP endpoint.
 // Every client that the server accepts can use the endpoint and its key: see [nnrp.WithAccept].
 type Handler struct {
 	base   *url.URL
@@ -55,8 +52,8 @@ func WithIdleTimeout(d time.Duration) HandlerOption { return func(h *Handler) { 
 // WithLogger is where the backend's failures are logged, [slog.Default] by default.
 func WithLogger(log *slog.Logger) HandlerOption { return func(h *Handler) { h.log = log } }
 
-// NewHandler returns a handler that posts to baseURL + "/chat/completions". The base usually ends
-// in /v1, as in "http://localhost:11434/v1".
+// NewHandler returns a handler that sends to the paths under baseURL, such as /chat/completions. The
+// base usually ends in /v1, as in "http://localhost:11434/v1".
 func NewHandler(baseURL string, options ...HandlerOption) (*Handler, error) {
 	base, err := url.Parse(strings.TrimSpace(baseURL)) // its error would show any secret in the URL
 	switch {
@@ -90,10 +87,6 @@ func NewHandler(baseURL string, options ...HandlerOption) (*Handler, error) {
 	return h, nil
 }
 
-func printable(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
-}
-
 func transportOf(client *http.Client) http.RoundTripper {
 	if client.Transport == nil {
 		return http.DefaultTransport
@@ -104,80 +97,78 @@ func transportOf(client *http.Client) http.RoundTripper {
 // ServeNNRP answers one request. The end of ctx stops the backend's request. A failure is returned
 // as an [*Error], as [Writer.End] describes.
 func (h *Handler) ServeNNRP(ctx context.Context, op *nnrp.Operation) error {
-	request, err := ParseRequest(op.Request())
-	out := NewWriter(ctx, op, request)
-	if err != nil && request.operation != ListModels {
-		return out.End(err)
+	request, err := parseSubmit(op.Request(), endpoints)
+	out := newSender(ctx, op, request)
+	if err != nil {
+		return out.fail(err, nil)
 	}
-	out.explain = func(err error) *Error { return h.explain(ctx, op, err) }
-	call := h.newCall(ctx, out)
+	out.explain = func(err error) *Error { return h.report(out, err) }
+	call := h.newCall(ctx, &out.request)
 	defer call.close()
-	if err := call.run(); err != nil {
-		call.close()
-		return out.End(err)
+	response, err := call.open()
+	if err != nil {
+		return out.fail(err, nil)
 	}
-	if err := out.End(nil); err != nil {
+	var to receiver
+	switch {
+	case request.hints.RelayHTTP:
+		to = newRelay(out, h, response)
+	case request.operation == CreateChat:
+		to = chatReceiver{newWriter(out)}
+	default:
+		to = &carrier{out: out}
+	}
+	done, err := call.read(response, to)
+	if err != nil {
+		call.close()
+	}
+	if err := to.end(done, err); err != nil {
 		return err
 	}
 	call.drain()
 	return nil
 }
 
-// explain logs a failure and words it for the peer. Every error from the backend passes through here.
-func (h *Handler) explain(ctx context.Context, op *nnrp.Operation, err error) *Error {
+// Ready returns nil if the backend answers a request for its models, if only to say that it cannot
+// list them. It logs nothing, and its error is an [*Error] unless ctx has ended.
+func (h *Handler) Ready(ctx context.Context) error {
+	call := h.newCall(ctx, &ChatRequest{operation: ListModels})
+	defer call.close()
+	_, err := call.open()
+	if err == nil {
+		call.drain()
+		return nil
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if told := h.explain(err); told.Type != requestFault {
+		return told
+	}
+	return nil
+}
+
+// explain words a failure for the peer. Every error from the backend passes through here.
+func (h *Handler) explain(err error) *Error {
 	told, ok := errors.AsType[*Error](err)
 	if !ok { // it may name hosts that are none of the peer's business
 		told = backendError("the backend's answer could not be fetched or passed on")
 		_, told.unsent = errors.AsType[unreachedError](err)
 	}
-	told = h.redacted(*told)
-	attributes := []any{"session", op.Session().ID(), "operation", op.ID(), "code", told.Code, "message", told.Message}
-	if !ok {
+	return h.redacted(*told)
+}
+
+// report explains a failure, and logs it.
+func (h *Handler) report(out *sender, err error) *Error {
+	told := h.explain(err)
+	attributes := []any{"session", out.op.Session().ID(), "operation", out.op.ID()}
+	if id := headerValue(out.request.ID); id != "" {
+		attributes = append(attributes, "id", id)
+	}
+	attributes = append(attributes, "code", told.Code, "message", told.Message)
+	if !errors.As(err, new(*Error)) {
 		attributes = append(attributes, "error", h.redact(err.Error()))
 	}
-	h.log.WarnContext(ctx, "openai: the backend failed", attributes...)
+	h.log.WarnContext(out.ctx, "openai: the backend failed", attributes...)
 	return told
-}
-
-// redacted returns e without the API key.
-func (h *Handler) redacted(e Error) *Error {
-	deniesAccess := e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
-	if h.key() != "" && deniesAccess {
-		e.Message, e.BackendBody = statusMessage(e.Status, ""), nil // a refusal may quote a part of the key
-	}
-	for _, text := range []*string{&e.Message, &e.Param, &e.BackendCode, &e.RetryAfter} {
-		*text = fmt.Sprintf("%.*s", maxMessageRunes, h.redact(*text))
-	}
-	if h.key() != "" && e.BackendBody != nil {
-		var body any
-		decoder := json.NewDecoder(bytes.NewReader(e.BackendBody))
-		decoder.UseNumber()
-		_ = decoder.Decode(&body) // it is valid
-		e.BackendBody, _ = json.Marshal(h.redactValue(body))
-	}
-	return &e
-}
-
-// redactValue works on decoded JSON, where no escape can hide the key.
-func (h *Handler) redactValue(value any) any {
-	switch value := value.(type) {
-	case string:
-		return h.redact(value)
-	case []any:
-		for i, item := range value {
-			value[i] = h.redactValue(item)
-		}
-	case map[string]any:
-		for name, field := range value {
-			value[name] = h.redactValue(field)
-		}
-	}
-	return value
-}
-
-func (h *Handler) redact(text string) string {
-	if key := h.key(); key != "" {
-		return strings.ReplaceAll(text, key, "[redacted]")
-	}
-	return text
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/nnrpgo/nnrp-go/internal/chat"
 )
 
 // Message is one turn of a conversation. It also serves in a request's body, so that an answer can
@@ -33,7 +35,7 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 	if content.Type != gjson.JSON {
 		known = append(known, "content")
 	}
-	m.Content, m.Extra = unquote(contentText(content)), extraFields(data, known...)
+	m.Content, m.Extra = chat.Text(content), extraFields(data, known...)
 	return err
 }
 
@@ -41,7 +43,7 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 func (m Message) MarshalJSON() ([]byte, error) {
 	type plain Message
 	extra := m.Extra
-	if parts, has := extra["content"]; has && unquote(contentText(gjson.ParseBytes(parts))) != m.Content {
+	if parts, has := extra["content"]; has && chat.Text(gjson.ParseBytes(parts)) != m.Content {
 		extra = maps.Clone(extra)
 		delete(extra, "content")
 	}
@@ -84,7 +86,7 @@ func (f *FunctionCall) UnmarshalJSON(data []byte) error {
 
 func extraFields(data []byte, known ...string) (extra map[string]json.RawMessage) {
 	for name, value := range gjson.ParseBytes(data).All() {
-		if !empty(value) && !slices.Contains(known, name.Str) {
+		if !chat.Empty(value) && !slices.Contains(known, name.Str) {
 			if extra == nil {
 				extra = map[string]json.RawMessage{}
 			}
@@ -99,7 +101,7 @@ func marshalWith(value any, extra map[string]json.RawMessage) ([]byte, error) {
 	if err != nil || len(extra) == 0 {
 		return data, err
 	}
-	all := rawFields(gjson.ParseBytes(data))
+	all := chat.RawFields(gjson.ParseBytes(data))
 	for name, value := range extra {
 		all[name] = value
 	}

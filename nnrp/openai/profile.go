@@ -1,12 +1,16 @@
-// Package openai speaks NNRP's profile openai-compatible/1, which carries OpenAI's chat requests.
+// Package openai speaks NNRP's profile openai-compatible/1, which carries OpenAI's chats, responses,
+// embeddings and lists of models.
 //
 // A [Client] sends them over a session. A [Handler] serves them from any OpenAI-compatible HTTP
-// endpoint, such as llama.cpp, Ollama or vLLM, and a [Writer] from a model in Go. A [Gateway] lets
+// endpoint, such as llama.cpp, Ollama or vLLM, and a [Writer] chats from a model in Go. A [Gateway] lets
 // any OpenAI client reach an NNRP server over HTTP.
 package openai
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"reflect"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
@@ -17,9 +21,25 @@ const schemaVersion = "openai-compatible/1"
 
 // The profile's operations, for [Request.Operation].
 const (
-	CreateChat = "chat.completions.create"
-	ListModels = "models.list"
+	CreateChat       = "chat.completions.create"
+	CreateResponse   = "responses.create"
+	CreateEmbeddings = "embeddings.create"
+	ListModels       = "models.list"
 )
+
+// endpoint is an operation in OpenAI's HTTP API.
+type endpoint struct {
+	method, path string
+	// tokenLimits are the fields of a request that bound its output. The first is the one to add.
+	tokenLimits []string
+}
+
+var endpoints = map[string]endpoint{
+	CreateChat:       {http.MethodPost, "/chat/completions", []string{"max_tokens", "max_completion_tokens", "n_predict"}},
+	CreateResponse:   {http.MethodPost, "/responses", []string{"max_output_tokens"}},
+	CreateEmbeddings: {http.MethodPost, "/embeddings", nil},
+	ListModels:       {http.MethodGet, "/models", nil},
+}
 
 // envelope is the JSON of a submit.
 type envelope[B any] struct {
@@ -30,16 +50,17 @@ type envelope[B any] struct {
 	Hints         hints  `json:"nnrp,omitzero"`
 }
 
-// hints is a request's [Policy], and what our client adds to it. Other servers ignore the addition.
+// hints is a request's [Policy], and what our client adds to it. Other servers ignore the additions.
 type hints struct {
 	Policy
 	// DropOnError asks for a failure as a drop, with the error event as its diagnostic. The usual
 	// form is a result, which an Observer or a Pool would take for a success.
 	DropOnError bool `json:"drop_on_error,omitempty"`
+	// RelayHTTP asks for the backend's own response, as a [reply] describes, in place of the profile's events.
+	RelayHTTP bool `json:"relay_http,omitempty"`
+	// Trace is an HTTP caller's trace. A TRACE_CONTEXT would end a session of the authors' adapter if it came after the answer.
+	Trace trace `json:"trace,omitzero"`
 }
-
-// fields is a JSON object to send. Unlike an [Event], it has exactly the fields that are set.
-type fields map[string]any
 
 // Policy is a request's hints to the server, which never reach the model.
 type Policy struct {
@@ -49,6 +70,15 @@ type Policy struct {
 	Diagnostics bool `json:"diagnostics,omitempty"`
 	// CancelAfterEvents has the server cancel a stream after that many events, for tests.
 	CancelAfterEvents int `json:"cancel_after_events,omitempty"`
+}
+
+// marshal is json.Marshal, but leaves the <, > and & of JSON that it passes on as they are.
+func marshal(value any) ([]byte, error) {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(data.Bytes(), []byte("\n")), err
 }
 
 // wrap makes the one payload of a submit or a result.

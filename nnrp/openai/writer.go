@@ -5,14 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
-	"net/http"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/nnrpgo/nnrp-go/internal/message"
+	"github.com/nnrpgo/nnrp-go/internal/chat"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
+
+var errCancelAfter = errors.New("the request's cancel_after_events was reached")
 
 // Writer answers one chat request with the profile's events. It sends deltas if the request asked for
 // a stream, and assembles the whole completion either way.
@@ -20,13 +20,10 @@ import (
 // Write the answer in one of three ways: with Text, ToolCall and Finish; with Chunk; or with Completion.
 // Then return the result of End from the handler. A Writer is for one goroutine at a time.
 type Writer struct {
-	ctx     context.Context
-	op      *nnrp.Operation
-	request ChatRequest
-	explain func(error) *Error // words a failure for the client
-
-	answer answer
-	made   *chunker
+	out    *sender
+	answer chat.Answer
+	made   *chat.Maker // once there is need of it
+	parsed chat.Chunk
 	held   string // the beginning of a character that Text was given
 	closed bool   // End is to add no finish reason
 	whole  []byte // what Completion was given
@@ -34,99 +31,95 @@ type Writer struct {
 
 // NewWriter returns the writer of the answer to op. It sends under ctx, which is the handler's.
 func NewWriter(ctx context.Context, op *nnrp.Operation, request ChatRequest) *Writer {
-	w := &Writer{ctx: ctx, op: op, request: request}
-	w.explain = w.hideCause
-	if request.Stream {
-		w.answer.send = func(event []byte) error { return op.Partial(ctx, event) }
-		w.answer.limit = request.Policy.CancelAfterEvents
+	return newWriter(newSender(ctx, op, request))
+}
+
+func newWriter(out *sender) *Writer {
+	w := &Writer{out: out}
+	if out.request.Stream {
+		w.answer.Send = w.sendEvent
 	}
 	return w
 }
 
-func (w *Writer) chunker() *chunker {
+func (w *Writer) sendEvent(event []byte) error {
+	err := w.out.partial(event)
+	if err == nil && w.out.sent == w.out.request.Policy.CancelAfterEvents {
+		return errCancelAfter
+	}
+	return err
+}
+
+func (w *Writer) maker() *chat.Maker {
 	if w.made == nil {
-		w.made = newChunker(w.request.Body, func(chunk []byte) error { return w.answer.add(gjson.ParseBytes(chunk)) })
+		w.made = chat.NewMaker(w.out.request.Body, w.answer.Add)
 	}
 	return w.made
 }
 
 // Text adds to the answer's text. A character may be cut between two calls.
 func (w *Writer) Text(text string) error {
-	text, w.held = wholeCharacters(w.held + text)
+	text, w.held = chat.WholeCharacters(w.held + text)
+	return w.addText(text)
+}
+
+func (w *Writer) addText(text string) error {
 	if text == "" {
 		return nil
 	}
-	return w.chunker().delta(fields{"content": text})
+	return public(w.maker().Add(chat.Delta{Content: chat.String(text)}))
 }
 
 // ToolCall adds a whole call. An empty ID or Type is filled in.
-func (w *Writer) ToolCall(call ToolCall) error { return w.chunker().toolCall(call) }
+func (w *Writer) ToolCall(call ToolCall) error {
+	data, err := json.Marshal(call)
+	if err == nil {
+		_, err = w.maker().BeginCall(0, gjson.ParseBytes(data))
+	}
+	return public(err)
+}
 
 // Finish gives the finish reason, such as "length", and the usage unless that is zero. If the reason
 // is empty or Finish is not called, the reason is "stop" or "tool_calls".
 func (w *Writer) Finish(reason string, usage Usage) error {
-	made := w.chunker()
-	if w.held != "" || made.sent == 0 {
-		if err := made.delta(fields{"content": w.held}); err != nil {
-			return err
-		}
+	if err := w.addText(w.held); err != nil {
+		return err
 	}
-	w.held, w.closed, made.reasons[0] = "", true, reason
-	if usage == (Usage{}) {
-		return made.finish(nil)
+	w.held, w.closed = "", true
+	var counts []byte
+	if usage != (Usage{}) {
+		usage.TotalTokens = cmp.Or(usage.TotalTokens, usage.PromptTokens+usage.CompletionTokens)
+		counts, _ = json.Marshal(usage) // it holds only numbers
 	}
-	usage.TotalTokens = cmp.Or(usage.TotalTokens, usage.PromptTokens+usage.CompletionTokens)
-	return made.finish(usage)
+	return public(w.maker().Finish(reason, gjson.ParseBytes(counts)))
 }
 
 // Chunk adds one of OpenAI's chat.completion.chunk objects. For one that reports an error, it returns that.
-func (w *Writer) Chunk(chunk []byte) error {
-	if whole, err := w.tryChunk(chunk); whole {
+func (w *Writer) Chunk(chunk []byte) error { return public(w.addEvent(chat.NewEvent(string(chunk)))) }
+
+func (w *Writer) addEvent(event chat.Event) error {
+	w.closed = true
+	isChunk, err := w.parsed.ParseEvent(event)
+	if !isChunk || err != nil {
 		return err
 	}
-	return backendError("a chunk of the backend's stream is unreadable: %s", chunk)
+	return w.answer.Add(&w.parsed)
 }
-
-// tryChunk reports false, and does nothing, unless data is a whole JSON object.
-func (w *Writer) tryChunk(data []byte) (whole bool, err error) {
-	w.closed = true
-	text := string(data)
-	if fits, err := w.answer.addAlike(text); fits {
-		return true, err
-	}
-	if chunk := gjson.Parse(text); chunk.IsObject() && json.Valid(data) {
-		return true, w.answer.add(chunk)
-	}
-	return false, nil
-}
-
-var errNoCompletion = backendError("the backend's answer is no chat completion")
 
 // Completion gives the whole answer at once, as OpenAI's chat.completion object. A client that asked
 // for a stream gets it as deltas too.
-func (w *Writer) Completion(body []byte) error {
-	if !json.Valid(body) {
-		return errNoCompletion
-	}
-	completion := gjson.ParseBytes(body)
-	choices := completion.Get("choices")
-	holdsError := !empty(completion.Get("error")) || !empty(choices.Get("#(error).error"))
-	isOnlyError := empty(choices) && isError(completion)
-	switch {
-	case holdsError || isOnlyError:
-		return reportedError(0, completion.Raw)
-	case !choices.Get("0").IsObject():
-		return errNoCompletion
-	}
-	w.closed, w.whole = true, []byte(completion.Raw)
-	if !w.request.Stream {
-		return nil
-	}
-	chunk, err := chunkOf(completion)
+func (w *Writer) Completion(body []byte) error { return public(w.setWhole(string(body))) }
+
+func (w *Writer) setWhole(body string) error {
+	completion, err := chat.Completion(body)
 	if err != nil {
 		return err
 	}
-	return w.Chunk(chunk)
+	w.closed, w.whole = true, []byte(completion.Raw)
+	if !w.out.request.Stream {
+		return nil
+	}
+	return w.addEvent(chat.NewEvent(chat.ChunkOf(completion)))
 }
 
 // End ends the answer: with err if that is not nil, and otherwise with the completion, unless a finish
@@ -141,23 +134,17 @@ func (w *Writer) End(err error) error {
 		body, err = w.complete()
 	}
 	if err == nil {
-		if err = w.sendResult(terminalEvent(Completed, "body", body), http.StatusOK); err == nil {
-			return nil
-		}
-		body = nil
+		return w.out.complete(body, nil)
 	}
-	if w.ctx.Err() != nil {
-		return context.Cause(w.ctx)
-	}
-	w.answer.limit = 0
-	if err := w.answer.endToolCalls(errCallInterrupted); err != nil {
-		return err
+	if w.out.request.Stream {
+		body = nil // the deltas have carried it
+		w.answer.Send = w.out.partial
+		_ = w.answer.EndToolCalls(chat.ErrCallInterrupted) // if that fails, so does what follows
 	}
 	if errors.Is(err, errCancelAfter) {
-		const clientClosedRequest = 499
-		return w.sendResult(terminalEvent(Cancelled, "reason", []byte(`"client_cancelled"`)), clientClosedRequest)
+		return w.out.result(outcome{Type: Cancelled, Reason: codeCallerLeft}, clientClosedRequest)
 	}
-	return w.fail(*w.explain(err), body)
+	return w.out.fail(err, body)
 }
 
 // complete returns the completion even if it is a failure.
@@ -165,9 +152,9 @@ func (w *Writer) complete() (body []byte, err error) {
 	if !w.closed {
 		err = w.Finish("", Usage{})
 	}
-	fromChunks := w.whole == nil || w.request.Stream
+	fromChunks := w.whole == nil || w.out.request.Stream
 	if err == nil && fromChunks {
-		body, err = w.answer.complete()
+		body, err = w.answer.Complete()
 	}
 	if err != nil {
 		return nil, err
@@ -175,54 +162,8 @@ func (w *Writer) complete() (body []byte, err error) {
 	if w.whole != nil {
 		body = w.whole
 	}
-	if fault := unfinished(gjson.ParseBytes(body)); fault != nil {
+	if fault := chat.Unfinished(gjson.ParseBytes(body)); fault != nil {
 		return body, fault
 	}
 	return body, nil
-}
-
-func (w *Writer) hideCause(err error) *Error {
-	if told, ok := errors.AsType[*Error](err); ok {
-		return told
-	}
-	slog.ErrorContext(w.ctx, "openai: the model failed", "session", w.op.Session().ID(), "operation", w.op.ID(), "error", err)
-	return backendError("the model failed")
-}
-
-// fail tells the client in the form that it asked for, and returns the handler's error.
-func (w *Writer) fail(failure Error, body []byte) error {
-	drop, statusCode := failure.asDrop()
-	drop.Retryable = drop.Retryable && !w.request.repeated && w.answer.sent == 0
-	drop.Diagnostic, failure.drop = failure.Message, drop
-	failure.Type, failure.Code = cmp.Or(failure.Type, "server_error"), cmp.Or(failure.Code, "backend_error")
-	cause, err := json.Marshal(&failure)
-	if err != nil {
-		return err
-	}
-	if body != nil && !w.request.Stream { // no delta has carried it
-		cause = withJSON(cause, "body", string(body))
-	}
-	switch event := terminalEvent(Failed, "error", cause); {
-	case !w.request.dropOnError:
-		err = w.sendResult(event, statusCode)
-	case len(message.Clip(string(event))) == len(event):
-		drop.Diagnostic = string(event)
-	default: // too long for a diagnostic
-		err = w.op.Partial(w.ctx, event)
-	}
-	return cmp.Or(err, error(&failure))
-}
-
-func terminalEvent(kind EventType, name string, value []byte) []byte {
-	return validUTF8(append(append(withJSON([]byte(`{"type":"`+kind+`"`), name, ""), value...), '}'))
-}
-
-// sendResult takes the status codes of the authors' vLLM adapter.
-func (w *Writer) sendResult(event []byte, statusCode uint16) error {
-	metadata, body, err := nnrp.PayloadResult(wrap(event))
-	if err != nil {
-		return err
-	}
-	metadata.StatusCode = statusCode
-	return w.op.SendResult(w.ctx, metadata, body)
 }

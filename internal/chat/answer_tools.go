@@ -1,4 +1,4 @@
-package openai
+package chat
 
 import (
 	"bytes"
@@ -85,24 +85,24 @@ func isWholeObject(escaped string) bool {
 	return strings.HasSuffix(escaped, "}") && json.Valid([]byte(unquote(escaped)))
 }
 
-func (a *answer) addToolCalls(c *choice, list *node, pieces gjson.Result) error {
+func (a *Answer) addToolCalls(c *choice, list *node, pieces gjson.Result) error {
 	if pieces.IsArray() {
 		list.become(listNode)
 	}
-	for piece := range objects(pieces) {
+	for piece := range Objects(pieces) {
 		call := a.callOf(c, list, piece)
 		for name, value := range piece.All() {
 			if name.Str != "index" && name.Str != "id" {
 				a.merge(a.field(call.node, name.Str), value, inToolCall, 0)
 			}
 		}
-		if a.size > maxAnswerBytes {
-			return errAnswerTooLarge
+		if a.size > MaxAnswerBytes {
+			return ErrTooLarge
 		}
 		if !call.started && call.name() == "" {
 			continue
 		}
-		if fresh, _ := wholeCharacters(call.unreported()); fresh != "" {
+		if fresh, _ := WholeCharacters(call.unreported()); fresh != "" {
 			if err := a.report(call, fresh); err != nil {
 				return err
 			}
@@ -112,7 +112,7 @@ func (a *answer) addToolCalls(c *choice, list *node, pieces gjson.Result) error 
 }
 
 // callOf returns the call that a piece continues or begins.
-func (a *answer) callOf(c *choice, list *node, piece gjson.Result) *toolCall {
+func (a *Answer) callOf(c *choice, list *node, piece gjson.Result) *toolCall {
 	id := ""
 	if given := piece.Get("id"); given.Type == gjson.String {
 		id = escaped(given)
@@ -144,13 +144,13 @@ func (t *toolCall) unreported() string {
 	return string(text[min(t.reported, len(text)):])
 }
 
-func (a *answer) beginFor(call *toolCall, kind EventType) []byte {
+func (a *Answer) beginFor(call *toolCall, kind string) []byte {
 	event := withNumber(a.begin(kind), "index", int64(call.index))
 	return withText(withText(event, "item_id", "item-"+strconv.Itoa(call.index)), "call_id", call.eventID)
 }
 
 // report starts a call if need be, and sends more of its arguments, if there are any.
-func (a *answer) report(call *toolCall, fresh string) error {
+func (a *Answer) report(call *toolCall, fresh string) error {
 	if !call.started {
 		call.started, call.eventID = true, cmp.Or(call.id, "call-"+strconv.Itoa(call.index))
 		if err := a.emit(withText(a.beginFor(call, ToolCallStarted), "name", call.name())); err != nil {
@@ -164,8 +164,8 @@ func (a *answer) report(call *toolCall, fresh string) error {
 	return a.emit(withText(a.beginFor(call, ToolCallDelta), "arguments_delta", fresh))
 }
 
-// endToolCalls ends the calls that are under way: all with cause if there is one, or else each as it deserves.
-func (a *answer) endToolCalls(cause *Error) error {
+// EndToolCalls ends the calls that are under way: all with cause if there is one, or else each as it deserves.
+func (a *Answer) EndToolCalls(cause *Fault) error {
 	var open []*toolCall
 	for _, call := range a.calls {
 		if call.ended || call.name() == "" {
@@ -197,14 +197,14 @@ func (t *toolCall) argumentText() string {
 	return string(t.arguments().text())
 }
 
-func (a *answer) lastEvent(call *toolCall, cause *Error) []byte {
+func (a *Answer) lastEvent(call *toolCall, cause *Fault) []byte {
 	finish := call.choice.finishReason()
 	if failedFinish.MatchString(finish) {
-		cause = errCallInterrupted
+		cause = ErrCallInterrupted
 	}
 	cause = cmp.Or(cause, unfinishedCall(gjson.ParseBytes(call.appendJSON(nil)), finish))
 	if cause != nil {
-		data, _ := json.Marshal(cause) // it holds only strings
+		data, _ := json.Marshal(map[string]string{"type": "server_error", "code": cause.Code, "message": cause.Message}) // it holds only strings
 		return withJSON(a.beginFor(call, ToolCallFailed), "error", string(data))
 	}
 	return withText(withText(a.beginFor(call, ToolCallCompleted), "name", call.name()), "arguments", call.argumentText())

@@ -1,4 +1,4 @@
-package openai
+package chat
 
 import (
 	"cmp"
@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// nodeBytes is what each field and item counts towards maxAnswerBytes, beside its text.
+	// nodeBytes is what each field and item counts towards MaxAnswerBytes, beside its text.
 	nodeBytes = 128
 	// maxMergeDepth bounds the passes over one chunk. A deeper value is taken whole.
 	maxMergeDepth = 16
@@ -108,8 +108,8 @@ func (n *node) appendJSON(out []byte) []byte {
 	return append(out, brackets[1])
 }
 
-// merger merges valid JSON into nodes. It counts the memory that they take, and its changes to them.
-type merger struct{ size, changes int }
+// merger merges valid JSON into nodes. It counts the memory that they take.
+type merger struct{ size int }
 
 // child gives n a new child, which key finds again unless it is empty.
 func (m *merger) child(n *node, key string) *node {
@@ -122,7 +122,6 @@ func (m *merger) child(n *node, key string) *node {
 	}
 	n.children = append(n.children, child)
 	m.size += nodeBytes + len(key)
-	m.changes++
 	return child
 }
 
@@ -153,7 +152,6 @@ func (m *merger) set(n *node, kind nodeKind, raw string) {
 func (m *merger) extend(n *node, raw string) {
 	n.raw = append(n.raw, raw...)
 	m.size += len(raw)
-	m.changes++
 }
 
 // fill gives a field a value, if the backend gave it none.
@@ -164,7 +162,7 @@ func (m *merger) fill(n *node, name, value string) {
 }
 
 func (m *merger) merge(n *node, value gjson.Result, r rule, depth int) {
-	blank := empty(value)
+	blank := Empty(value)
 	wouldErase := blank && n.full
 	if value.Type == gjson.Null || wouldErase {
 		return

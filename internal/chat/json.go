@@ -1,10 +1,11 @@
-package openai
+package chat
 
 import (
 	"bytes"
 	"encoding/json"
 	"iter"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -18,7 +19,15 @@ func escaped(text gjson.Result) string { return text.Raw[1 : len(text.Raw)-1] }
 
 func unquote(escaped string) string { return gjson.Parse(`"` + escaped + `"`).Str }
 
-// contentText returns the escaped text of a message's content, which is a string or a list of parts.
+// String is text as a JSON value.
+func String(text string) gjson.Result {
+	return gjson.Result{Type: gjson.String, Str: text, Raw: string(gjson.AppendJSONString(nil, text))}
+}
+
+// Text returns the text of a message's content, which is a string or a list of parts.
+func Text(content gjson.Result) string { return unquote(contentText(content)) }
+
+// contentText is [Text], escaped.
 func contentText(content gjson.Result) string {
 	if content.Type == gjson.String {
 		return escaped(content)
@@ -40,8 +49,8 @@ func contentText(content gjson.Result) string {
 // endsInHighSurrogate makes sure that the escape's backslash is not itself escaped.
 var endsInHighSurrogate = regexp.MustCompile(`(^|[^\\])(\\\\)*\\u[dD][89abAB]..$`)
 
-// wholeCharacters parts escaped text from the beginning of a character at its end, if there is one.
-func wholeCharacters(text string) (whole, rest string) {
+// WholeCharacters parts escaped text from the beginning of a character at its end, if there is one.
+func WholeCharacters(text string) (whole, rest string) {
 	if cut := len(text) - len(`\ud83d`); cut >= 0 && text[cut] == '\\' && endsInHighSurrogate.MatchString(text) {
 		return text[:cut], text[cut:]
 	}
@@ -53,16 +62,16 @@ func wholeCharacters(text string) (whole, rest string) {
 	return text, ""
 }
 
-// validUTF8 replaces each stray byte as a JSON decoder would, since the profile's events are UTF-8.
-func validUTF8(data []byte) []byte {
+// ValidUTF8 replaces each stray byte as a JSON decoder would, since the profile's events are UTF-8.
+func ValidUTF8(data []byte) []byte {
 	if utf8.Valid(data) {
 		return data
 	}
 	return []byte(string(bytes.Runes(data)))
 }
 
-// empty tells whether a value says nothing: it is missing, null, false, 0, "", [] or {}.
-func empty(value gjson.Result) bool {
+// Empty tells whether a value says nothing: it is missing, null, false, 0, "", [] or {}.
+func Empty(value gjson.Result) bool {
 	switch value.Type {
 	case gjson.String:
 		return value.Str == ""
@@ -76,8 +85,8 @@ func empty(value gjson.Result) bool {
 	}
 }
 
-// objects yields those in a list, or one that stands in place of a list.
-func objects(value gjson.Result) iter.Seq[gjson.Result] {
+// Objects yields those in a list, or one that stands in place of a list.
+func Objects(value gjson.Result) iter.Seq[gjson.Result] {
 	return func(yield func(gjson.Result) bool) {
 		if value.IsObject() {
 			yield(value)
@@ -87,13 +96,36 @@ func objects(value gjson.Result) iter.Seq[gjson.Result] {
 	}
 }
 
-// rawFields opens one level of an object, so that fields can be changed and the rest stay exact.
-func rawFields(object gjson.Result) fields {
-	all := fields{}
+// RawFields opens one level of an object, so that fields can be changed and the rest stay exact.
+func RawFields(object gjson.Result) map[string]any {
+	all := map[string]any{}
 	if object.IsObject() {
 		for name, value := range object.All() {
 			all[name.Str] = json.RawMessage(value.Raw)
 		}
 	}
 	return all
+}
+
+// valid is json.Valid, at a third of the cost for a chunk of the usual size.
+func valid(text string) bool {
+	const shallow = 4 << 10 // gjson recurses, and only the length bounds its depth
+	if len(text) <= shallow {
+		return gjson.Valid(text)
+	}
+	return json.Valid([]byte(text))
+}
+
+// These add a field to an object that already has one, and is not closed yet.
+
+func withJSON(object []byte, name, value string) []byte {
+	return append(append(append(append(object, `,"`...), name...), `":`...), value...)
+}
+
+func withNumber(object []byte, name string, value int64) []byte {
+	return strconv.AppendInt(withJSON(object, name, ""), value, 10)
+}
+
+func withText(object []byte, name, escaped string) []byte {
+	return append(append(withJSON(object, name, `"`), escaped...), '"')
 }

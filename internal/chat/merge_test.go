@@ -1,4 +1,4 @@
-package openai
+package chat
 
 import (
 	"encoding/json"
@@ -11,7 +11,10 @@ import (
 	"unicode/utf16"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
+
+type fields = map[string]any
 
 // cutter makes a completion, and at random one way of streaming it.
 type cutter struct {
@@ -126,6 +129,30 @@ func (c cutter) choice(index int) (whole fields, parts []fields) {
 	return fields{"index": index, "finish_reason": "stop", "message": message, "logprobs": fields{"content": logprobs}}, parts
 }
 
+// merging is a Receiver that gives all to an Answer.
+type merging struct {
+	Answer
+	parsed Chunk
+}
+
+func (*merging) Alive(string) error { return nil }
+
+func (m *merging) Event(event Event) error {
+	isChunk, err := m.parsed.ParseEvent(event)
+	if !isChunk || err != nil {
+		return err
+	}
+	return m.Add(&m.parsed)
+}
+
+func (m *merging) Whole(body string) error {
+	completion, err := Completion(body)
+	if err != nil {
+		return err
+	}
+	return m.Event(NewEvent(ChunkOf(completion)))
+}
+
 // FuzzMerge checks that any way of cutting a completion into chunks assembles to that completion,
 // that the events tell the same text and calls, and that each chunk is in one event.
 func FuzzMerge(f *testing.F) {
@@ -152,9 +179,16 @@ func FuzzMerge(f *testing.F) {
 		}
 
 		texts, arguments, carried := map[int]string{}, map[string]string{}, 0
-		var w Writer
-		w.answer.send = func(data []byte) error {
-			event, err := parseEvent(data)
+		var got merging
+		got.Send = func(data []byte) error {
+			var event struct {
+				Type, Delta, Name, Arguments string
+				Index                        int
+				ItemID                       string          `json:"item_id"`
+				ArgumentsDelta               string          `json:"arguments_delta"`
+				Chunk                        json.RawMessage `json:"openai_chunk"`
+			}
+			err := json.Unmarshal(data, &event)
 			texts[event.Index] += event.Delta
 			arguments[event.ItemID] += event.ArgumentsDelta
 			if event.Type == ToolCallCompleted {
@@ -168,14 +202,15 @@ func FuzzMerge(f *testing.F) {
 		for _, chunk := range chunks {
 			data, err := json.Marshal(chunk)
 			require.NoError(t, err)
-			require.NoError(t, w.Chunk(data))
+			require.NoError(t, got.Event(NewEvent(string(data))))
 		}
-		got, err := w.complete()
+		whole, err := got.Complete()
 		require.NoError(t, err)
+		require.Nil(t, Unfinished(gjson.ParseBytes(whole)))
 		head["object"], head["choices"] = "chat.completion", choices
 		want, err := json.Marshal(head)
 		require.NoError(t, err)
-		require.JSONEq(t, string(want), string(got))
+		require.JSONEq(t, string(want), string(whole))
 		require.Len(t, chunks, carried)
 		for index := range choices {
 			require.Equal(t, c.text, texts[index])
@@ -190,12 +225,13 @@ func FuzzBackendAnswer(f *testing.F) {
 	f.Add(`{"choices":[{"message":{"content":"a","tool_calls":[{"type":"custom","custom":{"name":"f","input":"a"}}]}}]}`)
 	f.Add("event: error\r\ndata: {\r\ndata: }\r\n\r\nerror: 1")
 	f.Fuzz(func(t *testing.T, body string) {
-		w := &Writer{request: ChatRequest{Stream: true}, answer: answer{send: func(event []byte) error {
+		var got merging
+		got.Send = func(event []byte) error {
 			require.True(t, json.Valid(event), "%s", event)
 			return nil
-		}}}
-		if readAnswer(strings.NewReader(body), w) == nil {
-			whole, err := w.complete()
+		}
+		if _, err := Read(Body{Reader: strings.NewReader(body), MaxBytes: MaxAnswerBytes, MaxEventBytes: MaxAnswerBytes}, &got); err == nil {
+			whole, err := got.Complete()
 			require.True(t, err != nil || json.Valid(whole), "%s", whole)
 		}
 	})
