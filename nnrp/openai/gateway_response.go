@@ -18,7 +18,7 @@ const (
 // response writes a gateway's answer.
 //
 // The request's goroutine calls its methods. In an answer that comes in pieces it only adds to pending,
-// under mu, and a second goroutine writes that out, so pieces that arrive together share a write with no timer.
+// under a lock, and a second goroutine writes that out, so pieces that arrive together share a write with no timer.
 type response struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
@@ -29,15 +29,19 @@ type response struct {
 	wake        chan struct{} // nil unless the answer comes in pieces
 	flusher     sync.WaitGroup
 
-	mu      sync.Mutex
+	// turn is the lock of what follows. It is held across a write, so it is a channel, on which a fake clock can see a wait.
+	turn    chan struct{}
 	pending []byte
 	renewed time.Time // when the write deadline was last set
 	err     error     // the caller can be told nothing more
 }
 
 func newResponse(w http.ResponseWriter, r *http.Request) *response {
-	return &response{w: w, control: http.NewResponseController(w), multiplexed: r.ProtoMajor > 1}
+	return &response{w: w, control: http.NewResponseController(w), multiplexed: r.ProtoMajor > 1, turn: make(chan struct{}, 1)}
 }
+
+func (r *response) lock()   { r.turn <- struct{}{} }
+func (r *response) unlock() { <-r.turn }
 
 // transmit ignores that a wrapped writer may have no deadlines, or no way to flush.
 func (r *response) transmit(data []byte) error {
@@ -105,11 +109,11 @@ func (r *response) begin(head reply) {
 	r.flusher.Go(func() {
 		headSent := false
 		for range r.wake {
-			r.mu.Lock()
+			r.lock()
 			if len(r.pending) > 0 || !headSent {
 				r.flush()
 			}
-			r.mu.Unlock()
+			r.unlock()
 			headSent = true
 		}
 	})
@@ -117,8 +121,8 @@ func (r *response) begin(head reply) {
 
 // write adds a piece to an answer that has begun.
 func (r *response) write(piece []byte) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.lock()
+	defer r.unlock()
 	r.pending = append(r.pending, piece...)
 	if len(r.pending) > maxPendingBytes {
 		r.flush()
@@ -147,7 +151,7 @@ func (r *response) close() {
 
 // broken tells whether a write has failed.
 func (r *response) broken() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.lock()
+	defer r.unlock()
 	return r.err != nil
 }
