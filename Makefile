@@ -123,6 +123,7 @@ $(PIP)/%: % | $(VENV)/bin/pip
 
 test-python: $(PIP)/tests/python/requirements.txt $(BENCH_PACKAGES) native-for-tests ## Test against the authors' Python SDK
 	$(PYTHON_TEST) -tags python -count=1 ./tests/python
+	$(PYTHON_TEST) -tags python -count=1 -run Python ./tests/clientfuzz
 	$(PYTHON_TEST) -C tools/bench -tags python -count=1 -run Python .
 
 test-model: $(EXAMPLE_PACKAGES) ## Check examples/python against its model run directly; downloads 90 MB from huggingface.co

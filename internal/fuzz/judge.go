@@ -178,6 +178,8 @@ func (r *run) answersTwin(c Case) bool {
 
 // speaksUp tells whether the server refuses at least half of some broken cases, in a way that differs from seen.
 func (r *run) speaksUp(peers []Case, seen reaction) bool {
+	// A message that fails when it is valid shows nothing, and may hang again.
+	peers = slices.DeleteFunc(peers, func(peer Case) bool { return r.twinReaction(peer).fault != "" })
 	spoken := 0
 	for i, peer := range peers {
 		if 2*spoken >= len(peers) || 2*(spoken+len(peers)-i) < len(peers) {

@@ -193,7 +193,8 @@ func (r *run) patience(c Case, patient bool) time.Duration {
 	}
 	isOwed := func(p Packet) bool { return r.owesAnswer(c, p.raw().Type()) }
 	_, isQuestion := answerTo(c.Packets[0].raw().Type())
-	if isQuestion && r.isTwin(c) || slices.ContainsFunc(c.Packets, isOwed) {
+	showsIfItAnswers := isQuestion && r.isTwin(c) && !patient
+	if showsIfItAnswers || slices.ContainsFunc(c.Packets, isOwed) {
 		return r.Wait
 	}
 	return min(quiet, r.Wait)
