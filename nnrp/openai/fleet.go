@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"net/http"
 	"runtime"
 	"slices"
 	"sync"
 	"weak"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/nnrpgo/nnrp-go/internal/balance"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 )
 
@@ -121,7 +125,9 @@ func (t *trip) run(ctx context.Context, yield func(nnrp.Event, error) bool) (aga
 		if t.routed && errors.Is(err, nnrp.ErrUnreachable) && t.addressesLeft() {
 			return true
 		}
-		t.note(event)
+		if result, last := event.Result(); last {
+			t.note(result)
+		}
 		if !yield(event, err) {
 			break
 		}
@@ -141,17 +147,31 @@ func (t *trip) started(session *nnrp.Session, operationID uint64) {
 	}
 }
 
-// note learns what it can from an event of the answer.
-func (t *trip) note(event nnrp.Event) {
-	result, last := event.Result()
-	if !last {
-		return
+// note learns what it can from the end of the answer.
+func (t *trip) note(result nnrp.Result) {
+	failure, responseID := result.Err(), ""
+	switch {
+	case result.Metadata().StatusCode >= http.StatusBadRequest: // the authors' adapter sends a failure as a result
+		var told Error
+		_ = told.UnmarshalJSON([]byte(fieldOf(result, "error").Raw)) // it takes anything
+		failure, _ = told.asDrop()
+	case t.routed && t.subject.operation == CreateResponse:
+		responseID = fieldOf(result, "body.id").Str
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r := t.replicaAt(t.address); r != nil {
-		r.countOutcome(result.Err())
+		r.countOutcome(failure)
 	}
+	if responseID != "" {
+		t.responses.Put(balance.Hash(responseID), t.address)
+	}
+}
+
+// fieldOf reads a part of the event in a result. It is empty for any other result.
+func fieldOf(result nnrp.Result, path string) gjson.Result {
+	data, _ := unwrap(result.Payloads())
+	return gjson.GetBytes(data, path)
 }
 
 func (t *trip) addressesLeft() bool {

@@ -12,7 +12,8 @@ import (
 
 // subject is what routing reads of a request.
 type subject struct {
-	model string
+	operation string
+	model     string
 	// prefixes has a hash of the conversation up to each of its messages, from the first that a user
 	// wrote. What comes before that, such as a system prompt, tells no conversation from another.
 	prefixes []uint64
@@ -39,7 +40,8 @@ func subjectOf(submit nnrp.Request) (s subject) {
 			messages = value
 		}
 	}
-	if sent.Get("operation").Str != "embeddings.create" {
+	s.operation = sent.Get("operation").Str
+	if s.operation != CreateEmbeddings {
 		s.prefixes = prefixesOf(s.model+instructions.Raw, messages)
 	}
 	return s

@@ -135,3 +135,20 @@ func TestConversationsThatStartAlikeAreSpread(t *testing.T) {
 		}
 	})
 }
+
+func TestAResponseIsContinuedWhereItWasMade(t *testing.T) {
+	withFleet(t, []string{"m", "m", "m"}, func(t *testing.T, f *fleet) {
+		for i := range 20 {
+			text := fmt.Sprint("question ", i)
+			first := f.post("responses", map[string]any{"model": "m", "input": text})
+			require.Equal(t, http.StatusOK, first.status)
+			byID := f.post("responses", map[string]any{"model": "m", "input": "Why?", "previous_response_id": first.Get("id").Str})
+			assert.Equal(t, first.replica(), byID.replica())
+			byHistory := f.post("responses", map[string]any{"model": "m", "input": []any{
+				map[string]any{"type": "message", "role": "user", "content": text},
+				map[string]any{"type": "function_call_output", "call_id": "1", "output": "4"},
+			}})
+			assert.Equal(t, first.replica(), byHistory.replica())
+		}
+	})
+}

@@ -1,8 +1,11 @@
 package fleet_test
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
 
@@ -114,5 +118,36 @@ func TestListsDoNotHideFailingChats(t *testing.T) {
 		}
 		_, failed := f.replicas[0].counts()
 		assert.LessOrEqual(t, failed, 8)
+	})
+}
+
+func TestABackendThatRefusesTheKeyIsNotReady(t *testing.T) {
+	for status, ready := range map[int]bool{http.StatusUnauthorized: false, http.StatusServiceUnavailable: false, http.StatusForbidden: true} {
+		withFleet(t, []string{"big"}, func(t *testing.T, f *fleet) {
+			f.replicas[0].runs(engine{model: "big", listStatus: status})
+			assert.Equal(t, ready, f.ready() == nil, status)
+			assert.Equal(t, http.StatusOK, f.chat("big", user("hi")).status)
+		})
+	}
+}
+
+// The authors' adapter cannot list, and sends each failure as a result with the status 500.
+func TestFailuresThatComeAsResultsCount(t *testing.T) {
+	withFleet(t, []string{""}, func(t *testing.T, f *fleet) {
+		f.replace(f.replicas[0], func(ctx context.Context, op *nnrp.Operation) error {
+			kind := "invalid_request_error"
+			if bytes.Contains(op.Body(), []byte("sound")) {
+				kind = "server_error"
+			}
+			return op.ReplyPayloads(ctx, gen.ResultPushMetadata{StatusCode: http.StatusInternalServerError}, nnrp.Payload{
+				Kind: gen.PayloadKindStructuredEvent, Semantics: gen.StreamSnapshot,
+				Data: fmt.Appendf(nil, `{"type":"response.error","error":{"type":%q,"code":"c","message":"no"}}`, kind),
+			})
+		})
+		for _, text := range slices.Concat(slices.Repeat([]string{"wrong"}, 5), slices.Repeat([]string{"sound"}, 5)) {
+			require.NoError(t, f.ready())
+			f.chat("big", user(text))
+		}
+		require.ErrorContains(t, f.ready(), "5 requests in a row failed")
 	})
 }

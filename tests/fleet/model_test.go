@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -34,6 +35,18 @@ func TestARequestGoesOnlyWhereItsModelIs(t *testing.T) {
 		assert.Contains(t, a.Get("error.message").Str, `"huge"`)
 		assert.Equal(t, http.StatusBadRequest, f.chat("", user("hi")).status, "a server says what is wrong")
 		assert.Less(t, time.Since(start), time.Millisecond)
+	})
+}
+
+func TestEveryOperationIsRouted(t *testing.T) {
+	withFleet(t, bigBigSmall, func(t *testing.T, f *fleet) {
+		for _, path := range []string{"embeddings", "responses"} {
+			for i := range 10 {
+				assert.Equal(t, "small", f.post(path, map[string]any{"model": "small", "input": strings.Repeat("a", i)}).Get("model").Str)
+			}
+			assert.Equal(t, http.StatusNotFound, f.post(path, map[string]any{"model": "huge", "input": "a"}).status)
+		}
+		assert.Equal(t, `["big","small"]`, f.request(http.MethodGet, "models", nil).Get("data.#.id").Raw)
 	})
 }
 

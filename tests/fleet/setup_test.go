@@ -27,11 +27,12 @@ var quiet = slog.New(slog.DiscardHandler)
 
 // engine is an OpenAI-compatible backend. Like llama.cpp it answers to any name, with the model that it has.
 type engine struct {
-	model  string        // with none, it has no /v1/models
-	dead   bool          // it refuses connections
-	hangs  bool          // it answers nothing
-	status int           // if set, of every answer but the list
-	delay  time.Duration // of every answer but the list
+	model      string        // with none, it has no /v1/models
+	dead       bool          // it refuses connections
+	hangs      bool          // it answers nothing
+	status     int           // if set, of every answer but the list
+	listStatus int           // if set, of the list
+	delay      time.Duration // of every answer but the list
 }
 
 // replica is an engine behind a handler, on a fake clock.
@@ -79,6 +80,8 @@ func (r *replica) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, request.Context().Err()
 	case isList && e.model == "":
 		http.NotFound(w, request)
+	case isList && e.listStatus != 0:
+		http.Error(w, `{"error":{"message":"no","type":"invalid_request_error"}}`, e.listStatus)
 	case isList:
 		fmt.Fprintf(w, `{"object":"list","data":[{"id":%q,"aliases":["also %[1]s"]}]}`, e.model)
 	case e.status != 0:
