@@ -22,7 +22,7 @@ type gateway struct {
 
 func newGateway(pool *nnrp.Pool, all tenants, options ...nnrp.ServerOption) *gateway {
 	g := &gateway{pool: pool, metrics: newMetrics(pool)}
-	handler := limitConcurrency(countTokens(g.metrics.chargeToken, proxy(pool)))
+	handler := limitConcurrency(countTokens(g.metrics.charge, proxy(pool)))
 	g.server = nnrp.NewServer(handler, append(options, nnrp.WithAccept(all.accept), nnrp.WithObserver(g.metrics.observer()))...)
 	return g
 }

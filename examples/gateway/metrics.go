@@ -30,7 +30,9 @@ func newMetrics(pool *nnrp.Pool) *metrics {
 	return m
 }
 
-func (m *metrics) chargeToken(t *tenant) { m.tokens.WithLabelValues(t.Name).Inc() }
+func (m *metrics) charge(t *tenant, tokens int) {
+	m.tokens.WithLabelValues(t.Name).Add(float64(tokens))
+}
 
 // observer records each request that the gateway serves.
 func (m *metrics) observer() nnrp.Observer {

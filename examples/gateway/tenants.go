@@ -87,39 +87,3 @@ func limitConcurrency(next nnrp.Handler) nnrp.HandlerFunc {
 		return next.ServeNNRP(ctx, op)
 	}
 }
-
-// countTokens charges a tenant for each token that it is sent, and holds a request to the tenant's
-// MaxTokens. It takes one partial result for one token; workers that batch them need another rule.
-func countTokens(charge func(*tenant), next nnrp.Handler) nnrp.HandlerFunc {
-	return func(ctx context.Context, op *nnrp.Operation) error {
-		t, sent := tenantOf(ctx), uint32(0)
-		op.SetRequest(withTokenBudget(op.Request(), t.MaxTokens))
-		op.Intercept(func(ctx context.Context, m nnrp.Message, send nnrp.SendFunc) error {
-			if m.Type != gen.MessagePartialResult {
-				return send(ctx, m)
-			}
-			sent++
-			if t.MaxTokens > 0 && sent > t.MaxTokens {
-				return &nnrp.DropError{Reason: gen.DropBudgetExceeded, Diagnostic: fmt.Sprintf("more than %d tokens", t.MaxTokens)}
-			}
-			err := send(ctx, m)
-			if err == nil {
-				charge(t)
-			}
-			return err
-		})
-		return next.ServeNNRP(ctx, op)
-	}
-}
-
-// withTokenBudget tells the worker of a limit, unless the client has asked for less.
-func withTokenBudget(request nnrp.Request, limit uint32) nnrp.Request {
-	budget := gen.BudgetMetadata{Flags: gen.BudgetReplace}
-	if request.Budget != nil {
-		budget = *request.Budget
-	}
-	if limit > 0 && (budget.TokenBudget == 0 || budget.TokenBudget > limit) {
-		budget.TokenBudget, request.Budget = limit, &budget
-	}
-	return request
-}
