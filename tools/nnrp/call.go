@@ -94,6 +94,7 @@ func (c *call) body(ctx context.Context, words []string) ([]byte, error) {
 		return nil, usagef("give TEXT or --file, not both")
 	}
 	if len(words) > 0 && strings.Join(words, "") != "-" {
+		c.noteUnreadInput("the words after the address")
 		return []byte(strings.Join(words, " ")), nil
 	}
 	input, err := c.open(ctx, c.file)

@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +18,10 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
+
+// inputWait is how long a pipe may stay silent when there are words too. Under ssh or a job runner,
+// standard input is often a pipe that nobody writes to or closes.
+const inputWait = time.Second
 
 type chat struct {
 	*app
@@ -36,10 +43,11 @@ func (a *app) chatCommand() *cobra.Command {
 		Long: `Talk to a model that is served with the OpenAI-compatible profile.
 
 On a terminal it holds a conversation: Ctrl-C stops an answer, and Ctrl-D or Ctrl-C at the
-prompt leaves. With TEXT or piped input it prints one answer. --timeout bounds each answer.`,
+prompt leaves. With TEXT, piped input or both it prints one answer. After TEXT, the input has
+` + inputWait.String() + ` to begin, or any time if the last word is -. --timeout bounds each answer.`,
 		Example: `  nnrp serve --openai http://localhost:11434/v1 &
   nnrp chat nnrp://127.0.0.1 --model llama3.2
-  git diff | nnrp chat nnrp://127.0.0.1 --model llama3.2 --system "Review this change."`,
+  git diff | nnrp chat nnrp://127.0.0.1 --model llama3.2 "Review this change."`,
 		Args: arguments(1, -1),
 		RunE: c.run,
 	}
@@ -69,21 +77,52 @@ func (c *chat) run(cmd *cobra.Command, args []string) error {
 	})
 }
 
-func (c *chat) question(ctx context.Context, words []string) (string, error) {
-	text := []byte(strings.Join(words, " "))
-	if len(words) == 0 {
-		input, err := c.open(ctx, "")
-		if err == nil {
-			text, err = readBody(asText(input))
-		}
-		if err != nil {
-			return "", err
-		}
+// question is the words, and then standard input.
+func (c *chat) question(ctx context.Context, words []string) (_ string, err error) {
+	inputIsNamed := len(words) > 0 && words[len(words)-1] == "-"
+	if inputIsNamed {
+		words = words[:len(words)-1]
 	}
-	if strings.TrimSpace(string(text)) == "" {
+	var input string
+	switch {
+	case inputIsNamed || len(words) == 0:
+		input, err = c.readInput(ctx, nil)
+	case c.stdinSource == givenInput:
+		input, err = c.readInput(ctx, time.After(inputWait))
+	default:
+		c.noteUnreadInput("the words after the address")
+	}
+	if err != nil {
+		return "", err
+	}
+	isBlank := func(text string) bool { return strings.TrimSpace(text) == "" }
+	parts := slices.DeleteFunc([]string{strings.Join(words, " "), input}, isBlank)
+	if len(parts) == 0 {
 		return "", usagef("there is no question: give TEXT, or pipe it in")
 	}
-	return string(text), nil
+	return strings.Join(parts, "\n\n"), nil
+}
+
+// readInput reads all of standard input, unless giveUp comes before its first byte or its end.
+func (c *chat) readInput(ctx context.Context, giveUp <-chan time.Time) (string, error) {
+	source, err := c.open(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	input := bufio.NewReader(source)
+	begun := make(chan struct{})
+	go func() {
+		defer close(begun)
+		_, _ = input.Peek(1) // an error comes again below
+	}()
+	select {
+	case <-begun:
+	case <-giveUp:
+		c.notef("standard input gave nothing in %v, so the words go alone; end them with - to wait for it", inputWait)
+		return "", nil
+	}
+	text, err := readBody(asText(input))
+	return string(text), err
 }
 
 // converse goes on after a failed answer, which then is no part of the conversation.
@@ -139,6 +178,7 @@ func (c *chat) connect(ctx context.Context) (err error) {
 		return nil
 	}
 	c.disconnect()
+	c.settings().refresh(c.newLog(slog.LevelWarn), true) // a conversation may outlast a certificate
 	c.client, err = c.dial(ctx, c.address)
 	if err == nil {
 		c.session, err = c.client.OpenSession(ctx, nnrp.WithMaxInFlight(1))

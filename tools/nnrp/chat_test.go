@@ -13,10 +13,21 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
 
+// listingModel is an engine that has the model m.
+func listingModel(chat http.HandlerFunc) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			fmt.Fprint(w, `{"object": "list", "data": [{"id": "m", "object": "model"}]}`)
+			return
+		}
+		chat(w, r)
+	})
+}
+
 // servingModel fronts a model that repeats the conversation, fails on "fail" and "abort", and hangs on "hang".
 func servingModel(t *testing.T) string {
 	t.Setenv(keyVariable, "secret")
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	backend := httptest.NewServer(listingModel(func(w http.ResponseWriter, r *http.Request) {
 		var request struct {
 			Model    string
 			Messages []openai.Message

@@ -65,7 +65,8 @@ func TestServeAndCallOnEveryCarrier(t *testing.T) {
 	for i, address := range servingAll(t, 6, args...) {
 		args := []string{"call", address, "to", "be"}
 		if i >= len(plain) {
-			piped(t, "", append(args, "--policy", "force_tcp")...).failsWith(t, exitUnreachable, "certificate")
+			policy := []string{"force_tcp", "force_quic", "force_websocket"}[i-len(plain)]
+			piped(t, "", append(args, "--policy", policy)...).failsWith(t, exitUnreachable, "certificate")
 			args = append(args, "--ca", cert.CertFile)
 		}
 		assert.Equal(t, "partial 0000001\npartial 0000002\nto be", succeeds(t, "", args...), address)

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nnrpgo/nnrp-go/ffi"
+	"github.com/nnrpgo/nnrp-go/internal/route"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/quic"
@@ -21,7 +23,8 @@ import (
 // clientFlags say how a command reaches its server.
 type clientFlags struct {
 	identity       identityFlags
-	ca, serverName string
+	ca             authorityFlag
+	serverName     string
 	insecure       bool
 	routes         []string
 	policy, native string
@@ -37,7 +40,7 @@ func (f *clientFlags) registerAs(cmd *cobra.Command, tokenName, variable string)
 	flags := cmd.Flags()
 	f.token.register(cmd, tokenName, variable, "give the server")
 	flags.BoolVar(&f.plaintextToken, "plaintext-token", false, "send the token even over a network without TLS")
-	flags.StringVar(&f.ca, "ca", "", "trust only the certificates in this `file`, PEM or DER")
+	flags.StringVar(&f.ca.path, "ca", "", "trust only the certificates in this `file`, PEM or DER")
 	f.identity.register(cmd, "a client")
 	flags.StringVar(&f.serverName, "server-name", "", "the `name` that the server's certificate must have, if not the address's host")
 	flags.BoolVar(&f.insecure, "insecure", false, "use TLS without checking the server's certificate")
@@ -47,6 +50,8 @@ func (f *clientFlags) registerAs(cmd *cobra.Command, tokenName, variable string)
 	flags.DurationVar(&f.timeout, "timeout", 0, "give up after this long, such as 30s (default no limit)")
 	cmd.MarkFlagsMutuallyExclusive("ca", "insecure")
 }
+
+func (f *clientFlags) settings() settings { return settings{&f.identity, &f.ca, &f.token} }
 
 // timeoutError is the end of --timeout, as against a time limit of the SDK or the server.
 type timeoutError time.Duration
@@ -72,10 +77,13 @@ var routeCarriers = map[string]gen.TransportID{
 	"ws": gen.TransportWebSocket, "wss": gen.TransportWebSocket,
 }
 
-func (f *clientFlags) options() ([]nnrp.ClientOption, error) {
+func (f *clientFlags) options(addresses ...string) ([]nnrp.ClientOption, error) {
 	var policy gen.TransportPolicy
 	if err := policy.UnmarshalText([]byte(strings.ReplaceAll(f.policy, "-", "_"))); err != nil {
 		return nil, usagef("--policy: %w", err)
+	}
+	if err := f.checkRouting(policy, addresses); err != nil {
+		return nil, err
 	}
 	providers, err := f.providers()
 	if err != nil {
@@ -103,7 +111,43 @@ func (f *clientFlags) options() ([]nnrp.ClientOption, error) {
 		routed[carrier] = true
 		options = append(options, nnrp.WithRoute(carrier, nnrp.Route{Locator: locator}))
 	}
+	for i, provider := range providers {
+		providers[i] = renewingProvider{provider, f}
+	}
 	return append(options, nnrp.WithPolicy(policy), nnrp.WithProviders(providers...)), nil
+}
+
+// checkRouting refuses flags that the addresses would override, or that would override an address.
+func (f *clientFlags) checkRouting(policy gen.TransportPolicy, addresses []string) error {
+	named, forced := route.Preferred(policy)
+	var endpoints []string
+	var locators []route.Address
+	for _, text := range addresses {
+		address, err := route.Parse(withScheme(text), false)
+		switch {
+		case err != nil:
+			return usageError{err}
+		case address.Endpoint:
+			endpoints = append(endpoints, address.URL.Host)
+		default:
+			locators = append(locators, address)
+		}
+	}
+	if len(f.routes) > 0 && len(slices.Compact(endpoints)) > 1 {
+		return usagef("--route leads to one server, and there are several; give each one's locator as its address")
+	}
+	if len(endpoints) > 0 {
+		return nil
+	}
+	for _, locator := range locators {
+		switch shown := route.Redact(locator.URL); {
+		case len(f.routes) > 0:
+			return usagef("%s is a route itself; with --route, give an nnrp:// or nnrps:// address", shown)
+		case forced && named != locator.Transport:
+			return usagef("--policy %v rules out %s", policy, shown)
+		}
+	}
+	return nil
 }
 
 func (f *clientFlags) tokenOptions() ([]nnrp.ClientOption, error) {
@@ -111,7 +155,7 @@ func (f *clientFlags) tokenOptions() ([]nnrp.ClientOption, error) {
 	if token == "" {
 		return nil, err
 	}
-	options := []nnrp.ClientOption{nnrp.WithCredentials(func(context.Context) ([]byte, error) { return []byte(token), nil })}
+	options := []nnrp.ClientOption{nnrp.WithCredentials(func(context.Context) ([]byte, error) { return []byte(f.token.current()), nil })}
 	if f.plaintextToken {
 		options = append(options, nnrp.WithPlaintextCredentials())
 	}
@@ -132,16 +176,14 @@ func (f *clientFlags) tlsOptions() (options []nnrp.ClientOption, err error) {
 		return nil, err
 	}
 	needed := f.serverName != "" || f.insecure || config.Certificates != nil
-	if f.ca != "" {
-		roots, err := readCertificates(f.ca)
-		if err != nil {
-			return nil, err
-		}
-		if len(roots) == 1 { // the one form that the Rust runtime takes
-			options = append(options, nnrp.WithRootCertificate(roots[0]))
-		} else {
-			config.RootCAs, needed = poolOf(roots), true
-		}
+	roots, err := f.ca.load()
+	if err != nil {
+		return nil, err
+	}
+	if len(roots) == 1 { // the one form that the Rust runtime takes
+		options = append(options, nnrp.WithRootCertificate(roots[0]))
+	} else if roots != nil {
+		config.RootCAs, needed = poolOf(roots), true
 	}
 	if needed {
 		options = append(options, nnrp.WithTLS(config))
@@ -166,7 +208,7 @@ func blame(err error) error {
 }
 
 func (f *clientFlags) dial(ctx context.Context, address string, more ...nnrp.ClientOption) (*nnrp.Client, error) {
-	options, err := f.options()
+	options, err := f.options(address)
 	if err != nil {
 		return nil, err
 	}

@@ -31,14 +31,26 @@ func gatewayTo(t *testing.T, args ...string) string {
 	return strings.TrimSpace(line)
 }
 
+func chatRequest(t *testing.T, url, question string) *http.Request {
+	request, err := http.NewRequest(http.MethodPost, url+"/v1/chat/completions",
+		strings.NewReader(`{"model":"m","messages":[{"role":"user","content":"`+question+`"}]}`))
+	require.NoError(t, err)
+	return request
+}
+
+func awaitHealth(t *testing.T, url, status string) {
+	t.Helper()
+	has := func() bool { return strings.HasPrefix(fetch(t, url, ""), status) }
+	require.Eventually(t, has, patience/2, 20*time.Millisecond, "%s/health never gave %s", url, status)
+}
+
 // fetch returns the status and the body, as one text. Without a question it asks for the health.
 func fetch(t *testing.T, url, question string, header ...string) string {
 	request, err := http.NewRequest(http.MethodGet, url+"/health", nil)
-	if question != "" {
-		request, err = http.NewRequest(http.MethodPost, url+"/v1/chat/completions",
-			strings.NewReader(`{"model":"m","messages":[{"role":"user","content":"`+question+`"}]}`))
-	}
 	require.NoError(t, err)
+	if question != "" {
+		request = chatRequest(t, url, question)
+	}
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
@@ -73,6 +85,35 @@ func TestGatewayRequiresOneTokenAndGivesAnother(t *testing.T) {
 		assert.Regexp(t, status, fetch(t, url, "a", "Authorization", header), header)
 	}
 	assert.Regexp(t, "^200 ", fetch(t, url, ""))
+}
+
+func TestGatewayLetsATrustedPageReadItsAnswersAndRefusals(t *testing.T) {
+	const page = "https://app.example"
+	model := servingModel(t)
+	url := gatewayTo(t, model, "--token-file", fileOf(t, []byte("hush")), "--trust-origin", "HTTPS://App.Example:443/", "--trust-origin", "http://b.example")
+	for _, c := range []struct {
+		method, origin, token string
+		status                int
+		allowed               string
+	}{
+		{http.MethodOptions, page, "", http.StatusNoContent, page},
+		{http.MethodPost, page, "", http.StatusUnauthorized, page},
+		{http.MethodPost, page, "hush", http.StatusOK, page},
+		{http.MethodPost, "https://other.example", "hush", http.StatusForbidden, ""},
+	} {
+		request := chatRequest(t, url, "a")
+		request.Method, request.Close = c.method, true
+		request.Header = http.Header{"Origin": {c.origin}, "Authorization": {"Bearer " + c.token}, "Access-Control-Request-Method": {"POST"}}
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		response.Body.Close()
+		assert.Equal(t, []any{c.status, c.allowed}, []any{response.StatusCode, response.Header.Get("Access-Control-Allow-Origin")}, c)
+	}
+	behindProxy := gatewayTo(t, model, "--trust-origin", page)
+	assert.Regexp(t, "^200 ", fetch(t, behindProxy, "a", "Origin", page, "Host", "api.example"))
+	for _, wrong := range []string{"*", "https://*.example", "app.example", page + "/chat", page + ",http://b.example"} {
+		piped(t, "", "gateway", model, "--trust-origin", wrong).failsWith(t, exitUsage, "takes one origin")
+	}
 }
 
 func TestGatewayFlagsRaiseThePoolsBounds(t *testing.T) {

@@ -42,6 +42,9 @@ func runApp(ctx context.Context, a app, stdin string, args ...string) outcome {
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	a.stdin, a.stdout, a.stderr = strings.NewReader(stdin), &stdout, &stderr
+	if stdin != "" && !a.stdinIsTerminal {
+		a.stdinSource = givenInput
+	}
 	code := a.run(ctx, args)
 	return outcome{stdout.String(), stderr.String(), code}
 }

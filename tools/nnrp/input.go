@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,42 @@ import (
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 )
 
+// inputSource tells whether standard input may hold something for this command.
+type inputSource int
+
+const (
+	noInput    inputSource = iota // a terminal, the null device, or a file with nothing left
+	givenInput                    // a file, or a pipe, which may also be one that nobody writes to
+	loopInput                     // a file that another command has begun to read, as a shell's "while read" does
+)
+
+func sourceOf(stdin *os.File) inputSource {
+	info, err := stdin.Stat()
+	if err != nil || info.Mode()&os.ModeCharDevice != 0 {
+		return noInput
+	}
+	if !info.Mode().IsRegular() {
+		return givenInput
+	}
+	offset, _ := stdin.Seek(0, io.SeekCurrent)
+	switch {
+	case offset >= info.Size():
+		return noInput
+	case offset > 0:
+		return loopInput
+	}
+	return givenInput
+}
+
+// noteUnreadInput speaks up where a command has another input than what may be piped to it.
+// To look would take bytes from whoever else reads them, or wait for ever.
+func (a *app) noteUnreadInput(other string) {
+	namesStdin := other == "/dev/stdin" || other == "/dev/fd/0"
+	if a.stdinSource != noInput && !namesStdin {
+		a.notef("using %s, and not standard input", other)
+	}
+}
+
 // open returns the named file or, for "" and "-", standard input. A blocked read ends with ctx.
 func (a *app) open(ctx context.Context, path string) (io.Reader, error) {
 	source := io.NopCloser(a.stdin)
@@ -21,6 +58,7 @@ func (a *app) open(ctx context.Context, path string) (io.Reader, error) {
 			return nil, usageError{err}
 		}
 		source = file
+		a.noteUnreadInput(path)
 	} else if a.stdinIsTerminal {
 		a.notef("reading standard input; end it with Ctrl-D")
 	}
@@ -36,6 +74,12 @@ func (a *app) open(ctx context.Context, path string) (io.Reader, error) {
 
 // asText reads what an editor or a shell saved as UTF-8, by its byte order mark if it has one.
 func asText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// textOfFile is asText for what has been read already.
+func textOfFile(content []byte) []byte {
+	text, _ := io.ReadAll(asText(bytes.NewReader(content))) // what it cannot decode, it replaces
+	return text
+}
 
 // readBody reads all of an input that is to travel in one packet.
 func readBody(r io.Reader) ([]byte, error) {

@@ -17,21 +17,23 @@ import (
 )
 
 // interruptAfter starts the program, presses Ctrl-C once it has printed marker on either output,
-// and returns the rest of what it printed. Its standard input stays open.
+// and returns the rest of what it printed. Its standard input, if it is given any, stays open.
 func interruptAfter(t *testing.T, marker byte, stdin string, args ...string) (rest string, code int) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
 	cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0")
-	input, err := cmd.StdinPipe()
-	require.NoError(t, err)
+	if stdin != "" {
+		input, err := cmd.StdinPipe()
+		require.NoError(t, err)
+		_, err = io.WriteString(input, stdin)
+		require.NoError(t, err)
+	}
 	pipe, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	cmd.Stderr = cmd.Stdout
 	require.NoError(t, cmd.Start())
-	_, err = io.WriteString(input, stdin)
-	require.NoError(t, err)
 
 	output := bufio.NewReader(pipe)
 	before, err := output.ReadString(marker)

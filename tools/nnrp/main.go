@@ -20,6 +20,7 @@ import (
 func main() {
 	a := &app{
 		stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr,
+		stdinSource:      sourceOf(os.Stdin),
 		stdinIsTerminal:  term.IsTerminal(int(os.Stdin.Fd())),
 		stdoutIsTerminal: term.IsTerminal(int(os.Stdout.Fd())),
 		stderrIsTerminal: term.IsTerminal(int(os.Stderr.Fd())),
@@ -32,6 +33,7 @@ type app struct {
 	stdin                                               io.Reader
 	stdout, stderr                                      io.Writer
 	stdinIsTerminal, stdoutIsTerminal, stderrIsTerminal bool
+	stdinSource                                         inputSource
 
 	json    bool
 	started bool // the command line was understood
@@ -62,8 +64,9 @@ Exit codes: 0 success, 1 a failed request, a bad packet or a finding, 2 a wrong 
 3 no connection or a lost one, 4 out of time, 130 interrupted.`,
 		Example: `  nnrp serve &
   nnrp call nnrp://127.0.0.1 hello`,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkFlags(cmd, args) },
+		SilenceErrors:     true,
+		SilenceUsage:      true,
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results as JSON, one object to a line")
 	root.AddCommand(a.serveCommand(), a.callCommand(), a.chatCommand(), a.gatewayCommand(), a.probeCommand(), a.benchCommand(),

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"strconv"
 	"strings"
 	"unicode"
@@ -44,6 +45,31 @@ func (e escaper) Write(message []byte) (int, error) {
 	return len(message), err
 }
 
+// jsonEscaper does that for lines of JSON, in JSON's own way.
+type jsonEscaper struct{ io.Writer }
+
+func (e jsonEscaper) Write(line []byte) (int, error) {
+	safe := make([]byte, 0, len(line))
+	for _, r := range string(line) {
+		if steersTerminal(r) {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = utf8.AppendRune(safe, r)
+		}
+	}
+	_, err := e.Writer.Write(safe)
+	return len(line), err
+}
+
+// newLog returns a log on standard error.
+func (a *app) newLog(level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if a.json {
+		return slog.New(slog.NewJSONHandler(jsonEscaper{a.stderr}, options))
+	}
+	return slog.New(slog.NewTextHandler(escaper{a.stderr}, options))
+}
+
 // notef prints a message for the user.
 func (a *app) notef(format string, values ...any) {
 	fmt.Fprintf(escaper{a.stderr}, "nnrp: %s\n", fmt.Sprintf(format, values...))
@@ -63,15 +89,7 @@ func writeJSON(w io.Writer, value any) error {
 	if err != nil {
 		return err
 	}
-	safe := make([]byte, 0, len(line)+1)
-	for _, r := range string(line) {
-		if steersTerminal(r) {
-			safe = fmt.Appendf(safe, `\u%04x`, r)
-		} else {
-			safe = utf8.AppendRune(safe, r)
-		}
-	}
-	_, err = w.Write(append(safe, '\n'))
+	_, err = jsonEscaper{w}.Write(append(line, '\n'))
 	return err
 }
 

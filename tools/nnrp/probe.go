@@ -26,7 +26,7 @@ A route's time is the median of three round trips of 32 KiB. No session is opene
   nnrp probe nnrp://localhost --route unix:///run/nnrp.sock --policy prefer_ipc --json`,
 		Args: arguments(1, 1),
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			options, err := flags.options()
+			options, err := flags.options(args[0])
 			if err != nil {
 				return err
 			}

@@ -3,7 +3,7 @@ package main
 import (
 	"crypto/sha256"
 	"crypto/subtle"
-	"io"
+	"fmt"
 	"net/netip"
 	"os"
 	"strings"
@@ -19,40 +19,47 @@ const (
 
 // tokenFlag names the file of a token. The token itself is no flag, which would show it to every
 // user of the machine.
-type tokenFlag struct{ path, variable string }
+type tokenFlag struct {
+	path, variable string
+	watched[string]
+}
 
 func (f *tokenFlag) register(cmd *cobra.Command, name, variable, use string) {
 	f.variable = variable
 	cmd.Flags().StringVar(&f.path, name, "", use+" the token in this `file` (default $"+variable+", if set)")
 }
 
-// load returns "" if no token is set. Its errors never show the token.
+// load returns "" if no token is set. A file always gives one, however it changes later.
 func (f *tokenFlag) load() (string, error) {
-	text, source := os.Getenv(f.variable), "$"+f.variable
+	if err := f.loadOnce(f.parseSource, f.path); err != nil {
+		return "", err
+	}
+	return f.current(), nil
+}
+
+func (f *tokenFlag) parseSource(contents [][]byte) (string, error) {
 	if f.path != "" {
-		file, err := os.Open(f.path)
-		if err != nil {
-			return "", usageError{err}
-		}
-		defer file.Close()
-		data, err := io.ReadAll(io.LimitReader(asText(file), maxTokenBytes+1))
-		if err != nil {
-			return "", usageError{err}
-		}
-		text, source = string(data), f.path
-	} else if text == "" {
+		return parseToken(f.path, f.variable, string(textOfFile(contents[0])))
+	}
+	text := os.Getenv(f.variable)
+	if text == "" {
 		return "", nil
 	}
+	return parseToken("$"+f.variable, f.variable, text)
+}
+
+// parseToken names the source in its errors, and never shows the token.
+func parseToken(source, variable, text string) (string, error) {
 	token := strings.TrimSpace(text)
 	switch {
 	case token == "":
-		return "", usagef("%s holds no token", source)
+		return "", fmt.Errorf("%s holds no token", source)
 	case len(text) > maxTokenBytes:
-		return "", usagef("%s is too long for a token: the most is %d bytes", source, maxTokenBytes)
+		return "", fmt.Errorf("%s is too long for a token: the most is %d bytes", source, maxTokenBytes)
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", usagef("%s must hold one token of printable ASCII, on one line and with no space in it", source)
-	case strings.HasPrefix(token, f.variable+"=") || strings.ContainsAny(token[:1], `"'`):
-		return "", usagef("%s must hold the token alone, with no name or quotes", source)
+		return "", fmt.Errorf("%s must hold one token of printable ASCII, on one line and with no space in it", source)
+	case strings.HasPrefix(token, variable+"=") || strings.ContainsAny(token[:1], `"'`):
+		return "", fmt.Errorf("%s must hold the token alone, with no name or quotes", source)
 	}
 	return token, nil
 }

@@ -33,23 +33,23 @@ func TestABadTokenFileIsNamed(t *testing.T) {
 
 func TestServeRefusesToBeMoreOpenThanItLooks(t *testing.T) {
 	t.Setenv(keyVariable, "secret")
-	const backend = "http://127.0.0.1:1/v1"
-	check := func(s serve, hasToken bool, listen ...string) error {
+	const url = "http://127.0.0.1:1/v1"
+	check := func(s *serve, hasToken bool, listen ...string) error {
 		s.listen = listen
 		return s.checkAddresses(hasToken)
 	}
 	for _, address := range []string{"nnrp://:1", "nnrp://0.0.0.0", "nnrps://[::]:1", "ws://192.0.2.1:1", "quic://localhost.example"} {
-		assert.ErrorContains(t, check(serve{backend: backend}, false, anyPort, address), "API key", address)
-		assert.NoError(t, check(serve{backend: backend}, true, address), address)
-		assert.NoError(t, check(serve{}, false, address), address)
+		assert.ErrorContains(t, check(&serve{backend: backend{url: url}}, false, anyPort, address), "API key", address)
+		assert.NoError(t, check(&serve{backend: backend{url: url}}, true, address), address)
+		assert.NoError(t, check(&serve{}, false, address), address)
 	}
-	assert.NoError(t, check(serve{backend: backend}, false, anyPort, "nnrp://LocalHost", "ws://[::1]:1", "unix:///s"))
-	assert.NoError(t, check(serve{backend: backend, clientCA: "ca"}, false, "nnrps://:1", "unix:///s"))
+	assert.NoError(t, check(&serve{backend: backend{url: url}}, false, anyPort, "nnrp://LocalHost", "ws://[::1]:1", "unix:///s"))
+	assert.NoError(t, check(&serve{backend: backend{url: url}, clientCA: authorityFlag{path: "ca"}}, false, "nnrps://:1", "unix:///s"))
 	for _, address := range []string{"nnrp://:1", "ws://127.0.0.1:1"} {
-		assert.ErrorContains(t, check(serve{clientCA: "ca"}, true, "nnrps://:1", address), "--client-ca", address)
+		assert.ErrorContains(t, check(&serve{clientCA: authorityFlag{path: "ca"}}, true, "nnrps://:1", address), "--client-ca", address)
 	}
 
 	// Were there no check, the first address would fail to bind, and the second would not be tried.
 	unbindable := "unix://" + filepath.ToSlash(filepath.Join(t.TempDir(), "missing", "s"))
-	piped(t, "", "serve", "--openai", backend, "--listen", unbindable, "--listen", ":0").failsWith(t, exitUsage, "API key")
+	piped(t, "", "serve", "--openai", url, "--listen", unbindable, "--listen", ":0").failsWith(t, exitUsage, "API key")
 }
