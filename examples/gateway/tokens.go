@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -28,9 +29,17 @@ func countTokens(charge func(t *tenant, tokens int), next nnrp.Handler) nnrp.Han
 	}
 }
 
+// isOpenAI decodes the request as a worker will, so that no way of spelling it goes uncharged.
 func isOpenAI(request nnrp.Request) bool {
 	payloads, err := request.Payloads()
-	return err == nil && len(payloads) == 1 && bytes.Contains(payloads[0].Data, []byte(`"openai-compatible/1"`))
+	if err != nil || len(payloads) != 1 {
+		return false
+	}
+	var envelope struct {
+		SchemaVersion string `json:"schema_version"`
+	}
+	err = json.Unmarshal(payloads[0].Data, &envelope)
+	return err == nil && envelope.SchemaVersion == "openai-compatible/1"
 }
 
 // meter counts the tokens of one answer. It takes one partial result for one token; workers that batch

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nnrpgo/nnrp-go/nnrp"
+	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/openai"
 )
 
@@ -50,4 +51,16 @@ func TestAChatIsHeldToItsTenantsTokensAndChargedForThem(t *testing.T) {
 			w.requireMetric(`gateway_tokens_total{tenant="trial"} 256`)
 		})
 	}
+}
+
+func TestAChatIsChargedHoweverItsJSONIsSpelled(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.onlyWorker(talkToTheLimit)
+		chat := `{"schema_version":"openai-compatible\/1","operation":"chat.completions.create","body":{"model":"m","messages":[{}],"max_tokens":9}}`
+		request, err := nnrp.PayloadRequest(nnrp.Payload{Kind: gen.PayloadKindStructuredEvent, Semantics: gen.StreamSnapshot, Data: []byte(chat)})
+		require.NoError(t, err)
+		_, err = nnrp.Call(t.Context(), w.client(trialToken), request)
+		require.NoError(t, err)
+		w.requireMetric(`gateway_tokens_total{tenant="trial"} 9`)
+	})
 }

@@ -66,7 +66,7 @@ func TestRandomUseOfObjectsNeverShowsWrongBytes(t *testing.T) {
 		case action < 8 && model != nil:
 			offset := dice.IntN(2) * dice.IntN(len(model))
 			region := model[offset:min(len(model), offset+1<<dice.IntN(13))]
-			source.Read(region)
+			_, _ = source.Read(region) // it never fails
 			patch(s, uint64(id), sequence+1, offset, region)
 		case action < 13:
 			if e, data, err := s.Refer(gen.ObjectReferenceMetadata{ObjectID: uint64(id)}); err == nil {

@@ -18,8 +18,8 @@ const (
 	UsageReport       = "response.usage"
 )
 
-// EveryChunk, in a stream's first event, promises that each of the backend's chunks is in exactly one
-// event. Other servers repeat some chunks and leave others out.
+// EveryChunk is the field by which a stream's first event promises that each of the backend's chunks is in
+// exactly one event. Other servers repeat some chunks and leave others out.
 const EveryChunk = "openai_chunks_exact"
 
 // Answer turns chunks into the profile's events, and assembles the whole completion from them.

@@ -74,7 +74,7 @@ func (c filteredConn) Write(data []byte) (int, error) {
 			passed = append(passed, rest...)
 			break
 		}
-		passed, rest = append(passed, c.filter(rest[:size:size], c.link.Server)...), rest[size:]
+		passed, rest = append(passed, c.filter(slices.Clone(rest[:size]), c.link.Server)...), rest[size:]
 	}
 	_, err := c.Conn.Write(passed)
 	return len(data), err

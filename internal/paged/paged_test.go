@@ -21,7 +21,7 @@ func TestChangesTurnAnySnapshotIntoAnyOther(t *testing.T) {
 			for range dice.IntN(4) {
 				offset := dice.IntN(size)
 				data := make([]byte, dice.IntN(min(size-offset, 1<<dice.IntN(15))+1))
-				source.Read(data)
+				_, _ = source.Read(data) // it never fails
 				buffer.Write(data, offset)
 				copy(model[offset:], data)
 			}

@@ -100,8 +100,7 @@ func (x *exchange) writeEvent(event chat.Event) error {
 
 // add takes an event that does not end the request.
 func (x *exchange) add(request []byte, event Event) error {
-	switch {
-	case event.Type == relayHead:
+	if event.Type == relayHead {
 		head := replyIn(event)
 		if head == nil {
 			return violation("the head of its response is unreadable")
@@ -109,7 +108,8 @@ func (x *exchange) add(request []byte, event Event) error {
 		x.relayed = true
 		x.out.begin(*head)
 		return nil
-	case event.Type == UsageReport:
+	}
+	if event.Type == UsageReport {
 		x.usage = gjson.GetBytes(event.Raw, "usage")
 	}
 	switch {

@@ -32,10 +32,9 @@ type reply struct {
 	Body []byte `json:"body"`
 }
 
-const (
-	relayHead EventType = "http.head"
-	pieceMark           = '>' // with which no JSON begins
-)
+const relayHead EventType = "http.head"
+
+const pieceMark = '>' // with which no JSON begins
 
 // replyIn returns nil if the event has none, or one that no handler would send.
 func replyIn(event Event) *reply {

@@ -139,10 +139,15 @@ func TestFailuresThatComeAsResultsCount(t *testing.T) {
 			if bytes.Contains(op.Body(), []byte("sound")) {
 				kind = "server_error"
 			}
-			return op.ReplyPayloads(ctx, gen.ResultPushMetadata{StatusCode: http.StatusInternalServerError}, nnrp.Payload{
+			metadata, body, err := nnrp.PayloadResult(nnrp.Payload{
 				Kind: gen.PayloadKindStructuredEvent, Semantics: gen.StreamSnapshot,
 				Data: fmt.Appendf(nil, `{"type":"response.error","error":{"type":%q,"code":"c","message":"no"}}`, kind),
 			})
+			if err != nil {
+				return err
+			}
+			metadata.StatusCode = http.StatusInternalServerError
+			return op.SendResult(ctx, metadata, body)
 		})
 		for _, text := range slices.Concat(slices.Repeat([]string{"wrong"}, 5), slices.Repeat([]string{"sound"}, 5)) {
 			require.NoError(t, f.ready())

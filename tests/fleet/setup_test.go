@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,7 +39,7 @@ type engine struct {
 // replica is an engine behind a handler, on a fake clock.
 type replica struct {
 	address string
-	server  *nnrptest.Server
+	server  atomic.Pointer[nnrptest.Server] // a timer may start it
 
 	mu sync.Mutex
 	engine
@@ -127,17 +128,17 @@ func (f *fleet) add(model string) *replica {
 func (f *fleet) start(r *replica) {
 	handler, err := openai.NewHandler("http://engine.invalid/v1", openai.WithHTTPClient(&http.Client{Transport: r}), openai.WithLogger(quiet))
 	require.NoError(f.t, err)
-	r.server = f.Serve(r.address, handler, nnrp.WithLogger(quiet))
+	r.server.Store(f.Serve(r.address, handler, nnrp.WithLogger(quiet)))
 }
 
 // replace puts another handler at a replica's address.
 func (f *fleet) replace(r *replica, handler nnrp.HandlerFunc) {
 	r.stop()
-	r.server = f.Serve(r.address, handler, nnrp.WithLogger(quiet))
+	r.server.Store(f.Serve(r.address, handler, nnrp.WithLogger(quiet)))
 }
 
 func (r *replica) stop() {
-	r.server.Close()
+	r.server.Load().Close()
 	time.Sleep(10 * time.Millisecond) // an idle client reads its link only after a moment
 }
 

@@ -77,22 +77,21 @@ func (s *mutatedServer) turnOn(id int) []string {
 
 var errFound = errors.New("a finding")
 
-// hasFinding runs the cases of some messages, with no random ones, up to the first finding.
-func hasFinding(t *testing.T, address string, messages []string) bool {
+// firstFinding runs the cases of some messages, with no random ones. It returns the first finding as an error, or nil.
+func firstFinding(t *testing.T, address string, messages []string) error {
 	target := targetAt(address)
 	target.Wait, target.Jobs = time.Second, 4
 	plan := fuzz.Plan{Only: func(c fuzz.Case) bool { return messages == nil || slices.Contains(messages, c.Message) }}
 	err := fuzz.Run(t.Context(), target, plan, func(result fuzz.Result) error {
 		if result.Verdict.IsFinding() {
-			return errFound
+			return fmt.Errorf("%w: %s with %s is %s: %s", errFound, result.Name(), result.Edge, result.Verdict, result.Detail)
 		}
 		return nil
 	})
-	if errors.Is(err, errFound) || errors.Is(err, fuzz.ErrNoConversation) { // either makes the command fail
-		return true
+	if !errors.Is(err, errFound) && !errors.Is(err, fuzz.ErrNoConversation) { // either makes the command fail
+		require.NoError(t, err)
 	}
-	require.NoError(t, err)
-	return false
+	return err
 }
 
 func TestMutantsOfOurValidatorsAreFound(t *testing.T) {
@@ -124,13 +123,13 @@ func TestMutantsOfOurValidatorsAreFound(t *testing.T) {
 				server := &mutatedServer{t: t, program: program}
 				server.start()
 				defer server.stop()
-				require.False(t, hasFinding(t, server.address, nil), "with no mutant")
+				require.NoError(t, firstFinding(t, server.address, nil), "with no mutant")
 				for m := range queue {
 					messages := server.turnOn(m.ID)
 					if len(messages) == 0 {
 						continue
 					}
-					if hasFinding(t, server.address, messages) {
+					if firstFinding(t, server.address, messages) != nil {
 						found.Add(1)
 					} else {
 						t.Logf("missed, after %d tried: %s %v", visible.Load(), m.Place, m)

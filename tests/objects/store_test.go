@@ -39,8 +39,8 @@ func region(sequence, offset uint64, size int) gen.ObjectDeltaMetadata {
 	return gen.ObjectDeltaMetadata{ObjectID: id, DeltaSequence: sequence, RegionOffset: offset, RegionBytes: uint32(size), Flags: gen.DeltaReplacesRegion}
 }
 
-func (u user) patch(sequence, offset uint64, text string) {
-	require.NoError(u.t, u.PatchObject(u.t.Context(), region(sequence, offset, len(text)), []byte("its own metadata"), []byte(text)))
+func (u user) patch(sequence uint64, text string) {
+	require.NoError(u.t, u.PatchObject(u.t.Context(), region(sequence, 0, len(text)), []byte("its own metadata"), []byte(text)))
 }
 
 func referring(m gen.ObjectReferenceMetadata) nnrp.Request {
@@ -98,7 +98,7 @@ func TestAReferenceNamesAVersionAndARegion(t *testing.T) {
 		u := newUser(t, server)
 		u.declare(4)
 		assert.Equal(t, "\x00\x00\x00\x00", u.read(current))
-		u.patch(5, 0, "abcd")
+		u.patch(5, "abcd")
 		assert.Equal(t, "abcd", u.read(gen.ObjectReferenceMetadata{ObjectVersion: 5}))
 		assert.Equal(t, "bc", u.read(gen.ObjectReferenceMetadata{Offset: 1, Length: 2, Flags: gen.ObjectRefRegionPresent}))
 		assert.Equal(t, "cd", u.read(gen.ObjectReferenceMetadata{Offset: 2, Length: 2}))
@@ -125,9 +125,9 @@ func TestAChangeThatCannotBeAppliedLosesTheObject(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			u := newUser(t, serve(t, echoObject, withStore))
 			u.declare(4)
-			u.patch(1, 0, "abcd")
+			u.patch(1, "abcd")
 			require.NoError(t, u.SendObjectDelta(t.Context(), change, nil, []byte("x")))
-			u.patch(3, 0, "A")
+			u.patch(3, "A")
 			assert.Contains(t, u.read(current), cause)
 			u.declare(1)
 			assert.Equal(t, "\x00", u.read(current), "until it is declared again")
@@ -152,7 +152,7 @@ func TestAPatchThatWasRefusedLosesTheObject(t *testing.T) {
 func TestWhatIsNotStoredSaysWhy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		u := newUser(t, serve(t, echoObject, withStore))
-		u.patch(1, 0, "x")
+		u.patch(1, "x")
 		assert.Contains(t, u.read(current), "never declared")
 		u.declare(math.MaxUint64)
 		assert.Contains(t, u.read(current), "the store takes")
@@ -171,12 +171,12 @@ func TestAReferenceMayFollowItsSubmitOrBeForTheNext(t *testing.T) {
 			return op.Reply(ctx, data)
 		}, withStore))
 		u.declare(1)
-		u.patch(1, 0, "a")
+		u.patch(1, "a")
 		operation, err := u.SubmitNoWait(t.Context(), nnrp.RawRequest(nil))
 		require.NoError(t, err)
 		time.Sleep(time.Second)
 		require.NoError(t, u.ReferenceObject(t.Context(), gen.ObjectReferenceMetadata{ObjectID: id, OperationID: operation}, nil))
-		u.patch(2, 0, "b")
+		u.patch(2, "b")
 		result, err := u.NextResult(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, "a", string(result.Body()))
@@ -196,11 +196,11 @@ func TestHeldVersionsCountAgainstTheStore(t *testing.T) {
 		}, nnrp.WithCache(nnrp.CacheLimits{SessionBytes: 25_000})))
 		u.declare(10_000)
 		for version := range uint64(2) {
-			u.patch(version+1, 0, "a")
+			u.patch(version+1, "a")
 			_, err := u.SubmitNoWait(t.Context(), referring(current))
 			require.NoError(t, err)
 		}
-		u.patch(3, 0, "c")
+		u.patch(3, "c")
 		assert.Contains(t, u.read(current), "no room")
 		assert.Equal(t, "c", u.read(gen.ObjectReferenceMetadata{Length: 1}), "once the others have ended")
 	})
@@ -218,7 +218,7 @@ func TestALeaseRunsFromTheLastUse(t *testing.T) {
 		u.declare(1)
 		slow := referring(current)
 		slow.Body = []byte("slowly")
-		for _, use := range []func(){func() { u.patch(1, 0, "a") }, func() { u.read(current) }, func() { call(t, u, slow) }} {
+		for _, use := range []func(){func() { u.patch(1, "a") }, func() { u.read(current) }, func() { call(t, u, slow) }} {
 			time.Sleep(lease - time.Second)
 			use()
 		}

@@ -25,17 +25,29 @@ type settings struct {
 	Model  string // one of models, or none for a server that obeys orders
 	Key    string // the credentials that a session needs, if any
 	Limits nnrp.Limits
+
+	Backend string // the URL of an OpenAI-compatible endpoint to front, in place of a model
 }
 
 var models = map[string]nnrp.Handler{
 	"tensor": tensor.HandlerFunc(double), "chat": nnrp.HandlerFunc(parrot), "camera": nnrp.HandlerFunc(sumCamera),
 }
 
+func (s settings) handler() (nnrp.Handler, error) {
+	switch {
+	case s.Backend != "":
+		return openai.NewHandler(s.Backend)
+	case s.Model != "":
+		return models[s.Model], nil
+	}
+	return &worker{tally: tally{Causes: map[string]int{}}, opened: make(chan struct{})}, nil
+}
+
 // serve prints its address. Then it drains when its input has a byte, or closes when that ends.
 func serve(s settings) error {
-	handler := models[s.Model]
-	if handler == nil {
-		handler = &worker{tally: tally{Causes: map[string]int{}}, opened: make(chan struct{})}
+	handler, err := s.handler()
+	if err != nil {
+		return err
 	}
 	options := []nnrp.ServerOption{nnrp.WithLimits(s.Limits), nnrp.WithCache(nnrp.CacheLimits{})}
 	if s.Key != "" {
