@@ -14,7 +14,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -40,10 +39,13 @@ type mutatedServer struct {
 	process *exec.Cmd
 	in      io.WriteCloser
 	out     *bufio.Reader
+	stderr  strings.Builder // to be read once it has stopped
 }
 
 func (s *mutatedServer) start() {
 	s.process = exec.CommandContext(s.t.Context(), s.program)
+	s.stderr.Reset()
+	s.process.Stderr = &s.stderr
 	var err error
 	s.in, err = s.process.StdinPipe()
 	require.NoError(s.t, err)
@@ -80,7 +82,7 @@ var errFound = errors.New("a finding")
 // firstFinding runs the cases of some messages, with no random ones. It returns the first finding as an error, or nil.
 func firstFinding(t *testing.T, address string, messages []string) error {
 	target := targetAt(address)
-	target.Wait, target.Jobs = time.Second, 4
+	target.Jobs = 4
 	plan := fuzz.Plan{Only: func(c fuzz.Case) bool { return messages == nil || slices.Contains(messages, c.Message) }}
 	err := fuzz.Run(t.Context(), target, plan, func(result fuzz.Result) error {
 		if result.Verdict.IsFinding() {
@@ -123,7 +125,10 @@ func TestMutantsOfOurValidatorsAreFound(t *testing.T) {
 				server := &mutatedServer{t: t, program: program}
 				server.start()
 				defer server.stop()
-				require.NoError(t, firstFinding(t, server.address, nil), "with no mutant")
+				if err := firstFinding(t, server.address, nil); err != nil {
+					server.stop()
+					t.Fatalf("with no mutant: %v\n%s", err, &server.stderr)
+				}
 				for m := range queue {
 					messages := server.turnOn(m.ID)
 					if len(messages) == 0 {
