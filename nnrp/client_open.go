@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -56,7 +57,7 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 	if refusal, ok := errors.AsType[*driver.Refusal](err); ok {
 		return nil, &RefusedError{Code: refusal.Code, Diagnostic: string(refusal.Diagnostic)}
 	} else if err != nil {
-		err = cmp.Or(c.Err(), contextError(ctx), err)
+		err = c.whyStopped(ctx, err)
 		if len(credentials) > 0 && errors.Is(err, ErrLinkLost) {
 			err = fmt.Errorf("the server hung up on credentials, as a Rust one of release %s does: %w", gen.Release, err)
 		}
@@ -70,6 +71,15 @@ func (c *Client) open(ctx context.Context, config sessionConfig, resumed Ticket)
 		s.ticket.options = config.portable()
 	}
 	return s, nil
+}
+
+// whyStopped gives the reason for an error that says only that the link or ctx has ended.
+// Any other error is the call's own, and stands whatever has ended since.
+func (c *Client) whyStopped(ctx context.Context, err error) error {
+	if errors.Is(err, net.ErrClosed) || errors.Is(err, ctx.Err()) {
+		return cmp.Or(c.Err(), contextError(ctx), err)
+	}
+	return err
 }
 
 // maxCredentials allows for a long JSON Web Token.

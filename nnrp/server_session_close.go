@@ -67,7 +67,7 @@ func (s *ServerSession) Close(code gen.ErrorCode, reason string) {
 	if !acked {
 		return
 	}
-	cause := &message.Coded{Code: code, Text: reason}
+	cause := &message.Coded{Code: code, Text: reason, Kind: ErrClosed}
 	if current := s.conn.server.registry.Revoke(s.id, life, cause); current != nil {
 		current.fail(cause)
 	}

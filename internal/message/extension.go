@@ -80,7 +80,7 @@ func checkBlock(block []byte) error {
 			return fmt.Errorf("the padding of extension %#04x is not zero", entry.ExtType)
 		}
 		if entry.ExtFlags.Has(gen.ExtensionCritical) && unsupported == nil {
-			unsupported = &Coded{gen.ErrorUnsupportedCapability, fmt.Sprintf("the critical extension %#04x is not supported", entry.ExtType)}
+			unsupported = &Coded{Code: gen.ErrorUnsupportedCapability, Text: fmt.Sprintf("the critical extension %#04x is not supported", entry.ExtType)}
 		}
 		block = block[padded:]
 	}

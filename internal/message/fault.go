@@ -70,13 +70,12 @@ func Clip(text string) []byte {
 	return []byte(text[:min(len(text), maxDiagnostic)])
 }
 
-// Coded is a cause for which the application has chosen the wire code.
+// Coded is a cause that has its own wire code.
 type Coded struct {
 	Code gen.ErrorCode
 	Text string
+	Kind error // what it matches, if anything
 }
 
 func (c *Coded) Error() string { return c.Text }
-
-// Is makes it match driver.ErrClosed, since it closes a session.
-func (c *Coded) Is(target error) bool { return errors.Is(driver.ErrClosed, target) } //nolint:staticcheck // it matches all that ErrClosed does
+func (c *Coded) Unwrap() error { return c.Kind }

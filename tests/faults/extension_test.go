@@ -88,9 +88,24 @@ func TestAClientJudgesTheExtensionsOfBothAcks(t *testing.T) {
 				if code == 0 {
 					assert.NoError(t, err)
 				} else {
-					assert.ErrorIs(t, err, nnrp.ErrProtocol)
+					assert.ErrorIs(t, err, nnrp.ErrProtocol, "%q", blocks)
+					assert.NotErrorIs(t, err, nnrp.ErrClosed, "%q", blocks)
 				}
 			})
 		}
+	}
+}
+
+// The server hangs up as soon as it is told, which the client may notice before or after its caller wakes.
+func TestAnOpenKeepsItsOwnErrorWhenTheServerThenHangsUp(t *testing.T) {
+	for range 200 {
+		bubble(t, func(t *testing.T) {
+			provider := nnrptest.Provider(func(link *nnrptest.Link) { go extendingServer(t, link, "", "cut") })
+			client, err := nnrp.Connect(t.Context(), nnrptest.Endpoint, nnrp.WithProviders(provider))
+			require.NoError(t, err)
+			_, err = client.OpenSession(t.Context())
+			require.NoError(t, client.Detach())
+			require.ErrorIs(t, err, nnrp.ErrProtocol)
+		})
 	}
 }
