@@ -47,9 +47,10 @@ func callAll(t *testing.T, target nnrp.Caller, p plan, tally *tally) (closed boo
 		}
 	}
 	var lastID atomic.Uint64
+	var lastSession atomic.Pointer[nnrp.Session]
 	var callers sync.WaitGroup
 	for i := range uint64(goroutines) {
-		c := &caller{T: t, Rand: rand.New(rand.NewPCG(p.seed, i)), plan: p, target: target, lastID: &lastID}
+		c := &caller{T: t, Rand: rand.New(rand.NewPCG(p.seed, i)), plan: p, target: target, lastID: &lastID, lastSession: &lastSession}
 		order := slices.Clone(names)
 		c.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 		callers.Go(func() {
@@ -94,8 +95,9 @@ type caller struct {
 	*testing.T
 	*rand.Rand
 	plan
-	target nnrp.Caller
-	lastID *atomic.Uint64 // of the last operation that any of them started
+	target      nnrp.Caller
+	lastID      *atomic.Uint64                // of the last operation that any of them started
+	lastSession *atomic.Pointer[nnrp.Session] // which it ran on, or nil before the first
 }
 
 func (c *caller) call(name string) (err error) {
@@ -160,7 +162,10 @@ func (c *caller) operationID(method string) uint64 {
 
 func (c *caller) request() nnrp.Request {
 	r := nnrp.RawRequest(make([]byte, []int{1, 1, 1, 2000, 40_000, 200_000}[c.IntN(6)]))
-	r.Started = func(_ *nnrp.Session, id uint64) { c.lastID.Store(id) }
+	r.Started = func(session *nnrp.Session, id uint64) {
+		c.lastID.Store(id)
+		c.lastSession.Store(session)
+	}
 	switch c.IntN(4) {
 	case 0, 1:
 		r.Deadline = time.Now().Add(c.moment())
@@ -223,6 +228,8 @@ func (c *caller) arguments(ctx context.Context, name string, method reflect.Type
 			arg = ctx
 		case reflect.TypeFor[nnrp.Request]():
 			arg = c.request()
+		case reflect.TypeFor[*nnrp.Session]():
+			arg = c.lastSession.Load()
 		case reflect.TypeFor[uint64]():
 			arg = id
 		case reflect.TypeFor[string]():
