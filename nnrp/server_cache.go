@@ -13,8 +13,8 @@ import (
 // CacheLimits bounds the stores of [WithCache]. A field left zero takes its default.
 type CacheLimits struct {
 	// SessionBytes bounds one session's store, which evicts its least recently used objects and cache entries to
-	// stay within it. Each counts 256 bytes extra, and each version counts until the last operation
-	// that refers to it has ended. The default is 128 MiB.
+	// stay within it. Each counts 256 bytes extra, and each version counts until the last handler
+	// that was given it has returned. The default is 128 MiB.
 	SessionBytes int
 	// ServerBytes bounds all stores together. Past it, a connection that holds far more gives way, or
 	// else the session's own entries do, or else the new one is not stored. The default is 512 MiB.

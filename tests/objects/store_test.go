@@ -195,14 +195,24 @@ func TestHeldVersionsCountAgainstTheStore(t *testing.T) {
 			return echoObject(ctx, op)
 		}, nnrp.WithCache(nnrp.CacheLimits{SessionBytes: 25_000})))
 		u.declare(10_000)
-		for version := range uint64(2) {
-			u.patch(version+1, "a")
-			_, err := u.SubmitNoWait(t.Context(), referring(current))
+		firstByte := gen.ObjectReferenceMetadata{Length: 1}
+		want := map[uint64]string{}
+		for i, text := range []string{"a", "b"} {
+			u.patch(uint64(i+1), text)
+			operation, err := u.SubmitNoWait(t.Context(), referring(firstByte))
 			require.NoError(t, err)
+			want[operation] = text
 		}
 		u.patch(3, "c")
-		assert.Contains(t, u.read(current), "no room")
-		assert.Equal(t, "c", u.read(gen.ObjectReferenceMetadata{Length: 1}), "once the others have ended")
+		assert.Contains(t, u.read(firstByte), "no room")
+
+		for range len(want) {
+			result, err := u.NextResult(t.Context())
+			require.NoError(t, err)
+			assert.Equal(t, want[result.OperationID], string(result.Body()))
+		}
+		synctest.Wait() // a handler holds its version until it returns, which is after its reply
+		assert.Equal(t, "c", u.read(firstByte), "once the others have returned")
 	})
 }
 
