@@ -66,6 +66,7 @@ func TestAHandlerGetsEachLaterControlOnce(t *testing.T) {
 		request.Priority, request.Budget = &gen.SchedulingMetadata{PriorityDelta: 1}, &gen.BudgetMetadata{TokenBudget: 1}
 		id, err := session.SubmitNoWait(t.Context(), request)
 		require.NoError(t, err)
+		synctest.Wait() // an operation that is cancelled before its turn gets no handler
 		require.NoError(t, session.UpdatePriority(t.Context(), gen.SchedulingMetadata{OperationID: id, PriorityDelta: 2}))
 		require.NoError(t, session.CancelOperation(t.Context(), id))
 		assert.ErrorIs(t, <-done, nnrp.ErrCancelled)
