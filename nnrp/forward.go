@@ -10,7 +10,8 @@ import (
 
 // Forward sends an event of another session on, as this operation's own: a partial result, a control
 // or a terminal, with the ids put right. It is all that a proxy does with what [Caller.Stream] yields.
-// A lifecycle event has no message, so it becomes a drop that says whether to try again.
+// A lifecycle event has no message, so it becomes a drop that says whether to try again. If the handler's context
+// has ended, the drop gives the reason for that.
 func (op *Operation) Forward(ctx context.Context, event Event) error {
 	m, ok := event.Runtime()
 	if !ok {
@@ -18,7 +19,11 @@ func (op *Operation) Forward(ctx context.Context, event Event) error {
 		if ended.Cause == nil {
 			return notSent(errors.New("the zero Event cannot be forwarded"))
 		}
-		reason, diagnostic := dropUpstream(ended.Cause).message()
+		drop := dropUpstream(ended.Cause)
+		if op.is(opStopped) { // the call upstream was only called off because of that
+			drop = op.dropForCause()
+		}
+		reason, diagnostic := drop.message()
 		return op.SendDropReason(ctx, reason, diagnostic)
 	}
 	metadata, body := m.Header.Type.Readdress(m.meta, m.Body, op.ID())
