@@ -83,8 +83,11 @@ func TestARustServerTakesARetryAndFollowsItsName(t *testing.T) {
 		nnrp.WithResolver(loopback{}, 0), nnrp.WithClientOptions(nnrp.WithRootCertificate(rust.Cert.Root())))
 	require.NoError(t, err)
 	defer pool.Close()
-	require.Eventually(t, func() bool { return len(pool.Stats().Endpoints) == 2 }, time.Minute, time.Millisecond)
-	assert.Equal(t, rust.Locator, pool.Stats().Endpoints[1].Address)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { // the name stands in the list until it has been looked up
+		endpoints := pool.Stats().Endpoints
+		require.Len(t, endpoints, 2)
+		assert.Equal(t, rust.Locator, endpoints[1].Address)
+	}, time.Minute, time.Millisecond)
 	for pool.Stats().Retries < 3 {
 		_, err := nnrp.Call(t.Context(), pool, nnrp.RawRequest([]byte("hello")))
 		require.NoError(t, err)
