@@ -136,7 +136,7 @@ func (l *link) end(err error) {
 	switch {
 	case up && errors.Is(err, driver.ErrDrained):
 		go l.finishGoodbye()
-	case errors.Is(err, errClosed) || up && message.IsBadInput(err):
+	case errors.Is(err, errClosed) || message.IsBadInput(err):
 		l.flushAndClose()
 	default:
 		wire.Close(l.conn, l.config.CloseTimeout)

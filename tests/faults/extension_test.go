@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -94,6 +95,20 @@ func TestAClientJudgesTheExtensionsOfBothAcks(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAClientSaysWhyItRefusesAHelloAckOnALinkThatIsSlowToTakeIt(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		told := make(chan gen.ErrorCode, 1)
+		provider := nnrptest.Provider(func(link *nnrptest.Link) {
+			link.ToServer.Buffer(16)
+			link.ToServer.Delay(time.Millisecond)
+			go func() { told <- extendingServer(t, link, "cut", "") }()
+		})
+		_, err := nnrp.Connect(t.Context(), nnrptest.Endpoint, nnrp.WithProviders(provider))
+		assert.ErrorIs(t, err, nnrp.ErrProtocol)
+		assert.Equal(t, gen.ErrorMalformedBody, <-told)
+	})
 }
 
 // The server hangs up as soon as it is told, which the client may notice before or after its caller wakes.
