@@ -63,12 +63,12 @@ func (c *serverConn) refuse(open gen.SessionOpenMetadata, refusal *RefusedError)
 	ack := c.server.openAck(open)
 	ack.SessionStatus, ack.SessionErrorCode = gen.SessionStatusRejected, cmp.Or(refusal.Code, gen.SessionErrorAuthFailed)
 	ack.SessionExtensionBytes = uint32(len(diagnostic))
-	c.reply(gen.Header{}, gen.MsgSessionOpenAck.With(ack), diagnostic)
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	if len(c.sessions) == 0 {
-		c.server.rank(c, wasRefused, "")
+		c.server.rank(c, wasRefused, "") // before the client can learn of it, and connect again
 	}
+	c.mu.Unlock()
+	c.reply(gen.Header{}, gen.MsgSessionOpenAck.With(ack), diagnostic)
 }
 
 func (s *Server) openAck(open gen.SessionOpenMetadata) gen.SessionOpenAckMetadata {
