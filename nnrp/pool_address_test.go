@@ -148,8 +148,7 @@ func TestPoolLooksUpAgainWhenItsServerHasGone(t *testing.T) {
 		require.NoError(t, pool.Ready(t.Context()))
 		dns.answers(nil, "10.0.0.2")
 		f.Remove(f.addresses[0])
-		f.Cut(f.addresses[0])
-		synctest.Wait()
+		f.cutAndSettle(f.addresses[0])
 		require.NoError(t, <-poolSubmit(t.Context(), pool, "x"))
 
 		require.NoError(t, pool.SetAddresses([]string{f.addresses[1], "ws://site.test/nnrp", "unix:///run/none"}))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
@@ -73,6 +74,13 @@ func withFleet(t *testing.T, size int, test func(*testing.T, *fleet)) {
 
 func (f *fleet) start(w *worker) {
 	w.server = f.Serve(w.address, w, nnrp.WithLogger(slog.New(slog.DiscardHandler)))
+}
+
+// cutAndSettle cuts the links to an address, and waits until their clients know. An idle link may go unread for two ticks.
+func (f *fleet) cutAndSettle(address string) {
+	f.Cut(address)
+	time.Sleep(2 * wire.BatonTick)
+	synctest.Wait()
 }
 
 func (f *fleet) pool(addresses []string, options ...nnrp.PoolOption) *nnrp.Pool {

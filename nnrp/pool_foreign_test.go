@@ -150,8 +150,7 @@ func TestPoolKeepsTheAdapterBusyAndNoCallIsRefused(t *testing.T) {
 		assert.Equal(t, 16, server.mostAtOnce())
 		assert.Greater(t, served, int(16*time.Minute/adapterWork)*9/10, "taking turns costs little")
 
-		f.Cut(adapterAddress)             // as in a restart of either end
-		time.Sleep(10 * time.Millisecond) // an idle link is read again within a few
+		f.cutAndSettle(adapterAddress) // as in a restart of either end
 		assert.Zero(t, pool.Stats().Sessions)
 		callFor(t, pool, 96, 0)
 	})

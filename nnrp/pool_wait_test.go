@@ -165,7 +165,7 @@ func TestPoolIsReadyExactlyWhileAServerTakesCalls(t *testing.T) {
 		w, pool := f.workers[0], f.pool(f.addresses)
 		for name, stop := range map[string]func(){
 			"drain": func() { require.NoError(t, w.server.Shutdown(t.Context())) },
-			"crash": func() { f.Cut(w.address) },
+			"crash": func() { f.cutAndSettle(w.address) },
 			"silence": func() {
 				f.BlackHole(w.address)
 				time.Sleep(time.Minute)

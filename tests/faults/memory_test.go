@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nnrpgo/nnrp-go/internal/wire"
 	"github.com/nnrpgo/nnrp-go/nnrp"
 	"github.com/nnrpgo/nnrp-go/nnrp/gen"
 	"github.com/nnrpgo/nnrp-go/nnrp/nnrptest"
@@ -87,6 +88,7 @@ func TestAConnectionWithoutASessionGivesWay(t *testing.T) {
 				name = "bob"
 			}
 			server.Session(token(name))
+			time.Sleep(2 * wire.BatonTick) // an idle link may go unread for so long
 			synctest.Wait()
 			assert.ErrorContains(t, victim.Err(), "had to make room")
 		}
