@@ -67,6 +67,12 @@ func (e *causedError) As(target any) bool {
 	return true
 }
 
+// comesOfADeadline tells whether a call ended for its own deadline, or was cancelled for another's, as a proxy's is for its client's.
+func comesOfADeadline(err error) bool {
+	caused, hasCause := errors.AsType[*causedError](err)
+	return errors.Is(err, ErrExpired) || hasCause && errors.Is(caused.cause, ErrExpired)
+}
+
 func init() {
 	driver.AddVerdicts(
 		ErrNotSent, ErrClosed, ErrServerClosed, ErrLinkLost, ErrProtocol, ErrTooLarge, ErrStalled, ErrLimit, ErrBusy, ErrUnreachable,

@@ -60,3 +60,22 @@ func TestAProxyDropsAStoppedOperationForTheReasonThatStoppedIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkerLearnsOfTheDeadlineThatEndedADetachedCall(t *testing.T) {
+	for cause, want := range map[error]error{nnrp.ErrExpired: nnrp.ErrExpired, nnrp.ErrLinkLost: nnrp.ErrCancelled} {
+		synctest.Test(t, func(t *testing.T) {
+			call, cancel := context.WithCancelCause(t.Context())
+			learnt := make(chan error, 1)
+			worker := nnrptest.NewSession(t, nnrp.HandlerFunc(func(ctx context.Context, _ *nnrp.Operation) error {
+				cancel(cause)
+				<-ctx.Done()
+				learnt <- context.Cause(ctx)
+				return nil
+			}))
+			_, err := worker.Submit(call, nnrp.RawRequest(nil))
+			assert.ErrorIs(t, err, context.Canceled)
+			assert.NotErrorIs(t, err, cause, "the caller's own call was only cancelled")
+			assert.ErrorIs(t, <-learnt, want)
+		})
+	}
+}

@@ -27,7 +27,7 @@ func (s *Session) leave(op *operation, state gen.OperationState, cause error) {
 // cancelLocked ends an operation, unless it has ended, and tells the server. As a rule that is with
 // FRAME_CANCEL, the one control that does a Rust server no harm when it comes late.
 func (s *Session) cancelLocked(op *operation, state gen.OperationState, cause error) {
-	switch expired := errors.Is(cause, ErrExpired); {
+	switch expired := comesOfADeadline(cause); {
 	case op.ended:
 		return
 	case expired && (s.goServer || op.cancelControl): // the handler must learn that it was the deadline
