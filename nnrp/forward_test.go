@@ -25,7 +25,10 @@ func silentProxy(t *testing.T, detached bool) *nnrptest.Server {
 			context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
 			call = own
 		}
-		for event := range upstream.Stream(call, op.Request()) {
+		for event, err := range upstream.Stream(call, op.Request()) {
+			if err != nil {
+				event = nnrp.NewLifecycleEvent(nnrp.LifecycleEvent{State: gen.OperationFailed, Cause: err})
+			}
 			assert.NoError(t, op.Forward(ctx, event))
 		}
 		return nil
